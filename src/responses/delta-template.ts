@@ -1,0 +1,56 @@
+/**
+ * The fast path. Nearly every event is a text delta that differs from the one before in its text
+ * alone. After the general path has rewritten one such delta, its successors are recognised by the
+ * text around the value and get the same rewriting by concatenation, without being parsed.
+ */
+import type { GrowingText } from "../json/ledger.ts";
+import { memberSpans } from "../json/text.ts";
+import { asString, parseJson } from "../json/value.ts";
+import { TEXT_DELTA, type UpstreamEvent } from "./events.ts";
+import type { Outbox } from "./outbox.ts";
+
+// biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
+const STRING_WITHOUT_ESCAPES = /^"[^"\\\u0000-\u001f]*"$/;
+
+export class DeltaTemplate {
+  private readonly name: string | undefined;
+  private readonly before: string;
+  private readonly after: string;
+  private readonly frameBefore: string;
+  private readonly frameAfter: string;
+
+  constructor(
+    source: UpstreamEvent,
+    rewritten: string,
+    private readonly text: GrowingText,
+    private readonly outbox: Outbox,
+  ) {
+    this.name = source.name;
+    [this.before, this.after] = aroundDelta(source.data);
+    const [before, after] = aroundDelta(rewritten);
+    const unnumbered = outbox.unnumbered(TEXT_DELTA, before + after);
+    const cut = unnumbered.length - (after.length - "}".length);
+    this.frameBefore = unnumbered.slice(0, cut);
+    this.frameAfter = unnumbered.slice(cut);
+  }
+
+  /** False, with nothing done, if the event is anything but this delta with another text. */
+  apply(data: string, name: string | undefined): boolean {
+    if (name !== this.name || !data.startsWith(this.before) || !data.endsWith(this.after)) return false;
+    const literal = data.slice(this.before.length, data.length - this.after.length);
+    const delta = STRING_WITHOUT_ESCAPES.test(literal) ? literal.slice(1, -1) : decode(literal);
+    if (delta === undefined) return false;
+    this.text.unsaved += delta;
+    this.outbox.extend(this.frameBefore + literal + this.frameAfter);
+    return true;
+  }
+}
+
+function decode(literal: string): string | undefined {
+  return literal.startsWith('"') && literal.endsWith('"') ? asString(parseJson(literal)) : undefined;
+}
+
+function aroundDelta(event: string): [string, string] {
+  const { start = 0, end = 0 } = memberSpans(event).get("delta") ?? {};
+  return [event.slice(0, start), event.slice(end)];
+}

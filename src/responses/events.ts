@@ -1,0 +1,80 @@
+/** The events and items of the Responses API, as far as the gateway needs to know them. */
+import { member } from "../json/text.ts";
+import { asArray, asObject, asString, type JsonObject, parseObject } from "../json/value.ts";
+
+export type Dialect = "upstream" | "openai";
+
+export interface UpstreamEvent {
+  /** The frame's data, and its `event:` line if it had one. */
+  data: string;
+  name?: string;
+  /** Empty when the data is no JSON object. */
+  value: JsonObject;
+  /** Set for Responses events only. */
+  type?: string;
+}
+
+/** An item twice: as exact text to pass on, and parsed to look at. */
+export interface Item {
+  text: string;
+  value: JsonObject;
+}
+
+export const ITEM_ADDED = "response.output_item.added";
+export const ITEM_DONE = "response.output_item.done";
+export const TEXT_DELTA = "response.output_text.delta";
+export const TEXT_DONE = "response.output_text.done";
+export const PART_ADDED = "response.content_part.added";
+export const PART_DONE = "response.content_part.done";
+export const ARGUMENTS_DELTA = "response.function_call_arguments.delta";
+export const ARGUMENTS_DONE = "response.function_call_arguments.done";
+
+export function readEvent(data: string, name?: string): UpstreamEvent {
+  const value = parseObject(data);
+  if (!value) return { data, name, value: {} };
+  // In valid JSON a line break can only be white space, and one line is simpler to edit.
+  return { data: data.replaceAll("\n", " "), name, value, type: responsesType(value) };
+}
+
+export function responsesType(event: JsonObject): string | undefined {
+  const type = asString(event.type);
+  return type !== undefined && /^response\.[\w.]+$/.test(type) ? type : undefined;
+}
+
+export function isOpening(type: string | undefined): boolean {
+  return type === "response.created" || type === "response.queued" || type === "response.in_progress";
+}
+
+export function isTerminal(type: string | undefined): boolean {
+  return type === "response.completed" || type === "response.incomplete";
+}
+
+export function readItem(text: string): Item {
+  return { text, value: parseObject(text) ?? {} };
+}
+
+export function itemOf(event: UpstreamEvent): Item | undefined {
+  const value = asObject(event.value.item);
+  return value && { text: member(event.data, "item") as string, value };
+}
+
+/** Messages may leave their type out. */
+export function typeOfItem(item: JsonObject): string {
+  return asString(item.type) ?? "message";
+}
+
+export function textOfMessage(message: JsonObject): string {
+  const parts = asArray(message.content).map((part) => asString(asObject(part)?.text) ?? "");
+  return asString(message.content) ?? parts.join("");
+}
+
+export function textPart(text: string) {
+  return { type: "output_text", text, annotations: [] };
+}
+
+/** The first choice of a chat-completions chunk, which older agents stream. */
+export function chatChunkOf(event: JsonObject): { text: string; last: boolean } | undefined {
+  const choice = asObject(asArray(event.choices)[0]);
+  if (!choice) return undefined;
+  return { text: asString(asObject(choice.delta)?.content) ?? "", last: Boolean(choice.finish_reason) };
+}

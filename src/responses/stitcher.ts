@@ -1,0 +1,265 @@
+/**
+ * Joins the item events of many legs into one stream, changing only what the seams would betray:
+ * the response id, sequence numbers, output indexes and item ids. The events about the response
+ * as a whole are in `lifecycle.ts`.
+ */
+import type { Ledger } from "../json/ledger.ts";
+import { member, patch, Raw } from "../json/text.ts";
+import { asNumber, asString } from "../json/value.ts";
+import { DeltaTemplate } from "./delta-template.ts";
+import {
+  ARGUMENTS_DELTA,
+  ARGUMENTS_DONE,
+  chatChunkOf,
+  type Dialect,
+  ITEM_ADDED,
+  ITEM_DONE,
+  type Item,
+  itemOf,
+  PART_ADDED,
+  PART_DONE,
+  readItem,
+  TEXT_DELTA,
+  TEXT_DONE,
+  typeOfItem,
+  type UpstreamEvent,
+} from "./events.ts";
+import { Items, type OpenItem, type Stage } from "./items.ts";
+import type { Outbox } from "./outbox.ts";
+import { Scaffold } from "./scaffold.ts";
+import { strictItem, strictPart } from "./strict.ts";
+
+/** An item that the upstream finished, in the upstream's own words, with its place in the run. */
+export interface Finished extends Item {
+  index: number;
+}
+
+const STAGE_AFTER: Record<string, Stage> = {
+  [PART_ADDED]: "added",
+  [TEXT_DONE]: "text_done",
+  [PART_DONE]: "done",
+  [ARGUMENTS_DONE]: "done",
+};
+
+export class Stitcher {
+  readonly items: Items;
+  private readonly scaffold: Scaffold;
+  private readonly strict: boolean;
+  private template?: DeltaTemplate;
+
+  constructor(
+    ledger: Ledger,
+    private readonly outbox: Outbox,
+    private readonly runId: string,
+    dialect: Dialect,
+  ) {
+    this.strict = dialect === "openai";
+    this.items = new Items(ledger, dialect, runId);
+    this.scaffold = new Scaffold(this.items, outbox, runId, dialect);
+  }
+
+  /** Handles a delta that is like the last one. If it is not, the caller goes on to `receive`. */
+  receiveQuickly(data: string, name: string | undefined): boolean {
+    if (this.template?.apply(data, name)) return true;
+    this.template = undefined;
+    return false;
+  }
+
+  /** `step` is the event's step as the client should see it. */
+  receive(event: UpstreamEvent, step: number | undefined): Finished | undefined {
+    if (event.type === undefined) return this.receiveForeign(event);
+    const item = event.type === ITEM_ADDED || event.type === ITEM_DONE ? itemOf(event) : undefined;
+    if (item && event.type === ITEM_DONE) return this.receiveDone(event, item, step);
+    if (item) this.receiveAdded(event, item, step);
+    else if (event.type === TEXT_DELTA && typeof event.value.delta === "string")
+      this.receiveText(event, step);
+    else this.receiveDetail(event, event.type, step);
+    return undefined;
+  }
+
+  /** Adds a finished item of the gateway's own making. */
+  insert(source: Item): number {
+    const item = this.items.open(typeOfItem(source.value), undefined);
+    this.items.update(item, { indexed: item.indexed || this.items.upstreamIndexes });
+    const shown = this.shown(source, item.id);
+    this.scaffold.sendDone(item, readItem(shown));
+    this.items.close(item, shown);
+    return item.index;
+  }
+
+  /** The leg ended well, so a message that has only deltas is whole. Anything else open is not. */
+  finishOpen(): Finished[] {
+    const finished = this.items
+      .allOpen()
+      .flatMap((item) => (item.type === "message" ? this.finish(item) : []));
+    this.cutOpen("discard");
+    return finished;
+  }
+
+  /**
+   * Closes every open item as `incomplete`. One that is discarded will be followed by other text,
+   * so it gets a paragraph break, and stays out of the output so that nothing stands there twice.
+   */
+  cutOpen(fate: "discard" | "keep"): void {
+    this.template = undefined;
+    for (const item of this.items.allOpen()) {
+      const part = item.parts.length - 1;
+      const takesText = item.parts[part] === "none" || item.parts[part] === "added";
+      if (fate === "discard" && item.type === "message" && takesText)
+        this.scaffold.appendText(item, part, "\n\n");
+      const text = this.scaffold.asSent(item, "incomplete");
+      this.scaffold.sendDone(item, readItem(text));
+      this.items.close(item, fate === "keep" ? text : undefined);
+    }
+  }
+
+  /** The output as it stands, half-streamed items included. */
+  outputSoFar(): string[] {
+    return this.items.output(
+      this.items.allOpen().map((item) => [item.index, this.scaffold.asSent(item, "in_progress")]),
+    );
+  }
+
+  private finish(item: OpenItem): Finished {
+    this.template = undefined;
+    const told = item.announced !== undefined;
+    const shown = readItem(this.scaffold.asSent(item, told ? "completed" : undefined));
+    if (told) this.scaffold.sendDone(item, shown);
+    this.items.close(item, shown.text);
+    this.outbox.urge();
+    return { ...readItem(patch(shown.text, { id: item.upstreamId, status: undefined })), index: item.index };
+  }
+
+  private receiveAdded(event: UpstreamEvent, source: Item, step: number | undefined): void {
+    const item = this.open(event, typeOfItem(source.value), asString(source.value.id), step);
+    const shown = this.shown(source, item.id, "in_progress");
+    // A strict client appends parts as they are announced, so it must start with none.
+    const announced = this.strict && item.type === "message" ? patch(shown, { content: [] }) : shown;
+    this.scaffold.noteAnnounced(item, announced);
+    this.forward(event, item, step, { item: new Raw(announced) });
+  }
+
+  private receiveDone(event: UpstreamEvent, source: Item, step: number | undefined): Finished {
+    const [type, upstreamId] = [typeOfItem(source.value), asString(source.value.id)];
+    const item = this.items.findFor(event, source) ?? this.open(event, type, upstreamId, step);
+    const shown = this.shown(source, this.strict ? item.id : this.items.idInLeg(upstreamId, type));
+    if (this.strict) this.scaffold.leadUpTo(item, readItem(shown));
+    this.forward(event, item, step, { item: new Raw(shown) });
+    this.items.close(item, shown);
+    return { ...source, index: item.index };
+  }
+
+  private receiveText(event: UpstreamEvent, step: number | undefined): void {
+    const known = this.items.find(event, true);
+    // Agents send empty deltas while they build a tool call. No message ever comes of those.
+    if (!known && event.value.delta === "" && event.value.output_index === undefined) {
+      this.forward(event, undefined, step);
+      return;
+    }
+    const item = known ?? this.open(event, "message", asString(event.value.item_id), step);
+    const part = partOf(event, item);
+    if (item.parts[part] === undefined) this.outbox.urge();
+    this.scaffold.openPart(item, part);
+    const text = this.items.textOf(item, part);
+    text.unsaved += event.value.delta as string;
+    const rewritten = this.rewrite(event, item, step, this.place(item, part));
+    this.outbox.extend(this.outbox.unnumbered(TEXT_DELTA, rewritten));
+    // An upstream's own numbering changes every event, so a template would never match.
+    if (!("sequence_number" in event.value))
+      this.template = new DeltaTemplate(event, rewritten, text, this.outbox);
+  }
+
+  /** Any other event within an item: content parts, annotations, arguments, reasoning. */
+  private receiveDetail(event: UpstreamEvent, type: string, step: number | undefined): void {
+    const item =
+      this.items.find(event, true) ??
+      this.items.find(event, false) ??
+      (type === PART_ADDED ? this.open(event, "message", asString(event.value.item_id), step) : undefined);
+    if (!item) {
+      this.forward(event, undefined, step);
+      return;
+    }
+    const part = partOf(event, item);
+    let changes: Record<string, unknown> = this.strict ? { item_id: item.id } : {};
+    if (item.type === "message" && this.strict) {
+      if (type === PART_ADDED) this.scaffold.announce(item);
+      else this.scaffold.openPart(item, part);
+      const partText = member(event.data, "part");
+      changes = { ...this.place(item, part), part: partText && new Raw(strictPart(partText)) };
+    }
+    const stage = STAGE_AFTER[type];
+    if (stage) this.items.setStage(item, part, stage);
+    if (type === ARGUMENTS_DELTA) this.items.textOf(item, 0).unsaved += asString(event.value.delta) ?? "";
+    if (!type.endsWith(".delta")) this.outbox.urge();
+    this.outbox.extend(this.outbox.unnumbered(type, this.rewrite(event, item, step, changes)));
+  }
+
+  /** Chat chunks also build a message, since a reply that does not stream has no other way to them. */
+  private receiveForeign(event: UpstreamEvent): Finished | undefined {
+    if (!this.strict) this.outbox.relay(event.data, event.name);
+    const chunk = chatChunkOf(event.value);
+    if (!chunk) return undefined;
+    let item = this.items.find(event, true);
+    if (chunk.text !== "") {
+      item ??= this.items.open("message", undefined);
+      this.scaffold.openPart(item, 0);
+      if (this.strict) this.scaffold.appendText(item, 0, chunk.text);
+      else this.items.textOf(item, 0).unsaved += chunk.text;
+    }
+    return item && chunk.last ? this.finish(item) : undefined;
+  }
+
+  private open(event: UpstreamEvent, type: string, upstreamId: string | undefined, step: number | undefined) {
+    const item = this.items.open(type, upstreamId, asNumber(event.value.output_index));
+    this.items.update(item, { step });
+    return item;
+  }
+
+  private shown(source: Item, id: string | undefined, status?: string): string {
+    if (this.strict) return strictItem(source, id, status);
+    return id === undefined || id === source.value.id ? source.text : patch(source.text, { id });
+  }
+
+  private place(item: OpenItem, part: number): Record<string, unknown> {
+    return this.strict ? { item_id: item.id, content_index: part } : {};
+  }
+
+  private forward(
+    event: UpstreamEvent,
+    item: OpenItem | undefined,
+    step: number | undefined,
+    changes = {},
+  ): void {
+    // Strict clients throw on an event that they cannot place.
+    if (this.strict && !item) return;
+    this.outbox.send(event.type as string, this.rewrite(event, item, step, changes));
+  }
+
+  private rewrite(event: UpstreamEvent, item: OpenItem | undefined, step: number | undefined, extra: object) {
+    const { value } = event;
+    const changes: Record<string, unknown> = { ...envelopeChanges(event, this.runId), ...extra };
+    const upstreamIndex = asNumber(value.output_index);
+    if (step !== undefined && step !== value.step) changes.step = step;
+    if (item && (this.strict || upstreamIndex !== undefined)) changes.output_index = item.index;
+    else if (upstreamIndex !== undefined)
+      changes.output_index = this.items.clientIndex(upstreamIndex) ?? upstreamIndex;
+    if (!this.strict && typeof value.item_id === "string")
+      changes.item_id = this.items.idInLeg(value.item_id);
+    if (this.strict && value.error === null) changes.error = undefined;
+    return patch(event.data, changes);
+  }
+}
+
+/** What every forwarded event needs: the run's id for the leg's, and room for the run's numbering. */
+export function envelopeChanges({ value }: UpstreamEvent, runId: string): Record<string, unknown> {
+  const changes: Record<string, unknown> = { sequence_number: undefined };
+  if (typeof value.id === "string") changes.id = runId;
+  if (typeof value.response_id === "string") changes.response_id = runId;
+  return changes;
+}
+
+/** Parts are numbered without gaps, whatever number the upstream gives. */
+function partOf(event: UpstreamEvent, item: OpenItem): number {
+  const part = Math.trunc(asNumber(event.value.content_index) ?? 0);
+  return Math.max(0, Math.min(part, item.parts.length));
+}

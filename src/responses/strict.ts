@@ -1,0 +1,31 @@
+/** The fields that strict clients need on every item and that a sparse upstream leaves out. */
+import { elements, member, patch, rawArray } from "../json/text.ts";
+import { asString, parseObject } from "../json/value.ts";
+import { type Item, readItem, textPart, typeOfItem } from "./events.ts";
+import { freeId } from "./items.ts";
+
+export function strictItem({ text, value }: Item, id: string | undefined, status = "completed"): string {
+  const common = { id, status: asString(value.status) ?? status };
+  if (typeOfItem(value) !== "message") return patch(text, common);
+  const content =
+    typeof value.content === "string"
+      ? [textPart(value.content)]
+      : rawArray(elements(member(text, "content")).map(strictPart));
+  return patch(text, { ...common, type: "message", role: asString(value.role) ?? "assistant", content });
+}
+
+export function strictPart(text: string): string {
+  const part = parseObject(text);
+  return part?.type === "output_text" && !Array.isArray(part.annotations)
+    ? patch(text, { annotations: [] })
+    : text;
+}
+
+export function strictOutput(output: string[], runId: string): string[] {
+  const taken = new Set<string>();
+  return output.map(readItem).map((item, index) => {
+    const id = freeId(asString(item.value.id), index, runId, taken);
+    taken.add(id);
+    return strictItem(item, id);
+  });
+}

@@ -1,0 +1,28 @@
+/**
+ * Whether an identical POST is a retry of a run or a request for a new one. Stock SDKs send no
+ * idempotency key, so the only evidence is how the run lost its reader.
+ */
+
+export type Delivery =
+  /** `nonce` makes each attachment distinct, so that two retries cannot both win the same run. */
+  | { state: "attached"; replica: string; nonce: string }
+  | { state: "lost"; by: "client" | "gateway" }
+  | { state: "delivered" };
+
+export interface Twin {
+  delivery: Delivery;
+  ended: boolean;
+  cancelled: boolean;
+  /** Milliseconds since anyone was known to be reading it. */
+  unreadFor: number;
+}
+
+/** `if_dead` means: join if the replica that has its reader turns out to be dead. */
+export function mayJoin(twin: Twin, isRetry: boolean, window: number): "yes" | "no" | "if_dead" {
+  const { delivery, ended, cancelled, unreadFor } = twin;
+  if (cancelled || delivery.state === "delivered") return "no";
+  // A driver does not report on its own reader, so for a live run `unreadFor` says nothing yet.
+  if (delivery.state === "attached") return ended && unreadFor > window ? "no" : "if_dead";
+  // A person who presses Stop and then Regenerate wants a fresh answer.
+  return unreadFor <= window && (delivery.by === "gateway" || isRetry) ? "yes" : "no";
+}

@@ -1,0 +1,378 @@
+/**
+ * A run, as a machine with no I/O: the driver tells it what happened and when, then takes the
+ * frames to send and the changes to store.
+ *
+ *     queued ──begin──▶ ready ──startLeg──▶ leg ──finished──▶ ended
+ *                         ▲                  │
+ *                         └──────────────────┘
+ *                 checkpoint, interruption, refusal worth a retry
+ *
+ * `fail` and `steer` end it from anywhere. In `ready` no request is in flight, so a successor can
+ * go on without repeating anything. `leg` is stored before the request leaves, so a successor that
+ * finds it must assume that tools have run.
+ */
+import type { Failure } from "../errors.ts";
+import type { Ledger } from "../json/ledger.ts";
+import { parseObject } from "../json/value.ts";
+import { readEvent, readItem, TEXT_DELTA } from "../responses/events.ts";
+import { type FinalStatus, Lifecycle, type Standing } from "../responses/lifecycle.ts";
+import { Outbox } from "../responses/outbox.ts";
+import { Stitcher } from "../responses/stitcher.ts";
+import { DONE } from "../sse/frames.ts";
+import { answerTo, CONTINUE_MESSAGE } from "../supervisor/checkpoint.ts";
+import { errorInReply } from "../supervisor/error-forms.ts";
+import { interruptedOutput, Transcript } from "../supervisor/transcript.ts";
+import { backOff } from "./back-off.ts";
+import type { Place } from "./conversation.ts";
+import { FollowUpField } from "./follow-up-field.ts";
+import { Reading, type Stop } from "./reading.ts";
+import type { Ending, Limits, Reply, RunSpec } from "./spec.ts";
+import { Timeline } from "./timeline.ts";
+
+export type Phase = "queued" | "ready" | "leg" | "ended";
+
+export interface RunState {
+  phase: Phase;
+  /** Whether the turn ever reached the front of its conversation. */
+  began: boolean;
+  /** Whether the client's stream has begun. Until then, a refusal is simply passed on. */
+  opened: boolean;
+  worked: boolean;
+  /** Legs in a row that finished nothing. */
+  stalls: number;
+  /** Set while a refused leg waits to be sent again. */
+  retry?: { since: number; refusals: number };
+  /** The next leg must not leave before this time. */
+  notBefore: number;
+  steeredAt?: number;
+}
+
+const STALL_PAUSE = 200;
+
+export const CANCELLED: Failure = { code: "run_cancelled", message: "The run was cancelled." };
+
+export class Run {
+  readonly outbox: Outbox;
+  readonly timeline: Timeline;
+  readonly transcript: Transcript;
+  readonly field: FollowUpField;
+  ending?: Ending;
+  private readonly current: RunState;
+  private readonly stitcher: Stitcher;
+  private readonly lifecycle: Lifecycle;
+  private readonly reading: Reading;
+  private waiting = 0;
+
+  constructor(
+    readonly spec: RunSpec,
+    private readonly limits: Limits,
+    readonly ledger: Ledger,
+  ) {
+    this.current = ledger.record("run", {
+      phase: "queued",
+      began: false,
+      opened: false,
+      worked: false,
+      stalls: 0,
+      notBefore: 0,
+    });
+    this.outbox = new Outbox(ledger, spec.dialect);
+    this.timeline = new Timeline(ledger);
+    this.transcript = new Transcript(ledger);
+    this.field = new FollowUpField(ledger, spec.field, limits.followUpField);
+    this.stitcher = new Stitcher(ledger, this.outbox, spec.id, spec.dialect);
+    this.lifecycle = new Lifecycle(ledger, this.outbox, spec);
+    const { outbox, stitcher, lifecycle, transcript, timeline } = this;
+    this.reading = new Reading(ledger, { outbox, stitcher, lifecycle, transcript, timeline });
+  }
+
+  get state(): Readonly<RunState> {
+    return this.current;
+  }
+
+  get upstreamId(): string | undefined {
+    return this.reading.upstreamId;
+  }
+
+  get atCheckpoint(): boolean {
+    return this.current.phase === "leg" && this.reading.seen.checkpoint !== undefined;
+  }
+
+  /** Nothing is half-streamed, no call is unsettled, and the leg is not about to end by itself. */
+  get atBoundary(): boolean {
+    if (this.current.phase !== "leg") return this.current.phase === "ready";
+    const ending =
+      this.transcript.awaitsApproval || (this.reading.seen.last === "terminal" && !this.atCheckpoint);
+    return !ending && !this.stitcher.items.anyOpen && !this.transcript.anyUnsettled;
+  }
+
+  /** The response object as it stands. */
+  snapshot(): string {
+    return this.lifecycle.reply(this.standing());
+  }
+
+  /** Begins the client's stream. From here on a failure is told in events. */
+  open(): void {
+    if (this.current.opened) return;
+    this.current.opened = true;
+    this.lifecycle.open(this.standing());
+  }
+
+  /** The turn has reached the front of its conversation. */
+  begin(input: string[]): void {
+    this.transcript.readInput(input);
+    this.current.phase = "ready";
+    this.current.began = true;
+  }
+
+  observe({ waiting, steered }: Place, now: number): void {
+    this.waiting = waiting;
+    if (steered && this.current.steeredAt === undefined) this.timeline.mark(now, "steer");
+    this.current.steeredAt = steered ? (this.current.steeredAt ?? now) : undefined;
+  }
+
+  /** A new driver carries on from what the last one stored. */
+  resume(how: "takeover" | "handover", now: number): void {
+    this.outbox.jump();
+    this.outbox.urge();
+    this.timeline.mark(now, how);
+    if (this.current.phase === "leg") this.stopLeg(how, now);
+  }
+
+  startLeg(bodyBytes: number, replica: string, now: number): void {
+    const { maxLegs, maxHistoryBytes } = this.limits;
+    // A client's own first request is the upstream's to refuse.
+    const built = this.timeline.counts.legs > 0 || this.spec.suppliesHistory;
+    if (built && bodyBytes > maxHistoryBytes) {
+      const message = `The history has grown to ${bodyBytes} bytes; the upstream takes ${maxHistoryBytes}.`;
+      this.fail({ code: "history_too_large", message }, now);
+    } else if (!this.timeline.legIsOpen && this.timeline.counts.legs >= maxLegs) {
+      this.fail({ code: "too_many_legs", message: `The run was not finished after ${maxLegs} legs.` }, now);
+    } else {
+      this.current.phase = "leg";
+      this.timeline.startLeg(now, replica);
+      this.reading.startLeg();
+      this.outbox.urge();
+    }
+  }
+
+  /** The upstream answered the leg with a stream. */
+  accept(requestId: string | undefined): void {
+    this.current.worked = true;
+    this.current.retry = undefined;
+    this.field.accepted(this.timeline.counts.checkpoints > 0);
+    this.timeline.updateLeg({ requestId });
+    this.open();
+  }
+
+  receive(data: string, name: string | undefined, now: number): void {
+    if (this.current.phase !== "leg" || this.stitcher.receiveQuickly(data, name)) return;
+    if (data.trim() === DONE) {
+      this.reading.noteDone();
+      this.stopLeg("done", now);
+      return;
+    }
+    const event = readEvent(data, name);
+    const step = this.reading.stepOf(event);
+    // The next message may be long, and nothing is lost by not starting it.
+    if (this.current.steeredAt !== undefined && event.type === TEXT_DELTA && this.atBoundary) {
+      this.steer(now);
+      return;
+    }
+    const failure = this.reading.read(event, step);
+    if (failure) this.fail(failure, now);
+  }
+
+  /** The upstream answered the leg with anything but a stream. */
+  receiveReply(reply: Reply, requestId: string | undefined, now: number, random: number): void {
+    const relay = this.mayRelay ? { ...reply, body: reply.body.toString("base64") } : undefined;
+    const body = reply.body.toString();
+    this.timeline.updateLeg({ requestId });
+    if (reply.status >= 300) this.refuse(reply, body, relay, now, random);
+    else if (Array.isArray(parseObject(body)?.output)) this.receiveWhole(body, requestId, relay, now);
+    else {
+      const message = "The upstream answered with neither an event stream nor a response object.";
+      this.end("failed", now, { failure: { code: "upstream_invalid_response", message }, relay });
+    }
+  }
+
+  /** The leg never reached the upstream. */
+  unsent(failure: Failure, now: number, random: number): void {
+    this.rest(now);
+    if (this.mayRelay) this.fail(failure, now);
+    else this.retry(failure, "unsent", undefined, now, random);
+  }
+
+  stopLeg(stop: Stop, now: number): void {
+    const verdict = this.reading.judge(stop);
+    if (verdict === "interrupted") {
+      this.interrupt(stop, now);
+      return;
+    }
+    this.reading.finishOpen();
+    if (verdict === "checkpoint") this.passCheckpoint(now);
+    else this.end(this.reading.seen.incomplete ? "incomplete" : "completed", now, {});
+  }
+
+  steer(now: number): void {
+    if (this.atCheckpoint) this.reading.finishOpen();
+    this.closeLooseEnds("discard");
+    this.end("incomplete", now, { incompleteReason: "steered" });
+  }
+
+  fail(failure: Failure, now: number): void {
+    if (this.current.phase === "ended") return;
+    this.closeLooseEnds("keep");
+    this.end(failure.code === "run_cancelled" ? "cancelled" : "failed", now, { failure });
+  }
+
+  /** A foreground client whose first leg is refused retries by its own policy, as it always did. */
+  private get mayRelay(): boolean {
+    return !this.current.opened && !this.current.worked;
+  }
+
+  private receiveWhole(
+    body: string,
+    requestId: string | undefined,
+    relay: Ending["relay"],
+    now: number,
+  ): void {
+    this.accept(requestId);
+    const failure = this.reading.readWhole(body);
+    if (failure) this.fail(failure, now);
+    else this.stopLeg("body_ended", now);
+    // A turn needs the gateway's id in its reply, for the next turn to name.
+    if (this.ending && !this.spec.suppliesHistory && this.reading.seen.checkpoint === undefined) {
+      this.ending.relay = relay;
+    }
+  }
+
+  private refuse(
+    { status, headers }: Reply,
+    body: string,
+    relay: Ending["relay"],
+    now: number,
+    random: number,
+  ) {
+    const failure = errorInReply(status, body);
+    if (relay) {
+      this.end("failed", now, { failure, relay });
+    } else if (status === 429 || status === 503) {
+      this.retry(failure, String(status), headers["retry-after"]?.toString(), now, random);
+    } else if (status === 502 || status === 504) {
+      this.interrupt("gateway_error", now);
+    } else if ((status === 400 || status === 422) && failure.code === "upstream_error") {
+      const final = this.field.refused(this.timeline.counts.checkpoints > 0, failure);
+      if (final) this.fail(final, now);
+      else this.sendAgain("other_field", now, 0);
+    } else {
+      this.fail(failure, now);
+    }
+  }
+
+  private retry(failure: Failure, why: string, retryAfter: string | undefined, now: number, random: number) {
+    this.current.retry ??= { since: now, refusals: 0 };
+    const delay = backOff(this.current.retry.refusals++, retryAfter, now, random);
+    if (now + delay - this.current.retry.since > this.limits.retryFor) this.fail(failure, now);
+    else this.sendAgain(why, now, delay);
+  }
+
+  /** The upstream did nothing with the leg, so it can go again. */
+  sendAgain(why: string, now: number, delay: number): void {
+    this.timeline.mark(now, "retry", why);
+    this.rest(now + delay);
+  }
+
+  private passCheckpoint(now: number): void {
+    const checkpoint = readItem(this.reading.seen.checkpoint as string);
+    this.transcript.settleAll();
+    for (const text of [checkpoint.text, answerTo(checkpoint)]) {
+      this.transcript.addHidden(text, this.stitcher.items.count);
+    }
+    this.timeline.endLeg(now, "checkpoint");
+    this.timeline.mark(now, "checkpoint");
+    this.continueUnlessStalled(true, now);
+  }
+
+  private interrupt(stop: Stop, now: number): void {
+    this.current.worked = true;
+    this.timeline.endLeg(now, "interrupted");
+    this.timeline.mark(now, "interruption", stop);
+    const failure = this.whyNotContinue(stop);
+    if (this.current.steeredAt !== undefined) this.steer(now);
+    else if (failure) this.fail(failure, now);
+    else {
+      this.stitcher.cutOpen("discard");
+      // A leg that finished nothing goes again as it was, and has no calls of its own to close.
+      if (this.reading.seen.finishedItems > 0) {
+        this.closeLooseEnds("discard");
+        this.transcript.addHidden(CONTINUE_MESSAGE, this.stitcher.items.count);
+      }
+      // Losing a driver says nothing about whether the upstream is getting anywhere.
+      this.continueUnlessStalled(stop !== "takeover" && stop !== "handover", now);
+    }
+  }
+
+  private whyNotContinue(stop: Stop): Failure | undefined {
+    const { onInterrupt, maxInterruptions } = this.limits;
+    if (this.transcript.approvedCallInDoubt) {
+      const message = `The run was interrupted (${stop}) while an approved call may have been running. It was not repeated.`;
+      return { code: "outcome_unknown", message };
+    }
+    if (onInterrupt === "fail")
+      return { code: "upstream_interrupted", message: `The run was interrupted (${stop}).` };
+    if (this.timeline.counts.interruptions <= maxInterruptions) return undefined;
+    return {
+      code: "too_many_interruptions",
+      message: `The run was interrupted more than ${maxInterruptions} times.`,
+    };
+  }
+
+  private continueUnlessStalled(counts: boolean, now: number): void {
+    if (this.reading.seen.finishedItems > 0) this.current.stalls = 0;
+    else if (counts) this.current.stalls++;
+    const { stalls } = this.current;
+    if (stalls < this.limits.maxStalledLegs) this.rest(now + stalls * STALL_PAUSE);
+    else this.fail({ code: "no_progress", message: `${stalls} legs in a row finished nothing.` }, now);
+  }
+
+  private rest(until: number): void {
+    this.current.phase = "ready";
+    this.current.notBefore = until;
+    this.outbox.urge();
+  }
+
+  /** The client sees each closing too, so that a history which it sends back has no orphan call. */
+  private closeLooseEnds(openItems: "discard" | "keep"): void {
+    this.stitcher.cutOpen(openItems);
+    if (!this.current.opened) return;
+    for (const callId of this.transcript.unsettled()) {
+      const output = readItem(interruptedOutput(callId));
+      this.transcript.add(output, this.stitcher.insert(output), undefined);
+    }
+  }
+
+  private end(status: FinalStatus, now: number, how: Partial<Standing> & Pick<Ending, "relay">): void {
+    const { failure, incompleteReason, relay } = how;
+    const opened = this.current.opened || !failure;
+    // A leg in flight may have started tools. One that was refused or never left has not.
+    const worked = this.current.worked || (this.current.phase === "leg" && !relay);
+    this.open();
+    this.current.phase = "ended";
+    this.timeline.endLeg(now, "ended");
+    this.timeline.mark(now, "ending", failure?.code ?? incompleteReason ?? status);
+    const standing = { ...this.standing(), status, failure, incompleteReason };
+    this.lifecycle.end(standing);
+    this.outbox.urge();
+    const response = this.lifecycle.reply(standing);
+    this.ending = { status, response, failure, opened, worked, relay, upstreamId: this.reading.upstreamId };
+  }
+
+  private standing(): Standing {
+    return {
+      status: this.current.phase === "queued" && this.spec.queued ? "queued" : "in_progress",
+      output: this.stitcher.outputSoFar(),
+      throughline: this.timeline.describe(this.spec.isSteeredTurn, this.waiting),
+    };
+  }
+}

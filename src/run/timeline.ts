@@ -1,0 +1,102 @@
+/** What happened to a run and when, without any of its content. */
+import type { Ledger, Table } from "../json/ledger.ts";
+import { objectText, Raw, rawArray } from "../json/text.ts";
+
+export type LegEnd = "checkpoint" | "interrupted" | "ended";
+
+export interface Leg {
+  number: number;
+  startedAt: number;
+  replica: string;
+  requestId?: string;
+  endedAt?: number;
+  end?: LegEnd;
+}
+
+export interface Mark {
+  at: number;
+  kind: "checkpoint" | "retry" | "interruption" | "takeover" | "handover" | "steer" | "ending";
+  /** A word of the gateway's own, or an HTTP status. */
+  detail?: string;
+}
+
+export interface Counts {
+  legs: number;
+  checkpoints: number;
+  interruptions: number;
+  takeovers: number;
+}
+
+export class Timeline {
+  readonly counts: Counts;
+  readonly legs: Table<number, Leg>;
+  readonly marks: Table<number, Mark>;
+  /** By leg: the `databricks_output` of an event that the client was not shown. */
+  private readonly hiddenOutputs: Table<number, string>;
+  private unreported: Mark[] = [];
+
+  constructor(ledger: Ledger) {
+    this.counts = ledger.record("counts", { legs: 0, checkpoints: 0, interruptions: 0, takeovers: 0 });
+    this.legs = ledger.table("legs");
+    this.marks = ledger.table("marks");
+    this.hiddenOutputs = ledger.table("hidden");
+  }
+
+  /** A leg that was refused and is sent again is still the same leg. */
+  get legIsOpen(): boolean {
+    const leg = this.legs.get(this.counts.legs);
+    return leg !== undefined && leg.end === undefined;
+  }
+
+  startLeg(now: number, replica: string): void {
+    if (this.legIsOpen) {
+      this.updateLeg({ replica });
+    } else {
+      const number = ++this.counts.legs;
+      this.legs.set(number, { number, startedAt: now, replica });
+    }
+  }
+
+  updateLeg(changes: Partial<Leg>): void {
+    const leg = this.legs.get(this.counts.legs);
+    if (leg) this.legs.set(leg.number, { ...leg, ...changes });
+  }
+
+  endLeg(now: number, end: LegEnd): void {
+    if (this.legIsOpen) this.updateLeg({ endedAt: now, end });
+  }
+
+  keepHiddenOutput(text: string): void {
+    this.hiddenOutputs.set(this.counts.legs, text);
+  }
+
+  mark(at: number, kind: Mark["kind"], detail?: string): void {
+    const mark = { at, kind, detail };
+    this.marks.set(this.marks.size, mark);
+    this.unreported.push(mark);
+    if (kind === "checkpoint") this.counts.checkpoints++;
+    if (kind === "interruption") this.counts.interruptions++;
+    if (kind === "takeover") this.counts.takeovers++;
+  }
+
+  /** The marks made since the last call, for logs and metrics. */
+  takeMarks(): Mark[] {
+    const marks = this.unreported;
+    if (marks.length > 0) this.unreported = [];
+    return marks;
+  }
+
+  /** The `throughline` field of the response object. */
+  describe(isSteeredTurn: boolean, pendingInputCount: number): string {
+    const legs = [...this.legs.values()].map(({ number, requestId, end }) => {
+      const hidden = this.hiddenOutputs.get(number);
+      return objectText({ request_id: requestId, end, databricks_output: hidden && new Raw(hidden) });
+    });
+    return objectText({
+      legs: rawArray(legs),
+      interruptions: this.counts.interruptions,
+      is_steered_turn: isSteeredTurn,
+      pending_input_count: pendingInputCount,
+    });
+  }
+}
