@@ -1,0 +1,104 @@
+import { readFileSync } from "node:fs";
+import { SETTINGS, type Setting, type Values } from "./settings.ts";
+
+export type Environment = Record<string, string | undefined>;
+
+export interface Config extends Values {
+  upstreamUrl: URL;
+}
+
+export class ConfigError extends Error {
+  constructor(readonly faults: string[]) {
+    super(
+      `The settings have ${faults.length === 1 ? "a fault" : `${faults.length} faults`}:\n${faults.map((fault) => `  - ${fault}`).join("\n")}`,
+    );
+  }
+}
+
+/** What Kubernetes puts in every pod's environment for a Service named `throughline…`. */
+const SERVICE_LINK = /_SERVICE_(HOST|PORT)|_PORT_\d+_[A-Z]+/;
+
+/** Reads every setting, and reports all faults at once. */
+export function loadConfig(env: Environment): Config {
+  const faults = misspeltNames(env);
+  const unreadable = new Set<string>();
+  const entries = Object.entries(SETTINGS).map(([key, setting]) => {
+    // Other tools read this variable too, so it is only ours to judge when we use it.
+    if (setting === SETTINGS.databricksHost && env.UPSTREAM_URL?.trim()) return [key, undefined];
+    try {
+      return [key, readSetting(setting, env)];
+    } catch (error) {
+      faults.push(`${setting.name} ${(error as Error).message}`);
+      unreadable.add(key);
+      return [key, undefined];
+    }
+  });
+  const values = Object.fromEntries(entries) as Values;
+  // A value that could not be read has been reported, and must not be called missing as well.
+  faults.push(...conflicts(values, (key) => values[key] !== undefined || unreadable.has(key)));
+  if (faults.length > 0) throw new ConfigError(faults);
+  return { ...values, upstreamUrl: (values.upstreamUrl ?? values.databricksHost) as URL };
+}
+
+function readSetting({ name, read, fallback, secret }: Setting<unknown>, env: Environment): unknown {
+  const direct = env[name]?.trim();
+  const file = secret ? env[`${name}_FILE`]?.trim() : undefined;
+  if (direct && file) throw new Error(`and ${name}_FILE are both set; keep one`);
+  const value = file ? readSecretFile(name, file) : direct || fallback;
+  try {
+    return value === undefined ? undefined : read(value);
+  } catch (error) {
+    const quotable = !secret && !value?.includes("@");
+    throw quotable ? new Error(`${(error as Error).message} (it is ${JSON.stringify(value)})`) : error;
+  }
+}
+
+function readSecretFile(name: string, path: string): string {
+  let value: string;
+  try {
+    value = readFileSync(path, "utf8").trim();
+  } catch (error) {
+    throw new Error(`cannot be read from ${name}_FILE: ${(error as Error).message}`);
+  }
+  if (value === "") throw new Error(`is empty in the file that ${name}_FILE names`);
+  return value;
+}
+
+function misspeltNames(env: Environment): string[] {
+  const known = Object.values(SETTINGS).flatMap(({ name, secret }) =>
+    secret ? [name, `${name}_FILE`] : name,
+  );
+  return Object.keys(env)
+    .filter((name) => /^throughline_/i.test(name) && !known.includes(name))
+    .filter((name) => !SERVICE_LINK.test(name) && !env[name]?.startsWith("tcp://"))
+    .map((name) => `${name} is not a setting; see throughline --help`);
+}
+
+function conflicts(values: Values, has: (key: keyof Values) => boolean): string[] {
+  const service = values.upstreamAuth === "service";
+  const sentinel = has("sentinelMaster");
+  const rules: [boolean | undefined, string][] = [
+    [!has("upstreamUrl") && !has("databricksHost"), "UPSTREAM_URL or DATABRICKS_HOST is required"],
+    [
+      has("redisUrls") && !has("secrets"),
+      "THROUGHLINE_SECRET is required with REDIS_URL; try: openssl rand -hex 32",
+    ],
+    [(sentinel || values.redisCluster) && !has("redisUrls"), "REDIS_URL is required for Sentinel or Cluster"],
+    [sentinel && values.redisCluster, "REDIS_SENTINEL_MASTER and REDIS_CLUSTER exclude each other"],
+    [
+      (values.redisUrls?.length ?? 0) > 1 && !sentinel && !values.redisCluster,
+      "REDIS_URL lists several servers, which needs REDIS_SENTINEL_MASTER or REDIS_CLUSTER=true",
+    ],
+    [has("redisCa") && values.redisUrls?.[0]?.protocol === "redis:", "REDIS_CA needs a rediss:// REDIS_URL"],
+    [service && !has("apiKeys"), "THROUGHLINE_API_KEYS is required with UPSTREAM_AUTH=service"],
+    [
+      values.upstreamAuth === "caller" && has("apiKeys"),
+      "THROUGHLINE_API_KEYS would guard nothing without UPSTREAM_AUTH=service",
+    ],
+    [
+      service && has("databricksToken") === (has("clientId") && has("clientSecret")),
+      "UPSTREAM_AUTH=service needs either DATABRICKS_TOKEN, or DATABRICKS_CLIENT_ID with DATABRICKS_CLIENT_SECRET",
+    ],
+  ];
+  return rules.flatMap(([broken, fault]) => (broken ? fault : []));
+}

@@ -1,0 +1,114 @@
+/** The one definition of every setting. `--help` is printed from it, and a test holds the docs to it. */
+import {
+  duration,
+  flag,
+  httpUrl,
+  integer,
+  keyPrefix,
+  list,
+  oneOf,
+  type Reader,
+  redisUrls,
+  secrets,
+  size,
+  text,
+} from "./values.ts";
+
+export interface Setting<T> {
+  name: string;
+  read: Reader<T>;
+  fallback?: string;
+  about: string;
+  /** Never echoed in a message, and also read from the file that `<name>_FILE` names. */
+  secret?: boolean;
+}
+
+function setting<T>(name: string, fallback: string, read: Reader<T>, about: string): Setting<T> {
+  return { name, fallback, read, about };
+}
+
+function optional<T>(name: string, read: Reader<T>, about: string): Setting<T | undefined> {
+  return { name, read, about };
+}
+
+function secret<T>(name: string, read: Reader<T>, about: string): Setting<T | undefined> {
+  return { name, read, about, secret: true };
+}
+
+const port = integer(0, 65_535);
+const logLevel = oneOf("trace", "debug", "info", "warn", "error", "fatal", "silent");
+
+// biome-ignore format: a table reads best with one setting to a line
+export const GROUPS = {
+  Upstream: {
+    upstreamUrl: optional("UPSTREAM_URL", httpUrl, "Where requests go. A missing scheme means https; a path is a prefix."),
+    databricksHost: optional("DATABRICKS_HOST", httpUrl, "Stands in for UPSTREAM_URL. One of the two is required."),
+    endpoints: setting("THROUGHLINE_ENDPOINTS", "*", list, "Comma-separated globs of the endpoints whose requests become runs."),
+    followUpField: setting("THROUGHLINE_FOLLOW_UP_FIELD", "auto", oneOf("auto", "input", "messages"), "The field that carries a follow-up's history: auto, input or messages."),
+    onInterrupt: setting("THROUGHLINE_ON_INTERRUPT", "continue", oneOf("continue", "fail"), "What follows an interrupted leg: continue or fail."),
+  },
+  Serving: {
+    host: setting("HOST", "127.0.0.1", text, "The address to listen on."),
+    port: setting("PORT", "8787", port, "The port to listen on."),
+    dialect: setting("THROUGHLINE_DIALECT", "upstream", oneOf("upstream", "openai"), "The events that clients get: upstream or openai."),
+    heartbeat: setting("THROUGHLINE_HEARTBEAT", "15s", duration(), "Silence after which a reader gets a heartbeat."),
+    commitAfter: setting("THROUGHLINE_COMMIT_AFTER", "50s", duration(), "How long a reply's status is held back before it is sent as 200."),
+    abandonAfter: setting("THROUGHLINE_ABANDON_AFTER", "30s", duration(), "How long a foreground run goes on with no reader."),
+    drain: setting("THROUGHLINE_DRAIN", "25s", duration("0s"), "How long runs may go on after SIGTERM."),
+    logLevel: setting("LOG_LEVEL", "info", logLevel, "One of trace, debug, info, warn, error, fatal, silent."),
+  },
+  Steering: {
+    steering: setting("THROUGHLINE_STEERING", "off", oneOf("off", "steer", "queue", "reject"), "What a new turn does to a busy conversation: off, steer, queue or reject."),
+    steerGrace: setting("THROUGHLINE_STEER_GRACE", "30s", duration("0s"), "How long a steered turn may take to reach a boundary."),
+    maxPending: setting("THROUGHLINE_MAX_PENDING", "9", integer(0, 1000), "Turns that may wait in one conversation."),
+  },
+  Storage: {
+    redisUrls: secret("REDIS_URL", redisUrls, "A redis:// or rediss:// URL; several, comma-separated, for Sentinel or Cluster. Without it runs live in the process."),
+    redisCluster: setting("REDIS_CLUSTER", "false", flag, "Whether REDIS_URL names nodes of a Cluster."),
+    sentinelMaster: optional("REDIS_SENTINEL_MASTER", text, "The master's name, when REDIS_URL names Sentinels."),
+    sentinelPassword: secret("REDIS_SENTINEL_PASSWORD", text, "The Sentinels' own password. The one in REDIS_URL is the master's."),
+    redisCa: secret("REDIS_CA", text, "PEM certificates to trust for rediss://."),
+    redisPrefix: setting("THROUGHLINE_REDIS_PREFIX", "throughline", keyPrefix, "The start of every key. Replicas with one prefix share their runs."),
+    secrets: secret("THROUGHLINE_SECRET", secrets(32), "Seals stored data; required with Redis. A comma-separated list rotates it: the first seals."),
+    retention: setting("THROUGHLINE_RETENTION", "24h", duration("1ms", "3650d"), "How long a finished run is kept."),
+    lease: setting("THROUGHLINE_LEASE", "5s", duration("100ms"), "How long a replica may be silent before its runs are taken over."),
+    storePatience: setting("THROUGHLINE_STORE_PATIENCE", "2m", duration(), "How long a run waits for a store that is away or full."),
+    memoryBytes: setting("THROUGHLINE_MEMORY_STORE_SIZE", "512MiB", size("1024GiB"), "The size of the in-process store."),
+  },
+  Bounds: {
+    maxRuns: setting("THROUGHLINE_MAX_RUNS", "10000", integer(1), "Concurrent runs on one replica."),
+    maxLegs: setting("THROUGHLINE_MAX_LEGS", "100", integer(1), "Legs in one run."),
+    maxStalledLegs: setting("THROUGHLINE_MAX_STALLED_LEGS", "3", integer(1), "Legs in a row that finish nothing."),
+    maxInterruptions: setting("THROUGHLINE_MAX_INTERRUPTIONS", "10", integer(0), "Interrupted legs in one run."),
+    runTimeout: setting("THROUGHLINE_RUN_TIMEOUT", "12h", duration(), "A run's whole life, from acceptance."),
+    idleTimeout: setting("THROUGHLINE_IDLE_TIMEOUT", "10m", duration(), "Upstream silence after which a leg counts as interrupted."),
+    retryFor: setting("THROUGHLINE_RETRY_FOR", "5m", duration("0s"), "How long a refused or undeliverable follow-up is retried."),
+    maxHistoryBytes: setting("THROUGHLINE_MAX_HISTORY_SIZE", "4MiB", size(), "The largest follow-up that the upstream takes."),
+    maxBodyBytes: setting("THROUGHLINE_MAX_BODY_SIZE", "16MiB", size(), "A request body that could become a run."),
+    maxJsonDepth: setting("THROUGHLINE_MAX_JSON_DEPTH", "200", integer(1), "Nesting in such a body."),
+    maxEventBytes: setting("THROUGHLINE_MAX_EVENT_SIZE", "32MiB", size(), "One upstream event, or one reply that is not a stream."),
+    maxLogBytes: setting("THROUGHLINE_MAX_LOG_SIZE", "256MiB", size(), "All that is stored of one run's stream."),
+  },
+  "Service credentials": {
+    upstreamAuth: setting("UPSTREAM_AUTH", "caller", oneOf("caller", "service"), "Whose credentials go upstream: caller or service."),
+    apiKeys: secret("THROUGHLINE_API_KEYS", secrets(16), "Comma-separated keys, one of which callers must present. Required with service."),
+    databricksToken: secret("DATABRICKS_TOKEN", text, "The gateway's own token."),
+    clientId: optional("DATABRICKS_CLIENT_ID", text, "A service principal, in place of a token."),
+    clientSecret: secret("DATABRICKS_CLIENT_SECRET", text, "The service principal's OAuth secret."),
+  },
+  Operations: {
+    adminPort: optional("ADMIN_PORT", port, "Serves the metrics and the operator page. Without it both are off."),
+    adminHost: setting("ADMIN_HOST", "127.0.0.1", text, "The address for ADMIN_PORT."),
+    adminToken: secret("ADMIN_TOKEN", secrets(16), "Guards the operator page, which off loopback is closed without it."),
+    otlpEndpoint: optional("OTEL_EXPORTER_OTLP_ENDPOINT", httpUrl, "An OTLP/HTTP collector for traces. Without it none are made."),
+  },
+};
+
+type Intersection<U> = (U extends unknown ? (group: U) => void : never) extends (all: infer I) => void
+  ? I
+  : never;
+type All = Intersection<(typeof GROUPS)[keyof typeof GROUPS]>;
+
+export type Values = { [K in keyof All]: All[K] extends Setting<infer T> ? T : never };
+
+export const SETTINGS: Record<string, Setting<unknown>> = Object.assign({}, ...Object.values(GROUPS));

@@ -1,0 +1,81 @@
+import { Hints } from "../hints.ts";
+import { RECENT_RUNS, type Renewal, type Roster } from "../store.ts";
+
+interface Row {
+  leaseEnd: number;
+  runs: Set<string>;
+  pokes: Set<string>;
+}
+
+export class MemoryRoster implements Roster {
+  private readonly rows = new Map<string, Row>();
+  private readonly newest = new Set<string>();
+  private readonly hints = new Hints();
+
+  async renew(replica: string, lease: number): Promise<Renewal> {
+    const now = Date.now();
+    const row = this.row(replica);
+    const unbroken = row.leaseEnd > now;
+    const pokes = [...row.pokes];
+    row.pokes.clear();
+    row.leaseEnd = Math.max(now + lease, row.leaseEnd + 1);
+    const lapsed = [...this.rows].flatMap(([other, { leaseEnd }]) => (leaseEnd <= now ? other : []));
+    return { unbroken, pokes, lapsed };
+  }
+
+  async resign(replica: string): Promise<void> {
+    this.row(replica).leaseEnd = 0;
+  }
+
+  async leaseEnd(replica: string): Promise<number | undefined> {
+    const end = this.rows.get(replica)?.leaseEnd ?? 0;
+    return end > Date.now() ? end : undefined;
+  }
+
+  async replicas(): Promise<string[]> {
+    return [...this.rows.keys()];
+  }
+
+  async forget(replica: string): Promise<void> {
+    const row = this.rows.get(replica);
+    if (row?.runs.size === 0 && row.leaseEnd <= Date.now()) this.rows.delete(replica);
+  }
+
+  async enlist(replica: string, ids: string[]): Promise<void> {
+    for (const id of ids) {
+      this.row(replica).runs.add(id);
+      this.newest.add(id);
+    }
+    for (const oldest of this.newest) {
+      if (this.newest.size <= RECENT_RUNS) break;
+      this.newest.delete(oldest);
+    }
+  }
+
+  async delist(replica: string, id: string): Promise<void> {
+    this.rows.get(replica)?.runs.delete(id);
+  }
+
+  async runsOf(replica: string): Promise<string[]> {
+    return [...(this.rows.get(replica)?.runs ?? [])];
+  }
+
+  async recent(): Promise<string[]> {
+    return [...this.newest].reverse();
+  }
+
+  async poke(replica: string, id: string): Promise<void> {
+    this.rows.get(replica)?.pokes.add(id);
+    this.hints.tell(replica, id);
+  }
+
+  listen(replica: string, onPoke: (id: string) => void): () => void {
+    return this.hints.listen(replica, onPoke);
+  }
+
+  private row(replica: string): Row {
+    const row = this.rows.get(replica) ?? { leaseEnd: 0, runs: new Set(), pokes: new Set() };
+    this.rows.set(replica, row);
+    return row;
+  }
+}

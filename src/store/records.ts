@@ -1,0 +1,74 @@
+/** What is stored of a run, and how each part is sealed. Changing any of it is a new stored format. */
+import type { Changes } from "../json/ledger.ts";
+import type { Ending, HeaderMap, RunSpec } from "../run/spec.ts";
+import type { TurnRecord } from "../supervisor/turns.ts";
+import type { Sealer } from "./keyring.ts";
+
+/** Kept for as long as the run is. */
+export interface Header {
+  spec: RunSpec;
+  /** Keyed hashes: of the credentials that made the run, and of the user behind them if known. */
+  caller: { credentials: string; user?: string };
+  /** `store: false`. */
+  ephemeral: boolean;
+  /** Whether its conversation has a name under which the gateway keeps the history. */
+  named: boolean;
+  /** A keyed hash of the path and the body. */
+  fingerprint: string;
+  /** Where it is listed for retries. `keyed` means by an `Idempotency-Key`. */
+  join: { key: string; keyed: boolean };
+  traceparent?: string;
+}
+
+/** The first leg, less its credential. */
+export interface StoredRequest {
+  path: string;
+  headers: HeaderMap;
+  body: string;
+}
+
+/** The headers that say who is asking. */
+export type Credential = Record<string, string>;
+
+/** One write to a run's log. */
+export interface Entry {
+  frames: string;
+  /** The last sequence number given out, in this entry or before. */
+  cursor: number;
+  /** Whether the client's stream has begun. */
+  opened: boolean;
+  changes: Changes;
+  ending?: Ending;
+  /** Entries before this one were lost, so the log cannot be streamed past them. */
+  afterGap?: true;
+}
+
+interface Slots {
+  header: Header;
+  request: StoredRequest;
+  credential: Credential;
+  turn: TurnRecord;
+}
+
+export class Records {
+  constructor(private readonly sealer: Sealer) {}
+
+  seal<S extends keyof Slots>(slot: S, value: Slots[S]): Buffer {
+    return this.sealer.seal(slot, JSON.stringify(value));
+  }
+
+  open<S extends keyof Slots>(slot: S, sealed: Buffer): Slots[S] {
+    return JSON.parse(this.sealer.open(slot, sealed)) as Slots[S];
+  }
+
+  /** The frames follow the JSON on a line of their own, which spares escaping every quote in them. */
+  sealEntry(index: number, { frames, ...rest }: Entry): Buffer {
+    return this.sealer.seal(`entry/${index}`, `${JSON.stringify(rest)}\n${frames}`);
+  }
+
+  openEntry(index: number, sealed: Buffer): Entry {
+    const text = this.sealer.open(`entry/${index}`, sealed);
+    const cut = text.indexOf("\n");
+    return { ...(JSON.parse(text.slice(0, cut)) as Omit<Entry, "frames">), frames: text.slice(cut + 1) };
+  }
+}

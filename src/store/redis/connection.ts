@@ -1,0 +1,160 @@
+/** The connections to Redis: one for commands and one for hints, to a single node, Sentinel or Cluster. */
+import { readdirSync, readFileSync } from "node:fs";
+import { Cluster, Redis, type RedisOptions } from "ioredis";
+import type { Config } from "../../config/config.ts";
+import { GatewayError } from "../../errors.ts";
+import type { Logger } from "../../telemetry/log.ts";
+import { Hints } from "../hints.ts";
+
+export type RedisSettings = Pick<
+  Config,
+  "redisCluster" | "sentinelMaster" | "sentinelPassword" | "redisCa" | "redisPrefix"
+> & { redisUrls: URL[] };
+
+type Client = Redis | Cluster;
+type Argument = string | number | Buffer;
+
+/** A reply with its strings left as bytes, since sealed values are not text. */
+export type Result = Buffer | number | null | Result[];
+
+const REPLY_TIMEOUT = 3000;
+const SCRIPTS = new URL("scripts/", import.meta.url);
+
+export class Connection {
+  readonly hints: Hints;
+  readonly prefix: string;
+  private readonly client: Client;
+  private readonly subscriber: Client;
+  private lastFault?: string;
+
+  constructor(
+    settings: RedisSettings,
+    private readonly log: Logger,
+  ) {
+    this.prefix = settings.redisPrefix;
+    this.client = connect(settings);
+    this.client.on("error", (error: Error) => this.report(error));
+    this.client.on("ready", () => {
+      this.lastFault = undefined;
+      log.info("connected to Redis");
+      void this.checkEviction();
+    });
+    const script = (file: string) => readFileSync(new URL(file, SCRIPTS), "utf8");
+    for (const file of readdirSync(SCRIPTS)) {
+      this.client.defineCommand(file, { lua: script("prelude.lua") + script(file) });
+    }
+
+    // Hints may be lost, so nothing that goes wrong with them is worth a word.
+    const ignore = () => {};
+    const subscribe = (channel: string) => void this.subscriber.subscribe(channel).catch(ignore);
+    this.hints = new Hints(subscribe, (channel) => void this.subscriber.unsubscribe(channel).catch(ignore));
+    this.subscriber = connect(settings);
+    this.subscriber.on("error", ignore);
+    this.subscriber.on("ready", () => this.hints.channels().forEach(subscribe));
+    this.subscriber.on("message", (channel: string, message: string) => this.hints.tell(channel, message));
+  }
+
+  /** Resolves once Redis is ready or has had its chance. The gateway starts either way. */
+  async settled(): Promise<void> {
+    const attempts = [this.client, this.subscriber].map(
+      (client) =>
+        new Promise((resolve) => client.once("ready", resolve).once("error", resolve).once("close", resolve)),
+    );
+    await Promise.race([
+      Promise.all(attempts),
+      new Promise((resolve) => setTimeout(resolve, REPLY_TIMEOUT).unref()),
+    ]);
+  }
+
+  script(name: string, keys: string[], ...args: Argument[]): Promise<Result> {
+    // `defineCommand` adds a method for each script, which the client's type cannot know.
+    const scripts = this.client as unknown as Record<string, (...args: Argument[]) => Promise<Result>>;
+    return this.command(
+      () => scripts[`${name}.luaBuffer`]?.(keys.length, ...keys, ...args) as Promise<Result>,
+    );
+  }
+
+  async command<T>(send: (client: Client) => Promise<T>): Promise<T> {
+    try {
+      return await send(this.client);
+    } catch (error) {
+      this.report(error as Error);
+      throw new GatewayError({ code: "store_unavailable", message: "Redis is unavailable or full." });
+    }
+  }
+
+  close(): void {
+    this.client.disconnect();
+    this.subscriber.disconnect();
+  }
+
+  /** The message alone: an ioredis error carries its command's arguments, which may be a password. */
+  private report({ message }: Error): void {
+    if (message === this.lastFault || message.includes("enableOfflineQueue")) return;
+    this.lastFault = message;
+    this.log.warn({ reason: message }, "Redis failed");
+  }
+
+  /** Live runs have no expiry, so only the `allkeys` policies can drop them. */
+  private async checkEviction(): Promise<void> {
+    const nodes = this.client instanceof Cluster ? this.client.nodes("master") : [this.client];
+    // INFO, because managed services tend to forbid CONFIG.
+    const reports = await Promise.all(nodes.map((node) => node.info("memory").catch(() => "")));
+    const policy = /maxmemory_policy:(allkeys\S+)/.exec(reports.join())?.[1];
+    if (policy)
+      this.log.warn({ policy }, "Redis's eviction policy can drop live runs; use noeviction or volatile-ttl");
+  }
+}
+
+function connect(settings: RedisSettings): Client {
+  const { redisUrls, redisCluster, sentinelMaster, sentinelPassword, redisCa } = settings;
+  const first = redisUrls[0] as URL;
+  const nodes = redisUrls.map((url) => ({
+    host: url.hostname.replace(/^\[|\]$/g, ""),
+    port: Number(url.port) || (sentinelMaster ? 26_379 : 6379),
+  }));
+  const tls = first.protocol === "rediss:" ? { ca: redisCa } : undefined;
+  const retryStrategy = (attempt: number) => Math.min(50 * attempt, 500);
+  // A command fails at once while Redis is away. Its caller knows whether waiting is the right thing.
+  const options = {
+    username: decodeURIComponent(first.username) || undefined,
+    password: decodeURIComponent(first.password) || undefined,
+    tls,
+    protocol: 2,
+    maxRetriesPerRequest: 0,
+    autoResendUnfulfilledCommands: false,
+    autoResubscribe: false,
+    commandTimeout: REPLY_TIMEOUT,
+    socketTimeout: REPLY_TIMEOUT,
+    connectTimeout: REPLY_TIMEOUT,
+  } satisfies RedisOptions;
+
+  if (redisCluster) {
+    return new Cluster(nodes, {
+      redisOptions: options,
+      enableOfflineQueue: false,
+      clusterRetryStrategy: retryStrategy,
+      // Certificates name hosts, so the names must not be replaced by their addresses.
+      dnsLookup: (address, callback) => callback(null, address),
+    });
+  }
+  const sentinel = {
+    sentinels: nodes,
+    name: sentinelMaster,
+    sentinelPassword,
+    sentinelTLS: tls,
+    enableTLSForSentinelMode: tls !== undefined,
+    sentinelCommandTimeout: REPLY_TIMEOUT,
+    sentinelReconnectStrategy: retryStrategy,
+    failoverDetector: true,
+  };
+  return new Redis({
+    ...options,
+    ...(sentinelMaster ? sentinel : nodes[0]),
+    db: Number.parseInt(first.pathname.slice(1), 10) || 0,
+    enableOfflineQueue: false,
+    retryStrategy,
+    // The node has become a replica. Connecting again finds the new master.
+    reconnectOnError: (error) => error.message.includes("READONLY"),
+  });
+}

@@ -1,0 +1,74 @@
+import { RECENT_RUNS, type Renewal, type Roster } from "../store.ts";
+import type { Connection, Result } from "./connection.ts";
+
+export class RedisRoster implements Roster {
+  constructor(private readonly redis: Connection) {}
+
+  async renew(replica: string, lease: number): Promise<Renewal> {
+    const [state, pokes, lapsed] = (await this.on(replica, "renew", lease)) as [Buffer, Buffer[], Buffer[]];
+    return { unbroken: String(state) === "unbroken", pokes: pokes.map(String), lapsed: lapsed.map(String) };
+  }
+
+  async resign(replica: string): Promise<void> {
+    await this.redis.command((client) => client.zadd(this.key("leases"), 0, replica));
+  }
+
+  async leaseEnd(replica: string): Promise<number | undefined> {
+    return ((await this.on(replica, "lease-end")) as number | null) ?? undefined;
+  }
+
+  replicas(): Promise<string[]> {
+    return this.redis.command((client) => client.zrevrange(this.key("leases"), 0, -1));
+  }
+
+  async forget(replica: string): Promise<void> {
+    await this.on(replica, "forget");
+  }
+
+  async enlist(replica: string, ids: string[], rememberFor: number): Promise<void> {
+    await this.redis.script(
+      "enlist",
+      [...this.keysOf(replica), this.key("recent")],
+      replica,
+      RECENT_RUNS,
+      rememberFor,
+      ...ids,
+    );
+  }
+
+  async delist(replica: string, id: string): Promise<void> {
+    await this.redis.command((client) => client.srem(this.key(`runs:${replica}`), id));
+  }
+
+  runsOf(replica: string): Promise<string[]> {
+    return this.redis.command((client) => client.smembers(this.key(`runs:${replica}`)));
+  }
+
+  recent(): Promise<string[]> {
+    return this.redis.command((client) => client.zrevrange(this.key("recent"), 0, -1));
+  }
+
+  async poke(replica: string, id: string): Promise<void> {
+    await this.on(replica, "poke", id, this.channel(replica));
+  }
+
+  listen(replica: string, onPoke: (id: string) => void): () => void {
+    return this.redis.hints.listen(this.channel(replica), onPoke);
+  }
+
+  private on(replica: string, script: string, ...args: (string | number)[]): Promise<Result> {
+    return this.redis.script(script, this.keysOf(replica), replica, ...args);
+  }
+
+  private keysOf(replica: string): string[] {
+    return [this.key("leases"), this.key(`runs:${replica}`), this.key(`pokes:${replica}`)];
+  }
+
+  private key(name: string): string {
+    return `${this.redis.prefix}:{roster}:${name}`;
+  }
+
+  private channel(replica: string): string {
+    return `${this.redis.prefix}:pokes:${replica}`;
+  }
+}

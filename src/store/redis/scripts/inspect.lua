@@ -1,0 +1,16 @@
+-- A run's standing, without its log.
+-- KEYS    run, conversation
+-- ARGV    '1' if a reader asks
+-- Result  nil, or header, replica, epoch, length, ended, cancelled, delivery, credential, unread ms, queue
+local run = redis.call('HMGET', KEYS[1], 'header', 'replica', 'epoch', 'length', 'ended', 'cancelled',
+  'delivery', 'credential', 'read_at')
+if not run[1] then return nil end
+
+run[9] = now() - run[9]
+if ARGV[1] == '1' then
+  -- pcall: a full Redis can still be read.
+  redis.pcall('HSET', KEYS[1], 'read_at', now())
+  run[9] = 0
+end
+run[10] = redis.call('HGET', KEYS[2], 'queue')
+return run

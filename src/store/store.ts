@@ -1,0 +1,147 @@
+/**
+ * Where runs live. A store holds sealed bytes, checks fences and writes atomically; it decides
+ * nothing. Any call may throw `store_unavailable`, and may have taken effect all the same, so every
+ * write can safely be made twice.
+ */
+import type { Conversation, QueuedTurn } from "../run/conversation.ts";
+
+export interface Store {
+  readonly runs: RunStore;
+  readonly roster: Roster;
+  readonly joins: JoinIndex;
+  /** Whether other processes see it, and so whether a run can outlive this one. */
+  readonly shared: boolean;
+  close(): Promise<void>;
+}
+
+/** The owner of a run that was handed over and has not been claimed yet. */
+export const NOBODY = "nobody";
+
+/** The right to write to a run. Both parts must match: a rollback can give out an epoch twice. */
+export interface Fence {
+  replica: string;
+  epoch: number;
+}
+
+export interface NewRun {
+  id: string;
+  replica: string;
+  header: Buffer;
+  request: Buffer;
+  credential: Buffer;
+  delivery: string;
+  steers: boolean;
+  /** The conversation's head as the caller saw it. */
+  head: string | undefined;
+}
+
+export interface StoredRun {
+  header: Buffer;
+  fence: Fence;
+  /** Entries in its log. */
+  length: number;
+  ended: boolean;
+  cancelled: boolean;
+  /** Milliseconds since it was last read, claimed, ended or given a new delivery state. */
+  unreadFor: number;
+  delivery: string;
+  /** Gone once the run has ended. */
+  credential?: Buffer;
+  queue: QueuedTurn[];
+}
+
+/** What goes with a run's last entry. The request and the credential are erased in the same write. */
+export interface Closing {
+  turn: Buffer;
+  /**
+   * `replace`: the turn holds the whole history, so earlier ones can go. `withdraw`: if it is still
+   * the head, the conversation becomes what it was before; otherwise as `append`.
+   */
+  history: "append" | "replace" | "withdraw";
+  keepRunFor: number;
+  keepConversationFor: number;
+}
+
+/** `lost`: the run, or an entry that was acknowledged, is no longer there. */
+export type Appended = "stored" | "fenced" | "lost";
+
+export interface Page {
+  entries: Buffer[];
+  length: number;
+  ended: boolean;
+}
+
+export interface Erasure {
+  /** Erase what the run added to its conversation's history. */
+  turn: boolean;
+  /** Erase the whole conversation, if it is idle and this run is its head. */
+  conversation: boolean;
+}
+
+/** A page ends with the entry that takes it past this size. */
+export const PAGE_BYTES = 256 * 1024;
+
+export interface RunStore {
+  conversation(tag: string): Promise<Conversation | undefined>;
+  /** Stores the run, at epoch 1, and makes it its conversation's head. False if the head has moved. */
+  create(run: NewRun): Promise<boolean>;
+  /** `asReader` resets `unreadFor`. */
+  inspect(id: string, asReader?: boolean): Promise<StoredRun | undefined>;
+  request(id: string): Promise<Buffer | undefined>;
+  append(id: string, fence: Fence, index: number, entry: Buffer, closing?: Closing): Promise<Appended>;
+  /** `asReader` also asks that later appends be announced to `watch`. */
+  read(id: string, from: number, asReader?: boolean): Promise<Page | undefined>;
+  /** A hint that the log has grown. It may come late, twice or never. */
+  watch(id: string, onHint: () => void): () => void;
+  /** The turns before this one, oldest first. Nothing if any of them is missing. */
+  earlierTurns(id: string): Promise<{ id: string; turn: Buffer }[] | undefined>;
+  /** Gives a live run at `epoch` to `replica`, at the next epoch. */
+  claim(id: string, epoch: number, replica: string): Promise<boolean>;
+  /** Does nothing to a run that has ended. */
+  amend(id: string, change: { cancelled: true } | { credential: Buffer }): Promise<void>;
+  /** Without `expected`, replaces whatever is there. */
+  swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean>;
+  /** Does nothing to a run that has not ended. */
+  erase(id: string, erasure: Erasure): Promise<void>;
+}
+
+export interface Renewal {
+  /** False if the lease had lapsed or vanished, so that others may have claimed this replica's runs. */
+  unbroken: boolean;
+  /** Runs that were poked since the last renewal. */
+  pokes: string[];
+  lapsed: string[];
+}
+
+/** How many of the newest runs `recent` remembers. */
+export const RECENT_RUNS = 200;
+
+/** Who is alive, and which runs each may own. A run is listed before it is owned, so lists may be stale. */
+export interface Roster {
+  renew(replica: string, lease: number): Promise<Renewal>;
+  resign(replica: string): Promise<void>;
+  /** When a live replica's lease ends. Each renewal changes it. */
+  leaseEnd(replica: string): Promise<number | undefined>;
+  replicas(): Promise<string[]>;
+  /** Drops a lapsed replica that has no runs left. */
+  forget(replica: string): Promise<void>;
+  enlist(replica: string, ids: string[], rememberFor: number): Promise<void>;
+  delist(replica: string, id: string): Promise<void>;
+  runsOf(replica: string): Promise<string[]>;
+  recent(): Promise<string[]>;
+  /** Tells a replica to look at a run: at once through `listen` if all goes well, else at its next renewal. */
+  poke(replica: string, id: string): Promise<void>;
+  listen(replica: string, onPoke: (id: string) => void): () => void;
+}
+
+/** How many runs under one key a retry can choose from. */
+export const JOIN_CANDIDATES = 16;
+
+/** The runs that a retried POST might be meant for. */
+export interface JoinIndex {
+  /** Lists a run, or changes how long it stays listed. With `alone`, fails if another is listed. */
+  add(key: string, id: string, keepFor: number, alone?: boolean): Promise<boolean>;
+  remove(key: string, id: string): Promise<void>;
+  /** Those that stay longest come first. */
+  list(key: string): Promise<string[]>;
+}

@@ -1,0 +1,137 @@
+/** One leg on the wire. Bytes go from the socket to the listener in one call, with no promise or stream between. */
+import type { IncomingHttpHeaders } from "node:http";
+import type { Dispatcher } from "undici";
+import type { HeaderMap, Reply } from "../run/spec.ts";
+import { FrameParser } from "../sse/frames.ts";
+import { endToEnd } from "./headers.ts";
+
+export type LegOutcome =
+  /** The stream stopped. */
+  | { kind: "stopped"; how: "body_ended" | "reset" | "silence" }
+  /** The answer was not a stream. */
+  | { kind: "reply"; reply: Reply; requestId?: string }
+  | { kind: "unsent"; error: Error }
+  | { kind: "oversized" };
+
+export interface LegListener {
+  onStream(headers: HeaderMap, requestId: string | undefined): void;
+  onFrame(data: string, name: string | undefined): void;
+  /** The frames of one read have all been told. */
+  onRead(): void;
+  /** Called once, unless the leg is closed first. */
+  onOutcome(outcome: LegOutcome): void;
+}
+
+const SILENCE = ["UND_ERR_BODY_TIMEOUT", "UND_ERR_HEADERS_TIMEOUT"];
+
+/** How long a body may take to end once all of it that matters has been read. */
+const WIND_DOWN = 1000;
+
+export class LegExchange implements Dispatcher.DispatchHandler {
+  private controller?: Dispatcher.DispatchController;
+  private parser?: FrameParser;
+  private reply?: { status: number; headers: HeaderMap; chunks: Buffer[]; bytes: number };
+  private windDown?: NodeJS.Timeout;
+  private aborted = false;
+  private over = false;
+
+  constructor(
+    private readonly maxBytes: number,
+    private listener: LegListener | undefined,
+  ) {}
+
+  /** Stops telling the listener and closes the connection, which is how the upstream is told to stop. */
+  abort(): void {
+    this.listener = undefined;
+    this.aborted = true;
+    if (!this.over) this.controller?.abort(new Error("leg closed"));
+  }
+
+  /** Stops telling the listener, but lets the body end, so that the connection can be used again. */
+  release(): void {
+    this.listener = undefined;
+    if (this.over) return;
+    this.windDown = setTimeout(() => this.abort(), WIND_DOWN).unref();
+    this.resume();
+  }
+
+  pause(): void {
+    this.controller?.pause();
+  }
+
+  resume(): void {
+    if (!this.over && !this.aborted) this.controller?.resume();
+  }
+
+  onRequestStart(controller: Dispatcher.DispatchController): void {
+    this.controller = controller;
+    if (this.aborted) this.abort();
+  }
+
+  onResponseStart(_: unknown, status: number, received: IncomingHttpHeaders): void {
+    if (status < 200) return;
+    const headers = endToEnd(received);
+    const type = String(headers["content-type"] ?? "text/event-stream");
+    if (status >= 300 || status === 204 || !/^\s*text\/event-stream/i.test(type)) {
+      this.reply = { status, headers, chunks: [], bytes: 0 };
+      return;
+    }
+    this.parser = new FrameParser(this.maxBytes, {
+      onFrame: (data, name) => this.listener?.onFrame(data, name),
+      onOversizedFrame: () => this.giveUp(),
+    });
+    this.listener?.onStream(headers, requestIdIn(headers));
+  }
+
+  onResponseData(_: unknown, chunk: Buffer): void {
+    if (!this.listener) return;
+    if (this.reply) {
+      this.reply.chunks.push(chunk);
+      this.reply.bytes += chunk.length;
+      if (this.reply.bytes > this.maxBytes) this.giveUp();
+    } else {
+      this.parser?.feed(chunk);
+      this.listener?.onRead();
+    }
+  }
+
+  onResponseEnd(): void {
+    this.over = true;
+    this.parser?.end();
+    this.conclude(this.replyOutcome() ?? { kind: "stopped", how: "body_ended" });
+  }
+
+  onResponseError(_: unknown, error: NodeJS.ErrnoException): void {
+    this.over = true;
+    // A refusal stands even if its body broke off.
+    const refusal = this.reply && this.reply.status >= 300 ? this.replyOutcome() : undefined;
+    const how = SILENCE.includes(error.code ?? "") ? "silence" : "reset";
+    this.conclude(refusal ?? (this.controller ? { kind: "stopped", how } : { kind: "unsent", error }));
+  }
+
+  private replyOutcome(): LegOutcome | undefined {
+    if (!this.reply) return undefined;
+    const { status, headers, chunks } = this.reply;
+    return {
+      kind: "reply",
+      reply: { status, headers, body: Buffer.concat(chunks) },
+      requestId: requestIdIn(headers),
+    };
+  }
+
+  private giveUp(): void {
+    this.conclude({ kind: "oversized" });
+    this.abort();
+  }
+
+  private conclude(outcome: LegOutcome): void {
+    clearTimeout(this.windDown);
+    const { listener } = this;
+    this.listener = undefined;
+    listener?.onOutcome(outcome);
+  }
+}
+
+function requestIdIn(headers: HeaderMap): string | undefined {
+  return (headers["x-request-id"] ?? headers["x-databricks-request-id"])?.toString();
+}

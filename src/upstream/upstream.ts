@@ -1,0 +1,68 @@
+/** The connections to the upstream. Its origin comes from the settings, and from nowhere else. */
+import type { Readable } from "node:stream";
+import { type Dispatcher, EnvHttpProxyAgent } from "undici";
+import { GatewayError } from "../errors.ts";
+import type { HeaderMap } from "../run/spec.ts";
+
+export interface UpstreamRequest {
+  method: string;
+  /** With its query string. */
+  path: string;
+  headers: HeaderMap;
+  body?: string | Buffer | Readable;
+}
+
+export class Upstream {
+  private readonly pooled: Dispatcher;
+  private readonly fresh: Dispatcher;
+  private readonly prefix: string;
+
+  constructor(
+    private readonly url: URL,
+    idleTimeout: number,
+  ) {
+    // undici's own time-outs are 300 s, less than a leg may be silent.
+    const options = { headersTimeout: idleTimeout, bodyTimeout: idleTimeout };
+    this.pooled = new EnvHttpProxyAgent(options);
+    this.fresh = new EnvHttpProxyAgent({ ...options, pipelining: 0 });
+    this.prefix = url.pathname.replace(/\/+$/, "");
+  }
+
+  /** Redirects are not followed, and bodies are not decompressed. */
+  request(request: UpstreamRequest, signal?: AbortSignal): Promise<Dispatcher.ResponseData> {
+    return this.pooled.request({ ...this.address(request), signal });
+  }
+
+  /** For the workspace's own APIs, which lie at its root whatever prefix requests get. */
+  requestAtRoot(request: UpstreamRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+    return this.pooled.request({ ...request, origin: this.url.origin, signal });
+  }
+
+  /**
+   * An idle connection can close just as a request leaves on it, and nobody can then tell whether
+   * the request arrived. A `fresh` connection rules that out, for a handshake once in minutes.
+   */
+  dispatch(
+    request: UpstreamRequest,
+    connection: "pooled" | "fresh",
+    handler: Dispatcher.DispatchHandler,
+  ): void {
+    this[connection].dispatch(this.address(request), handler);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.pooled.destroy(), this.fresh.destroy()]);
+  }
+
+  private address(request: UpstreamRequest): Dispatcher.DispatchOptions {
+    return { ...request, origin: this.url.origin, path: this.prefix + request.path };
+  }
+}
+
+export function unreachable(error: unknown): GatewayError {
+  const reason = (error as NodeJS.ErrnoException).code ?? (error as Error).name;
+  return new GatewayError(
+    { code: "upstream_unreachable", message: `The upstream could not be reached (${reason}).` },
+    error,
+  );
+}
