@@ -1,0 +1,319 @@
+/** Carries out what one run decides: waits for its turn, sends its legs, and knows when to let go. */
+import { failureOf, GatewayError } from "../errors.ts";
+import { type Place, placeOf, type QueuedTurn } from "../run/conversation.ts";
+import { nextLegBody } from "../run/history.ts";
+import { CANCELLED, Run } from "../run/run.ts";
+import type { HeaderMap } from "../run/spec.ts";
+import type { Credential, Header, Records, StoredRequest } from "../store/records.ts";
+import { type Closing, type Fence, NOBODY } from "../store/store.ts";
+import { historyIn } from "../supervisor/request.ts";
+import type { TurnRecord } from "../supervisor/turns.ts";
+import { closingOf, endDetached, tidyUp } from "./aftermath.ts";
+import { Attendance } from "./attendance.ts";
+import { Bell } from "./bell.ts";
+import { Journal, type JournalOwner } from "./journal.ts";
+import { type LegOwner, OpenLeg } from "./open-leg.ts";
+import type { Replayed } from "./replay.ts";
+import type { Replica } from "./replica.ts";
+
+/** All that it takes to drive a run. */
+export interface Seat extends Replayed {
+  header: Header;
+  request: StoredRequest;
+  credential: Credential;
+  fence: Fence;
+  queue: QueuedTurn[];
+  cancelled: boolean;
+  /** `doubtful`: the store may or may not have it, and its client has been answered another way. */
+  arrival: "created" | "doubtful" | "takeover" | "handover";
+  /** Whether the request that made it is about to become its reader. */
+  awaited?: boolean;
+}
+
+/** A waiting turn is poked when its time comes. Polling covers for a replica that died before it poked. */
+const QUEUE_POLL = 1000;
+
+export class Driver implements JournalOwner, LegOwner {
+  readonly run: Run;
+  readonly journal: Journal;
+  upstreamHeaders?: HeaderMap;
+  private readonly records: Records;
+  private readonly bell = new Bell();
+  private readonly attendance?: Attendance;
+  private place: Place = { waiting: 0, steered: false };
+  private leg?: OpenLeg;
+  private earlier?: { id: string; turn: Buffer }[];
+  private sentWith?: Credential;
+  private renewedCredential = false;
+  private attended = false;
+  private evicted = false;
+  /** Another driver has the run, or will. */
+  private gone = false;
+
+  constructor(
+    private readonly replica: Replica,
+    readonly seat: Seat,
+  ) {
+    const { spec } = seat.header;
+    this.run = new Run(spec, replica.services.config, seat.ledger);
+    this.records = replica.recordsOf(spec.id);
+    this.journal = new Journal(replica, this.run, this.records, seat, this);
+    if (!spec.background) this.attendance = new Attendance(replica, spec.id, () => this.cancel());
+  }
+
+  private get live(): boolean {
+    return !this.gone && this.run.state.phase !== "ended";
+  }
+
+  async drive(): Promise<void> {
+    const { replica, run, journal, seat } = this;
+    const { runTimeout } = replica.services.config;
+    const timeout = {
+      code: "run_timeout",
+      message: `The run was not finished after ${runTimeout / 1000} s.`,
+    } as const;
+    const timer = setTimeout(
+      () => this.act((now) => run.fail(timeout, now)),
+      run.spec.createdAt + runTimeout - Date.now(),
+    );
+    this.setAttended(seat.awaited || replica.readers.has(run.spec.id));
+    this.act((now) => this.arrive(now));
+    while (this.live) await this.step().catch((error) => this.crash(error));
+    clearTimeout(timer);
+    this.attendance?.stop();
+
+    await journal.flush();
+    if (this.gone || !run.ending) return;
+    if (journal.detached) await endDetached(replica, run, seat);
+    replica.chore(tidyUp(replica, seat.header, run.ending));
+  }
+
+  act(change?: (now: number) => void): void {
+    const { run, journal } = this;
+    if (this.gone) return;
+    try {
+      if (change && this.live) change(Date.now());
+    } catch (error) {
+      this.crash(error);
+    }
+    const { config, monitor } = this.replica.services;
+    if (journal.bytes > config.maxLogBytes) {
+      run.fail(
+        { code: "run_too_large", message: `The run's events exceed ${config.maxLogBytes} bytes.` },
+        Date.now(),
+      );
+    }
+    this.upstreamHeaders ??= this.leg?.headers;
+    journal.commit();
+    for (const mark of run.timeline.takeMarks()) monitor.marked(run.spec.id, mark, run.timeline.counts.legs);
+    if (run.state.phase === "leg") this.leg?.tend(journal.backedUp);
+    else
+      this.closeLeg(run.state.phase === "ready" || run.ending?.status === "completed" ? "release" : "abort");
+  }
+
+  crash(err: unknown): void {
+    if (!(err instanceof GatewayError))
+      this.replica.services.monitor.log.error({ run: this.run.spec.id, err }, "internal error");
+    if (this.live) this.run.fail(failureOf(err), Date.now());
+    this.act();
+  }
+
+  cancel(): void {
+    this.act((now) => this.run.fail(CANCELLED, now));
+  }
+
+  /** Has the driver look at the store for a cancellation, a new turn or a new owner. */
+  refresh(): void {
+    this.replica.chore(this.look().then(() => this.bell.ring()));
+  }
+
+  wake(): void {
+    this.bell.ring();
+  }
+
+  setAttended(attended: boolean): void {
+    this.attended = attended;
+    if (attended || !this.live) this.attendance?.stop();
+    else this.attendance?.start();
+    this.bell.ring();
+  }
+
+  /** The replica is about to exit. */
+  evict(): void {
+    this.evicted = true;
+    if (this.canHandOver) this.closeLeg("abort");
+    else
+      this.act((now) =>
+        this.run.fail(
+          { code: "gateway_restarting", message: "The gateway stopped before the run had finished." },
+          now,
+        ),
+      );
+  }
+
+  /** Stops without writing anything more. Readers here go on from the log. */
+  stepDown(): void {
+    this.gone = true;
+    this.closeLeg("abort");
+    this.journal.close();
+  }
+
+  closing(): Closing {
+    return closingOf(this.replica, this.run, this.seat);
+  }
+
+  onWritten(): void {
+    if (this.leg) this.act();
+  }
+
+  onTrouble(trouble: "fenced" | "lost" | "unavailable"): void {
+    const { replica, run } = this;
+    replica.services.monitor.log.warn(
+      { run: run.spec.id, detail: trouble },
+      "the store no longer takes this run's writes",
+    );
+    if (trouble === "fenced") this.stepDown();
+    if (trouble !== "unavailable") return;
+    const message = "The run was stopped because its store stayed unavailable or full.";
+    this.act((now) => run.fail({ code: "store_unavailable", message }, now));
+  }
+
+  onCredentialRefused(): boolean {
+    const worthRetry = !this.renewedCredential && this.replica.services.auth.refused(this.sentWith ?? {});
+    this.renewedCredential = worthRetry;
+    return worthRetry;
+  }
+
+  private get canHandOver(): boolean {
+    return this.replica.store.shared && !this.journal.detached;
+  }
+
+  private arrive(now: number): void {
+    const { run, seat } = this;
+    this.observe(seat.queue, now);
+    if (seat.arrival === "doubtful")
+      run.fail({ code: "store_unavailable", message: "The run was not accepted." }, now);
+    else if (seat.cancelled) {
+      run.outbox.jump();
+      run.fail(CANCELLED, now);
+    } else if (seat.arrival !== "created") run.resume(seat.arrival, now);
+    if (run.spec.background || run.spec.queued) run.open();
+  }
+
+  private async step(): Promise<void> {
+    const { phase, steeredAt, notBefore } = this.run.state;
+    const leaving = this.evicted || (this.replica.draining && !this.attended && !this.leg);
+    if (leaving && this.canHandOver) await this.handOver();
+    else if (this.leg) await this.bell.wait();
+    else if (phase === "queued") await this.awaitTurn();
+    else if (steeredAt !== undefined) this.act((now) => this.run.steer(now));
+    else if (notBefore > Date.now()) await this.bell.wait(notBefore - Date.now());
+    else await this.sendLeg();
+  }
+
+  private async awaitTurn(): Promise<void> {
+    const { run, seat, replica } = this;
+    if (this.place.behind !== undefined) await this.look();
+    const { behind } = this.place;
+    if (behind === undefined) {
+      this.act(() => run.begin(historyIn(seat.request.body, run.spec.field)));
+      return;
+    }
+    if (run.spec.isSteeredTurn) replica.chore(replica.poke(behind));
+    await this.bell.wait(QUEUE_POLL);
+  }
+
+  private async sendLeg(): Promise<void> {
+    const { run, seat, replica, journal } = this;
+    const { upstream, auth } = replica.services;
+    const earlier = run.spec.suppliesHistory ? await this.earlierTurns() : undefined;
+    const body = nextLegBody(run, seat.request.body, earlier);
+    const first = run.timeline.counts.legs === 0;
+    this.act((now) => run.startLeg(Buffer.byteLength(body), replica.id, now));
+    await Promise.all([journal.flush(), first || this.look()]);
+    try {
+      this.sentWith = await auth.headersFor(seat.credential);
+    } catch (error) {
+      this.act((now) => run.unsent(failureOf(error), now, Math.random()));
+      return;
+    }
+    // Nothing may be awaited between this check and the request.
+    while (this.live && !journal.detached && !replica.lease.confirmed) await this.awaitLease();
+    if (run.state.steeredAt !== undefined) this.act((now) => run.steer(now));
+    if (!this.live || this.evicted) return;
+
+    const { path, headers } = seat.request;
+    const connection = first && !run.transcript.approvedCallInDoubt ? "pooled" : "fresh";
+    this.leg = new OpenLeg(replica.services, run, this);
+    upstream.dispatch(
+      { method: "POST", path, headers: { ...headers, ...this.sentWith }, body },
+      connection,
+      this.leg.exchange,
+    );
+  }
+
+  private async awaitLease(): Promise<void> {
+    const { lease } = this.replica;
+    while (this.live && !lease.confirmed) await this.bell.wait(lease.pause);
+    await this.look();
+  }
+
+  private async earlierTurns(): Promise<TurnRecord[]> {
+    const { replica, run } = this;
+    // Once read they are kept, so that a run outlasts the loss of its conversation.
+    this.earlier ??= await replica.persist(
+      () => replica.store.runs.earlierTurns(run.spec.id),
+      replica.services.config.storePatience,
+    );
+    if (this.earlier) return this.earlier.map(({ id, turn }) => replica.recordsOf(id).open("turn", turn));
+    const message = "Part of this conversation's history has been deleted or lost. Start a new conversation.";
+    throw new GatewayError({ code: "conversation_history_missing", message });
+  }
+
+  private async look(): Promise<void> {
+    const { replica, seat, run } = this;
+    const stored = await replica.persist(async () =>
+      this.live ? replica.store.runs.inspect(run.spec.id) : undefined,
+    );
+    if (!this.live) return;
+    const { epoch, replica: owner } = stored?.fence ?? seat.fence;
+    if (
+      !this.journal.detached &&
+      epoch >= seat.fence.epoch &&
+      (epoch > seat.fence.epoch || owner !== seat.fence.replica)
+    ) {
+      this.onTrouble("fenced");
+      return;
+    }
+    if (stored?.credential) seat.credential = this.records.open("credential", stored.credential);
+    if (stored?.cancelled) this.cancel();
+    else this.act((now) => this.observe(stored?.queue ?? [], now));
+  }
+
+  private observe(queue: QueuedTurn[], now: number): void {
+    this.place = placeOf(this.run.spec.id, queue);
+    this.run.observe(this.place, now);
+  }
+
+  private async handOver(): Promise<void> {
+    const { replica, run, seat } = this;
+    const { id } = run.spec;
+    await this.journal.flush();
+    if (!this.live || !this.canHandOver) {
+      if (this.evicted) this.evict();
+      return;
+    }
+    this.stepDown();
+    // It stays on this replica's list as well, in case the process ends between these two writes.
+    await replica.persist(() => replica.store.runs.claim(id, seat.fence.epoch, NOBODY));
+    await replica.persist(() => replica.enlist([id], NOBODY));
+    replica.services.monitor.log.info({ run: id }, "run handed over");
+    if (this.evicted) replica.dismiss(replica.readers.get(id));
+  }
+
+  private closeLeg(how: "abort" | "release"): void {
+    if (this.leg || !this.live || this.evicted) this.bell.ring();
+    this.leg?.close(how);
+    this.leg = undefined;
+  }
+}

@@ -1,0 +1,228 @@
+/** Turns an admitted request into a run: one that it joins, or a new one in its conversation. */
+import { randomBytes } from "node:crypto";
+import { GatewayError, hasCode } from "../errors.ts";
+import { patch } from "../json/text.ts";
+import type { Admission } from "../run/admission.ts";
+import { type Conversation, PREVIOUS_NOT_FOUND, refuseTurn } from "../run/conversation.ts";
+import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../run/id.ts";
+import type { Delivery } from "../run/join.ts";
+import type { HeaderMap } from "../run/spec.ts";
+import type { Header } from "../store/records.ts";
+import type { Caller } from "../upstream/auth.ts";
+import type { Seat } from "./driver.ts";
+import { attachmentTo, findJoin, type Joining, type Ticket } from "./joins.ts";
+import { emptyLog } from "./replay.ts";
+import type { Replica, Services } from "./replica.ts";
+import { BRIEF_PATIENCE, belongsTo, findRun, RunHandle, requireUser } from "./runs.ts";
+
+export interface RunRequest extends Admission {
+  caller: Caller;
+  /** With its query string. */
+  path: string;
+  headers: HeaderMap;
+  /** As the client sent it. */
+  body: string;
+  idempotencyKey?: string;
+  isRetry: boolean;
+}
+
+/** What is worked out once about a request, however many tries it takes to store. */
+interface Prepared {
+  request: RunRequest;
+  user: unknown;
+  joining: Joining;
+  previous?: RunHandle;
+}
+
+export class Intake {
+  private accepting = 0;
+  private readonly services: Services;
+
+  /** The in-process replica first, then the one on Redis if there is one. */
+  constructor(private readonly replicas: [Replica, ...Replica[]]) {
+    this.services = replicas[0].services;
+  }
+
+  async accept(request: RunRequest): Promise<Ticket> {
+    const [local, shared = local] = this.replicas;
+    const prepared = await this.prepare(request);
+    const { turn, background, idempotencyKey } = request;
+    const plain = !background && !idempotencyKey && !turn?.scope && !turn?.previousId && !turn?.ifLastId;
+    // The gateway must not be the reason for an outage: a plain run can do without Redis.
+    try {
+      return await this.acceptOn(
+        prepared.previous?.replica ?? (plain && !shared.lease.healthy ? local : shared),
+        prepared,
+      );
+    } catch (error) {
+      if (plain && shared !== local && hasCode(error, "store_unavailable"))
+        return this.acceptOn(local, prepared);
+      throw error;
+    }
+  }
+
+  private async prepare(request: RunRequest): Promise<Prepared> {
+    const { caller, turn, idempotencyKey, path, body, dialect } = request;
+    const { keyring } = this.services;
+    const user = await (idempotencyKey || turn?.scope ? requireUser(caller) : caller.user());
+    const fingerprints = keyring.names("request", path, body);
+    const keys = idempotencyKey
+      ? keyring.names("idempotency", user, idempotencyKey)
+      : (fingerprints.map(
+          (print, secret) => keyring.names("twin", caller.presented, dialect, print)[secret],
+        ) as Joining["keys"]);
+    const joining = { keys, keyed: Boolean(idempotencyKey), fingerprints, isRetry: request.isRetry };
+
+    const previousId = turn?.previousId ?? request.foreignPreviousId;
+    const previous = isRunId(previousId) ? await findRun(this.replicas, previousId, caller) : undefined;
+    if (turn || previousId === undefined) return { request, user, joining, previous };
+    if (!previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
+    const upstreamId = (await previous.standing()).upstreamId;
+    const firstLeg = patch(request.firstLeg, { previous_response_id: upstreamId });
+    return { request: { ...request, firstLeg }, user, joining };
+  }
+
+  private async acceptOn(replica: Replica, prepared: Prepared): Promise<Ticket> {
+    const { request, joining } = prepared;
+    const briefly = <T>(call: () => Promise<T>) =>
+      replica.persist(call, replica.lease.healthy ? BRIEF_PATIENCE : 0);
+    for (;;) {
+      const joined = await briefly(() => findJoin(replica, joining));
+      if (joined && (await belongsTo(joined.handle, request.caller))) return joined;
+
+      const { tag, conversation } = await briefly(() => this.conversationOf(replica, prepared));
+      const refusal = request.turn && refuseTurn(conversation, request.turn, this.services.config.maxPending);
+      // The turn that got in first may be this very request, sent twice.
+      if (refusal && joining.keyed && (await replica.store.joins.list(joining.keys[0])).length > 0) continue;
+      if (refusal) throw new GatewayError(refusal);
+
+      const running = this.replicas.reduce((sum, { drivers }) => sum + drivers.size, this.accepting);
+      if (running >= this.services.config.maxRuns) {
+        throw new GatewayError({
+          code: "too_many_runs",
+          message: "This replica is driving as many runs as it may. Try again shortly.",
+        });
+      }
+      this.accepting++;
+      const ticket = await this.create(replica, prepared, tag, conversation).finally(() => this.accepting--);
+      if (ticket) return ticket;
+    }
+  }
+
+  private async conversationOf(replica: Replica, { request: { turn }, user, previous }: Prepared) {
+    const named =
+      turn?.scope &&
+      this.services.keyring.names("conversation", user, turn.scope).map((name) => name.slice(0, TAG_LENGTH));
+    if (turn?.previousId !== undefined && !previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
+    if (previous && turn?.conversation !== undefined && !named?.includes(tagOf(previous.id))) {
+      const message = "previous_response_id names a response of another conversation.";
+      throw new GatewayError({ code: "invalid_request", message, param: "previous_response_id" });
+    }
+    const tags = previous ? [tagOf(previous.id)] : (named ?? []);
+    for (const tag of tags) {
+      const conversation = await replica.store.runs.conversation(tag);
+      if (conversation) return { tag, conversation };
+    }
+    return { tag: tags[0] ?? randomHex(TAG_LENGTH), conversation: undefined };
+  }
+
+  /** Nothing means that another request got in first. */
+  private async create(
+    replica: Replica,
+    prepared: Prepared,
+    tag: string,
+    conversation: Conversation | undefined,
+  ) {
+    const { request, joining } = prepared;
+    const { config, monitor } = this.services;
+    const { runs, joins, roster } = replica.store;
+    const id = runId(tag, randomHex(RANDOM_LENGTH));
+    const steers = request.turn?.policy === "steer";
+    const awaited = request.stream || !request.background;
+    const seat: Seat = {
+      ...emptyLog(),
+      header: this.headerOf(id, prepared, Boolean(conversation?.queue.length)),
+      request: { path: request.path, headers: request.headers, body: request.firstLeg },
+      credential: request.caller.credential,
+      fence: { replica: replica.id, epoch: 1 },
+      queue: [...(conversation?.queue ?? []), { id, steers }],
+      cancelled: false,
+      arrival: "created",
+      awaited,
+    };
+    // A background POST is answered at once, and nobody can tell whether that answer arrived.
+    const attachment = awaited ? attachmentTo(replica) : undefined;
+    const delivery: Delivery = attachment ?? { state: "lost", by: "client" };
+    const records = replica.recordsOf(id);
+    const sealed = {
+      header: records.seal("header", seat.header),
+      request: records.seal("request", seat.request),
+      credential: records.seal("credential", seat.credential),
+    };
+
+    const [key] = joining.keys;
+    const write = async () => {
+      const listFor = config.runTimeout + config.abandonAfter;
+      const [listed] = await Promise.all([joins.add(key, id, listFor, joining.keyed), replica.enlist([id])]);
+      const run = {
+        id,
+        replica: replica.id,
+        ...sealed,
+        delivery: JSON.stringify(delivery),
+        steers,
+        head: conversation?.head,
+      };
+      return listed && runs.create(run);
+    };
+    const created = await replica.persist(write, replica.store.shared ? BRIEF_PATIENCE : 0).catch((error) => {
+      // The write may have landed. A driver withdraws it as soon as the store is back.
+      replica.drive({ ...seat, arrival: "doubtful" });
+      throw error;
+    });
+    if (!created) {
+      await Promise.all([joins.remove(key, id), roster.delist(replica.id, id)]);
+      return undefined;
+    }
+    monitor.started(id, {
+      background: request.background,
+      queued: seat.header.spec.queued,
+      durable: replica.store.shared,
+    });
+    replica.drive(seat);
+    return { handle: new RunHandle(replica, seat.header), attachment };
+  }
+
+  private headerOf(id: string, { request, user, joining, previous }: Prepared, queued: boolean): Header {
+    const { keyring } = this.services;
+    const { turn, dialect, background, field, endpoint, caller, ephemeral, headers } = request;
+    const conversation = turn?.conversation ?? previous?.header.spec.conversation;
+    return {
+      spec: {
+        id,
+        createdAt: Date.now(),
+        dialect,
+        model: endpoint,
+        background,
+        previousId: turn?.previousId,
+        conversation,
+        field,
+        suppliesHistory: turn?.suppliesHistory ?? false,
+        queued,
+        isSteeredTurn: queued && turn?.policy === "steer",
+      },
+      caller: {
+        credentials: keyring.names("credentials", caller.presented)[0],
+        user: user === undefined ? undefined : keyring.names("user", user)[0],
+      },
+      ephemeral,
+      named: conversation !== undefined,
+      fingerprint: joining.fingerprints[0],
+      join: { key: joining.keys[0], keyed: joining.keyed },
+      traceparent: headers.traceparent?.toString(),
+    };
+  }
+}
+
+function randomHex(length: number): string {
+  return randomBytes(length / 2).toString("hex");
+}

@@ -1,0 +1,196 @@
+/** A caller's runs by id, on whichever replica they were made. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { GatewayError } from "../errors.ts";
+import { member, patch, Raw } from "../json/text.ts";
+import { placeOf } from "../run/conversation.ts";
+import type { Delivery } from "../run/join.ts";
+import { Run } from "../run/run.ts";
+import { type Ending, wasRefused } from "../run/spec.ts";
+import type { Header } from "../store/records.ts";
+import type { StoredRun } from "../store/store.ts";
+import type { Caller } from "../upstream/auth.ts";
+import type { Driver } from "./driver.ts";
+import { replay } from "./replay.ts";
+import type { Replica } from "./replica.ts";
+
+export interface Standing {
+  response: string;
+  ending?: Ending;
+  /** What the upstream called its last response. */
+  upstreamId?: string;
+}
+
+/** Rides out a dropped connection, where a whole outage is better told to the client. */
+export const BRIEF_PATIENCE = 1000;
+
+const LONGEST_CANCEL_POLL = 250;
+
+export const NOT_FOUND = new GatewayError({
+  code: "response_not_found",
+  message: "No such response. It may have expired.",
+});
+
+export class RunHandle {
+  constructor(
+    readonly replica: Replica,
+    readonly header: Header,
+  ) {}
+
+  get id(): string {
+    return this.header.spec.id;
+  }
+
+  /** Also counts as reading the run, so that polling keeps it from being abandoned. */
+  async standing(): Promise<Standing> {
+    const { replica, id } = this;
+    const { runs } = replica.store;
+    const detached = this.detachedDriver()?.run;
+    if (detached) return standingOf(detached);
+
+    const stored = await this.inspect();
+    const records = replica.recordsOf(id);
+    const place = placeOf(id, stored.queue);
+    if (!stored.ended) {
+      const run = new Run(
+        this.header.spec,
+        replica.services.config,
+        (await replay(runs, id, records)).ledger,
+      );
+      if (run.state.phase === "ended") return this.standing();
+      run.observe(place, Date.now());
+      return standingOf(run);
+    }
+    const [last] = (await runs.read(id, stored.length - 1))?.entries ?? [];
+    if (!last) throw NOT_FOUND;
+    const ending = records.openEntry(stored.length - 1, last).ending as Ending;
+    const facts = patch(member(ending.response, "throughline") ?? "{}", {
+      pending_input_count: place.waiting,
+    });
+    return {
+      response: patch(ending.response, { throughline: new Raw(facts) }),
+      ending,
+      upstreamId: ending.upstreamId,
+    };
+  }
+
+  /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
+  async cancel(): Promise<Standing> {
+    const { replica, id } = this;
+    const deadline = Date.now() + 3 * replica.services.config.lease;
+    const detached = this.detachedDriver();
+    detached?.cancel();
+    if (!detached)
+      await replica.persist(() => replica.store.runs.amend(id, { cancelled: true }), BRIEF_PATIENCE);
+    for (
+      let pause = 1;
+      !detached && !(await this.inspect()).ended;
+      pause = Math.min(pause * 2, LONGEST_CANCEL_POLL)
+    ) {
+      if (Date.now() > deadline) {
+        throw new GatewayError({
+          code: "store_unavailable",
+          message: "The cancellation is stored, but no replica has acted on it yet.",
+        });
+      }
+      await replica.poke(id);
+      await sleep(pause);
+    }
+    const standing = await this.standing();
+    if (standing.ending?.status === "cancelled") return standing;
+    throw new GatewayError({
+      code: "run_already_ended",
+      message: `The run has already ended as ${standing.ending?.status}.`,
+    });
+  }
+
+  async delete(): Promise<void> {
+    if (this.detachedDriver() || !(await this.inspect()).ended) {
+      throw new GatewayError({ code: "run_in_progress", message: "The run has not ended. Cancel it first." });
+    }
+    await this.erase({ turn: true, conversation: true });
+  }
+
+  /** A client has had the ending. */
+  async delivered(ending: Ending): Promise<void> {
+    const { ephemeral, named } = this.header;
+    // Turns that were accepted after it still need what it added to the history.
+    if (ephemeral || wasRefused(ending)) await this.erase({ turn: false, conversation: !named });
+    else await this.setDelivery({ state: "delivered" });
+  }
+
+  /** With `expected`, only if nobody has changed it since. */
+  setDelivery(delivery: Delivery, expected?: string): Promise<boolean> {
+    const swap = () => this.replica.store.runs.swapDelivery(this.id, expected, JSON.stringify(delivery));
+    return this.replica.persist(swap, BRIEF_PATIENCE);
+  }
+
+  private async erase(erasure: { turn: boolean; conversation: boolean }): Promise<void> {
+    const { replica, id } = this;
+    await replica.persist(() => replica.store.runs.erase(id, erasure), BRIEF_PATIENCE);
+    await replica.persist(() => replica.store.joins.remove(this.header.join.key, id), BRIEF_PATIENCE);
+  }
+
+  private async inspect(): Promise<StoredRun> {
+    const stored = await this.replica.persist(
+      () => this.replica.store.runs.inspect(this.id, true),
+      BRIEF_PATIENCE,
+    );
+    if (!stored) throw NOT_FOUND;
+    return stored;
+  }
+
+  private detachedDriver(): Driver | undefined {
+    const driver = this.replica.drivers.get(this.id);
+    return driver?.journal.detached ? driver : undefined;
+  }
+}
+
+function standingOf(run: Run): Standing {
+  return { response: run.ending?.response ?? run.snapshot(), ending: run.ending, upstreamId: run.upstreamId };
+}
+
+/** Any run, whoever made it. */
+export async function locate(replicas: Replica[], id: string): Promise<RunHandle | undefined> {
+  for (const replica of replicas) {
+    const driven = replica.drivers.get(id)?.seat.header;
+    if (driven) return new RunHandle(replica, driven);
+    const stored = await replica.persist(
+      () => replica.store.runs.inspect(id),
+      replica.lease.healthy ? BRIEF_PATIENCE : 0,
+    );
+    if (stored) return new RunHandle(replica, replica.recordsOf(id).open("header", stored.header));
+  }
+  return undefined;
+}
+
+/** To anyone but its caller, a run does not exist. */
+export async function findRun(
+  replicas: Replica[],
+  id: string,
+  caller: Caller,
+): Promise<RunHandle | undefined> {
+  const handle = await locate(replicas, id);
+  return handle && (await belongsTo(handle, caller)) ? handle : undefined;
+}
+
+/** A caller who turns out to be the run's user under a new credential also hands the run that credential. */
+export async function belongsTo({ replica, header, id }: RunHandle, caller: Caller): Promise<boolean> {
+  const { keyring } = replica.services;
+  if (keyring.names("credentials", caller.presented).includes(header.caller.credentials)) return true;
+  const user = await requireUser(caller);
+  if (header.caller.user === undefined || !keyring.names("user", user).includes(header.caller.user))
+    return false;
+  await replica.store.runs.amend(id, {
+    credential: replica.recordsOf(id).seal("credential", caller.credential),
+  });
+  return true;
+}
+
+export async function requireUser(caller: Caller): Promise<unknown> {
+  const user = await caller.user();
+  if (user !== undefined) return user;
+  throw new GatewayError({
+    code: "identity_unavailable",
+    message: "The workspace did not say who the caller is. Try again.",
+  });
+}

@@ -1,0 +1,99 @@
+/** Claims the runs of replicas that have died, and those that were handed over. */
+import { hasCode } from "../errors.ts";
+import { NOBODY, type StoredRun } from "../store/store.ts";
+import type { Seat } from "./driver.ts";
+import { replay } from "./replay.ts";
+import type { Replica } from "./replica.ts";
+
+const AT_ONCE = 32;
+
+export class Takeovers {
+  private sweeping = false;
+  /** Runs that this replica cannot open. They are left whole, for one that can. */
+  private readonly unreadable = new Set<string>();
+
+  constructor(private readonly replica: Replica) {}
+
+  async sweep(lapsed: string[]): Promise<void> {
+    if (this.sweeping) return;
+    this.sweeping = true;
+    try {
+      for (const owner of lapsed) if (this.mayClaimFrom(owner)) await this.claimAll(owner);
+    } finally {
+      this.sweeping = false;
+    }
+  }
+
+  private mayClaimFrom(owner: string): boolean {
+    const { draining, lease } = this.replica;
+    return !draining && (owner === NOBODY || lease.steady);
+  }
+
+  private async claimAll(owner: string): Promise<void> {
+    const { roster } = this.replica.store;
+    const ids = (await roster.runsOf(owner)).filter((id) => !this.unreadable.has(id));
+    // Every survivor is at the same list. Picking at random shares it out with few collisions.
+    const pick = () => ids.splice(Math.floor(Math.random() * ids.length), 1)[0];
+    const worker = async () => {
+      for (let id = pick(); id && this.mayClaimFrom(owner); id = pick()) await this.consider(id, owner);
+    };
+    await Promise.all(Array.from({ length: AT_ONCE }, worker));
+    await roster.forget(owner);
+  }
+
+  private async consider(id: string, listedUnder: string): Promise<void> {
+    const { store, services } = this.replica;
+    try {
+      const stored = await store.runs.inspect(id);
+      const orphaned = stored && !stored.ended && [listedUnder, NOBODY].includes(stored.fence.replica);
+      if (orphaned) await this.claim(id, stored);
+      await store.roster.delist(listedUnder, id);
+    } catch (error) {
+      if (!hasCode(error, "secret_mismatch") && !hasCode(error, "stored_data_unreadable")) throw error;
+      this.unreadable.add(id);
+      services.monitor.log.error({ run: id, code: error.code }, `cannot take the run over: ${error.message}`);
+    }
+  }
+
+  private async claim(id: string, stored: StoredRun): Promise<void> {
+    const { replica } = this;
+    const { runs, roster } = replica.store;
+    const header = replica.recordsOf(id).open("header", stored.header);
+    const { replica: previous, epoch } = stored.fence;
+    await replica.enlist([id]);
+    if (!(await replica.persist(() => runs.claim(id, epoch, replica.id)))) {
+      if (!replica.drivers.has(id)) await roster.delist(replica.id, id);
+      return;
+    }
+    const fence = { replica: replica.id, epoch: epoch + 1 };
+    try {
+      const seat = await replica.persist(() => this.load(id));
+      if (!seat) return;
+      replica.drive({ ...seat, header, fence, arrival: previous === NOBODY ? "handover" : "takeover" });
+    } catch (error) {
+      await replica.persist(() => runs.claim(id, fence.epoch, NOBODY));
+      await replica.persist(() => replica.enlist([id], NOBODY));
+      throw error;
+    }
+    // It may only be paused or cut off, with a leg still open.
+    if (previous !== NOBODY) await roster.poke(previous, id);
+  }
+
+  private async load(id: string): Promise<Omit<Seat, "header" | "fence" | "arrival"> | undefined> {
+    const { runs } = this.replica.store;
+    const records = this.replica.recordsOf(id);
+    const [stored, request, log] = await Promise.all([
+      runs.inspect(id),
+      runs.request(id),
+      replay(runs, id, records),
+    ]);
+    if (!stored?.credential || !request) return undefined;
+    return {
+      ...log,
+      request: records.open("request", request),
+      credential: records.open("credential", stored.credential),
+      queue: stored.queue,
+      cancelled: stored.cancelled,
+    };
+  }
+}

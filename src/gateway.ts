@@ -1,0 +1,81 @@
+/** Puts the gateway together, and takes it apart again. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Config } from "./config/config.ts";
+import { Replica } from "./driver/replica.ts";
+import { gatewayApp } from "./http/app.ts";
+import { Listener } from "./http/server.ts";
+import { Keyring } from "./store/keyring.ts";
+import { memoryStore } from "./store/memory/store.ts";
+import { redisStore } from "./store/redis/store.ts";
+import type { Store } from "./store/store.ts";
+import { createLogger, type Logger } from "./telemetry/log.ts";
+import { Monitor } from "./telemetry/monitor.ts";
+import { CallerAuth } from "./upstream/auth.ts";
+import { Upstream } from "./upstream/upstream.ts";
+
+export interface Gateway {
+  url: string;
+  replicas: Replica[];
+  /** Drains for as long as the settings allow, hands over or fails what is left, and closes. */
+  stop(): Promise<void>;
+}
+
+export interface Parts {
+  log?: Logger;
+  /** A store to use in place of Redis. */
+  store?: Store;
+}
+
+/** After the drain: time to write the handovers and tell the clients. */
+const LAST_WORDS = 3000;
+const IDLE_POLL = 10;
+
+export async function startGateway(config: Config, parts: Parts = {}): Promise<Gateway> {
+  const log = parts.log ?? createLogger(config.logLevel);
+  const upstream = new Upstream(config.upstreamUrl, config.idleTimeout);
+  const auth = new CallerAuth(upstream);
+  const services = {
+    config,
+    upstream,
+    auth,
+    keyring: new Keyring(config.secrets),
+    monitor: new Monitor(log),
+  };
+
+  const { redisUrls } = config;
+  const local = new Replica(services, memoryStore(config.memoryBytes));
+  const shared = parts.store ?? (redisUrls && (await redisStore({ ...config, redisUrls }, log)));
+  const replicas: [Replica, ...Replica[]] = shared
+    ? [local, new Replica(services, shared, local.store)]
+    : [local];
+  await Promise.all(replicas.map((replica) => replica.start()));
+
+  const listener = await new Listener(gatewayApp(replicas)).listen(config.host, config.port);
+  log.info(
+    { url: listener.url, replica: replicas.at(-1)?.id, store: shared ? "redis" : "in-process" },
+    "listening",
+  );
+
+  async function idleWithin(time: number): Promise<boolean> {
+    const idle = () => listener.inFlight === 0 && replicas.every((replica) => replica.idle);
+    for (const deadline = Date.now() + time; !idle() && Date.now() < deadline; ) await sleep(IDLE_POLL);
+    return idle();
+  }
+
+  async function stop(): Promise<void> {
+    // The port stays open: a balancer goes on sending for a while after readiness has fallen.
+    for (const replica of replicas) replica.drain();
+    log.info("draining");
+    if (!(await idleWithin(config.drain))) {
+      listener.refuseNew();
+      for (const replica of replicas) replica.evict();
+      await idleWithin(LAST_WORDS);
+    }
+    listener.close();
+    await Promise.all(replicas.map((replica) => replica.close()));
+    await Promise.all([upstream.close(), ...replicas.map(({ store }) => store.close())]);
+    log.info("stopped");
+  }
+
+  return { url: listener.url, replicas, stop };
+}

@@ -1,0 +1,45 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { PassThrough } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import type { Services } from "../driver/replica.ts";
+import type { Caller } from "../upstream/auth.ts";
+import { endToEnd, forwardedHeaders } from "../upstream/headers.ts";
+import { unreachable } from "../upstream/upstream.ts";
+
+/** A request as the handlers need it. */
+export interface Exchange {
+  request: IncomingMessage;
+  response: ServerResponse;
+  caller: Caller;
+  /** With dot segments resolved, so that it cannot climb out of the upstream's prefix. */
+  path: string;
+  /** Exactly as sent, `?` included. */
+  query: string;
+}
+
+/** Streams a request to the upstream and its reply back, bytes unchanged. `body` is given if it was read already. */
+export async function passThrough(
+  { upstream, auth }: Services,
+  exchange: Exchange,
+  body?: Buffer,
+): Promise<void> {
+  const { request, response, caller, path, query } = exchange;
+  const { method = "GET", headers: received } = request;
+  const hasBody = received["transfer-encoding"] !== undefined || received["content-length"] !== undefined;
+  const credential = await auth.headersFor(caller.credential);
+  const left = new AbortController();
+  response.on("close", () => left.abort());
+
+  const headers = { ...forwardedHeaders(received), ...credential };
+  // undici destroys a body that it fails to send, and with the request would go the way to answer it.
+  const streamed = hasBody && !body ? request.pipe(new PassThrough()) : undefined;
+  const reply = await upstream
+    .request({ method, path: path + query, headers, body: body ?? streamed }, left.signal)
+    .catch((error) => {
+      throw unreachable(error);
+    });
+  if (reply.statusCode === 401) auth.refused(credential);
+  response.writeHead(reply.statusCode, endToEnd(reply.headers)).flushHeaders();
+  // If either side breaks, the pipeline breaks the other: a short body never looks whole.
+  await pipeline(reply.body, response).catch(() => {});
+}

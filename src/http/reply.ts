@@ -1,0 +1,127 @@
+/** A run's reply on one client connection: when its status is sent, its heartbeats, and how it ends. */
+import type { ServerResponse } from "node:http";
+import type { Config } from "../config/config.ts";
+import type { Finale, Sink } from "../driver/reader.ts";
+import { errorBody, type Failure, STATUS_OF } from "../errors.ts";
+import { errorEvent } from "../responses/lifecycle.ts";
+import type { HeaderMap } from "../run/spec.ts";
+import { DONE, frame, PING } from "../sse/frames.ts";
+import { sendError, sendJson } from "./json.ts";
+
+/** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
+const CONGESTED_BYTES = 1024 * 1024;
+
+const STREAM_HEADERS = {
+  "content-type": "text/event-stream; charset=utf-8",
+  "cache-control": "no-cache, no-transform",
+  "x-accel-buffering": "no",
+};
+
+export class Reply implements Sink {
+  /** Whether the status has been sent. */
+  committed = false;
+  private upstreamHeaders: HeaderMap = {};
+  private timer: NodeJS.Timeout;
+  private wroteAt = 0;
+
+  constructor(
+    private readonly response: ServerResponse,
+    readonly streams: boolean,
+    private readonly config: Pick<Config, "heartbeat" | "commitAfter">,
+  ) {
+    // Clients give up on a request without headers, and then send it again.
+    this.timer = setTimeout(() => this.beat(), config.commitAfter);
+  }
+
+  get closed(): boolean {
+    return this.response.destroyed;
+  }
+
+  get congested(): boolean {
+    return this.response.writableLength > CONGESTED_BYTES;
+  }
+
+  onChange(listener: () => void): void {
+    this.response.on("close", listener).on("drain", listener);
+  }
+
+  open(upstreamHeaders: HeaderMap | undefined): void {
+    if (this.committed) return;
+    this.upstreamHeaders = upstreamHeaders ?? this.upstreamHeaders;
+    if (!this.streams) return;
+    this.commit();
+    this.response.flushHeaders();
+  }
+
+  write(text: string): void {
+    if (!this.committed) this.commit();
+    this.wroteAt = Date.now();
+    this.response.write(text);
+  }
+
+  /** Whether only breaking the connection can tell the client of this ending. */
+  breaksOn({ ending }: Finale): boolean {
+    return this.committed && !this.streams && ending.failure !== undefined;
+  }
+
+  finish({ frames, ending }: Finale): void {
+    const { response, committed, streams } = this;
+    const { relay, failure } = ending;
+    if (relay && !committed) {
+      const body = Buffer.from(relay.body, "base64");
+      response.writeHead(relay.status, { ...relay.headers, "content-length": body.length }).end(body);
+    } else if (failure && !committed && !(streams && ending.opened)) {
+      // A client would retry a 5xx, and so repeat the work.
+      sendError(response, failure, ending.worked ? 400 : STATUS_OF[failure.code]);
+    } else if (streams) this.endStream(frames);
+    else if (failure) this.breakOff(failure);
+    else if (committed) response.end(ending.response);
+    else sendJson(response, 200, ending.response, this.upstreamHeaders);
+  }
+
+  /** This connection cannot have the rest of the run, which may well go on. */
+  giveUp(failure: Failure): void {
+    if (this.committed && this.streams) this.endStream(frame(errorEvent(failure)));
+    else if (this.committed || failure.code === "gateway_restarting") this.breakOff(failure);
+    else sendError(this.response, failure, 400);
+  }
+
+  stop(): void {
+    clearTimeout(this.timer);
+  }
+
+  private commit(): void {
+    this.committed = true;
+    this.wroteAt = Date.now();
+    const own = this.streams
+      ? STREAM_HEADERS
+      : { "content-type": "application/json", "x-accel-buffering": "no" };
+    this.response.writeHead(200, { ...this.upstreamHeaders, ...own });
+    this.arm(this.config.heartbeat);
+  }
+
+  /** Checking the time here spares resetting a timer for every event. */
+  private beat(): void {
+    const quietFor = Date.now() - this.wroteAt;
+    const due = quietFor >= this.config.heartbeat;
+    if (due && !this.congested) this.write(this.streams ? PING : " ");
+    this.arm(this.config.heartbeat - (due ? 0 : quietFor));
+  }
+
+  private arm(delay: number): void {
+    clearTimeout(this.timer);
+    this.timer = setTimeout(() => this.beat(), delay);
+  }
+
+  private endStream(frames: string): void {
+    if (!this.committed) this.commit();
+    this.response.end(frames + frame(DONE));
+  }
+
+  /** After a 200, a broken connection is the only signal that every client notices. */
+  private breakOff(failure: Failure): void {
+    const { response } = this;
+    if (this.committed) response.write(JSON.stringify(errorBody(failure)), () => response.destroy());
+    else response.destroy();
+  }
+}

@@ -1,0 +1,56 @@
+/** The Responses routes for a run that exists: retrieve, resume, cancel and delete. */
+import { readFlag } from "../config/values.ts";
+import type { Replica } from "../driver/replica.ts";
+import { findRun, NOT_FOUND } from "../driver/runs.ts";
+import { GatewayError } from "../errors.ts";
+import { isRunId } from "../run/id.ts";
+import { deliver, nameRun } from "./deliver.ts";
+import { sendJson } from "./json.ts";
+import type { Exchange } from "./pass-through.ts";
+
+/** The id that the path names, under any prefix, if the gateway minted it. */
+export function storedRoute(path: string): { id: string; action: string } | undefined {
+  const [, id, action = ""] = /\/responses\/([^/]+)(?:\/+([^/]+))?\/*$/i.exec(path) ?? [];
+  return isRunId(id) ? { id, action: action.toLowerCase() } : undefined;
+}
+
+export async function serveStored(
+  replicas: Replica[],
+  exchange: Exchange,
+  id: string,
+  action: string,
+): Promise<void> {
+  const { request, response, caller, path } = exchange;
+  const route = `${request.method} ${action}`.trim();
+  if (!["GET", "DELETE", "POST cancel"].includes(route)) {
+    const message =
+      "A response of the gateway's can be retrieved (GET), cancelled (POST …/cancel) or deleted (DELETE).";
+    throw new GatewayError({ code: "invalid_request", message });
+  }
+  const cursor = route === "GET" ? cursorIn(new URLSearchParams(exchange.query)) : undefined;
+  const handle = await findRun(replicas, id, caller);
+  if (!handle) throw NOT_FOUND;
+  if (cursor !== undefined) return deliver(response, { handle }, { path, streams: true, cursor });
+
+  nameRun(response, handle);
+  if (route === "DELETE") {
+    await handle.delete();
+    return sendJson(response, 200, JSON.stringify({ id, object: "response", deleted: true }));
+  }
+  const { response: json, ending } = await (route === "GET" ? handle.standing() : handle.cancel());
+  sendJson(response, 200, json);
+  if (ending && route === "GET") handle.replica.chore(handle.delivered(ending));
+}
+
+/** Nothing unless the client asks for a stream. */
+function cursorIn(query: URLSearchParams): number | undefined {
+  const stream = readFlag(query.get("stream") || "false");
+  if (stream === undefined) throw invalid("stream", "true or false");
+  const after = query.get("starting_after")?.trim() || "-1";
+  if (!/^(-1|\d{1,15})$/.test(after)) throw invalid("starting_after", "a sequence number");
+  return stream ? Number(after) : undefined;
+}
+
+function invalid(param: string, expected: string): GatewayError {
+  return new GatewayError({ code: "invalid_request", message: `${param} must be ${expected}.`, param });
+}
