@@ -1,0 +1,80 @@
+/** The demos' client, and how it shows a stream in the terminal. */
+import { styleText } from "node:util";
+import { asNumber, asObject, asString, type JsonObject, parseObject } from "../../json/value.ts";
+import { ITEM_DONE, TEXT_DELTA, textOfMessage } from "../../responses/events.ts";
+import { FrameParser } from "../../sse/frames.ts";
+
+export const INVOCATIONS = "/serving-endpoints/supervisor/invocations";
+
+type Colour = "bold" | "dim" | "green" | "red" | "yellow";
+
+function paint(colour: Colour, text: string): string {
+  return process.stdout.isTTY && process.stdout.hasColors() ? styleText(colour, text) : text;
+}
+
+export function heading(text: string): void {
+  console.log(`\n${paint("bold", text)}`);
+}
+
+export function remark(colour: Colour, text: string): void {
+  console.log(paint(colour, `  ${text}`));
+}
+
+export function post(url: string, body: object): Promise<Response> {
+  return fetch(url, {
+    method: "POST",
+    headers: { "content-type": "application/json" },
+    body: JSON.stringify(body),
+  });
+}
+
+export function runIdOf(response: Response): string {
+  return response.headers.get("x-throughline-response-id") ?? "";
+}
+
+export async function retrieve(gateway: string, id: string): Promise<JsonObject> {
+  return parseObject(await (await fetch(`${gateway}/v1/responses/${id}`)).text()) ?? {};
+}
+
+/** Prints a stream as it arrives. One screen can show the same run over several connections. */
+export class Screen {
+  cursor = -1;
+  /** The last whole message. */
+  answer = "";
+  private midLine = false;
+
+  async show(response: Response, onEvent?: (event: JsonObject) => void): Promise<void> {
+    const parser = new FrameParser(Number.MAX_SAFE_INTEGER, {
+      onFrame: (data) => {
+        const event = parseObject(data) ?? {};
+        this.print(event);
+        onEvent?.(event);
+      },
+      onOversizedFrame() {},
+    });
+    try {
+      for await (const bytes of response.body ?? []) parser.feed(Buffer.from(bytes));
+    } finally {
+      this.endLine();
+    }
+  }
+
+  endLine(): void {
+    if (this.midLine) console.log();
+    this.midLine = false;
+  }
+
+  private print(event: JsonObject): void {
+    this.cursor = asNumber(event.sequence_number) ?? this.cursor;
+    const delta = event.type === TEXT_DELTA && asString(event.delta)?.replaceAll("\n", "");
+    if (delta) {
+      process.stdout.write(this.midLine ? delta : `  ${delta}`);
+      this.midLine = true;
+    }
+    const item = event.type === ITEM_DONE ? asObject(event.item) : undefined;
+    if (!item) return;
+    this.endLine();
+    if (item.type === "function_call") remark("dim", `  calls ${item.name}`);
+    if (item.type === "message" && item.status !== "incomplete") this.answer = textOfMessage(item);
+  }
+}

@@ -1,0 +1,26 @@
+import { readFileSync } from "node:fs";
+import { GROUPS, type Setting } from "../config/settings.ts";
+
+const COMMANDS = `Throughline: one whole answer from an agent that stops at checkpoints.
+
+Usage
+  throughline                 Serve. Settings come from the environment, and from ./.env if there is one.
+  throughline demo            Stream one task directly and through the gateway, against the simulator.
+  throughline simulate        Run a stand-in Supervisor Agent. Add --help for its switches.
+  throughline --version`;
+
+export function help(): string {
+  const groups = Object.entries(GROUPS).map(([title, settings]) => {
+    const lines = Object.values<Setting<unknown>>(settings).map(({ name, fallback, about, secret }) => {
+      const note = fallback === undefined ? "" : `=${fallback}`;
+      return `  ${name}${note}${secret ? `, or ${name}_FILE` : ""}\n      ${about}`;
+    });
+    return [title, ...lines].join("\n");
+  });
+  return [COMMANDS, ...groups].join("\n\n");
+}
+
+export function version(): string {
+  const manifest = readFileSync(new URL("../../package.json", import.meta.url), "utf8");
+  return (JSON.parse(manifest) as { version: string }).version;
+}
