@@ -23,6 +23,7 @@ export class Reply implements Sink {
   private upstreamHeaders: HeaderMap = {};
   private timer: NodeJS.Timeout;
   private wroteAt = 0;
+  private listener = () => {};
 
   constructor(
     private readonly response: ServerResponse,
@@ -42,6 +43,7 @@ export class Reply implements Sink {
   }
 
   onChange(listener: () => void): void {
+    this.listener = listener;
     this.response.on("close", listener).on("drain", listener);
   }
 
@@ -88,6 +90,7 @@ export class Reply implements Sink {
 
   stop(): void {
     clearTimeout(this.timer);
+    this.response.off("close", this.listener).off("drain", this.listener);
   }
 
   private commit(): void {

@@ -63,6 +63,17 @@ export class Scaffold {
     this.sendAbout(TEXT_DELTA, item, part, { delta });
   }
 
+  /** Makes up a delta for the rest of a text or of a call's arguments. No event can take any back. */
+  catchUp(item: OpenItem, part: number, whole = ""): void {
+    const sent = this.items.textOf(item, part);
+    const delta = whole.startsWith(sent.whole) ? whole.slice(sent.whole.length) : "";
+    if (delta === "") return;
+    if (item.type === "message") this.appendText(item, part, delta);
+    if (item.type !== "function_call") return;
+    sent.unsaved += delta;
+    this.send(ARGUMENTS_DELTA, item, { item_id: item.id, delta });
+  }
+
   /** Sends what must come before the item's done event. A strict client builds its text from these. */
   leadUpTo(item: OpenItem, done: Item): void {
     this.announce(item, done);
@@ -70,8 +81,7 @@ export class Scaffold {
       for (const [part, text] of elements(member(done.text, "content")).entries())
         this.closePart(item, part, text);
     } else if (this.strict && item.type === "function_call" && item.parts[0] !== "done") {
-      const delta = this.unsent(item, 0, asString(done.value.arguments) ?? "");
-      if (delta) this.send(ARGUMENTS_DELTA, item, { item_id: item.id, delta });
+      this.catchUp(item, 0, asString(done.value.arguments));
     }
   }
 
@@ -96,17 +106,10 @@ export class Scaffold {
     const stage = item.parts[part];
     if (stage === "none" || stage === "done") return;
     if (stage === "added" && text !== undefined) {
-      const delta = this.unsent(item, part, text);
-      if (delta) this.appendText(item, part, delta);
+      this.catchUp(item, part, text);
       this.sendAbout(TEXT_DONE, item, part, { text });
     }
     this.sendAbout(PART_DONE, item, part, { part: new Raw(partText) });
-  }
-
-  /** No event takes text back, so there is only something to add if the whole extends what was sent. */
-  private unsent(item: OpenItem, part: number, whole: string): string {
-    const sent = this.items.textOf(item, part).whole;
-    return whole.startsWith(sent) ? whole.slice(sent.length) : "";
   }
 
   private sendAbout(type: string, item: OpenItem, part: number, fields: Record<string, unknown>): void {

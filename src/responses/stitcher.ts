@@ -5,7 +5,7 @@
  */
 import type { Ledger } from "../json/ledger.ts";
 import { member, patch, Raw } from "../json/text.ts";
-import { asNumber, asString } from "../json/value.ts";
+import { asNumber, asObject, asString } from "../json/value.ts";
 import { DeltaTemplate } from "./delta-template.ts";
 import {
   ARGUMENTS_DELTA,
@@ -188,6 +188,10 @@ export class Stitcher {
       changes = { ...this.place(item, part), part: partText && new Raw(strictPart(partText)) };
     }
     const stage = STAGE_AFTER[type];
+    if (this.strict && stage && stage !== "added") {
+      const { text, arguments: args, part: closed } = event.value;
+      this.scaffold.catchUp(item, part, asString(text ?? args ?? asObject(closed)?.text));
+    }
     if (stage) this.items.setStage(item, part, stage);
     if (type === ARGUMENTS_DELTA) this.items.textOf(item, 0).unsaved += asString(event.value.delta) ?? "";
     if (!type.endsWith(".delta")) this.outbox.urge();

@@ -169,7 +169,7 @@ async function invoke(
 
   const send = async (event: WireEvent | "[DONE]") => {
     await switches.beforeEvent?.(event, invocation);
-    if (response.destroyed && switches.stopsOnClose) throw new ClientLeft();
+    if (request.socket.destroyed && switches.stopsOnClose) throw new ClientLeft();
     if (streams) await writeFrame(response, event, switches);
   };
   const end = await new Agent({

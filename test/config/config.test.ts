@@ -1,0 +1,90 @@
+import { writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { loadConfig } from "../../src/config/config.ts";
+import { scratch } from "../support/processes.ts";
+import { SECRET } from "../support/stage.ts";
+
+const load = (env) => loadConfig({ UPSTREAM_URL: "example.test", ...env });
+
+function faults(env) {
+  try {
+    loadConfig(env);
+    return [];
+  } catch (error) {
+    return error.faults;
+  }
+}
+
+test("every fault is reported at once", () => {
+  const env = {
+    PORT: "eighty",
+    THROUGHLINE_HEARTBEAT: "15",
+    THROUGHLINE_HARTBEAT: "1s",
+    REDIS_URL: "redis://localhost",
+  };
+  expect(faults(env).map((fault) => fault.split(" ")[0])).toEqual([
+    "THROUGHLINE_HARTBEAT",
+    "PORT",
+    "THROUGHLINE_HEARTBEAT",
+    "UPSTREAM_URL",
+    "THROUGHLINE_SECRET",
+  ]);
+});
+
+test("values are read as people write them", () => {
+  const config = load({
+    THROUGHLINE_HEARTBEAT: " 1.5 S\r",
+    THROUGHLINE_STEERING: "Steer",
+    THROUGHLINE_MAX_BODY_SIZE: "2 mib",
+    THROUGHLINE_ENDPOINTS: " a-*, b ,",
+    THROUGHLINE_LEASE: "",
+  });
+  expect(config).toMatchObject({
+    heartbeat: 1500,
+    steering: "steer",
+    maxBodyBytes: 2 ** 21,
+    endpoints: ["a-*", "b"],
+    lease: 5000,
+  });
+});
+
+test("DATABRICKS_HOST stands in for UPSTREAM_URL, even when copied from a browser", () => {
+  expect(loadConfig({ DATABRICKS_HOST: "dbc.example.test/?o=123" }).upstreamUrl.href).toBe(
+    "https://dbc.example.test/",
+  );
+  expect(load({ DATABRICKS_HOST: "not a host" }).upstreamUrl.href).toBe("https://example.test/");
+});
+
+test("a fault never quotes a secret", () => {
+  const env = {
+    UPSTREAM_URL: "https://me:hunter2@example.test",
+    REDIS_URL: "http://:hunter2@x",
+    THROUGHLINE_SECRET: "hunter2",
+  };
+  expect(faults(env)).toHaveLength(3);
+  expect(faults(env).join()).not.toContain("hunter2");
+});
+
+test("secrets can come from files", () => {
+  const file = join(scratch(), "secret");
+  writeFileSync(file, `${SECRET}\r\n`);
+  expect(load({ THROUGHLINE_SECRET_FILE: file }).secrets).toEqual([SECRET]);
+  expect(() => load({ THROUGHLINE_SECRET_FILE: `${file}.missing` })).toThrow(/cannot be read/);
+  expect(() => load({ THROUGHLINE_SECRET_FILE: file, THROUGHLINE_SECRET: SECRET })).toThrow(/both set/);
+});
+
+test("the variables that Kubernetes makes for a Service named throughline are not misspellings", () => {
+  const links = {
+    THROUGHLINE_PORT: "tcp://127.0.0.1:80",
+    THROUGHLINE_SERVICE_HOST: "127.0.0.1",
+    THROUGHLINE_REDIS_SERVICE_PORT: "6379",
+    THROUGHLINE_PORT_80_TCP_PROTO: "tcp",
+  };
+  expect(faults({ UPSTREAM_URL: "example.test", ...links })).toEqual([]);
+  expect(faults({ UPSTREAM_URL: "example.test", THROUGHLINE_PORT: "80" })).toHaveLength(1);
+});
+
+test("a duration too long for a timer is refused, since it would fire at once", () => {
+  expect(() => load({ THROUGHLINE_RUN_TIMEOUT: "30d" })).toThrow(/from 1ms to 24d/);
+});
