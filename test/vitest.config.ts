@@ -3,6 +3,7 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
+    globalSetup: "test/support/programs.js",
     // Tests wait on events, so a limit only ends one that hangs. It is no measure of speed.
     testTimeout: 90_000,
     hookTimeout: 60_000,

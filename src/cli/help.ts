@@ -6,6 +6,7 @@ const COMMANDS = `Throughline: one whole answer from an agent that stops at chec
 Usage
   throughline                 Serve. Settings come from the environment, and from ./.env if there is one.
   throughline demo            Stream one task directly and through the gateway, against the simulator.
+      --failover              Kill one of two replicas in mid-answer. Needs redis-server.
   throughline simulate        Run a stand-in Supervisor Agent. Add --help for its switches.
   throughline --version`;
 

@@ -219,7 +219,7 @@ export class Driver implements JournalOwner, LegOwner {
       this.act(() => run.begin(historyIn(seat.request.body, run.spec.field)));
       return;
     }
-    if (run.spec.isSteeredTurn) replica.chore(replica.poke(behind));
+    replica.chore(replica.poke(behind));
     await this.bell.wait(QUEUE_POLL);
   }
 

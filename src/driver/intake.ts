@@ -35,7 +35,6 @@ interface Prepared {
 }
 
 export class Intake {
-  private accepting = 0;
   private readonly services: Services;
 
   /** The in-process replica first, then the one on Redis if there is one. */
@@ -96,15 +95,21 @@ export class Intake {
       if (refusal && joining.keyed && (await replica.store.joins.list(joining.keys[0])).length > 0) continue;
       if (refusal) throw new GatewayError(refusal);
 
-      const running = this.replicas.reduce((sum, { drivers }) => sum + drivers.size, this.accepting);
+      const running = this.replicas.reduce(
+        (sum, { drivers, arriving }) => sum + drivers.size + arriving.size,
+        0,
+      );
       if (running >= this.services.config.maxRuns) {
         throw new GatewayError({
           code: "too_many_runs",
           message: "This replica is driving as many runs as it may. Try again shortly.",
         });
       }
-      this.accepting++;
-      const ticket = await this.create(replica, prepared, tag, conversation).finally(() => this.accepting--);
+      const id = runId(tag, randomHex(RANDOM_LENGTH));
+      replica.arriving.add(id);
+      const ticket = await this.create(replica, prepared, id, conversation).finally(() =>
+        replica.arriving.delete(id),
+      );
       if (ticket) return ticket;
     }
   }
@@ -130,13 +135,12 @@ export class Intake {
   private async create(
     replica: Replica,
     prepared: Prepared,
-    tag: string,
+    id: string,
     conversation: Conversation | undefined,
   ) {
     const { request, joining } = prepared;
     const { config, monitor } = this.services;
     const { runs, joins, roster } = replica.store;
-    const id = runId(tag, randomHex(RANDOM_LENGTH));
     const steers = request.turn?.policy === "steer";
     const awaited = request.stream || !request.background;
     const seat: Seat = {

@@ -38,6 +38,8 @@ export class Replica {
   readonly lease: Lease;
   readonly drivers = new Map<string, Driver>();
   readonly readers = new Map<string, Set<Reader>>();
+  /** Runs that are being created or claimed here, and have no driver yet. */
+  readonly arriving = new Set<string>();
   draining = false;
   private closed = false;
   private readonly takeovers = new Takeovers(this);
@@ -62,7 +64,7 @@ export class Replica {
   async start(): Promise<void> {
     this.stopListening = this.store.roster.listen(this.id, (id) => {
       if (id === ARE_YOU_ALIVE) this.lease.renewNow();
-      else this.drivers.get(id)?.refresh();
+      else this.onPoke(id);
     });
     await this.lease.start();
   }
@@ -100,8 +102,8 @@ export class Replica {
 
   /** Has the run's driver, wherever it is, look at the store again. */
   async poke(id: string): Promise<void> {
-    this.drivers.get(id)?.refresh();
     const owner = (await this.store.runs.inspect(id))?.fence.replica;
+    if (owner === this.id || this.drivers.has(id)) this.onPoke(id);
     if (owner !== undefined && owner !== this.id) await this.store.roster.poke(owner, id);
   }
 
@@ -169,10 +171,15 @@ export class Replica {
       .catch(() => {});
   }
 
-  private onRenewal({ unbroken, pokes, lapsed }: Renewal): void {
-    for (const id of unbroken ? pokes : this.drivers.keys()) this.drivers.get(id)?.refresh();
-    // While this replica seemed dead, others may have struck its runs off the list.
-    if (!unbroken) this.chore(this.persist(() => this.enlist([...this.drivers.keys()])));
+  private onPoke(id: string): void {
+    const driver = this.drivers.get(id);
+    if (driver) driver.refresh();
+    else this.chore(this.takeovers.adopt(id));
+  }
+
+  private onRenewal({ unbroken, pokes, listed, lapsed }: Renewal): void {
+    for (const id of unbroken ? pokes : [...pokes, ...this.drivers.keys()]) this.onPoke(id);
+    if (listed !== this.drivers.size) this.chore(this.takeovers.reconcile());
     if (!this.draining && lapsed.length > 0) this.chore(this.takeovers.sweep(lapsed));
   }
 }

@@ -9,6 +9,7 @@ const AT_ONCE = 32;
 
 export class Takeovers {
   private sweeping = false;
+  private reconcileAfter = 0;
   /** Runs that this replica cannot open. They are left whole, for one that can. */
   private readonly unreadable = new Set<string>();
 
@@ -22,6 +23,29 @@ export class Takeovers {
     } finally {
       this.sweeping = false;
     }
+  }
+
+  /**
+   * Brings this replica's own list back in line with its drivers. Others may have struck runs off it
+   * while it seemed dead, and a store that lost writes may have put ended ones back.
+   */
+  async reconcile(): Promise<void> {
+    const { replica } = this;
+    // Under load the two counts differ all the time, by the runs that are coming and going.
+    if (performance.now() < this.reconcileAfter) return;
+    this.reconcileAfter = performance.now() + replica.services.config.lease;
+    const listed = new Set(await replica.store.roster.runsOf(replica.id));
+    await replica.enlist([...replica.drivers.keys()].filter((id) => !listed.has(id)));
+    for (const id of listed) await this.adopt(id);
+  }
+
+  /** Takes up a run that the store says is this replica's, if no driver here has it. */
+  async adopt(id: string): Promise<void> {
+    if (!this.replica.draining && !this.isHere(id)) await this.consider(id, this.replica.id);
+  }
+
+  private isHere(id: string): boolean {
+    return this.replica.drivers.has(id) || this.replica.arriving.has(id);
   }
 
   private mayClaimFrom(owner: string): boolean {
@@ -42,16 +66,20 @@ export class Takeovers {
   }
 
   private async consider(id: string, listedUnder: string): Promise<void> {
-    const { store, services } = this.replica;
+    const { store, services, arriving, drivers, id: self } = this.replica;
+    if (arriving.has(id)) return;
+    arriving.add(id);
     try {
       const stored = await store.runs.inspect(id);
       const orphaned = stored && !stored.ended && [listedUnder, NOBODY].includes(stored.fence.replica);
       if (orphaned) await this.claim(id, stored);
-      await store.roster.delist(listedUnder, id);
+      if (listedUnder !== self || !drivers.has(id)) await store.roster.delist(listedUnder, id);
     } catch (error) {
       if (!hasCode(error, "secret_mismatch") && !hasCode(error, "stored_data_unreadable")) throw error;
       this.unreadable.add(id);
       services.monitor.log.error({ run: id, code: error.code }, `cannot take the run over: ${error.message}`);
+    } finally {
+      arriving.delete(id);
     }
   }
 
@@ -76,7 +104,7 @@ export class Takeovers {
       throw error;
     }
     // It may only be paused or cut off, with a leg still open.
-    if (previous !== NOBODY) await roster.poke(previous, id);
+    if (previous !== NOBODY && previous !== replica.id) await roster.poke(previous, id);
   }
 
   private async load(id: string): Promise<Omit<Seat, "header" | "fence" | "arrival"> | undefined> {

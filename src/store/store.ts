@@ -110,6 +110,8 @@ export interface Renewal {
   unbroken: boolean;
   /** Runs that were poked since the last renewal. */
   pokes: string[];
+  /** How many runs are listed under this replica. */
+  listed: number;
   lapsed: string[];
 }
 

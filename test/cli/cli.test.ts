@@ -1,8 +1,9 @@
 import { readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { ask, saidIn } from "../support/client.ts";
 import { cli, scratch, serving } from "../support/processes.ts";
+import { find } from "../support/programs.js";
 import { simulator } from "../support/stage.ts";
 
 test("--version prints the package's", async () => {
@@ -66,4 +67,14 @@ test("the demo shows the task cut off and then whole", async () => {
   expect(stdout).toMatch(
     /after 2 of 5 steps.*Here is the answer.*One completed response from 3 legs, with 5 of 5 steps/s,
   );
+});
+
+test("the failover demo kills one replica and finishes on the other", async () => {
+  const { code, stdout } = await cli(["demo", "--failover"], { PATH: dirname(find("redis-server")) });
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/kill -9.*Here is the answer.*completed, with 4 tool calls for 4 steps/s);
+  expect(await cli(["demo", "--failover"], { PATH: "" })).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("redis-server"),
+  });
 });

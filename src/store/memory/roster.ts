@@ -20,7 +20,7 @@ export class MemoryRoster implements Roster {
     row.pokes.clear();
     row.leaseEnd = Math.max(now + lease, row.leaseEnd + 1);
     const lapsed = [...this.rows].flatMap(([other, { leaseEnd }]) => (leaseEnd <= now ? other : []));
-    return { unbroken, pokes, lapsed };
+    return { unbroken, pokes, listed: row.runs.size, lapsed };
   }
 
   async resign(replica: string): Promise<void> {

@@ -5,8 +5,18 @@ export class RedisRoster implements Roster {
   constructor(private readonly redis: Connection) {}
 
   async renew(replica: string, lease: number): Promise<Renewal> {
-    const [state, pokes, lapsed] = (await this.on(replica, "renew", lease)) as [Buffer, Buffer[], Buffer[]];
-    return { unbroken: String(state) === "unbroken", pokes: pokes.map(String), lapsed: lapsed.map(String) };
+    const [state, pokes, listed, lapsed] = (await this.on(replica, "renew", lease)) as [
+      Buffer,
+      Buffer[],
+      number,
+      Buffer[],
+    ];
+    return {
+      unbroken: String(state) === "unbroken",
+      pokes: pokes.map(String),
+      listed,
+      lapsed: lapsed.map(String),
+    };
   }
 
   async resign(replica: string): Promise<void> {

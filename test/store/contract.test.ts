@@ -1,0 +1,289 @@
+import { randomBytes } from "node:crypto";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { runId, tagOf } from "../../src/run/id.ts";
+import { memoryStore } from "../../src/store/memory/store.ts";
+import { redisStore } from "../../src/store/redis/store.ts";
+import { JOIN_CANDIDATES, PAGE_BYTES } from "../../src/store/store.ts";
+import { createLogger } from "../../src/telemetry/log.ts";
+import { startRedis } from "../support/redis-server.js";
+
+const hex = (length) => randomBytes(length / 2).toString("hex");
+const newId = (tag = hex(24)) => runId(tag, hex(32));
+const bytes = (text) => Buffer.concat([Buffer.of(0, 255), Buffer.from(text)]);
+const A1 = { replica: "a", epoch: 1 };
+const LONG = 600_000;
+const closing = (more = {}) => ({
+  turn: bytes("turn"),
+  history: "append",
+  keepRunFor: LONG,
+  keepConversationFor: LONG,
+  ...more,
+});
+const newRun = (id, more = {}) => ({
+  id,
+  replica: "a",
+  header: bytes("header"),
+  request: bytes("request"),
+  credential: bytes("token"),
+  delivery: "new",
+  steers: false,
+  head: undefined,
+  ...more,
+});
+
+let server;
+beforeAll(async () => {
+  server = await startRedis();
+});
+afterAll(() => server.stop());
+
+const STORES = {
+  "in-process": async () => memoryStore(2 ** 30),
+  Redis: () => redisStore({ redisUrls: [new URL(server.url)], redisPrefix: hex(8) }, createLogger("silent")),
+};
+
+describe.each(Object.keys(STORES))("the %s store", (kind) => {
+  async function open() {
+    const store = await STORES[kind]();
+    onTestFinished(() => store.close());
+    const tag = hex(24);
+    /** Accepts the conversation's next turn. */
+    const turn = async (more) => {
+      const id = newId(tag);
+      await store.runs.create(newRun(id, { head: (await store.runs.conversation(tag))?.head, ...more }));
+      return id;
+    };
+    const end = (id, more) =>
+      store.runs.append(id, A1, 0, bytes("end"), closing({ turn: bytes(id), ...more }));
+    return { ...store, tag, turn, end };
+  }
+
+  test("creates a run once, however often it is asked", async () => {
+    const { runs } = await open();
+    const id = newId();
+    expect([await runs.create(newRun(id)), await runs.create(newRun(id))]).toEqual([true, true]);
+    expect(await runs.inspect(id)).toEqual({
+      header: bytes("header"),
+      credential: bytes("token"),
+      fence: A1,
+      length: 0,
+      ended: false,
+      cancelled: false,
+      delivery: "new",
+      unreadFor: expect.any(Number),
+      queue: [{ id, steers: false }],
+    });
+    expect(await runs.request(id)).toEqual(bytes("request"));
+  });
+
+  test("knows nothing of a run that it was never given", async () => {
+    const { runs } = await open();
+    const id = newId();
+    await runs.amend(id, { cancelled: true });
+    const answers = [
+      runs.inspect(id, true),
+      runs.read(id, 0, true),
+      runs.request(id),
+      runs.earlierTurns(id),
+      runs.conversation(tagOf(id)),
+    ];
+    expect(await Promise.all(answers)).toEqual(Array(5).fill(undefined));
+    expect([await runs.claim(id, 1, "b"), await runs.swapDelivery(id, undefined, "x")]).toEqual([
+      false,
+      false,
+    ]);
+    expect(await runs.append(id, A1, 0, bytes("x"))).toBe("lost");
+  });
+
+  test("takes an append that is sent twice once, and notices one that follows a lost one", async () => {
+    const { runs, turn } = await open();
+    const id = await turn();
+    const outcomes = [];
+    for (const index of [0, 0, 1, 3])
+      outcomes.push(await runs.append(id, A1, index, bytes(`entry ${index}`)));
+    expect(outcomes).toEqual(["stored", "stored", "stored", "lost"]);
+    expect(await runs.read(id, 0)).toEqual({
+      entries: [bytes("entry 0"), bytes("entry 1")],
+      length: 2,
+      ended: false,
+    });
+  });
+
+  test("gives a run to exactly one claimant, and fences the rest", async () => {
+    const { runs, turn } = await open();
+    const id = await turn();
+    expect(await Promise.all(["b", "c", "b"].map((replica) => runs.claim(id, 1, replica)))).toEqual([
+      true,
+      false,
+      true,
+    ]);
+    const append = (replica, epoch) => runs.append(id, { replica, epoch }, 0, bytes(replica));
+    expect([await append("a", 1), await append("c", 2), await append("b", 3), await append("b", 2)]).toEqual([
+      "fenced",
+      "fenced",
+      "lost",
+      "stored",
+    ]);
+    expect((await runs.read(id, 0)).entries).toEqual([bytes("b")]);
+  });
+
+  test("reads a long log in bounded pages", async () => {
+    const { runs, turn } = await open();
+    const id = await turn();
+    for (let index = 0; index < 5; index++)
+      await runs.append(id, A1, index, Buffer.alloc(PAGE_BYTES / 2, index));
+    expect((await runs.read(id, 1)).entries.map((entry) => entry[0])).toEqual([1, 2]);
+    expect(await runs.read(id, 9)).toEqual({ entries: [], length: 5, ended: false });
+  });
+
+  test("ends a run for good, erasing its credential and promoting the next turn", async () => {
+    const { runs, turn, end, tag } = await open();
+    const [first, second] = [await turn(), await turn({ steers: true })];
+    expect([await end(first), await end(first), await runs.append(first, A1, 1, bytes("more"))]).toEqual([
+      "stored",
+      "stored",
+      "fenced",
+    ]);
+    await runs.amend(first, { credential: bytes("late") });
+    expect(await runs.inspect(first)).toMatchObject({ ended: true, credential: undefined, length: 1 });
+    expect([await runs.request(first), await runs.claim(first, 1, "b")]).toEqual([undefined, false]);
+    expect(await runs.conversation(tag)).toEqual({ head: second, queue: [{ id: second, steers: true }] });
+  });
+
+  test("lets exactly one of several turns have the head", async () => {
+    const { runs, turn, tag } = await open();
+    const head = await turn();
+    const outcomes = await Promise.all([1, 2, 3].map(() => runs.create(newRun(newId(tag), { head }))));
+    expect(outcomes.filter(Boolean)).toHaveLength(1);
+    expect((await runs.conversation(tag)).queue).toHaveLength(2);
+  });
+
+  test("keeps history in order of acceptance, and never gives a shorter one", async () => {
+    const { runs, turn, end } = await open();
+    const ids = [await turn(), await turn(), await turn()];
+    await end(ids[1]);
+    expect(await runs.earlierTurns(ids[2])).toBeUndefined();
+    await end(ids[0]);
+    expect(await runs.earlierTurns(ids[2])).toEqual(ids.slice(0, 2).map((id) => ({ id, turn: bytes(id) })));
+    await runs.erase(ids[0], { turn: false, conversation: true });
+    expect(await runs.earlierTurns(ids[2])).toHaveLength(2);
+    await runs.erase(ids[1], { turn: true, conversation: true });
+    expect(await runs.earlierTurns(ids[2])).toBeUndefined();
+  });
+
+  test("drops the history before a turn that replaces it", async () => {
+    const { runs, turn, end } = await open();
+    await end(await turn());
+    const whole = await turn();
+    await end(whole, { history: "replace" });
+    expect(await runs.earlierTurns(await turn())).toEqual([{ id: whole, turn: bytes(whole) }]);
+  });
+
+  test("withdraws a turn only while it is the head", async () => {
+    const { runs, turn, end, tag } = await open();
+    await end(await turn(), { history: "withdraw" });
+    expect(await runs.conversation(tag)).toBeUndefined();
+    const [first, second] = [await turn(), await turn()];
+    await end(first, { history: "withdraw" });
+    await end(second, { history: "withdraw" });
+    expect(await runs.conversation(tag)).toEqual({ head: first, queue: [] });
+    expect(await runs.earlierTurns(await turn())).toEqual([{ id: first, turn: bytes(first) }]);
+  });
+
+  test("erases only what has ended, and a conversation with its newest turn", async () => {
+    const { runs, turn, end, tag } = await open();
+    const id = await turn();
+    await runs.erase(id, { turn: true, conversation: true });
+    expect(await runs.inspect(id)).toBeDefined();
+    await end(id);
+    await runs.erase(id, { turn: true, conversation: true });
+    expect([await runs.inspect(id), await runs.conversation(tag)]).toEqual([undefined, undefined]);
+  });
+
+  test("expires a finished run, and its conversation only once that is idle", async () => {
+    const { runs, turn, end, tag } = await open();
+    const [first, second] = [await turn(), await turn()];
+    const brief = { keepRunFor: 1, keepConversationFor: 1 };
+    await end(first, brief);
+    await expect.poll(() => runs.inspect(first)).toBeUndefined();
+    expect(await runs.earlierTurns(second)).toHaveLength(1);
+    await end(second, brief);
+    await expect.poll(() => runs.conversation(tag)).toBeUndefined();
+  });
+
+  test("swaps a delivery state for one of two rivals, and counts time since the last reader", async () => {
+    const { runs, turn } = await open();
+    const id = await turn();
+    expect(await Promise.all(["x", "y", "x"].map((next) => runs.swapDelivery(id, "new", next)))).toEqual([
+      true,
+      false,
+      true,
+    ]);
+    await expect.poll(async () => (await runs.inspect(id)).unreadFor).toBeGreaterThan(20);
+    expect((await runs.inspect(id, true)).unreadFor).toBeLessThan(2);
+  });
+
+  test("hints to a reader that the log has grown", async () => {
+    const { runs, turn } = await open();
+    const id = await turn();
+    let [hints, index] = [0, 0];
+    onTestFinished(runs.watch(id, () => hints++));
+    await runs.read(id, 0, true);
+    await expect.poll(() => runs.append(id, A1, index++, bytes("x")).then(() => hints)).toBeGreaterThan(0);
+  });
+
+  test("tells who has lapsed, and forgets a replica only when it has no runs", async () => {
+    const { roster } = await open();
+    expect(await roster.renew("a", LONG)).toEqual({ unbroken: false, pokes: [], listed: 0, lapsed: [] });
+    const end = await roster.leaseEnd("a");
+    await roster.enlist("b", ["one"], LONG);
+    expect(await roster.renew("a", LONG)).toEqual({ unbroken: true, pokes: [], listed: 0, lapsed: ["b"] });
+    expect([(await roster.leaseEnd("a")) > end, await roster.leaseEnd("b")]).toEqual([true, undefined]);
+    await Promise.all([roster.forget("a"), roster.forget("b")]);
+    expect([await roster.runsOf("b"), await roster.recent()]).toEqual([["one"], ["one"]]);
+    await roster.delist("b", "one");
+    await roster.forget("b");
+    expect(await roster.replicas()).toEqual(["a"]);
+    await roster.resign("a");
+    expect(await roster.leaseEnd("a")).toBeUndefined();
+  });
+
+  test("keeps a poke until the next renewal", async () => {
+    const { roster } = await open();
+    await roster.renew("a", LONG);
+    await roster.poke("a", "run");
+    expect([(await roster.renew("a", LONG)).pokes, (await roster.renew("a", LONG)).pokes]).toEqual([
+      ["run"],
+      [],
+    ]);
+  });
+
+  test("lists a bounded number of runs under a join key, or one alone", async () => {
+    const { joins } = await open();
+    expect(await Promise.all(["x", "y", "x"].map((id) => joins.add("key", id, LONG, true)))).toEqual([
+      true,
+      false,
+      true,
+    ]);
+    await joins.add("key", "x", 1);
+    await expect.poll(() => joins.list("key")).toEqual([]);
+    for (let n = 1; n <= 20; n++) await joins.add("key", `run${n}`, n * LONG);
+    await joins.remove("key", "run20");
+    const listed = await joins.list("key");
+    expect([listed[0], listed.length]).toEqual(["run19", JOIN_CANDIDATES - 1]);
+  });
+});
+
+test("the in-process store evicts finished runs first, and refuses when only live ones are left", async () => {
+  const { runs, close } = memoryStore(100_000);
+  onTestFinished(close);
+  const [finished, live] = [newId(), newId()];
+  for (const id of [finished, live]) await runs.create(newRun(id));
+  await runs.append(finished, A1, 0, Buffer.alloc(60_000), closing());
+  await runs.append(live, A1, 0, Buffer.alloc(60_000));
+  expect(await runs.inspect(finished)).toBeUndefined();
+  await expect(runs.append(live, A1, 1, Buffer.alloc(60_000))).rejects.toMatchObject({
+    code: "store_unavailable",
+  });
+  expect((await runs.inspect(live)).length).toBe(1);
+});

@@ -1,0 +1,68 @@
+/** Finds the real programs that tests need, and installs a missing one where that is allowed. */
+import { spawnSync } from "node:child_process";
+import { existsSync } from "node:fs";
+import { delimiter, join } from "node:path";
+import { fileURLToPath } from "node:url";
+
+const CACHE = fileURLToPath(new URL("../../.cache/", import.meta.url));
+
+const PROGRAMS = {
+  "redis-server": { conda: "redis-server", apt: "redis-server", brew: "redis" },
+  nginx: { conda: "nginx", apt: "nginx-light", brew: "nginx" },
+};
+
+function onPath(name, ...folders) {
+  return [...process.env.PATH.split(delimiter), ...folders]
+    .map((folder) => join(folder, name))
+    .find(existsSync);
+}
+
+export function find(name) {
+  const names = [name, ...(PROGRAMS[name].also ?? [])];
+  return names.map((one) => onPath(one, join(CACHE, name, "bin"), "/usr/sbin")).find(Boolean);
+}
+
+/** Each way is a list of commands. The system's packages are only touched where that needs no password. */
+function waysToInstall(name) {
+  const { conda, apt, brew } = PROGRAMS[name];
+  const root = process.getuid?.() === 0 ? [] : ["sudo", "-n"];
+  const create = [
+    "create",
+    "-y",
+    "-q",
+    "-p",
+    join(CACHE, name),
+    "--override-channels",
+    "-c",
+    "conda-forge",
+    conda,
+  ];
+  return [
+    ...["micromamba", "mamba", "conda"].map((tool) => conda && onPath(tool) && [[tool, ...create]]),
+    onPath("apt-get") && [
+      [...root, "apt-get", "update", "-qq"],
+      [...root, "apt-get", "install", "-y", "-qq", "--no-install-recommends", apt],
+    ],
+    brew && onPath("brew") && [["brew", "install", ...brew.split(" ")]],
+  ].filter(Boolean);
+}
+
+export function ensure(name) {
+  for (const commands of find(name) ? [] : waysToInstall(name)) {
+    console.log(`${name} is not installed. Getting it with: ${commands.at(-1).join(" ")}`);
+    const env = { ...process.env, DEBIAN_FRONTEND: "noninteractive" };
+    const run = ([command, ...args]) =>
+      spawnSync(command, args, { env, stdio: ["ignore", "ignore", "inherit"] }).status === 0;
+    if (commands.every(run) && find(name)) break;
+  }
+  const { apt, brew } = PROGRAMS[name];
+  const line = process.platform === "darwin" ? `brew install ${brew}` : `sudo apt-get install ${apt}`;
+  const found = find(name);
+  if (!found) throw new Error(`${name} is needed and could not be installed. Run: ${line}`);
+  return found;
+}
+
+/** Vitest's global set-up. */
+export function setup() {
+  for (const name of Object.keys(PROGRAMS)) ensure(name);
+}
