@@ -7,6 +7,7 @@ Usage
   throughline                 Serve. Settings come from the environment, and from ./.env if there is one.
   throughline demo            Stream one task directly and through the gateway, against the simulator.
       --failover              Kill one of two replicas in mid-answer. Needs redis-server.
+      --steer                 Redirect a running turn with a new one.
   throughline simulate        Run a stand-in Supervisor Agent. Add --help for its switches.
   throughline --version`;
 

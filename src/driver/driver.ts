@@ -189,15 +189,18 @@ export class Driver implements JournalOwner, LegOwner {
   }
 
   private arrive(now: number): void {
-    const { run, seat } = this;
-    this.observe(seat.queue, now);
-    if (seat.arrival === "doubtful")
+    const { run } = this;
+    const { arrival, cancelled, queue } = this.seat;
+    this.observe(queue, now);
+    if (arrival === "doubtful") {
       run.fail({ code: "store_unavailable", message: "The run was not accepted." }, now);
-    else if (seat.cancelled) {
-      run.outbox.jump();
-      run.fail(CANCELLED, now);
-    } else if (seat.arrival !== "created") run.resume(seat.arrival, now);
+      return;
+    }
+    if (arrival !== "created") run.resume(arrival, now);
+    // Its client has its id already, so from here on it cannot be refused, only ended.
     if (run.spec.background || run.spec.queued) run.open();
+    if (cancelled) run.fail(CANCELLED, now);
+    else if (arrival !== "created" && run.state.phase === "leg") run.stopLeg(arrival, now);
   }
 
   private async step(): Promise<void> {

@@ -131,12 +131,11 @@ export class Run {
     this.current.steeredAt = steered ? (this.current.steeredAt ?? now) : undefined;
   }
 
-  /** A new driver carries on from what the last one stored. */
+  /** A new driver carries on from what the last one stored. A leg that was in flight is its to stop. */
   resume(how: "takeover" | "handover", now: number): void {
     this.outbox.jump();
     this.outbox.urge();
     this.timeline.mark(now, how);
-    if (this.current.phase === "leg") this.stopLeg(how, now);
   }
 
   startLeg(bodyBytes: number, replica: string, now: number): void {

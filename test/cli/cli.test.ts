@@ -78,3 +78,9 @@ test("the failover demo kills one replica and finishes on the other", async () =
     stderr: expect.stringContaining("redis-server"),
   });
 });
+
+test("the steering demo turns from Rome to Paris", async () => {
+  const { code, stdout } = await cli(["demo", "--steer"]);
+  expect(code).toBe(0);
+  expect(stdout).toMatch(/Rome.*ended incomplete: steered.*days in Paris are planned/s);
+});

@@ -1,10 +1,16 @@
 import { parseArgs } from "node:util";
 import { checkpointDemo } from "./checkpoints.ts";
 import { failoverDemo } from "./failover.ts";
+import { steeringDemo } from "./steering.ts";
 
 export async function demo(args: string[]): Promise<void> {
-  const { values } = parseArgs({ args, options: { failover: { type: "boolean" } } });
+  const { values } = parseArgs({
+    args,
+    options: { failover: { type: "boolean" }, steer: { type: "boolean" } },
+  });
   // All of it is on loopback, where a company's proxy cannot reach.
   process.env.no_proxy = "*";
-  await (values.failover ? failoverDemo() : checkpointDemo());
+  if (values.failover) await failoverDemo();
+  if (values.steer) await steeringDemo();
+  if (!values.failover && !values.steer) await checkpointDemo();
 }

@@ -1,7 +1,7 @@
 /** The demos' client, and how it shows a stream in the terminal. */
 import { styleText } from "node:util";
 import { asNumber, asObject, asString, type JsonObject, parseObject } from "../../json/value.ts";
-import { ITEM_DONE, TEXT_DELTA, textOfMessage } from "../../responses/events.ts";
+import { ITEM_DONE, TEXT_DELTA } from "../../responses/events.ts";
 import { FrameParser } from "../../sse/frames.ts";
 
 export const INVOCATIONS = "/serving-endpoints/supervisor/invocations";
@@ -39,8 +39,6 @@ export async function retrieve(gateway: string, id: string): Promise<JsonObject>
 /** Prints a stream as it arrives. One screen can show the same run over several connections. */
 export class Screen {
   cursor = -1;
-  /** The last whole message. */
-  answer = "";
   private midLine = false;
 
   async show(response: Response, onEvent?: (event: JsonObject) => void): Promise<void> {
@@ -75,6 +73,5 @@ export class Screen {
     if (!item) return;
     this.endLine();
     if (item.type === "function_call") remark("dim", `  calls ${item.name}`);
-    if (item.type === "message" && item.status !== "incomplete") this.answer = textOfMessage(item);
   }
 }

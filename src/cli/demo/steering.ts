@@ -1,0 +1,58 @@
+import { loadConfig } from "../../config/config.ts";
+import { startGateway } from "../../gateway.ts";
+import { asObject } from "../../json/value.ts";
+import type { Task } from "../../simulator/script.ts";
+import { startSimulator } from "../../simulator/simulator.ts";
+import { heading, INVOCATIONS, post, remark, retrieve, runIdOf, Screen } from "./screen.ts";
+
+function trip(prompt: string): Task {
+  const city = prompt.includes("Paris") ? "Paris" : "Rome";
+  const steps = ["flights to", "hotels in", "things to see in", "places to eat in"];
+  return {
+    steps: steps.map((what) => ({
+      kind: "tool",
+      say: `I am looking for ${what} ${city}.`,
+      result: "Found some.",
+    })),
+    answer: `Your three days in ${city} are planned.`,
+  };
+}
+
+export async function steeringDemo(): Promise<void> {
+  let historyLength = 0;
+  const simulator = await startSimulator({
+    task: trip,
+    deltaMs: 60,
+    toolMs: 400,
+    onInvocation({ prompt, history }) {
+      if (prompt.includes("Paris")) historyLength ||= history.length;
+    },
+  });
+  const env = { UPSTREAM_URL: simulator.url, PORT: "0", LOG_LEVEL: "error", THROUGHLINE_STEERING: "steer" };
+  const gateway = await startGateway(loadConfig(env));
+  const turn = (content: string) =>
+    post(gateway.url + INVOCATIONS, {
+      input: [{ role: "user", content }],
+      conversation: "trip",
+      stream: true,
+    });
+
+  heading("User: Plan a trip to Rome.");
+  const rome = await turn("Plan a trip to Rome.");
+  let paris: Promise<Response> | undefined;
+  await new Screen().show(rome, ({ step, item }) => {
+    if (step !== 2 || asObject(item)?.type !== "function_call") return;
+    heading("User, while that call runs: Actually, Paris.");
+    paris = turn("Actually, Paris.");
+  });
+  const { status, incomplete_details } = await retrieve(gateway.url, runIdOf(rome));
+  remark(
+    "yellow",
+    `The call finished, and the first turn ended ${status}: ${asObject(incomplete_details)?.reason}.`,
+  );
+
+  await new Screen().show((await paris) as Response);
+  remark("green", `The second turn began with all ${historyLength} items of the conversation so far.`);
+  await gateway.stop();
+  await simulator.close();
+}
