@@ -209,6 +209,7 @@ export class Intake {
         background,
         previousId: turn?.previousId,
         conversation,
+        streams: request.stream,
         field,
         suppliesHistory: turn?.suppliesHistory ?? false,
         queued,

@@ -5,7 +5,7 @@
  * a stored item are the one thing that goes out before it is stored, unless something that must be
  * stored first is waiting ahead of them.
  */
-import { hasCode } from "../errors.ts";
+import { failureOf, GatewayError, hasCode } from "../errors.ts";
 import type { Run } from "../run/run.ts";
 import type { Entry, Records } from "../store/records.ts";
 import type { Appended, Closing, Fence } from "../store/store.ts";
@@ -18,6 +18,7 @@ export interface Follower {
   receive(piece: Piece): void;
   /** The journal has closed without an ending. */
   wake(): void;
+  dismiss(error: GatewayError): void;
 }
 
 export interface JournalOwner {
@@ -132,6 +133,7 @@ export class Journal {
     this.filling = this.emptyBatch();
     this.written = this.store(batch).catch((err) => {
       this.replica.services.monitor.log.error({ run: this.run.spec.id, err }, "internal error");
+      for (const follower of this.followers) follower.dismiss(new GatewayError(failureOf(err)));
       this.owner.onTrouble("fenced");
     });
   }

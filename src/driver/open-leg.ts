@@ -60,10 +60,8 @@ export class OpenLeg implements LegListener {
       if (run.state.phase !== "leg") return;
       if (outcome.kind === "stopped") run.stopLeg(outcome.how, now);
       else if (outcome.kind === "unsent") run.unsent(unreachable(outcome.error), now, Math.random());
-      else if (outcome.kind === "oversized") {
-        const message = `The upstream sent an event of more than ${this.services.config.maxEventBytes} bytes.`;
-        run.fail({ code: "event_too_large", message }, now);
-      } else if (
+      else if (outcome.kind === "unreadable") run.fail(outcome.failure, now);
+      else if (
         refusesCredential(outcome.reply.status, outcome.reply.body.toString()) &&
         this.owner.onCredentialRefused()
       )

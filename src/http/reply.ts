@@ -63,7 +63,7 @@ export class Reply implements Sink {
 
   /** Whether only breaking the connection can tell the client of this ending. */
   breaksOn({ ending }: Finale): boolean {
-    return this.committed && !this.streams && ending.failure !== undefined;
+    return this.committed && !this.streams && ending.failure !== undefined && ending.relay?.status !== 200;
   }
 
   finish({ frames, ending }: Finale): void {
@@ -76,6 +76,7 @@ export class Reply implements Sink {
       // A client would retry a 5xx, and so repeat the work.
       sendError(response, failure, ending.worked ? 400 : STATUS_OF[failure.code]);
     } else if (streams) this.endStream(frames);
+    else if (relay?.status === 200) response.end(Buffer.from(relay.body, "base64"));
     else if (failure) this.breakOff(failure);
     else if (committed) response.end(ending.response);
     else sendJson(response, 200, ending.response, this.upstreamHeaders);

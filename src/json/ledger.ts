@@ -41,6 +41,16 @@ export class GrowingText {
   saved = "";
   unsaved = "";
 
+  constructor(
+    readonly key: string,
+    private readonly grown: Set<GrowingText>,
+  ) {}
+
+  append(text: string): void {
+    if (this.unsaved === "" && text !== "") this.grown.add(this);
+    this.unsaved += text;
+  }
+
   get whole(): string {
     return this.saved + this.unsaved;
   }
@@ -50,6 +60,7 @@ export class Ledger {
   private readonly records: Record<string, object> = {};
   private readonly tables = new Map<string, Table<Key, unknown>>();
   private readonly texts = new Map<string, GrowingText>();
+  private readonly grown = new Set<GrowingText>();
   private droppedTexts: string[] = [];
 
   record<T extends object>(name: string, initial: T): T {
@@ -63,13 +74,15 @@ export class Ledger {
   }
 
   text(key: string): GrowingText {
-    const text = this.texts.get(key) ?? new GrowingText();
+    const text = this.texts.get(key) ?? new GrowingText(key, this.grown);
     this.texts.set(key, text);
     return text;
   }
 
   dropText(key: string): void {
-    if (this.texts.get(key)?.saved) this.droppedTexts.push(key);
+    const text = this.texts.get(key);
+    if (text?.saved) this.droppedTexts.push(key);
+    if (text) this.grown.delete(text);
     this.texts.delete(key);
   }
 
@@ -88,12 +101,12 @@ export class Ledger {
       }
       table.written.clear();
     }
-    for (const [key, text] of this.texts) {
-      if (!text.unsaved) continue;
-      changes.texts.push([key, text.unsaved]);
+    for (const text of this.grown) {
+      changes.texts.push([text.key, text.unsaved]);
       text.saved += text.unsaved;
       text.unsaved = "";
     }
+    this.grown.clear();
     return changes;
   }
 

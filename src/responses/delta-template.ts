@@ -40,7 +40,7 @@ export class DeltaTemplate {
     const literal = data.slice(this.before.length, data.length - this.after.length);
     const delta = STRING_WITHOUT_ESCAPES.test(literal) ? literal.slice(1, -1) : decode(literal);
     if (delta === undefined) return false;
-    this.text.unsaved += delta;
+    this.text.append(delta);
     this.outbox.extend(this.frameBefore + literal + this.frameAfter);
     return true;
   }

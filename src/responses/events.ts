@@ -72,9 +72,23 @@ export function textPart(text: string) {
   return { type: "output_text", text, annotations: [] };
 }
 
-/** The first choice of a chat-completions chunk, which older agents stream. */
-export function chatChunkOf(event: JsonObject): { text: string; last: boolean } | undefined {
-  const choice = asObject(asArray(event.choices)[0]);
-  if (!choice) return undefined;
-  return { text: asString(asObject(choice.delta)?.content) ?? "", last: Boolean(choice.finish_reason) };
+/** A done message repeats its deltas, but for the footnotes that citations add. */
+export function withoutFootnotes(text: string): string {
+  return text.replace(/\[\^[^\]\s]{1,64}\]/g, "");
 }
+
+/** The text in a chunk of the chat formats that older agents stream. */
+export function chatChunkOf(event: JsonObject): { text: string; last: boolean } | undefined {
+  const choice = asObject(asArray(event.choices)[0]) ?? event;
+  const delta = asObject(choice.delta);
+  if (!delta && choice === event) return undefined;
+  return { text: asString(delta?.content) ?? "", last: Boolean(choice.finish_reason) };
+}
+
+/** Whether the Responses API defines this event within an item. Strict clients throw on any other. */
+export function isKnownDetail(type: string): boolean {
+  return KNOWN_DETAILS.test(type);
+}
+
+const KNOWN_DETAILS =
+  /^response\.(content_part|output_text|refusal|reasoning_(text|summary_(part|text))|mcp_list_tools|\w+_call(_arguments|_input|_code)?)\./;

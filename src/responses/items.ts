@@ -6,7 +6,17 @@
  */
 import type { GrowingText, Ledger, Table } from "../json/ledger.ts";
 import { asNumber, asString } from "../json/value.ts";
-import { type Dialect, type Item, textOfMessage, typeOfItem, type UpstreamEvent } from "./events.ts";
+import {
+  type Dialect,
+  type Item,
+  textOfMessage,
+  typeOfItem,
+  type UpstreamEvent,
+  withoutFootnotes,
+} from "./events.ts";
+
+/** Never renamed: the client answers by its id, and the upstream must know that answer. */
+export const APPROVAL = "mcp_approval_request";
 
 /** How much of a content part's lifecycle the client has had. */
 export type Stage = "none" | "added" | "text_done" | "done";
@@ -79,9 +89,10 @@ export class Items {
     this.indexByUpstreamIndex.clear();
   }
 
-  seenInLeg(upstreamId: string): boolean {
+  finishedInLeg(upstreamId: string | undefined): boolean {
+    const indexOf = (isMessage: boolean) => this.indexByUpstreamId.get(key(isMessage, upstreamId)) ?? -1;
     return (
-      this.indexByUpstreamId.has(key(true, upstreamId)) || this.indexByUpstreamId.has(key(false, upstreamId))
+      upstreamId !== undefined && [true, false].some((isMessage) => this.finished.has(indexOf(isMessage)))
     );
   }
 
@@ -96,22 +107,40 @@ export class Items {
     return this.opened.get(this.indexByUpstreamId.get(key(isMessage, id)) ?? -1);
   }
 
-  /** The open item that a done event finishes. */
-  findFor(event: UpstreamEvent, done: Item): OpenItem | undefined {
+  /**
+   * The open items that a done event finishes: one, or several if each delta came under a new id.
+   * A done message repeats its deltas, so its text tells where the ids do not.
+   */
+  finishedBy(event: UpstreamEvent, done: Item): OpenItem[] {
     const isMessage = typeOfItem(done.value) === "message";
     const found = this.find(event, isMessage, asString(done.value.id));
-    if (found || !isMessage) return found;
-    // A done message repeats its deltas, so it can be known by its text when the ids do not help.
-    const text = textOfMessage(done.value);
-    return this.allOpen().findLast((item) => {
-      const sent = item.type === "message" ? this.textOf(item, 0).whole : "";
-      return sent !== "" && text.startsWith(sent);
-    });
+    if (!isMessage || event.value.output_index !== undefined) return found ? [found] : [];
+    const text = withoutFootnotes(textOfMessage(done.value));
+    const sent = (item: OpenItem) =>
+      item.type === "message" ? withoutFootnotes(this.textOf(item, 0).whole) : "";
+
+    const fragments: OpenItem[] = [];
+    let length = 0;
+    for (const item of this.opened.values()) {
+      const fragment = sent(item);
+      if (fragment === "" || !text.startsWith(fragment, length)) break;
+      fragments.push(item);
+      length += fragment.length;
+    }
+    if (fragments.length > 0 && (!found || fragments.includes(found))) return fragments;
+
+    const newest = this.opened.get(this.state.count - 1);
+    const item = found ?? newest;
+    if (!item) return [];
+    // Once other items have followed, an equal id may just be a repeated one.
+    const repeats = sent(item) !== "" && text.startsWith(sent(item));
+    return repeats || (item === found && item === newest) ? [item] : [];
   }
 
   open(type: string, upstreamId: string | undefined, upstreamIndex?: number): OpenItem {
     const index = this.state.count++;
-    const id = this.dialect === "openai" ? this.uniqueId(upstreamId, index) : this.idInLeg(upstreamId, type);
+    const id =
+      this.dialect === "openai" ? this.uniqueId(upstreamId, index, type) : this.idInLeg(upstreamId, type);
     const indexed = this.dialect === "openai" || upstreamIndex !== undefined;
     const item: OpenItem = { index, type, id, upstreamId, indexed, parts: [] };
     this.state.upstreamIndexes ||= upstreamIndex !== undefined;
@@ -147,12 +176,11 @@ export class Items {
     if (upstreamId === undefined) return undefined;
     if (!this.usedIds.has(upstreamId)) this.usedIds.set(upstreamId, this.state.leg);
     const fresh = this.usedIds.get(upstreamId) === this.state.leg;
-    // The client answers an approval by this id, and the upstream must know the answer.
-    return fresh || type === "mcp_approval_request" ? upstreamId : `${upstreamId}_leg${this.state.leg}`;
+    return fresh || type === APPROVAL ? upstreamId : `${upstreamId}_leg${this.state.leg}`;
   }
 
-  private uniqueId(upstreamId: string | undefined, index: number): string {
-    const id = freeId(upstreamId, index, this.runId, this.usedIds);
+  private uniqueId(upstreamId: string | undefined, index: number, type: string): string {
+    const id = (type === APPROVAL && upstreamId) || freeId(upstreamId, index, this.runId, this.usedIds);
     this.usedIds.set(id, this.state.leg);
     return id;
   }

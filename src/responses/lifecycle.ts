@@ -127,6 +127,8 @@ export class Lifecycle {
       // Some clients choke on `usage: null`.
       usage: this.state.usage,
       ...(failure && { error: { code: errorBody(failure).error.code, message: failure.message } }),
+      // An earlier leg's reason must not outlive that leg.
+      ...(status !== "incomplete" && member(upstream, "incomplete_details") && { incomplete_details: null }),
       ...(incompleteReason && { incomplete_details: { reason: incompleteReason } }),
       ...(background && { background }),
       ...(previousId && { previous_response_id: previousId }),

@@ -46,7 +46,7 @@ export class Scaffold {
   noteAnnounced(item: OpenItem, announced: string): void {
     this.items.update(item, { announced });
     if (item.type !== "function_call") return;
-    this.items.textOf(item, 0).unsaved += asString(parseObject(announced)?.arguments) ?? "";
+    this.items.textOf(item, 0).append(asString(parseObject(announced)?.arguments) ?? "");
   }
 
   /** Makes sure that the message has this content part, and that a strict client knows it. */
@@ -59,7 +59,7 @@ export class Scaffold {
 
   appendText(item: OpenItem, part: number, delta: string): void {
     this.openPart(item, part);
-    this.items.textOf(item, part).unsaved += delta;
+    this.items.textOf(item, part).append(delta);
     this.sendAbout(TEXT_DELTA, item, part, { delta });
   }
 
@@ -70,7 +70,7 @@ export class Scaffold {
     if (delta === "") return;
     if (item.type === "message") this.appendText(item, part, delta);
     if (item.type !== "function_call") return;
-    sent.unsaved += delta;
+    sent.append(delta);
     this.send(ARGUMENTS_DELTA, item, { item_id: item.id, delta });
   }
 

@@ -5,7 +5,7 @@
  */
 import type { Ledger } from "../json/ledger.ts";
 import { member, patch, Raw } from "../json/text.ts";
-import { asNumber, asObject, asString } from "../json/value.ts";
+import { asNumber, asObject, asString, type JsonObject } from "../json/value.ts";
 import { DeltaTemplate } from "./delta-template.ts";
 import {
   ARGUMENTS_DELTA,
@@ -15,12 +15,14 @@ import {
   ITEM_ADDED,
   ITEM_DONE,
   type Item,
+  isKnownDetail,
   itemOf,
   PART_ADDED,
   PART_DONE,
   readItem,
   TEXT_DELTA,
   TEXT_DONE,
+  textOfMessage,
   typeOfItem,
   type UpstreamEvent,
 } from "./events.ts";
@@ -67,7 +69,7 @@ export class Stitcher {
 
   /** `step` is the event's step as the client should see it. */
   receive(event: UpstreamEvent, step: number | undefined): Finished | undefined {
-    if (event.type === undefined) return this.receiveForeign(event);
+    if (event.type === undefined) return this.receiveForeign(event, step);
     const item = event.type === ITEM_ADDED || event.type === ITEM_DONE ? itemOf(event) : undefined;
     if (item && event.type === ITEM_DONE) return this.receiveDone(event, item, step);
     if (item) this.receiveAdded(event, item, step);
@@ -113,6 +115,10 @@ export class Stitcher {
     }
   }
 
+  openItems(): JsonObject[] {
+    return this.items.allOpen().map((item) => readItem(this.scaffold.asSent(item)).value);
+  }
+
   /** The output as it stands, half-streamed items included. */
   outputSoFar(): string[] {
     return this.items.output(
@@ -137,14 +143,22 @@ export class Stitcher {
     const announced = this.strict && item.type === "message" ? patch(shown, { content: [] }) : shown;
     this.scaffold.noteAnnounced(item, announced);
     this.forward(event, item, step, { item: new Raw(announced) });
+    if (item.type === "message") this.addText(item, textOfMessage(source.value));
   }
 
   private receiveDone(event: UpstreamEvent, source: Item, step: number | undefined): Finished {
     const [type, upstreamId] = [typeOfItem(source.value), asString(source.value.id)];
-    const item = this.items.findFor(event, source) ?? this.open(event, type, upstreamId, step);
+    const fragments = this.items.finishedBy(event, source);
+    const item = fragments.pop() ?? this.open(event, type, upstreamId, step);
+    for (const fragment of fragments) {
+      if (this.strict)
+        this.scaffold.sendDone(fragment, readItem(this.scaffold.asSent(fragment, "incomplete")));
+      this.items.close(fragment);
+    }
     const shown = this.shown(source, this.strict ? item.id : this.items.idInLeg(upstreamId, type));
     if (this.strict) this.scaffold.leadUpTo(item, readItem(shown));
-    this.forward(event, item, step, { item: new Raw(shown) });
+    if (event.type || this.strict)
+      this.forward({ ...event, type: ITEM_DONE }, item, step, { item: new Raw(shown) });
     this.items.close(item, shown);
     return { ...source, index: item.index };
   }
@@ -161,7 +175,7 @@ export class Stitcher {
     if (item.parts[part] === undefined) this.outbox.urge();
     this.scaffold.openPart(item, part);
     const text = this.items.textOf(item, part);
-    text.unsaved += event.value.delta as string;
+    text.append(event.value.delta as string);
     const rewritten = this.rewrite(event, item, step, this.place(item, part));
     this.outbox.extend(this.outbox.unnumbered(TEXT_DELTA, rewritten));
     // An upstream's own numbering changes every event, so a template would never match.
@@ -171,6 +185,7 @@ export class Stitcher {
 
   /** Any other event within an item: content parts, annotations, arguments, reasoning. */
   private receiveDetail(event: UpstreamEvent, type: string, step: number | undefined): void {
+    if (this.strict && !isKnownDetail(type)) return;
     const item =
       this.items.find(event, true) ??
       this.items.find(event, false) ??
@@ -193,24 +208,30 @@ export class Stitcher {
       this.scaffold.catchUp(item, part, asString(text ?? args ?? asObject(closed)?.text));
     }
     if (stage) this.items.setStage(item, part, stage);
-    if (type === ARGUMENTS_DELTA) this.items.textOf(item, 0).unsaved += asString(event.value.delta) ?? "";
+    if (type === ARGUMENTS_DELTA) this.items.textOf(item, 0).append(asString(event.value.delta) ?? "");
     if (!type.endsWith(".delta")) this.outbox.urge();
     this.outbox.extend(this.outbox.unnumbered(type, this.rewrite(event, item, step, changes)));
   }
 
-  /** Chat chunks also build a message, since a reply that does not stream has no other way to them. */
-  private receiveForeign(event: UpstreamEvent): Finished | undefined {
+  /** What can be understood of these is also kept as output, since a reply without a stream has nothing else. */
+  private receiveForeign(event: UpstreamEvent, step: number | undefined): Finished | undefined {
     if (!this.strict) this.outbox.relay(event.data, event.name);
+    const untyped = event.value.type === undefined && itemOf(event);
+    if (untyped) return this.receiveDone(event, untyped, step);
     const chunk = chatChunkOf(event.value);
     if (!chunk) return undefined;
-    let item = this.items.find(event, true);
-    if (chunk.text !== "") {
-      item ??= this.items.open("message", undefined);
-      this.scaffold.openPart(item, 0);
-      if (this.strict) this.scaffold.appendText(item, 0, chunk.text);
-      else this.items.textOf(item, 0).unsaved += chunk.text;
-    }
+    const item =
+      this.items.find(event, true) ?? (chunk.text ? this.items.open("message", undefined) : undefined);
+    if (item) this.addText(item, chunk.text);
     return item && chunk.last ? this.finish(item) : undefined;
+  }
+
+  /** Text that came in something other than a delta. Only a strict client needs it told again. */
+  private addText(item: OpenItem, text: string): void {
+    if (text === "") return;
+    this.scaffold.openPart(item, 0);
+    if (this.strict) this.scaffold.appendText(item, 0, text);
+    else this.items.textOf(item, 0).append(text);
   }
 
   private open(event: UpstreamEvent, type: string, upstreamId: string | undefined, step: number | undefined) {

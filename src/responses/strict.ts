@@ -2,7 +2,7 @@
 import { elements, member, patch, rawArray } from "../json/text.ts";
 import { asString, parseObject } from "../json/value.ts";
 import { type Item, readItem, textPart, typeOfItem } from "./events.ts";
-import { freeId } from "./items.ts";
+import { APPROVAL, freeId } from "./items.ts";
 
 export function strictItem({ text, value }: Item, id: string | undefined, status = "completed"): string {
   const common = { id, status: asString(value.status) ?? status };
@@ -22,9 +22,11 @@ export function strictPart(text: string): string {
 }
 
 export function strictOutput(output: string[], runId: string): string[] {
-  const taken = new Set<string>();
-  return output.map(readItem).map((item, index) => {
-    const id = freeId(asString(item.value.id), index, runId, taken);
+  const items = output.map(readItem);
+  const approvalId = ({ value }: Item) => (value.type === APPROVAL ? asString(value.id) : undefined);
+  const taken = new Set(items.map(approvalId));
+  return items.map((item, index) => {
+    const id = approvalId(item) ?? freeId(asString(item.value.id), index, runId, taken);
     taken.add(id);
     return strictItem(item, id);
   });

@@ -54,6 +54,7 @@ export interface Admission {
 }
 
 const AGENT_PATH = /\/(?:([^/]*)\/)?(invocations|responses)\/*$/i;
+const LONGEST_NAME = 128;
 const STEERING_FIELDS = ["previous_response_id", "conversation", "agent_session_id", "if_last_input_id"];
 
 /** Whether a POST's body must be read to tell. All others are passed through as they arrive. */
@@ -67,6 +68,8 @@ export function mayBecomeRun(path: string, settings: AdmissionSettings): boolean
 
 /** Globs know `*` and `?`. */
 export function matchesEndpoint(name: string, globs: string[], flags = ""): boolean {
+  // Matching takes more than linear time, and no endpoint's name is this long.
+  if (name.length > LONGEST_NAME) return false;
   return globs.some((glob) => {
     const pattern = glob
       .replace(/[.+^${}()|[\]\\]/g, "\\$&")

@@ -1,8 +1,8 @@
 /** Reads a leg's events into the client's stream and the upstream's history, and judges how it ended. */
 import type { Failure } from "../errors.ts";
 import type { Ledger } from "../json/ledger.ts";
-import { member, objectText, Raw } from "../json/text.ts";
-import { asNumber, asObject, asString } from "../json/value.ts";
+import { member, objectText, patch, Raw } from "../json/text.ts";
+import { asNumber, asObject, asString, type JsonObject } from "../json/value.ts";
 import {
   ITEM_DONE,
   type Item,
@@ -10,8 +10,10 @@ import {
   isTerminal,
   itemOf,
   readEvent,
+  textOfMessage,
   typeOfItem,
   type UpstreamEvent,
+  withoutFootnotes,
 } from "../responses/events.ts";
 import type { Lifecycle } from "../responses/lifecycle.ts";
 import type { Outbox } from "../responses/outbox.ts";
@@ -23,18 +25,23 @@ import type { Transcript } from "../supervisor/transcript.ts";
 import type { Timeline } from "./timeline.ts";
 
 /** Why no more of a leg will be read. */
-export type Stop = "done" | "body_ended" | "reset" | "silence" | "gateway_error" | "takeover" | "handover";
+export type Stop =
+  "done" | "body_ended" | "reset" | "silence" | "status_502" | "status_504" | "takeover" | "handover";
 
-export type Verdict = "checkpoint" | "finished" | "interrupted";
+/** `cut_after_approval`: the run ends for the client to answer, but what was under way is not whole. */
+export type Verdict = "checkpoint" | "finished" | "cut_after_approval" | "interrupted";
 
 /** What the current leg has shown. A successor must judge the leg from this alone. */
 interface Seen {
   checkpoint?: string;
   finishedItems: number;
+  /** How many items the run had when the current lifecycle began. */
   itemsBefore: number;
   /** The last event that said anything about the work was this. */
   last?: "message" | "terminal" | "other";
-  /** Set if the leg's terminal event was `response.incomplete`. */
+  /** Whether it has had only events that are not the Responses API's. Unset before the first. */
+  foreign?: boolean;
+  /** Set if the upstream called the response incomplete. */
   incomplete?: boolean;
 }
 
@@ -50,6 +57,7 @@ export class Reading {
   private readonly state: { seen: Seen; sendsDone: boolean; upstreamId?: string };
   private readonly steps: Steps;
   private filter = new CheckpointFilter();
+  private readonly told = new Set<string>();
 
   constructor(
     ledger: Ledger,
@@ -71,6 +79,7 @@ export class Reading {
     const { stitcher, lifecycle } = this.parts;
     this.state.seen = { finishedItems: 0, itemsBefore: stitcher.items.count };
     this.filter = new CheckpointFilter();
+    this.told.clear();
     this.steps.startLeg();
     stitcher.items.startLeg();
     lifecycle.startLeg();
@@ -90,8 +99,15 @@ export class Reading {
   read(event: UpstreamEvent, step: number | undefined): Failure | undefined {
     const { outbox, stitcher, lifecycle } = this.parts;
     const failure = errorInStream(event);
-    if (failure) return failure;
+    if (failure) {
+      // The item that an error rides on is finished all the same.
+      const spared =
+        event.type === ITEM_DONE && readEvent(patch(event.data, { databricks_output: undefined }));
+      if (spared) this.read(spared, step);
+      return failure;
+    }
     this.noteIds(event);
+    this.state.seen.foreign = this.state.seen.foreign !== false && event.type === undefined;
     if (event.name !== undefined && event.type !== undefined) outbox.nameFrames();
 
     if (this.filter.hides(event)) return this.readHidden(event);
@@ -105,16 +121,16 @@ export class Reading {
     }
     const finished = stitcher.receive(event, step);
     if (finished) this.record(finished, step);
-    return undefined;
+    else if (stitcher.items.anyOpen) this.state.seen.last = "other";
+    const isResponse = event.type === undefined && Array.isArray(event.value.output);
+    return isResponse ? this.readOutput(event.data) : undefined;
   }
 
   /** Reads a response object as if it had come as a stream. */
   readWhole(body: string): Failure | undefined {
-    const incomplete = member(body, "status") === '"incomplete"';
-    const type = incomplete ? "response.incomplete" : "response.completed";
     const riding = member(body, "databricks_output");
     const terminal = objectText({
-      type,
+      type: "response.completed",
       response: new Raw(body),
       databricks_output: riding && new Raw(riding),
     });
@@ -123,16 +139,18 @@ export class Reading {
 
   judge(stop: Stop): Verdict {
     const { transcript, stitcher } = this.parts;
-    const { checkpoint, last } = this.state.seen;
-    if (transcript.awaitsApproval) return "finished";
+    const { checkpoint, last, incomplete, foreign } = this.state.seen;
+    const ended = stop === "done" || stop === "body_ended";
+    if (transcript.awaitsApproval)
+      return ended || checkpoint !== undefined ? "finished" : "cut_after_approval";
     if (checkpoint !== undefined) return "checkpoint";
     if (stop === "done") return "finished";
-    if (last === "terminal" && !stitcher.items.anyOpen && stop === "silence") return "finished";
-    if (stop !== "body_ended") return "interrupted";
-    if (last === "terminal") return "finished";
+    if (last === "terminal" && (ended || stop === "silence" || incomplete)) return "finished";
     // An upstream that has sent `[DONE]` before would send it now, had it reached its end.
-    const atRest = last === "message" && !stitcher.items.anyOpen && !transcript.anyUnsettled;
-    return atRest && !this.state.sendsDone ? "finished" : "interrupted";
+    if (!ended || this.state.sendsDone) return "interrupted";
+    const atRest = last === "message" && !stitcher.items.anyOpen;
+    // Of events in another format, nothing but the body's proper end can say that they are over.
+    return (atRest || foreign) && !transcript.anyUnsettled ? "finished" : "interrupted";
   }
 
   noteDone(): void {
@@ -145,13 +163,15 @@ export class Reading {
 
   private record(finished: Finished, step: number | undefined): void {
     this.parts.transcript.add(finished, finished.index, step ?? this.steps.highest);
+    this.told.add(gistOf(finished.value));
     this.state.seen.finishedItems++;
     this.state.seen.last = typeOfItem(finished.value) === "message" ? "message" : "other";
   }
 
   private readHidden(event: UpstreamEvent): Failure | undefined {
     this.keepHiddenOutput(event);
-    const item = event.type === ITEM_DONE ? itemOf(event) : undefined;
+    // Whatever event tells of a checkpoint, one that is hidden must also be answered.
+    const item = itemOf(event);
     return item && isCheckpoint(item.value) ? this.readCheckpoint(item) : undefined;
   }
 
@@ -166,24 +186,34 @@ export class Reading {
   }
 
   private readTerminal(event: UpstreamEvent): Failure | undefined {
-    const { stitcher, lifecycle } = this.parts;
-    const output = outputOf(member(event.data, "response"));
-    const items = output.filter((item) => !isContinuation(item.value));
+    const failure = this.readOutput(member(event.data, "response"));
+    this.parts.lifecycle.receiveTerminal(event);
+    const incomplete =
+      event.type === "response.incomplete" || asObject(event.value.response)?.status === "incomplete";
+    Object.assign(this.state.seen, { last: "terminal", incomplete });
+    if (this.state.seen.checkpoint !== undefined) this.keepHiddenOutput(event);
+    return failure;
+  }
 
-    // Some items are only ever told here. Ids cannot be trusted, so the count must agree as well.
-    const untold = items.length - (stitcher.items.count - this.state.seen.itemsBefore);
-    const unknown = items.filter((item) => !stitcher.items.seenInLeg(asString(item.value.id) ?? ""));
-    for (const item of untold > 0 ? unknown.slice(-untold) : []) {
+  /** A response object mostly repeats what was streamed, but some items are only ever told there. */
+  private readOutput(response: string | undefined): Failure | undefined {
+    const { stitcher } = this.parts;
+    const output = outputOf(response);
+    const items = output.filter((item) => !isContinuation(item.value));
+    const recaps = items.length === stitcher.items.count - this.state.seen.itemsBefore;
+    const streaming = new Set(stitcher.openItems().map(gistOf));
+    const untold = items.filter(
+      ({ value }) => !this.told.has(gistOf(value)) && !streaming.has(gistOf(value)),
+    );
+    // A recap may reword an item, and its id then tells that it is the same one.
+    const reworded = ({ value }: Item) => recaps && stitcher.items.finishedInLeg(asString(value.id));
+    for (const item of untold.filter((one) => !reworded(one))) {
       const done = readEvent(objectText({ type: ITEM_DONE, item: new Raw(item.text), id: this.upstreamId }));
       this.record(stitcher.receive(done, undefined) as Finished, undefined);
     }
-
-    lifecycle.receiveTerminal(event);
-    Object.assign(this.state.seen, { last: "terminal", incomplete: event.type === "response.incomplete" });
+    this.state.seen.itemsBefore = stitcher.items.count;
     const checkpoint = output.findLast((item) => isCheckpoint(item.value));
-    const failure = checkpoint && this.readCheckpoint(checkpoint);
-    if (this.state.seen.checkpoint !== undefined) this.keepHiddenOutput(event);
-    return failure;
+    return checkpoint && this.readCheckpoint(checkpoint);
   }
 
   private keepHiddenOutput(event: UpstreamEvent): void {
@@ -198,4 +228,11 @@ export class Reading {
     const requestId = asString(asObject(value.databricks_output)?.databricks_request_id);
     if (requestId) this.parts.timeline.updateLeg({ requestId });
   }
+}
+
+/** Enough of an item to know it again, where its id cannot be trusted. */
+function gistOf(item: JsonObject): string {
+  const text = withoutFootnotes(textOfMessage(item)).trim();
+  const kind = typeOfItem(item);
+  return `${kind} ${kind === "message" ? "" : (item.call_id ?? item.id)} ${text.length} ${text.slice(0, 64)}`;
 }

@@ -20,7 +20,7 @@ import { Outbox } from "../responses/outbox.ts";
 import { Stitcher } from "../responses/stitcher.ts";
 import { DONE } from "../sse/frames.ts";
 import { answerTo, CONTINUE_MESSAGE } from "../supervisor/checkpoint.ts";
-import { errorInReply } from "../supervisor/error-forms.ts";
+import { errorInReply, errorInStream } from "../supervisor/error-forms.ts";
 import { interruptedOutput, Transcript } from "../supervisor/transcript.ts";
 import { backOff } from "./back-off.ts";
 import type { Place } from "./conversation.ts";
@@ -50,6 +50,12 @@ export interface RunState {
 const STALL_PAUSE = 200;
 
 export const CANCELLED: Failure = { code: "run_cancelled", message: "The run was cancelled." };
+
+const NOT_ASSEMBLED: Failure = {
+  code: "upstream_invalid_response",
+  message:
+    "The upstream's events make up no response object. Stream them, or send x-throughline-bypass: true.",
+};
 
 export class Run {
   readonly outbox: Outbox;
@@ -191,7 +197,8 @@ export class Run {
     else if (Array.isArray(parseObject(body)?.output)) this.receiveWhole(body, requestId, relay, now);
     else {
       const message = "The upstream answered with neither an event stream nor a response object.";
-      this.end("failed", now, { failure: { code: "upstream_invalid_response", message }, relay });
+      const failure = errorInStream(readEvent(body)) ?? { code: "upstream_invalid_response", message };
+      this.end("failed", now, { failure, relay });
     }
   }
 
@@ -208,8 +215,11 @@ export class Run {
       this.interrupt(stop, now);
       return;
     }
-    this.reading.finishOpen();
+    if (verdict === "cut_after_approval") this.closeLooseEnds("discard");
+    else this.reading.finishOpen();
     if (verdict === "checkpoint") this.passCheckpoint(now);
+    else if (!this.spec.streams && this.reading.seen.foreign && this.stitcher.items.count === 0)
+      this.fail(NOT_ASSEMBLED, now);
     else this.end(this.reading.seen.incomplete ? "incomplete" : "completed", now, {});
   }
 
@@ -259,7 +269,7 @@ export class Run {
     } else if (status === 429 || status === 503) {
       this.retry(failure, String(status), headers["retry-after"]?.toString(), now, random);
     } else if (status === 502 || status === 504) {
-      this.interrupt("gateway_error", now);
+      this.interrupt(`status_${status}`, now);
     } else if ((status === 400 || status === 422) && failure.code === "upstream_error") {
       const final = this.field.refused(this.timeline.counts.checkpoints > 0, failure);
       if (final) this.fail(final, now);
@@ -290,7 +300,7 @@ export class Run {
     }
     this.timeline.endLeg(now, "checkpoint");
     this.timeline.mark(now, "checkpoint");
-    this.continueUnlessStalled(true, now);
+    this.continueUnlessStalled("checkpoint", now);
   }
 
   private interrupt(stop: Stop, now: number): void {
@@ -307,8 +317,7 @@ export class Run {
         this.closeLooseEnds("discard");
         this.transcript.addHidden(CONTINUE_MESSAGE, this.stitcher.items.count);
       }
-      // Losing a driver says nothing about whether the upstream is getting anywhere.
-      this.continueUnlessStalled(stop !== "takeover" && stop !== "handover", now);
+      this.continueUnlessStalled(stop, now);
     }
   }
 
@@ -327,12 +336,20 @@ export class Run {
     };
   }
 
-  private continueUnlessStalled(counts: boolean, now: number): void {
+  private continueUnlessStalled(stop: Stop | "checkpoint", now: number): void {
     if (this.reading.seen.finishedItems > 0) this.current.stalls = 0;
-    else if (counts) this.current.stalls++;
+    // Losing a driver says nothing about whether the upstream is getting anywhere.
+    else if (stop !== "takeover" && stop !== "handover") this.current.stalls++;
     const { stalls } = this.current;
     if (stalls < this.limits.maxStalledLegs) this.rest(now + stalls * STALL_PAUSE);
-    else this.fail({ code: "no_progress", message: `${stalls} legs in a row finished nothing.` }, now);
+    else
+      this.fail(
+        {
+          code: "no_progress",
+          message: `${stalls} legs in a row finished nothing. The last ended with: ${stop}.`,
+        },
+        now,
+      );
   }
 
   private rest(until: number): void {

@@ -6,6 +6,8 @@ import type { HistoryField } from "../supervisor/request.ts";
 export type HeaderMap = Record<string, string | string[]>;
 
 export interface RunSpec extends Identity {
+  /** Whether the request asked for a stream. */
+  streams: boolean;
   /** The field in which the client sent its history. */
   field: HistoryField;
   /** Whether the gateway puts the conversation's earlier turns before the input. */

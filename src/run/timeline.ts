@@ -27,6 +27,9 @@ export interface Counts {
   takeovers: number;
 }
 
+/** A trace can be megabytes, and the response object carries those of all legs. */
+const HIDDEN_OUTPUT_LENGTH = 16 * 1024 * 1024;
+
 export class Timeline {
   readonly counts: Counts;
   readonly legs: Table<number, Leg>;
@@ -67,7 +70,12 @@ export class Timeline {
   }
 
   keepHiddenOutput(text: string): void {
-    this.hiddenOutputs.set(this.counts.legs, text);
+    const others = [...this.hiddenOutputs].reduce(
+      (sum, [leg, kept]) => sum + (leg === this.counts.legs ? 0 : kept.length),
+      0,
+    );
+    const fits = others + text.length <= HIDDEN_OUTPUT_LENGTH;
+    this.hiddenOutputs.set(this.counts.legs, fits ? text : '{"omitted":"too large"}');
   }
 
   mark(at: number, kind: Mark["kind"], detail?: string): void {

@@ -10,7 +10,12 @@ export function errorInStream({ value, type, name, data }: UpstreamEvent): Failu
   const riding = asObject(value.databricks_output)?.error;
   if (riding) return describe(riding);
   const response = asObject(value.response);
-  if (type === "response.failed" || type === "response.cancelled" || response?.status === "failed") {
+  if (
+    type === "response.failed" ||
+    type === "response.cancelled" ||
+    response?.status === "failed" ||
+    response?.status === "cancelled"
+  ) {
     return describe(response?.error ?? value.error);
   }
   if (type === "response.error" || value.type === "error") return describe(value.error ?? value);

@@ -1,6 +1,7 @@
 /** One leg on the wire. Bytes go from the socket to the listener in one call, with no promise or stream between. */
 import type { IncomingHttpHeaders } from "node:http";
 import type { Dispatcher } from "undici";
+import type { Failure } from "../errors.ts";
 import type { HeaderMap, Reply } from "../run/spec.ts";
 import { FrameParser } from "../sse/frames.ts";
 import { endToEnd } from "./headers.ts";
@@ -11,7 +12,7 @@ export type LegOutcome =
   /** The answer was not a stream. */
   | { kind: "reply"; reply: Reply; requestId?: string }
   | { kind: "unsent"; error: Error }
-  | { kind: "oversized" };
+  | { kind: "unreadable"; failure: Failure };
 
 export interface LegListener {
   onStream(headers: HeaderMap, requestId: string | undefined): void;
@@ -71,24 +72,18 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   onResponseStart(_: unknown, status: number, received: IncomingHttpHeaders): void {
     if (status < 200) return;
     const headers = endToEnd(received);
-    const type = String(headers["content-type"] ?? "text/event-stream");
-    if (status >= 300 || status === 204 || !/^\s*text\/event-stream/i.test(type)) {
-      this.reply = { status, headers, chunks: [], bytes: 0 };
-      return;
-    }
-    this.parser = new FrameParser(this.maxBytes, {
-      onFrame: (data, name) => this.listener?.onFrame(data, name),
-      onOversizedFrame: () => this.giveUp(),
-    });
-    this.listener?.onStream(headers, requestIdIn(headers));
+    this.reply = { status, headers, chunks: [], bytes: 0 };
+    if (/^\s*text\/event-stream/i.test(String(headers["content-type"]))) this.startStream();
   }
 
   onResponseData(_: unknown, chunk: Buffer): void {
+    // A stream under another label would otherwise be relayed with its checkpoint unanswered.
+    if (this.reply?.bytes === 0 && /^(data|event)?:/.test(chunk.toString("latin1", 0, 6))) this.startStream();
     if (!this.listener) return;
     if (this.reply) {
       this.reply.chunks.push(chunk);
       this.reply.bytes += chunk.length;
-      if (this.reply.bytes > this.maxBytes) this.giveUp();
+      if (this.reply.bytes > this.maxBytes) this.giveUpOnSize();
     } else {
       this.parser?.feed(chunk);
       this.listener?.onRead();
@@ -119,8 +114,33 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     };
   }
 
-  private giveUp(): void {
-    this.conclude({ kind: "oversized" });
+  private startStream(): void {
+    if (this.reply?.status !== 200) return;
+    const { headers } = this.reply;
+    if ((headers["content-encoding"] ?? "identity") !== "identity") {
+      this.giveUp({
+        code: "upstream_invalid_response",
+        message: "The upstream compressed its stream, though asked not to.",
+      });
+      return;
+    }
+    this.reply = undefined;
+    this.parser = new FrameParser(this.maxBytes, {
+      onFrame: (data, name) => this.listener?.onFrame(data, name),
+      onOversizedFrame: () => this.giveUpOnSize(),
+    });
+    this.listener?.onStream(headers, requestIdIn(headers));
+  }
+
+  private giveUpOnSize(): void {
+    this.giveUp({
+      code: "event_too_large",
+      message: `The upstream sent an event of more than ${this.maxBytes} bytes.`,
+    });
+  }
+
+  private giveUp(failure: Failure): void {
+    this.conclude({ kind: "unreadable", failure });
     this.abort();
   }
 
