@@ -1,5 +1,6 @@
 /** Puts the gateway together, and takes it apart again. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { adminApp } from "./admin/app.ts";
 import type { Config } from "./config/config.ts";
 import { Replica } from "./driver/replica.ts";
 import { gatewayApp } from "./http/app.ts";
@@ -9,12 +10,16 @@ import { memoryStore } from "./store/memory/store.ts";
 import { redisStore } from "./store/redis/store.ts";
 import type { Store } from "./store/store.ts";
 import { createLogger, type Logger } from "./telemetry/log.ts";
+import type { Levels } from "./telemetry/metrics.ts";
 import { Monitor } from "./telemetry/monitor.ts";
 import { CallerAuth } from "./upstream/auth.ts";
+import { ServiceAuth } from "./upstream/service-auth.ts";
+import { tokenSource } from "./upstream/service-token.ts";
 import { Upstream } from "./upstream/upstream.ts";
 
 export interface Gateway {
   url: string;
+  admin?: string;
   replicas: Replica[];
   /** Drains for as long as the settings allow, hands over or fails what is left, and closes. */
   stop(): Promise<void>;
@@ -33,14 +38,12 @@ const IDLE_POLL = 10;
 export async function startGateway(config: Config, parts: Parts = {}): Promise<Gateway> {
   const log = parts.log ?? createLogger(config.logLevel);
   const upstream = new Upstream(config.upstreamUrl, config.idleTimeout);
-  const auth = new CallerAuth(upstream);
-  const services = {
-    config,
-    upstream,
-    auth,
-    keyring: new Keyring(config.secrets),
-    monitor: new Monitor(log),
-  };
+  const tokens = config.upstreamAuth === "service" && tokenSource(config, upstream);
+  const auth = tokens ? new ServiceAuth(config, tokens) : new CallerAuth(upstream);
+  const traces =
+    config.otlpEndpoint && new (await import("./telemetry/traces.ts")).Traces(config.otlpEndpoint);
+  const monitor = new Monitor(log, traces);
+  const services = { config, upstream, auth, monitor, keyring: new Keyring(config.secrets) };
 
   const { redisUrls } = config;
   const local = new Replica(services, memoryStore(config.memoryBytes));
@@ -50,11 +53,14 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
     : [local];
   await Promise.all(replicas.map((replica) => replica.start()));
 
+  monitor.metrics.watch(() => levelsOf(replicas));
+
+  const { adminHost, adminPort } = config;
+  const admin =
+    adminPort === undefined ? undefined : await new Listener(adminApp(replicas)).listen(adminHost, adminPort);
   const listener = await new Listener(gatewayApp(replicas)).listen(config.host, config.port);
-  log.info(
-    { url: listener.url, replica: replicas.at(-1)?.id, store: shared ? "redis" : "in-process" },
-    "listening",
-  );
+  const store = shared ? "redis" : "in-process";
+  log.info({ url: listener.url, admin: admin?.url, replica: replicas.at(-1)?.id, store }, "listening");
 
   async function idleWithin(time: number): Promise<boolean> {
     const idle = () => listener.inFlight === 0 && replicas.every((replica) => replica.idle);
@@ -72,10 +78,23 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
       await idleWithin(LAST_WORDS);
     }
     listener.close();
+    admin?.close();
     await Promise.all(replicas.map((replica) => replica.close()));
-    await Promise.all([upstream.close(), ...replicas.map(({ store }) => store.close())]);
+    await Promise.all([upstream.close(), traces?.close(), ...replicas.map(({ store }) => store.close())]);
     log.info("stopped");
   }
 
-  return { url: listener.url, replicas, stop };
+  return { url: listener.url, admin: admin?.url, replicas, stop };
+}
+
+function levelsOf(replicas: Replica[]): Levels {
+  const drivers = replicas.flatMap((replica) => [...replica.drivers.values()]);
+  return {
+    runs: drivers.length,
+    queued: drivers.filter(({ run }) => run.state.phase === "queued").length,
+    readers: replicas
+      .flatMap(({ readers }) => [...readers.values()])
+      .reduce((sum, { size }) => sum + size, 0),
+    storeUp: replicas.every(({ lease }) => lease.healthy),
+  };
 }

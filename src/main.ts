@@ -2,6 +2,7 @@
 import { help, version } from "./cli/help.ts";
 import { UsageError } from "./cli/usage.ts";
 import { ConfigError } from "./config/config.ts";
+import { GatewayError } from "./errors.ts";
 
 /** Commands are loaded when asked for, so that a serving process carries no simulator. */
 async function run([command, ...args]: string[]): Promise<void> {
@@ -12,6 +13,8 @@ async function run([command, ...args]: string[]): Promise<void> {
       return (await import("./cli/demo/demo.ts")).demo(args);
     case "simulate":
       return (await import("./cli/simulate.ts")).simulate(args);
+    case "probe":
+      return (await import("./cli/probe/probe.ts")).probe(args);
     case "help":
     case "-h":
     case "--help":
@@ -30,6 +33,6 @@ try {
   const { code, syscall, message } = error as NodeJS.ErrnoException;
   const usersFault =
     error instanceof UsageError || error instanceof ConfigError || code?.startsWith("ERR_PARSE_ARGS");
-  console.error(usersFault || syscall ? message : error);
+  console.error(usersFault || syscall || error instanceof GatewayError ? message : error);
   process.exit(usersFault ? 2 : 1);
 }

@@ -9,6 +9,8 @@ Usage
       --failover              Kill one of two replicas in mid-answer. Needs redis-server.
       --steer                 Redirect a running turn with a new one.
   throughline simulate        Run a stand-in Supervisor Agent. Add --help for its switches.
+  throughline probe <endpoint> --prompt <task>
+                              Check what the gateway assumes against a real endpoint.
   throughline --version`;
 
 export function help(): string {

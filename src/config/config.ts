@@ -37,7 +37,8 @@ export function loadConfig(env: Environment): Config {
   // A value that could not be read has been reported, and must not be called missing as well.
   faults.push(...conflicts(values, (key) => values[key] !== undefined || unreadable.has(key)));
   if (faults.length > 0) throw new ConfigError(faults);
-  return { ...values, upstreamUrl: (values.upstreamUrl ?? values.databricksHost) as URL };
+  const port = env.PORT?.trim() ? values.port : (values.appPort ?? values.port);
+  return { ...values, port, upstreamUrl: (values.upstreamUrl ?? values.databricksHost) as URL };
 }
 
 function readSetting({ name, read, fallback, secret }: Setting<unknown>, env: Environment): unknown {

@@ -7,6 +7,7 @@ import {
   keyPrefix,
   list,
   oneOf,
+  pathPrefix,
   type Reader,
   redisUrls,
   secrets,
@@ -50,6 +51,8 @@ export const GROUPS = {
   Serving: {
     host: setting("HOST", "127.0.0.1", text, "The address to listen on."),
     port: setting("PORT", "8787", port, "The port to listen on."),
+    appPort: optional("DATABRICKS_APP_PORT", port, "Set by Databricks Apps. It stands in for PORT."),
+    basePath: optional("THROUGHLINE_BASE_PATH", pathPrefix, "A prefix, such as /api, that clients put before each path and the upstream must not see."),
     dialect: setting("THROUGHLINE_DIALECT", "upstream", oneOf("upstream", "openai"), "The events that clients get: upstream or openai."),
     heartbeat: setting("THROUGHLINE_HEARTBEAT", "15s", duration(), "Silence after which a reader gets a heartbeat."),
     commitAfter: setting("THROUGHLINE_COMMIT_AFTER", "50s", duration(), "How long a reply's status is held back before it is sent as 200."),

@@ -104,3 +104,8 @@ export const keyPrefix: Reader<string> = (value) => {
   if (!/^[\w.:-]+$/.test(value)) throw new Error("must be made of letters, digits and . : _ -");
   return value;
 };
+
+export const pathPrefix: Reader<string> = (value) => {
+  if (!/^[\w./~-]+$/.test(value)) throw new Error("must be a path, such as /api");
+  return value.replace(/^\/*/, "/").replace(/\/+$/, "");
+};

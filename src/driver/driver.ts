@@ -105,7 +105,7 @@ export class Driver implements JournalOwner, LegOwner {
     }
     this.upstreamHeaders ??= this.leg?.headers;
     journal.commit();
-    for (const mark of run.timeline.takeMarks()) monitor.marked(run.spec.id, mark, run.timeline.counts.legs);
+    for (const mark of run.timeline.takeMarks()) monitor.marked(run, mark);
     if (run.state.phase === "leg") this.leg?.tend(journal.backedUp);
     else
       this.closeLeg(run.state.phase === "ready" || run.ending?.status === "completed" ? "release" : "abort");
@@ -168,10 +168,7 @@ export class Driver implements JournalOwner, LegOwner {
 
   onTrouble(trouble: "fenced" | "lost" | "unavailable"): void {
     const { replica, run } = this;
-    replica.services.monitor.log.warn(
-      { run: run.spec.id, detail: trouble },
-      "the store no longer takes this run's writes",
-    );
+    if (this.seat.arrival !== "doubtful") replica.services.monitor.troubled(run.spec, trouble);
     if (trouble === "fenced") this.stepDown();
     if (trouble !== "unavailable") return;
     const message = "The run was stopped because its store stayed unavailable or full.";
@@ -228,7 +225,7 @@ export class Driver implements JournalOwner, LegOwner {
 
   private async sendLeg(): Promise<void> {
     const { run, seat, replica, journal } = this;
-    const { upstream, auth } = replica.services;
+    const { upstream, auth, monitor } = replica.services;
     const earlier = run.spec.suppliesHistory ? await this.earlierTurns() : undefined;
     const body = nextLegBody(run, seat.request.body, earlier);
     const first = run.timeline.counts.legs === 0;
@@ -249,7 +246,7 @@ export class Driver implements JournalOwner, LegOwner {
     const connection = first && !run.transcript.approvedCallInDoubt ? "pooled" : "fresh";
     this.leg = new OpenLeg(replica.services, run, this);
     upstream.dispatch(
-      { method: "POST", path, headers: { ...headers, ...this.sentWith }, body },
+      { method: "POST", path, headers: { ...headers, ...monitor.traceHeaders(run), ...this.sentWith }, body },
       connection,
       this.leg.exchange,
     );

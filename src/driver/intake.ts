@@ -187,11 +187,7 @@ export class Intake {
       await Promise.all([joins.remove(key, id), roster.delist(replica.id, id)]);
       return undefined;
     }
-    monitor.started(id, {
-      background: request.background,
-      queued: seat.header.spec.queued,
-      durable: replica.store.shared,
-    });
+    monitor.started(seat.header.spec, replica.isFallback);
     replica.drive(seat);
     return { handle: new RunHandle(replica, seat.header), attachment };
   }
@@ -214,6 +210,7 @@ export class Intake {
         suppliesHistory: turn?.suppliesHistory ?? false,
         queued,
         isSteeredTurn: queued && turn?.policy === "steer",
+        traceparent: headers.traceparent?.toString(),
       },
       caller: {
         credentials: keyring.names("credentials", caller.presented)[0],
@@ -223,7 +220,6 @@ export class Intake {
       named: conversation !== undefined,
       fingerprint: joining.fingerprints[0],
       join: { key: joining.keys[0], keyed: joining.keyed },
-      traceparent: headers.traceparent?.toString(),
     };
   }
 }

@@ -1,14 +1,13 @@
 /** A leg in flight: feeds the run what the upstream sends, and keeps the leg's three clocks. */
 import type { Run } from "../run/run.ts";
 import type { HeaderMap } from "../run/spec.ts";
+import { AFTER_CHECKPOINT } from "../supervisor/checkpoint.ts";
 import { refusesCredential } from "../supervisor/error-forms.ts";
 import { replyHeaders } from "../upstream/headers.ts";
 import { LegExchange, type LegListener, type LegOutcome } from "../upstream/leg.ts";
 import { unreachable } from "../upstream/upstream.ts";
 import type { Services } from "./replica.ts";
 
-/** How long a leg may go on after its checkpoint. */
-const AFTER_CHECKPOINT = 3000;
 /** A final message is followed at once by the leg's end. Waiting that out keeps a whole answer `completed`. */
 const AT_BOUNDARY = 10;
 
@@ -27,6 +26,7 @@ export class OpenLeg implements LegListener {
   private boundaryTimer?: NodeJS.Timeout;
   private graceTimer?: NodeJS.Timeout;
   private paused = false;
+  private heard = false;
 
   constructor(
     private readonly services: Services,
@@ -42,8 +42,11 @@ export class OpenLeg implements LegListener {
   }
 
   onFrame(data: string, name: string | undefined): void {
+    const now = Date.now();
+    if (!this.heard) this.services.monitor.firstEventOfLeg(this.run, now);
+    this.heard = true;
     try {
-      this.run.receive(data, name, Date.now());
+      this.run.receive(data, name, now);
     } catch (error) {
       this.owner.crash(error);
     }

@@ -57,6 +57,11 @@ export class Replica {
     );
   }
 
+  /** Whether runs only come here because Redis cannot take them. */
+  get isFallback(): boolean {
+    return this.services.config.redisUrls !== undefined && !this.store.shared;
+  }
+
   get idle(): boolean {
     return this.drivers.size === 0 && this.readers.size === 0 && this.chores.size === 0;
   }

@@ -21,7 +21,7 @@ export function gatewayApp(replicas: [Replica, ...Replica[]]): Hono<{ Bindings: 
     const stored = storedRoute(path);
     if (stored) return serveStored(replicas, exchange, stored.id, stored.action);
     if (request.method === "POST") return post(services, intake, exchange);
-    services.auth.permit(request.method ?? "", path);
+    services.auth.permit({ method: request.method ?? "", path, query });
     return passThrough(services, exchange);
   }
 
@@ -35,14 +35,20 @@ export function gatewayApp(replicas: [Replica, ...Replica[]]): Hono<{ Bindings: 
     const { outgoing } = c.env;
     if (local.draining) outgoing.setHeader("connection", "close");
     try {
-      await route(c.env, new URL(c.req.url).pathname);
+      await route(c.env, withoutBase(new URL(c.req.url).pathname, services.config.basePath));
     } catch (err) {
       if (!(err instanceof GatewayError) && !outgoing.destroyed)
         services.monitor.log.error({ err }, "internal error");
+      const failure = failureOf(err);
+      if (!outgoing.destroyed) services.monitor.metrics.rejections.inc({ code: failure.code });
       if (outgoing.headersSent) outgoing.destroy();
-      else sendError(outgoing, failureOf(err));
+      else sendError(outgoing, failure);
     }
     return RESPONSE_ALREADY_SENT;
   });
   return app;
+}
+
+function withoutBase(path: string, base: string | undefined): string {
+  return base !== undefined && path.startsWith(`${base}/`) ? path.slice(base.length) : path;
 }

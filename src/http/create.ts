@@ -19,7 +19,7 @@ export async function post(services: Services, intake: Intake, exchange: Exchang
   const header = (name: string) => request.headers[name]?.toString();
   const bypass = readFlag(header("x-throughline-bypass") ?? "") === true;
   if (!mayBecomeRun(path, config) || (bypass && !auth.guardsEndpoints)) {
-    auth.permit("POST", path);
+    auth.permit({ method: "POST", path, query });
     return passThrough(services, exchange);
   }
 
@@ -33,14 +33,14 @@ export async function post(services: Services, intake: Intake, exchange: Exchang
     steeringHeader: header("x-throughline-steering"),
   };
   const admission = bypass ? undefined : admit(candidate, config);
-  if (auth.guardsEndpoints) auth.permit("POST", path, body);
+  auth.permit({ method: "POST", path, query, body });
   if (!admission) return passThrough(services, exchange, bytes);
 
   const ticket = await intake.accept({
     ...admission,
     caller,
     path: path + query,
-    headers: legHeaders(request.headers),
+    headers: auth.forwardable(legHeaders(request.headers)),
     body,
     idempotencyKey: header("idempotency-key")?.trim() || undefined,
     isRetry: Number(header("x-stainless-retry-count")) > 0,

@@ -19,8 +19,7 @@ export interface Delivering {
 
 export function nameRun(response: ServerResponse, { id, replica }: RunHandle): void {
   response.setHeader("x-throughline-response-id", id);
-  if (replica.services.config.redisUrls && !replica.store.shared)
-    response.setHeader("x-throughline-durable", "false");
+  if (replica.isFallback) response.setHeader("x-throughline-durable", "false");
 }
 
 export async function deliver(
@@ -46,7 +45,9 @@ export async function deliver(
     if (!(error instanceof GatewayError)) throw error;
     await lose("gateway");
     const resumable = error.code === "gateway_restarting" || error.code === "store_unavailable";
-    const advice = resumable ? ` Resume with GET ${resumePath(how.path, id, reader.cursor)}` : "";
+    const advice = resumable
+      ? ` Resume with GET ${resumePath((replica.services.config.basePath ?? "") + how.path, id, reader.cursor)}`
+      : "";
     reply.giveUp({ code: error.code, message: error.message + advice });
     return;
   }

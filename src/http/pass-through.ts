@@ -30,7 +30,7 @@ export async function passThrough(
   const left = new AbortController();
   response.on("close", () => left.abort());
 
-  const headers = { ...forwardedHeaders(received), ...credential };
+  const headers = { ...auth.forwardable(forwardedHeaders(received)), ...credential };
   // undici destroys a body that it fails to send, and with the request would go the way to answer it.
   const streamed = hasBody && !body ? request.pipe(new PassThrough()) : undefined;
   const reply = await upstream

@@ -40,6 +40,13 @@ export function memberSpans(json: string): Map<string, Span> {
   return spans;
 }
 
+/** Every key of an object, repeated ones included. */
+export function keysOf(json: string): string[] {
+  return pieces(json).flatMap(({ start, end }, at) =>
+    at % 2 === 0 ? (JSON.parse(json.slice(start, end)) as string) : [],
+  );
+}
+
 export function member(json: string | undefined, key: string): string | undefined {
   const span = json === undefined ? undefined : memberSpans(json).get(key);
   return span && json?.slice(span.start, span.end);

@@ -45,6 +45,8 @@ export interface RunState {
   /** The next leg must not leave before this time. */
   notBefore: number;
   steeredAt?: number;
+  /** `reason` is an error code, or why the run is incomplete. */
+  end?: { at: number; status: FinalStatus; reason?: string };
 }
 
 const STALL_PAUSE = 200;
@@ -376,7 +378,8 @@ export class Run {
     this.open();
     this.current.phase = "ended";
     this.timeline.endLeg(now, "ended");
-    this.timeline.mark(now, "ending", failure?.code ?? incompleteReason ?? status);
+    this.current.end = { at: now, status, reason: failure?.code ?? incompleteReason };
+    this.timeline.mark(now, "ending", this.current.end.reason ?? status);
     const standing = { ...this.standing(), status, failure, incompleteReason };
     this.lifecycle.end(standing);
     this.outbox.urge();

@@ -15,6 +15,7 @@ export interface RunSpec extends Identity {
   /** Whether another turn was under way when this one was accepted. */
   queued: boolean;
   isSteeredTurn: boolean;
+  traceparent?: string;
 }
 
 export interface Limits {

@@ -17,7 +17,6 @@ export interface Header {
   fingerprint: string;
   /** Where it is listed for retries. `keyed` means by an `Idempotency-Key`. */
   join: { key: string; keyed: boolean };
-  traceparent?: string;
 }
 
 /** The first leg, less its credential. */

@@ -6,6 +6,9 @@ import { ITEM_ADDED, ITEM_DONE, type Item, readItem, type UpstreamEvent } from "
 /** What a person types into the Playground to carry on without a checkpoint. */
 export const CONTINUE_MESSAGE = JSON.stringify({ role: "user", content: "continue" });
 
+/** How many milliseconds a leg may go on after its checkpoint. */
+export const AFTER_CHECKPOINT = 3000;
+
 export function isCheckpoint(item: JsonObject | undefined): boolean {
   return item?.type === "task_continue_request";
 }

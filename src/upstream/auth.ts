@@ -4,6 +4,7 @@ import { createHash } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
 import { LRUCache } from "lru-cache";
 import { asString, parseObject } from "../json/value.ts";
+import type { HeaderMap } from "../run/spec.ts";
 import { credentialHeaders } from "./headers.ts";
 import type { Upstream } from "./upstream.ts";
 
@@ -18,11 +19,20 @@ export interface Caller {
   user(): Promise<unknown>;
 }
 
+export interface Forwarding {
+  method: string;
+  path: string;
+  query: string;
+  body?: string;
+}
+
 export interface Auth {
   /** Throws if the request may not be made at all. */
   callerOf(headers: IncomingHttpHeaders): Caller;
   /** Throws if a request may not be sent upstream. The body may name the endpoint. */
-  permit(method: string, path: string, body?: string): void;
+  permit(request: Forwarding): void;
+  /** Those of a client's headers that may go with it. */
+  forwardable(headers: HeaderMap): HeaderMap;
   /** Whether `permit` needs to see bodies. */
   readonly guardsEndpoints: boolean;
   headersFor(credential: Headers): Promise<Headers>;
@@ -66,9 +76,12 @@ export class CallerAuth implements Auth {
 
   permit(): void {}
 
+  forwardable(headers: HeaderMap): HeaderMap {
+    return headers;
+  }
+
   async headersFor(credential: Headers): Promise<Headers> {
-    const forwarded = credential["x-forwarded-access-token"];
-    return forwarded ? { authorization: `Bearer ${forwarded}`, ...credential } : credential;
+    return callersHeaders(credential);
   }
 
   refused(): boolean {
@@ -98,4 +111,10 @@ export class CallerAuth implements Auth {
     const user = statusCode === 200 ? asString(parseObject(text)?.id) : undefined;
     return user ? { user } : { hash };
   }
+}
+
+/** A forwarded user token that comes alone is the bearer. */
+export function callersHeaders(credential: Headers): Headers {
+  const forwarded = credential["x-forwarded-access-token"];
+  return forwarded ? { authorization: `Bearer ${forwarded}`, ...credential } : credential;
 }

@@ -13,18 +13,14 @@ export interface UpstreamRequest {
 }
 
 export class Upstream {
-  private readonly pooled: Dispatcher;
-  private readonly fresh: Dispatcher;
+  private readonly pooled = new EnvHttpProxyAgent();
+  private readonly fresh = new EnvHttpProxyAgent();
   private readonly prefix: string;
 
   constructor(
     private readonly url: URL,
-    idleTimeout: number,
+    private readonly idleTimeout: number,
   ) {
-    // undici's own time-outs are 300 s, less than a leg may be silent.
-    const options = { headersTimeout: idleTimeout, bodyTimeout: idleTimeout };
-    this.pooled = new EnvHttpProxyAgent(options);
-    this.fresh = new EnvHttpProxyAgent({ ...options, pipelining: 0 });
     this.prefix = url.pathname.replace(/\/+$/, "");
   }
 
@@ -47,7 +43,7 @@ export class Upstream {
     connection: "pooled" | "fresh",
     handler: Dispatcher.DispatchHandler,
   ): void {
-    this[connection].dispatch(this.address(request), handler);
+    this[connection].dispatch({ ...this.address(request), reset: connection === "fresh" }, handler);
   }
 
   async close(): Promise<void> {
@@ -55,7 +51,9 @@ export class Upstream {
   }
 
   private address(request: UpstreamRequest): Dispatcher.DispatchOptions {
-    return { ...request, origin: this.url.origin, path: this.prefix + request.path };
+    // undici's own time-outs are 300 s, less than a leg may be silent.
+    const timeouts = { headersTimeout: this.idleTimeout, bodyTimeout: this.idleTimeout };
+    return { ...request, ...timeouts, origin: this.url.origin, path: this.prefix + request.path };
   }
 }
 

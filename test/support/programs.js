@@ -9,7 +9,15 @@ const CACHE = fileURLToPath(new URL("../../.cache/", import.meta.url));
 const PROGRAMS = {
   "redis-server": { conda: "redis-server", apt: "redis-server", brew: "redis" },
   nginx: { conda: "nginx", apt: "nginx-light", brew: "nginx" },
+  chromium: {
+    apt: "chromium",
+    brew: "--cask google-chrome",
+    also: ["chromium-browser", "google-chrome", "Google Chrome"],
+  },
 };
+
+/** Where programs are put that is often not on the PATH. */
+const ELSEWHERE = ["/usr/sbin", "/Applications/Google Chrome.app/Contents/MacOS"];
 
 function onPath(name, ...folders) {
   return [...process.env.PATH.split(delimiter), ...folders]
@@ -19,7 +27,7 @@ function onPath(name, ...folders) {
 
 export function find(name) {
   const names = [name, ...(PROGRAMS[name].also ?? [])];
-  return names.map((one) => onPath(one, join(CACHE, name, "bin"), "/usr/sbin")).find(Boolean);
+  return names.map((one) => onPath(one, join(CACHE, name, "bin"), ...ELSEWHERE)).find(Boolean);
 }
 
 /** Each way is a list of commands. The system's packages are only touched where that needs no password. */

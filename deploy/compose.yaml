@@ -1,0 +1,56 @@
+# Two replicas on Redis behind nginx, in front of the simulator:
+#
+#     docker compose -f deploy/compose.yaml up --build
+#
+# The gateway is then at http://127.0.0.1:8787 and the operator page at http://127.0.0.1:9464.
+# The secret and the token below are public. This file is for trying things out.
+name: throughline
+
+x-image: &image
+  build: { context: .., dockerfile: deploy/Dockerfile }
+
+x-replica: &replica
+  <<: *image
+  environment:
+    UPSTREAM_URL: http://simulator:8788
+    REDIS_URL: redis://redis:6379
+    THROUGHLINE_SECRET: only-for-trying-things-out-on-one-machine
+    ADMIN_HOST: 0.0.0.0
+    ADMIN_PORT: "9464"
+    ADMIN_TOKEN: only-for-trying-things-out
+  depends_on:
+    redis: { condition: service_healthy }
+    simulator: { condition: service_started }
+  healthcheck:
+    test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8787/readyz"]
+    interval: 2s
+  stop_grace_period: 30s
+  restart: unless-stopped
+
+services:
+  simulator:
+    <<: *image
+    command: [simulate, --host, 0.0.0.0, --tool-ms, "3000"]
+
+  redis:
+    image: redis:8-alpine
+    command: [redis-server, --appendonly, "yes", --maxmemory-policy, noeviction]
+    healthcheck:
+      test: [CMD, redis-cli, ping]
+      interval: 2s
+
+  replica-a:
+    <<: *replica
+    ports: ["127.0.0.1:9464:9464"]
+
+  replica-b:
+    <<: *replica
+    ports: ["127.0.0.1:9465:9464"]
+
+  nginx:
+    image: nginx:stable-alpine
+    volumes: ["./nginx.conf:/etc/nginx/conf.d/default.conf:ro"]
+    ports: ["127.0.0.1:8787:8080"]
+    depends_on:
+      replica-a: { condition: service_healthy }
+      replica-b: { condition: service_healthy }

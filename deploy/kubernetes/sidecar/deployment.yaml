@@ -1,0 +1,67 @@
+# Your application with Throughline as a native sidecar (Kubernetes 1.29 or later).
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: my-app
+spec:
+  replicas: 2
+  selector:
+    matchLabels: { app: my-app }
+  template:
+    metadata:
+      labels: { app: my-app }
+      annotations:
+        prometheus.io/scrape: "true"
+        prometheus.io/port: "9464"
+    spec:
+      # The sidecar is told to stop only when the application has exited. This allows 30 s for that,
+      # then a drain of one whole leg.
+      terminationGracePeriodSeconds: 370
+      initContainers:
+        - name: throughline
+          image: throughline
+          restartPolicy: Always
+          envFrom:
+            - configMapRef: { name: throughline }
+          env:
+            # Only this pod can reach the gateway.
+            - { name: HOST, value: 127.0.0.1 }
+            - { name: ADMIN_HOST, value: 0.0.0.0 }
+            - { name: ADMIN_PORT, value: "9464" }
+            - { name: THROUGHLINE_DRAIN, value: 330s }
+            - { name: REDIS_URL_FILE, value: /secrets/redis-url }
+            - { name: THROUGHLINE_SECRET_FILE, value: /secrets/secret }
+            - { name: ADMIN_TOKEN_FILE, value: /secrets/admin-token }
+          ports:
+            - { name: admin, containerPort: 9464 }
+          # The kubelet's own HTTP probes come by the pod's address, and would not reach loopback.
+          startupProbe:
+            exec:
+              command: [wget, -q, -O, /dev/null, "http://127.0.0.1:8787/readyz"]
+            periodSeconds: 1
+            timeoutSeconds: 3
+            failureThreshold: 30
+          livenessProbe:
+            exec:
+              command: [wget, -q, -O, /dev/null, "http://127.0.0.1:8787/healthz"]
+            periodSeconds: 10
+            timeoutSeconds: 5
+          resources:
+            requests: { cpu: 50m, memory: 128Mi }
+            limits: { memory: 1Gi }
+          securityContext:
+            runAsNonRoot: true
+            readOnlyRootFilesystem: true
+            allowPrivilegeEscalation: false
+            capabilities: { drop: [ALL] }
+            seccompProfile: { type: RuntimeDefault }
+          volumeMounts:
+            - { name: throughline-secrets, mountPath: /secrets, readOnly: true }
+      containers:
+        - name: app
+          image: registry.example.com/my-app
+          env:
+            - { name: DATABRICKS_HOST, value: "http://127.0.0.1:8787" }
+      volumes:
+        - name: throughline-secrets
+          secret: { secretName: throughline }

@@ -1,0 +1,62 @@
+/** The admin port's routes: metrics, the operator page and its API. */
+import { readFileSync } from "node:fs";
+import type { HttpBindings } from "@hono/node-server";
+import { Hono } from "hono";
+import { secureHeaders } from "hono/secure-headers";
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import type { Replica } from "../driver/replica.ts";
+import { locate, NOT_FOUND, type RunHandle } from "../driver/runs.ts";
+import { errorBody, failureOf, GatewayError, STATUS_OF } from "../errors.ts";
+import { isRunId } from "../run/id.ts";
+import { guard } from "./guard.ts";
+import { Overview } from "./overview.ts";
+
+const FILES = [
+  ["/", "index.html", "text/html"],
+  ["/page.css", "page.css", "text/css"],
+  ["/page.js", "page.js", "text/javascript"],
+  ["/draw.js", "draw.js", "text/javascript"],
+  ["/timeline.js", "timeline.js", "text/javascript"],
+] as const;
+
+export function adminApp(replicas: [Replica, ...Replica[]]): Hono<{ Bindings: HttpBindings }> {
+  const { config, monitor } = replicas[0].services;
+  const { registry } = monitor.metrics;
+  const overview = new Overview(replicas);
+
+  async function find(id: string): Promise<RunHandle> {
+    const handle = isRunId(id) && (await locate(replicas, id));
+    if (!handle) throw NOT_FOUND;
+    return handle;
+  }
+
+  const app = new Hono<{ Bindings: HttpBindings }>({ strict: false });
+  // Before the guard: metrics name no run and no caller, and scrapers come by any host name.
+  app.get("/metrics", async (c) =>
+    c.text(await registry.metrics(), 200, { "content-type": registry.contentType }),
+  );
+
+  app.use(guard(config.adminHost, config.adminToken));
+  const contentSecurityPolicy = { defaultSrc: ["'self'"], imgSrc: ["data:"], frameAncestors: ["'none'"] };
+  app.use(
+    secureHeaders({ contentSecurityPolicy, strictTransportSecurity: false, referrerPolicy: "same-origin" }),
+  );
+  for (const [path, file, type] of FILES) {
+    const text = readFileSync(new URL(`page/${file}`, import.meta.url), "utf8");
+    app.get(path, (c) => c.body(text, 200, { "content-type": `${type}; charset=utf-8` }));
+  }
+  app.get("/api/runs", async (c) => c.json(await overview.list()));
+  app.get("/api/runs/:id", async (c) => c.json(await overview.detail(await find(c.req.param("id")))));
+  app.post("/api/runs/:id/cancel", async (c) => {
+    const handle = await find(c.req.param("id"));
+    monitor.log.info({ run: handle.id }, "an operator cancels the run");
+    await handle.cancel();
+    return c.json({ id: handle.id, status: "cancelled" });
+  });
+  app.onError((err, c) => {
+    if (!(err instanceof GatewayError)) monitor.log.error({ err }, "internal error");
+    const failure = failureOf(err);
+    return c.json(errorBody(failure), STATUS_OF[failure.code] as ContentfulStatusCode);
+  });
+  return app;
+}

@@ -1,0 +1,80 @@
+/** Sends one request straight to the endpoint, and writes down all that comes back. */
+import type { Failure } from "../../errors.ts";
+import { ITEM_DONE, type Item, itemOf, readEvent, type UpstreamEvent } from "../../responses/events.ts";
+import type { HeaderMap } from "../../run/spec.ts";
+import { DONE } from "../../sse/frames.ts";
+import { AFTER_CHECKPOINT, isCheckpoint } from "../../supervisor/checkpoint.ts";
+import { errorInReply, errorInStream } from "../../supervisor/error-forms.ts";
+import { LegExchange, type LegOutcome } from "../../upstream/leg.ts";
+import { type Upstream, unreachable } from "../../upstream/upstream.ts";
+
+export interface Recording {
+  /** Unset if the upstream never answered. */
+  status?: number;
+  requestId?: string;
+  /** With the milliseconds since the request left. */
+  events: (UpstreamEvent & { at: number })[];
+  items: Item[];
+  checkpoint?: Item;
+  /** `left`: the probe closed the connection on purpose. */
+  end: "done" | "body_ended" | "reset" | "silence" | "left" | "refused";
+  took: number;
+  failure?: Failure;
+}
+
+export interface Target {
+  upstream: Upstream;
+  path: string;
+  headers(): Promise<HeaderMap>;
+  maxEventBytes: number;
+}
+
+/** `onEvent` returns false to leave. */
+export async function record(
+  target: Target,
+  body: string,
+  onEvent: (event: UpstreamEvent) => boolean,
+): Promise<Recording> {
+  const headers = await target.headers();
+  const startedAt = Date.now();
+  const seen: Omit<Recording, "end" | "took"> = { events: [], items: [] };
+  return new Promise((resolve) => {
+    let lingering: NodeJS.Timeout | undefined;
+    const finish = (end: Recording["end"]) => {
+      clearTimeout(lingering);
+      exchange.abort();
+      resolve({ ...seen, end, took: Date.now() - startedAt });
+    };
+    const exchange = new LegExchange(target.maxEventBytes, {
+      onStream: (_, requestId) => Object.assign(seen, { status: 200, requestId }),
+      onFrame(data, name) {
+        if (data.trim() === DONE) return finish("done");
+        const event = readEvent(data, name);
+        const item = event.type === ITEM_DONE ? itemOf(event) : undefined;
+        seen.events.push({ ...event, at: Date.now() - startedAt });
+        seen.failure ??= errorInStream(event);
+        if (item && isCheckpoint(item.value)) {
+          seen.checkpoint = item;
+          lingering ??= setTimeout(() => finish("silence"), AFTER_CHECKPOINT);
+        } else if (item) seen.items.push(item);
+        if (!onEvent(event)) finish("left");
+      },
+      onRead() {},
+      onOutcome(outcome) {
+        if (outcome.kind === "stopped") return finish(outcome.how);
+        if (outcome.kind === "reply") seen.status = outcome.reply.status;
+        seen.failure = failureOf(outcome);
+        finish("refused");
+      },
+    });
+    target.upstream.dispatch({ method: "POST", path: target.path, headers, body }, "fresh", exchange);
+  });
+}
+
+function failureOf(outcome: Exclude<LegOutcome, { kind: "stopped" }>): Failure {
+  if (outcome.kind === "unreadable") return outcome.failure;
+  if (outcome.kind === "unsent") return unreachable(outcome.error);
+  const { status, body } = outcome.reply;
+  if (status >= 300) return errorInReply(status, body.toString());
+  return { code: "upstream_invalid_response", message: "The endpoint did not answer with a stream." };
+}

@@ -1,0 +1,74 @@
+/** Every label takes its values from a fixed list in the code. None comes from a request. */
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+
+/** What is true of the process now, read at each scrape. */
+export interface Levels {
+  runs: number;
+  queued: number;
+  readers: number;
+  storeUp: boolean;
+}
+
+const OUTCOMES = ["completed", "incomplete", "steered", "cancelled", "failed", "refused"] as const;
+export type Outcome = (typeof OUTCOMES)[number];
+
+export class Metrics {
+  readonly registry = new Registry();
+  readonly runs = this.counter("runs_total", "Runs that ended, by outcome.", "outcome");
+  readonly failures = this.counter("run_failures_total", "Runs that failed, by error code.", "code");
+  readonly rejections = this.counter(
+    "rejections_total",
+    "Requests that the gateway itself refused, by error code.",
+    "code",
+  );
+  readonly checkpoints = this.counter("checkpoints_total", "Checkpoints answered.");
+  readonly retries = this.counter("retries_total", "Legs sent again after a refusal, by cause.", "cause");
+  readonly interruptions = this.counter("interruptions_total", "Interrupted legs, by cause.", "cause");
+  readonly takeovers = this.counter("takeovers_total", "Runs claimed from a dead replica.");
+  readonly handovers = this.counter("handovers_total", "Runs claimed from a replica that shut down.");
+  readonly steers = this.counter("steers_total", "Turns that were told to make way for a newer one.");
+  readonly notDurable = this.counter("not_durable_runs_total", "Runs that Redis could not take, or lost.");
+  readonly firstEvent = this.histogram(
+    "time_to_first_event_seconds",
+    "From accepting a run that is not queued to its first event.",
+  );
+  readonly checkpointGap = this.histogram(
+    "checkpoint_gap_seconds",
+    "From the end of a leg at a checkpoint to the next leg's first event.",
+  );
+
+  constructor() {
+    // A series that first appears at 1 shows no increase, so its first event would raise no alert.
+    for (const outcome of OUTCOMES) this.runs.inc({ outcome }, 0);
+    this.gauge("resident_memory_bytes", "The process's resident memory.", () => process.memoryUsage.rss());
+  }
+
+  watch(levels: () => Levels): void {
+    this.gauge(
+      "runs_in_progress",
+      "Runs that this replica drives, queued ones included.",
+      () => levels().runs,
+    );
+    this.gauge("queue_depth", "Turns on this replica that wait for an earlier one.", () => levels().queued);
+    this.gauge("readers", "Client connections that wait on a run.", () => levels().readers);
+    this.gauge("store_up", "1 while the store renews this replica's lease.", () => Number(levels().storeUp));
+  }
+
+  private counter(name: string, help: string, ...labelNames: string[]): Counter {
+    return new Counter({ name: `throughline_${name}`, help, labelNames, registers: [this.registry] });
+  }
+
+  private histogram(name: string, help: string): Histogram {
+    const buckets = [0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 180];
+    return new Histogram({ name: `throughline_${name}`, help, buckets, registers: [this.registry] });
+  }
+
+  private gauge(name: string, help: string, read: () => number): void {
+    const gauge: Gauge = new Gauge({
+      name: `throughline_${name}`,
+      help,
+      registers: [this.registry],
+      collect: () => gauge.set(read()),
+    });
+  }
+}

@@ -1,0 +1,126 @@
+/**
+ * A span for each run and each leg. This module, and the SDK with it, is only loaded when a collector
+ * is set. Span ids are derived from the run's id and spans are written when they end, so a successor
+ * completes the trace of a dead driver without having been told anything.
+ */
+import { createHash } from "node:crypto";
+import {
+  type Attributes,
+  ROOT_CONTEXT,
+  SpanKind,
+  SpanStatusCode,
+  type Tracer,
+  trace,
+} from "@opentelemetry/api";
+import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-http";
+import { resourceFromAttributes } from "@opentelemetry/resources";
+import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import type { Run } from "../run/run.ts";
+import type { RunSpec } from "../run/spec.ts";
+import type { Leg } from "../run/timeline.ts";
+
+interface FinishedSpan {
+  name: string;
+  kind: SpanKind;
+  id: string;
+  parentId: string | undefined;
+  from: number;
+  to: number;
+  attributes: Attributes;
+  failed: boolean;
+}
+
+const TRACEPARENT = /^00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})$/;
+const EXPORT_TIMEOUT = 2000;
+
+export class Traces {
+  private readonly provider: BasicTracerProvider;
+  private readonly tracer: Tracer;
+  /** The SDK asks for ids as it starts a span, which is how it can be given derived ones. */
+  private next = { traceId: "", spanId: "" };
+
+  constructor(collector: URL) {
+    const url = `${collector.href.replace(/\/+$/, "")}/v1/traces`;
+    this.provider = new BasicTracerProvider({
+      resource: resourceFromAttributes({ "service.name": process.env.OTEL_SERVICE_NAME || "throughline" }),
+      idGenerator: { generateTraceId: () => this.next.traceId, generateSpanId: () => this.next.spanId },
+      spanProcessors: [new BatchSpanProcessor(new OTLPTraceExporter({ url, timeoutMillis: EXPORT_TIMEOUT }))],
+    });
+    this.tracer = this.provider.getTracer("throughline");
+  }
+
+  /** Makes the upstream's spans children of the leg's. */
+  traceparentFor(spec: RunSpec, leg: number): string {
+    const { traceId, flags } = contextOf(spec);
+    return `00-${traceId}-${derive(spec, `leg ${leg}`, 16)}-${flags}`;
+  }
+
+  legEnded(spec: RunSpec, leg: Leg): void {
+    this.write(spec, {
+      name: "leg",
+      kind: SpanKind.CLIENT,
+      id: derive(spec, `leg ${leg.number}`, 16),
+      parentId: derive(spec, "run", 16),
+      from: leg.startedAt,
+      to: leg.endedAt ?? leg.startedAt,
+      attributes: {
+        "throughline.leg": leg.number,
+        "throughline.leg.end": leg.end,
+        "throughline.replica": leg.replica,
+        "throughline.upstream_request_id": leg.requestId,
+      },
+      failed: leg.end === "interrupted",
+    });
+  }
+
+  runEnded({ spec, ending, timeline }: Run, at: number): void {
+    this.write(spec, {
+      name: "run",
+      kind: SpanKind.SERVER,
+      id: derive(spec, "run", 16),
+      parentId: contextOf(spec).parentId,
+      from: spec.createdAt,
+      to: at,
+      attributes: {
+        "throughline.run": spec.id,
+        "throughline.endpoint": spec.model,
+        "throughline.status": ending?.status,
+        "throughline.takeovers": timeline.counts.takeovers,
+        "error.type": ending?.failure?.code,
+      },
+      failed: ending?.status === "failed",
+    });
+  }
+
+  close(): Promise<void> {
+    return this.provider.shutdown().catch(() => {});
+  }
+
+  private write(
+    spec: RunSpec,
+    { name, kind, id, parentId, from, to, attributes, failed }: FinishedSpan,
+  ): void {
+    const { traceId, flags } = contextOf(spec);
+    this.next = { traceId, spanId: id };
+    const parent = parentId && {
+      traceId,
+      spanId: parentId,
+      traceFlags: Number.parseInt(flags, 16),
+      isRemote: true,
+    };
+    const context = parent ? trace.setSpanContext(ROOT_CONTEXT, parent) : ROOT_CONTEXT;
+    const span = this.tracer.startSpan(name, { kind, attributes, startTime: new Date(from) }, context);
+    if (failed) span.setStatus({ code: SpanStatusCode.ERROR });
+    span.end(new Date(to));
+  }
+}
+
+function contextOf(spec: RunSpec) {
+  const [, traceId = derive(spec, "trace", 32), parentId, flags = "01"] =
+    TRACEPARENT.exec(spec.traceparent ?? "") ?? [];
+  return { traceId, parentId, flags };
+}
+
+function derive({ id }: RunSpec, part: string, length: number): string {
+  return createHash("sha256").update(`${id} ${part}`).digest("hex").slice(0, length);
+}

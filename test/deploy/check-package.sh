@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Installs the package outside the checkout, from `npm pack` and from a git URL, and uses it.
+set -euo pipefail
+checkout=$(cd "$(dirname "$0")/../.." && pwd)
+folder=$(mktemp -d)
+trap 'rm -rf "$folder"' EXIT
+redis=$(cd "$checkout" && node --input-type=module -e 'console.log((await import("./test/support/programs.js")).ensure("redis-server"))' | tail -n 1)
+export PATH="$PATH:$(dirname "$redis")"
+
+check() {
+  mkdir "$folder/$1" && cd "$folder/$1"
+  echo '{}' > package.json
+  npm install --silent --prefer-offline "$2"
+  node_modules/.bin/throughline demo | grep "One completed response"
+  node_modules/.bin/throughline demo --failover | grep "took the run over: completed"
+  test -f node_modules/throughline-gateway/dist/admin/page/index.html
+}
+
+tarball=$(cd "$checkout" && npm pack --silent --pack-destination "$folder")
+check packed "$folder/$tarball" &
+packed=$!
+# This one holds what is committed.
+check git "git+file://$checkout" &
+wait "$!" && wait "$packed"
+echo "The package works from both."

@@ -1,0 +1,40 @@
+/** The files in deploy/ and the docs name only what exists, and the docs name all that an operator can meet. */
+import { readdirSync, readFileSync, statSync } from "node:fs";
+import { join } from "node:path";
+import { expect, test } from "vitest";
+import { SETTINGS } from "../../src/config/settings.ts";
+import { STATUS_OF } from "../../src/errors.ts";
+import { Metrics } from "../../src/telemetry/metrics.ts";
+
+const read = (path) => readFileSync(path, "utf8");
+const under = (folder) =>
+  readdirSync(folder, { recursive: true })
+    .map((path) => join(folder, path))
+    .filter((path) => statSync(path).isFile() && !path.endsWith(".png"));
+const prose = [...under("deploy"), ...under("docs"), "README.md"].map(read).join("\n");
+const operations = read("docs/operations.md");
+
+function metricNames() {
+  const metrics = new Metrics();
+  metrics.watch(() => ({}));
+  return metrics.registry.getMetricsAsArray().map(({ name }) => name);
+}
+
+test("every variable named is a setting", () => {
+  const known = Object.values(SETTINGS).flatMap(({ name, secret }) =>
+    secret ? [name, `${name}_FILE`] : name,
+  );
+  const named = new Set(prose.match(/\b(THROUGHLINE|REDIS|ADMIN|UPSTREAM|DATABRICKS)_[A-Z_]+\b/g));
+  expect([named.size > 20, [...named].filter((name) => !known.includes(name))]).toEqual([true, []]);
+});
+
+test("every metric named exists", () => {
+  const named = new Set(prose.match(/\bthroughline_[a-z_]+/g).map((name) => name.replace(/_bucket$/, "")));
+  expect(named).toEqual(new Set(metricNames()));
+});
+
+test("the operations page covers every metric, alert and error code", () => {
+  const alerts = read("deploy/monitoring/alerts.yaml").match(/(?<=alert: )\w+/g);
+  const all = [...metricNames(), ...alerts, ...Object.keys(STATUS_OF)];
+  expect(all.filter((name) => !operations.includes(`\`${name}\``))).toEqual([]);
+});
