@@ -12,8 +12,12 @@ import type { Replica } from "./replica.ts";
 /** How long a run that is not to be stored waits for its client to fetch it. */
 const UNDELIVERED_FOR = 600_000;
 
+/** Time enough for every reader to see a refusal. */
+const REFUSED_FOR = 30_000;
+
 function retentionOf(header: Header, ending: Ending, { retention }: Config): number {
-  return header.ephemeral || wasRefused(ending) ? Math.min(UNDELIVERED_FOR, retention) : retention;
+  if (wasRefused(ending)) return Math.min(REFUSED_FOR, retention);
+  return header.ephemeral ? Math.min(UNDELIVERED_FOR, retention) : retention;
 }
 
 export function closingOf(replica: Replica, run: Run, { header, request }: Seat): Closing {
@@ -24,7 +28,7 @@ export function closingOf(replica: Replica, run: Run, { header, request }: Seat)
   // A withdrawn turn leaves another one the newest, and a named conversation outlasts `store: false`.
   const keepConversationFor = header.named || history === "withdraw" ? config.retention : keepRunFor;
   return {
-    turn: replica.recordsOf(run.spec.id).seal("turn", turn),
+    turn: turn ? replica.recordsOf(run.spec.id).seal("turn", turn) : Buffer.alloc(0),
     history,
     keepRunFor,
     keepConversationFor,

@@ -265,17 +265,23 @@ export class Driver implements JournalOwner, LegOwner {
       () => replica.store.runs.earlierTurns(run.spec.id),
       replica.services.config.storePatience,
     );
-    if (this.earlier) return this.earlier.map(({ id, turn }) => replica.recordsOf(id).open("turn", turn));
+    const recorded = this.earlier?.filter(({ turn }) => turn.length > 0);
+    if (recorded) return recorded.map(({ id, turn }) => replica.recordsOf(id).open("turn", turn));
     const message = "Part of this conversation's history has been deleted or lost. Start a new conversation.";
     throw new GatewayError({ code: "conversation_history_missing", message });
   }
 
   private async look(): Promise<void> {
     const { replica, seat, run } = this;
-    const stored = await replica.persist(async () =>
-      this.live ? replica.store.runs.inspect(run.spec.id) : undefined,
-    );
-    if (!this.live) return;
+    const inspect = async () => (this.live ? replica.store.runs.inspect(run.spec.id) : undefined);
+    const stored = await replica
+      .persist(inspect, replica.services.config.storePatience)
+      .catch(() => "away" as const);
+    if (this.live && stored === "away") {
+      this.journal.detach();
+      this.onTrouble("unavailable");
+    }
+    if (!this.live || stored === "away") return;
     const { epoch, replica: owner } = stored?.fence ?? seat.fence;
     if (
       !this.journal.detached &&

@@ -8,6 +8,7 @@ import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../run/id.ts";
 import type { Delivery } from "../run/join.ts";
 import type { HeaderMap } from "../run/spec.ts";
 import type { Header } from "../store/records.ts";
+import type { NewRun } from "../store/store.ts";
 import type { Caller } from "../upstream/auth.ts";
 import type { Seat } from "./driver.ts";
 import { attachmentTo, findJoin, type Joining, type Ticket } from "./joins.ts";
@@ -70,7 +71,13 @@ export class Intake {
       : (fingerprints.map(
           (print, secret) => keyring.names("twin", caller.presented, dialect, print)[secret],
         ) as Joining["keys"]);
-    const joining = { keys, keyed: Boolean(idempotencyKey), fingerprints, isRetry: request.isRetry };
+    const joining = {
+      keys,
+      keyed: Boolean(idempotencyKey),
+      fingerprints,
+      isRetry: request.isRetry,
+      reads: request.stream || !request.background,
+    };
 
     const previousId = turn?.previousId ?? request.foreignPreviousId;
     const previous = isRunId(previousId) ? await findRun(this.replicas, previousId, caller) : undefined;
@@ -106,10 +113,7 @@ export class Intake {
         });
       }
       const id = runId(tag, randomHex(RANDOM_LENGTH));
-      replica.arriving.add(id);
-      const ticket = await this.create(replica, prepared, id, conversation).finally(() =>
-        replica.arriving.delete(id),
-      );
+      const ticket = await this.create(replica, prepared, id, conversation);
       if (ticket) return ticket;
     }
   }
@@ -142,7 +146,7 @@ export class Intake {
     const { config, monitor } = this.services;
     const { runs, joins, roster } = replica.store;
     const steers = request.turn?.policy === "steer";
-    const awaited = request.stream || !request.background;
+    const awaited = joining.reads;
     const seat: Seat = {
       ...emptyLog(),
       header: this.headerOf(id, prepared, Boolean(conversation?.queue.length)),
@@ -158,31 +162,29 @@ export class Intake {
     const attachment = awaited ? attachmentTo(replica) : undefined;
     const delivery: Delivery = attachment ?? { state: "lost", by: "client" };
     const records = replica.recordsOf(id);
-    const sealed = {
+    const run = {
+      id,
+      replica: replica.id,
       header: records.seal("header", seat.header),
       request: records.seal("request", seat.request),
       credential: records.seal("credential", seat.credential),
+      delivery: JSON.stringify(delivery),
+      steers,
+      head: conversation?.head,
     };
 
     const [key] = joining.keys;
     const write = async () => {
       const listFor = config.runTimeout + config.abandonAfter;
       const [listed] = await Promise.all([joins.add(key, id, listFor, joining.keyed), replica.enlist([id])]);
-      const run = {
-        id,
-        replica: replica.id,
-        ...sealed,
-        delivery: JSON.stringify(delivery),
-        steers,
-        head: conversation?.head,
-      };
       return listed && runs.create(run);
     };
+    replica.arriving.add(id);
     const created = await replica.persist(write, replica.store.shared ? BRIEF_PATIENCE : 0).catch((error) => {
-      // The write may have landed. A driver withdraws it as soon as the store is back.
-      replica.drive({ ...seat, arrival: "doubtful" });
+      replica.chore(withdraw(replica, run, seat));
       throw error;
     });
+    replica.arriving.delete(id);
     if (!created) {
       await Promise.all([joins.remove(key, id), roster.delist(replica.id, id)]);
       return undefined;
@@ -226,4 +228,16 @@ export class Intake {
 
 function randomHex(length: number): string {
   return randomBytes(length / 2).toString("hex");
+}
+
+/**
+ * A write that failed may have landed, or may yet. Making sure that it has, and then ending the run
+ * as refused, is the one way to leave nothing behind in either case.
+ */
+async function withdraw(replica: Replica, run: NewRun, seat: Seat): Promise<void> {
+  const { store, services } = replica;
+  const patience = store.shared ? services.config.storePatience : 0;
+  await replica.persist(() => store.runs.create({ ...run, steers: false }), patience).catch(() => {});
+  replica.arriving.delete(run.id);
+  replica.drive({ ...seat, arrival: "doubtful" });
 }

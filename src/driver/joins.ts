@@ -13,6 +13,8 @@ export interface Joining {
   keyed: boolean;
   fingerprints: [string, ...string[]];
   isRetry: boolean;
+  /** False for a background POST that is answered at once, and so never becomes a reader. */
+  reads: boolean;
 }
 
 /** A run, and the delivery state that says that this request is its reader. */
@@ -43,7 +45,7 @@ export async function findJoin(replica: Replica, joining: Joining): Promise<Tick
       unread.map(async (id) => ({ id, stored: await replica.store.runs.inspect(id) })),
     );
     for (const { id, stored } of twins) {
-      const ticket = stored && (await joinTwin(replica, id, stored, joining.isRetry, isDead));
+      const ticket = stored && (await joinTwin(replica, id, stored, joining, isDead));
       if (ticket) return ticket;
     }
   }
@@ -81,7 +83,7 @@ async function joinTwin(
   replica: Replica,
   id: string,
   stored: StoredRun,
-  isRetry: boolean,
+  { isRetry, reads }: Joining,
   isDead: (other: string) => Promise<boolean> | undefined,
 ): Promise<Ticket | undefined> {
   const judge = (twin: StoredRun) =>
@@ -103,6 +105,7 @@ async function joinTwin(
   }
   if (!joins || !twin) return undefined;
   const handle = handleOf(replica, id, twin);
+  if (!reads) return { handle };
   const attachment = attachmentTo(replica);
   return (await handle.setDelivery(attachment, twin.delivery)) ? { handle, attachment } : undefined;
 }

@@ -75,6 +75,11 @@ export class Journal {
     return sizeOf(this.filling) + sizeOf(this.writing) > BACKLOG_LENGTH;
   }
 
+  /** Whether readers have had all that the run has produced. */
+  get caughtUp(): boolean {
+    return !this.closed && !this.filling.storeFirst && !this.writing?.storeFirst;
+  }
+
   /** What followers have had beyond the entries written. */
   get ahead(): Piece {
     return {
@@ -104,6 +109,10 @@ export class Journal {
     if (this.writing) await this.written;
   }
 
+  detach(): void {
+    this.detached ??= { start: this.length, pieces: [] };
+  }
+
   close(): void {
     this.closed = true;
     clearTimeout(this.timer);
@@ -114,7 +123,7 @@ export class Journal {
     if (this.closed) return;
     const batch = this.filling;
     const { opened } = this.run.state;
-    if (!batch.storeFirst && !this.writing?.storeFirst && (batch.held !== "" || opened !== this.sentOpened)) {
+    if (this.caughtUp && (batch.held !== "" || opened !== this.sentOpened)) {
       const frames = batch.held;
       batch.sent += frames;
       batch.held = "";
@@ -151,7 +160,7 @@ export class Journal {
       ? "stored"
       : this.append(sealed, piece.ending && this.owner.closing()));
     if (this.closed) return;
-    if (outcome === "lost" || outcome === "unavailable") this.detached = { start: this.length, pieces: [] };
+    if (outcome === "lost" || outcome === "unavailable") this.detach();
     if (outcome !== "stored") this.owner.onTrouble(outcome);
     if (outcome === "fenced") return;
 

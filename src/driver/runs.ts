@@ -42,35 +42,14 @@ export class RunHandle {
 
   /** Also counts as reading the run, so that polling keeps it from being abandoned. */
   async standing(): Promise<Standing> {
-    const { replica, id } = this;
-    const { runs } = replica.store;
     const detached = this.detachedDriver()?.run;
     if (detached) return standingOf(detached);
 
     const stored = await this.inspect();
-    const records = replica.recordsOf(id);
-    const place = placeOf(id, stored.queue);
-    if (!stored.ended) {
-      const run = new Run(
-        this.header.spec,
-        replica.services.config,
-        (await replay(runs, id, records)).ledger,
-      );
-      if (run.state.phase === "ended") return this.standing();
-      run.observe(place, Date.now());
-      return standingOf(run);
-    }
-    const [last] = (await runs.read(id, stored.length - 1))?.entries ?? [];
-    if (!last) throw NOT_FOUND;
-    const ending = records.openEntry(stored.length - 1, last).ending as Ending;
-    const facts = patch(member(ending.response, "throughline") ?? "{}", {
-      pending_input_count: place.waiting,
-    });
-    return {
-      response: patch(ending.response, { throughline: new Raw(facts) }),
-      ending,
-      upstreamId: ending.upstreamId,
-    };
+    const standing = stored.ended ? await this.lastWord(stored) : await this.soFar(stored);
+    const waiting = { pending_input_count: placeOf(this.id, stored.queue).waiting };
+    const throughline = new Raw(patch(member(standing.response, "throughline") ?? "{}", waiting));
+    return { ...standing, response: patch(standing.response, { throughline }) };
   }
 
   /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
@@ -113,9 +92,11 @@ export class RunHandle {
   /** A client has had the ending. */
   async delivered(ending: Ending): Promise<void> {
     const { ephemeral, named } = this.header;
+    // Whoever cancelled it, or joined it before it was refused, has yet to read the ending.
+    if (wasRefused(ending)) await this.unlist();
+    else if (!ephemeral || ending.status === "cancelled") await this.setDelivery({ state: "delivered" });
     // Turns that were accepted after it still need what it added to the history.
-    if (ephemeral || wasRefused(ending)) await this.erase({ turn: false, conversation: !named });
-    else await this.setDelivery({ state: "delivered" });
+    else await this.erase({ turn: false, conversation: !named });
   }
 
   /** With `expected`, only if nobody has changed it since. */
@@ -127,7 +108,31 @@ export class RunHandle {
   private async erase(erasure: { turn: boolean; conversation: boolean }): Promise<void> {
     const { replica, id } = this;
     await replica.persist(() => replica.store.runs.erase(id, erasure), BRIEF_PATIENCE);
-    await replica.persist(() => replica.store.joins.remove(this.header.join.key, id), BRIEF_PATIENCE);
+    await this.unlist();
+  }
+
+  private unlist(): Promise<void> {
+    return this.replica.persist(
+      () => this.replica.store.joins.remove(this.header.join.key, this.id),
+      BRIEF_PATIENCE,
+    );
+  }
+
+  private async soFar(stored: StoredRun): Promise<Standing> {
+    const { replica, id } = this;
+    const driver = replica.drivers.get(id);
+    // Replaying the log is the long way round when its driver is here and holds nothing back.
+    if (driver?.journal.caughtUp && stored.fence.replica === replica.id) return standingOf(driver.run);
+    const { ledger } = await replay(replica.store.runs, id, replica.recordsOf(id));
+    const run = new Run(this.header.spec, replica.services.config, ledger);
+    return run.state.phase === "ended" ? this.lastWord(await this.inspect()) : standingOf(run);
+  }
+
+  private async lastWord({ length }: StoredRun): Promise<Standing> {
+    const [last] = (await this.replica.store.runs.read(this.id, length - 1))?.entries ?? [];
+    if (!last) throw NOT_FOUND;
+    const ending = this.replica.recordsOf(this.id).openEntry(length - 1, last).ending as Ending;
+    return { response: ending.response, ending, upstreamId: ending.upstreamId };
   }
 
   private async inspect(): Promise<StoredRun> {

@@ -72,7 +72,10 @@ export class Takeovers {
     try {
       const stored = await store.runs.inspect(id);
       const orphaned = stored && !stored.ended && [listedUnder, NOBODY].includes(stored.fence.replica);
-      if (orphaned) await this.claim(id, stored);
+      const own = drivers.get(id)?.seat.fence;
+      if (orphaned && own && own.epoch > stored.fence.epoch)
+        await this.claimAgain(id, stored.fence.epoch, own.epoch);
+      else if (orphaned) await this.claim(id, stored);
       if (listedUnder !== self || !drivers.has(id)) await store.roster.delist(listedUnder, id);
     } catch (error) {
       if (!hasCode(error, "secret_mismatch") && !hasCode(error, "stored_data_unreadable")) throw error;
@@ -81,6 +84,13 @@ export class Takeovers {
     } finally {
       arriving.delete(id);
     }
+  }
+
+  /** The store has lost this replica's claim. Its driver goes on, and nobody must start a second one. */
+  private async claimAgain(id: string, from: number, to: number): Promise<void> {
+    const { replica } = this;
+    await replica.enlist([id]);
+    for (let epoch = from; epoch < to; epoch++) await replica.store.runs.claim(id, epoch, replica.id);
   }
 
   private async claim(id: string, stored: StoredRun): Promise<void> {
@@ -97,7 +107,10 @@ export class Takeovers {
     try {
       const seat = await replica.persist(() => this.load(id));
       if (!seat) return;
-      replica.drive({ ...seat, header, fence, arrival: previous === NOBODY ? "handover" : "takeover" });
+      // Nobody can know the id of a foreground run that never began. Its client has been served elsewhere, or will retry.
+      const unknown = seat.length === 0 && !header.spec.background && !header.spec.queued;
+      const arrival = previous === NOBODY ? "handover" : unknown ? "doubtful" : "takeover";
+      replica.drive({ ...seat, header, fence, arrival });
     } catch (error) {
       await replica.persist(() => runs.claim(id, fence.epoch, NOBODY));
       await replica.persist(() => replica.enlist([id], NOBODY));

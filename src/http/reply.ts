@@ -28,7 +28,7 @@ export class Reply implements Sink {
   constructor(
     private readonly response: ServerResponse,
     readonly streams: boolean,
-    private readonly config: Pick<Config, "heartbeat" | "commitAfter">,
+    private readonly config: Pick<Config, "heartbeat" | "commitAfter" | "idleTimeout">,
   ) {
     // Clients give up on a request without headers, and then send it again.
     this.timer = setTimeout(() => this.beat(), config.commitAfter);
@@ -108,6 +108,8 @@ export class Reply implements Sink {
   private beat(): void {
     const quietFor = Date.now() - this.wroteAt;
     const due = quietFor >= this.config.heartbeat;
+    // A client that has stopped reading without closing would otherwise stay for ever.
+    if (this.congested && quietFor > this.config.idleTimeout) this.response.destroy();
     if (due && !this.congested) this.write(this.streams ? PING : " ");
     this.arm(this.config.heartbeat - (due ? 0 : quietFor));
   }

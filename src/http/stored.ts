@@ -1,5 +1,6 @@
 /** The Responses routes for a run that exists: retrieve, resume, cancel and delete. */
 import { readFlag } from "../config/values.ts";
+import { attachmentTo } from "../driver/joins.ts";
 import type { Replica } from "../driver/replica.ts";
 import { findRun, NOT_FOUND } from "../driver/runs.ts";
 import { GatewayError } from "../errors.ts";
@@ -30,7 +31,12 @@ export async function serveStored(
   const cursor = route === "GET" ? cursorIn(new URLSearchParams(exchange.query)) : undefined;
   const handle = await findRun(replicas, id, caller);
   if (!handle) throw NOT_FOUND;
-  if (cursor !== undefined) return deliver(response, { handle }, { path, streams: true, cursor });
+  if (cursor !== undefined) {
+    // From now on it is this reader's leaving that says whether an identical POST is a retry.
+    const attachment = handle.header.spec.background ? undefined : attachmentTo(handle.replica);
+    if (attachment) await handle.setDelivery(attachment).catch(() => {});
+    return deliver(response, { handle, attachment }, { path, streams: true, cursor });
+  }
 
   nameRun(response, handle);
   if (route === "DELETE") {

@@ -1,6 +1,6 @@
 /** The request body of a run's next leg, and what the run leaves to its conversation. */
 import { historyIn, withHistory } from "../supervisor/request.ts";
-import { composeHistory, EMPTY_TURN, type TurnRecord } from "../supervisor/turns.ts";
+import { composeHistory, type TurnRecord } from "../supervisor/turns.ts";
 import type { Run } from "./run.ts";
 import { type Ending, wasRefused } from "./spec.ts";
 
@@ -14,19 +14,20 @@ export function nextLegBody(run: Run, firstLeg: string, earlier: TurnRecord[] | 
   return withHistory(firstLeg, run.spec.field, field, [...before, ...added]);
 }
 
+/** What the run adds to its conversation's history, if anything, and how. */
 export function turnLeftBy(run: Run, firstLeg: string, ending: Ending) {
-  const { began } = run.state;
+  const { began, unacceptable } = run.state;
   const { suppliesHistory, field } = run.spec;
-  const dropped = !began && (ending.status === "cancelled" || !suppliesHistory);
-  const turn: TurnRecord = dropped
-    ? EMPTY_TURN
-    : {
-        input: historyIn(firstLeg, field),
-        output: run.transcript.visibleHistory(),
-        unsettled: run.transcript.unsettled(),
-      };
   // The client of a refused turn will send it again, and must find the conversation as it was.
-  if (wasRefused(ending)) return { turn, history: "withdraw" } as const;
+  if (wasRefused(ending)) return { history: "withdraw" } as const;
+  // An input that the upstream cannot take would make every later turn fail as well.
+  if (unacceptable || (!began && (ending.status === "cancelled" || !suppliesHistory)))
+    return { history: "append" } as const;
+  const turn: TurnRecord = {
+    input: historyIn(firstLeg, field),
+    output: run.transcript.visibleHistory(),
+    unsettled: run.transcript.unsettled(),
+  };
   // A turn that brought its whole history makes earlier records redundant. Keeping them would be quadratic.
-  return { turn, history: began && !suppliesHistory ? "replace" : "append" } as const;
+  return { turn, history: suppliesHistory ? "append" : "replace" } as const;
 }

@@ -38,6 +38,8 @@ export interface RunState {
   /** Whether the client's stream has begun. Until then, a refusal is simply passed on. */
   opened: boolean;
   worked: boolean;
+  /** Set if the very first request was too large, or the upstream called it invalid. */
+  unacceptable?: boolean;
   /** Legs in a row that finished nothing. */
   stalls: number;
   /** Set while a refused leg waits to be sent again. */
@@ -152,6 +154,7 @@ export class Run {
     const built = this.timeline.counts.legs > 0 || this.spec.suppliesHistory;
     if (built && bodyBytes > maxHistoryBytes) {
       const message = `The history has grown to ${bodyBytes} bytes; the upstream takes ${maxHistoryBytes}.`;
+      this.current.unacceptable = !this.current.worked;
       this.fail({ code: "history_too_large", message }, now);
     } else if (!this.timeline.legIsOpen && this.timeline.counts.legs >= maxLegs) {
       this.fail({ code: "too_many_legs", message: `The run was not finished after ${maxLegs} legs.` }, now);
@@ -273,6 +276,7 @@ export class Run {
     } else if (status === 502 || status === 504) {
       this.interrupt(`status_${status}`, now);
     } else if ((status === 400 || status === 422) && failure.code === "upstream_error") {
+      this.current.unacceptable = !this.current.worked;
       const final = this.field.refused(this.timeline.counts.checkpoints > 0, failure);
       if (final) this.fail(final, now);
       else this.sendAgain("other_field", now, 0);

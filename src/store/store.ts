@@ -52,6 +52,7 @@ export interface StoredRun {
 
 /** What goes with a run's last entry. The request and the credential are erased in the same write. */
 export interface Closing {
+  /** Empty if the turn adds nothing to the history. There is then nothing to erase, or to miss. */
   turn: Buffer;
   /**
    * `replace`: the turn holds the whole history, so earlier ones can go. `withdraw`: if it is still

@@ -12,10 +12,10 @@ export interface TurnRecord {
   unsettled: string[];
 }
 
-export const EMPTY_TURN: TurnRecord = { input: [], output: [], unsettled: [] };
+const EMPTY_TURN: TurnRecord = { input: [], output: [], unsettled: [] };
 
 export function composeHistory(earlier: TurnRecord[], input: string[]): string[] {
-  const turns = [...earlier.filter((turn) => turn.input.length > 0), { ...EMPTY_TURN, input }];
+  const turns = [...earlier, { ...EMPTY_TURN, input }];
   return turns.flatMap((turn, position) => {
     const { history, strayAnswer } = join(turns[position - 1] ?? EMPTY_TURN, turn.input.map(readItem));
     if (strayAnswer !== undefined && position === turns.length - 1) {

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { ask, saidIn } from "../support/client.ts";
 import { ended, fleet } from "../support/fleet.ts";
-import { at } from "../support/stage.ts";
+import { at, gate } from "../support/stage.ts";
 
 const KEY = { "idempotency-key": "key-1" };
 const RETRY = { "x-stainless-retry-count": "1" };
@@ -76,8 +76,30 @@ describe("an identical POST without a key", () => {
     const { upstream, a, b } = await fleet();
     const request = ask("Q3?", { background: true, stream: false });
     const [lost, retried] = [await a.post(request), await b.post(request, RETRY)];
-    expect(retried.json.id).toBe(lost.json.id);
+    expect([retried.json.id, (await a.post(request, RETRY)).id]).toEqual([lost.id, lost.id]);
     await ended(b, lost.id);
     expect(upstream.stepsRun()).toHaveLength(6);
   });
+});
+
+test("a refusal reaches every request that has joined the run", async () => {
+  const refusing = gate();
+  const { a, b } = await fleet({
+    onInvocation: async ({ response }) => void response.writeHead(await refusing.opened).end(),
+  });
+  const answers = [a, b].map((replica) => replica.post(ask(), KEY));
+  await expect.poll(() => [a, b].map(({ replicas }) => replicas[1].readers.size)).toEqual([1, 1]);
+  refusing.open(429);
+  expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([429, 429]);
+});
+
+test("Stop and Regenerate gives a fresh answer after a failover too", async () => {
+  const { upstream, store, a, b } = await fleet({ processes: true });
+  upstream.hold(at.toolResult(1), 2);
+  const first = await (await a.start()).until("function_call");
+  await a.kill();
+  (await b.startResume(first.id, first.cursor)).leave();
+  const [key] = await store.client.keys("*:run:*");
+  await expect.poll(() => store.client.hget(key, "delivery")).toContain("client");
+  expect((await b.start()).id).not.toBe(first.id);
 });

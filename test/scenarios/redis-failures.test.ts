@@ -7,13 +7,14 @@ import {
   ended,
   fleet,
   logged,
+  onRedis,
   redis,
   redisBehind,
   resumeToEnd,
   sentinelSet,
 } from "../support/fleet.ts";
 import { scratch } from "../support/processes.ts";
-import { at } from "../support/stage.ts";
+import { at, gateway } from "../support/stage.ts";
 
 const BACKGROUND = { background: true, stream: false };
 const PERSISTENT = ["appendonly yes", "appendfsync always"];
@@ -267,4 +268,50 @@ test("an eviction policy that can drop live runs is warned of at start", async (
   await expect
     .poll(() => a.logs.find((line) => line.policy))
     .toMatchObject({ level: "warn", policy: "allkeys-lru" });
+});
+
+test("a rollback that undoes a takeover does not make the successor start again", async () => {
+  const { upstream, store, a, b } = await fleet({ processes: true });
+  upstream.hold(at.delta(1));
+  const late = upstream.hold(at.toolResult(4));
+  const first = await (await a.start()).until("am ");
+  await store.client.save();
+  await a.kill();
+  const answer = await (await b.startResume(first.id, first.cursor)).until('{\\"step\\":4}');
+  await store.kill();
+  await store.restart();
+  const [key] = await store.client.keys("*:run:*");
+  await expect.poll(() => store.client.hget(key, "replica")).toBe(b.replica);
+  late.release();
+  expect([saidIn((await answer.ended).items), upstream.stepsRun()]).toEqual([
+    upstream.whole(),
+    [1, 2, 3, 4, 5, 6],
+  ]);
+});
+
+test("a queued turn does not wait for ever on a Redis that stays away", async () => {
+  const env = { THROUGHLINE_STORE_PATIENCE: "300ms", THROUGHLINE_STEERING: "queue" };
+  const { upstream, store, a } = await fleet({ size: 1, env });
+  upstream.hold(at.toolResult(1));
+  await a.start(ask("first", { conversation: "c" }));
+  const queued = await a.start(ask("second", { conversation: "c" }));
+  await store.kill();
+  expect((await queued.ended).error.code).toBe("store_unavailable");
+});
+
+test("a request whose replica is cut off as Redis accepts it is served in the process, and only there", async () => {
+  const { upstream, store, b } = await fleet({ env: { THROUGHLINE_LEASE: "2s" } });
+  let cut = false;
+  const cutAtCreation = (chunk, direction, socket) => {
+    cut ||= direction === "down" && chunk.includes("created");
+    return !(cut && socket.destroy());
+  };
+  const lonely = await gateway(upstream, onRedis(await redisBehind(store, cutAtCreation)));
+  const answer = await lonely.post();
+  expect([saidIn(answer.items), answer.headers["x-throughline-durable"]]).toEqual([
+    upstream.whole(),
+    "false",
+  ]);
+  await expect.poll(() => store.client.keys("*:conversation")).toEqual([]);
+  expect([upstream.stepsRun(), takeovers([b])]).toEqual([[1, 2, 3, 4, 5, 6], []]);
 });

@@ -237,3 +237,21 @@ test("after 1,000 clients have aborted, timers, sockets and subscriptions are ba
   // The poll's own timers count too.
   await expect.poll(() => count("Timeout")).toBeLessThanOrEqual(baseline.timers + 3);
 });
+
+test("a run with store: false can be cancelled while it has a reader", async () => {
+  const { upstream, a, b } = await fleet();
+  upstream.hold(at.toolResult(1));
+  const answer = await a.start(ask("Q3?", { store: false }));
+  expect([(await b.cancel(answer.id)).json.status, (await answer.ended).error.code]).toEqual([
+    "cancelled",
+    "run_cancelled",
+  ]);
+});
+
+test("a reader that stops reading without closing is dropped after the idle limit", async () => {
+  const event = { type: "response.note", text: "x".repeat(1_000_000) };
+  const upstream = await scripted([...Array(30).fill(event), DONE]);
+  const proxy = await gateway(upstream, { THROUGHLINE_IDLE_TIMEOUT: "2s", THROUGHLINE_HEARTBEAT: "100ms" });
+  (await proxy.start()).response.pause();
+  await expect.poll(() => proxy.replicas[0].idle).toBe(true);
+});

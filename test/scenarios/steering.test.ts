@@ -8,6 +8,7 @@ import {
   call,
   DONE,
   done,
+  gate,
   gateway,
   LAST_LEG,
   message,
@@ -394,4 +395,33 @@ describe("a supplied history", () => {
     const [few, many] = [await bytesAfter(4), await bytesAfter(40)];
     expect(many / few).toBeLessThan(11);
   });
+});
+
+test("a conversation goes on after a turn that was too large, and after a cancelled one is deleted", async () => {
+  const { upstream, a, b, hold } = await busy({
+    env: { THROUGHLINE_STEERING: "queue", THROUGHLINE_MAX_HISTORY_SIZE: "64KiB" },
+  });
+  const cancelled = await b.post(turn("Paris", BACKGROUND));
+  await b.cancel(cancelled.id);
+  await b.delete(cancelled.id);
+  const large = await b.post(turn("x".repeat(70_000), BACKGROUND));
+  hold.release();
+  await a.post(turn("Oslo"));
+  expect([(await ended(a, large.id)).error.code, promptsIn(firstLegOf(upstream, "Oslo"))]).toEqual([
+    "history_too_large",
+    ["Rome", "Oslo"],
+  ]);
+});
+
+test("a refused turn that is sent again is in the history once, though another had queued behind it", async () => {
+  const refusing = gate();
+  const onInvocation = async ({ response }, count) =>
+    void (count === 1 && response.writeHead(await refusing.opened).end());
+  const { upstream, proxy } = await stage({ steps: 0, onInvocation }, { THROUGHLINE_STEERING: "queue" });
+  const refused = proxy.post(turn("Rome"));
+  await logged(proxy, "run started");
+  await proxy.start(turn("Paris"));
+  refusing.open(429);
+  expect([(await refused).status, (await proxy.post(turn("Rome"))).status]).toEqual([429, 200]);
+  expect(promptsIn(upstream.requests.at(-1))).toEqual(["Paris", "Rome"]);
 });

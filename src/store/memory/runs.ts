@@ -176,7 +176,7 @@ export class MemoryRuns implements RunStore {
     if (!conversation) return;
     if (erasure.conversation && conversation.head === id && conversation.queue.length === 0)
       this.evict(conversation);
-    else if (erasure.turn && conversation.turns.has(id)) this.setTurn(conversation, id, undefined);
+    else if (erasure.turn && conversation.turns.get(id)?.length) this.setTurn(conversation, id, undefined);
   }
 
   private close(id: string, run: RunRow, closing: Closing): void {

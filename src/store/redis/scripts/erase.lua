@@ -8,6 +8,6 @@ redis.call('UNLINK', KEYS[1])
 local head, queue, slot_id = unpack(redis.call('HMGET', KEYS[2], 'head', 'queue', 'id:' .. slot))
 if ARGV[3] == '1' and head == ARGV[1] and queue == '' then
   redis.call('UNLINK', KEYS[2])
-elseif ARGV[2] == '1' and slot_id == ARGV[1] then
+elseif ARGV[2] == '1' and slot_id == ARGV[1] and redis.call('HSTRLEN', KEYS[2], 'turn:' .. slot) > 0 then
   redis.call('HDEL', KEYS[2], 'turn:' .. slot)
 end
