@@ -1,28 +1,14 @@
-import { existsSync, readFileSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { expect, test } from "vitest";
+import { readFileSync } from "node:fs";
+import { expect, onTestFinished, test } from "vitest";
 import { clientOf, itemsIn, saidIn } from "../support/client.ts";
 import { fleet, resumeToEnd } from "../support/fleet.ts";
-import { launch, scratch } from "../support/processes.ts";
-import { find } from "../support/programs.js";
-import { somePort } from "../support/redis-server.js";
+import { startNginx } from "../support/nginx.js";
 import { at, stage } from "../support/stage.ts";
 
-/** `http` gives the inside of nginx's `http` block, for a port. */
 async function nginx(http) {
-  const folder = scratch();
-  const paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
-    (name) => `${name}_temp_path ${folder};`,
-  );
-  for (;;) {
-    const port = somePort();
-    const config = `daemon off; master_process off; pid nginx.pid; error_log stderr; events {} http { access_log off; ${paths.join(" ")}\n${http(port)}\n}`;
-    writeFileSync(join(folder, "nginx.conf"), config);
-    const { child, output } = launch(find("nginx"), ["-p", folder, "-e", "stderr", "-c", "nginx.conf"]);
-    await expect.poll(() => child.exitCode !== null || existsSync(join(folder, "nginx.pid"))).toBe(true);
-    if (child.exitCode === null) return clientOf(`http://127.0.0.1:${port}`);
-    if (!output.stderr.includes("already in use")) throw new Error(output.stderr);
-  }
+  const { url, kill } = await startNginx(http);
+  onTestFinished(kill);
+  return clientOf(url);
 }
 
 test("behind a stock nginx, an event arrives before the next is sent", async () => {

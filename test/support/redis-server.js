@@ -62,8 +62,9 @@ export async function startRedis(config = () => [], args = []) {
       restart: launch,
       async stop() {
         client.disconnect();
-        await kill();
-        rmSync(folder, { recursive: true, force: true });
+        const gone = kill();
+        rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
+        await gone;
       },
     };
   }

@@ -1,0 +1,19 @@
+/** `npm run bench [name…]`. `ROUNDS` and `ONLY`, a pattern of contenders, shorten the comparisons. */
+import { cpus } from "node:os";
+import { fileURLToPath } from "node:url";
+import { startServer } from "../support/children.js";
+import { checkpoint, scaling, silent, steer, takeover, trips } from "./alone.js";
+import { burst, first, paced } from "./compare.js";
+
+const BENCHMARKS = { paced, burst, first, trips, checkpoint, steer, takeover, silent, scaling };
+
+const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
+if (!chosen.every((name) => name in BENCHMARKS) || process.platform !== "linux") {
+  console.error(`The benchmarks need Linux. They are: ${Object.keys(BENCHMARKS).join(", ")}`);
+  process.exit(2);
+}
+
+console.log(`${cpus().length} × ${cpus()[0].model}, Node ${process.version}`);
+const upstream = await startServer([fileURLToPath(new URL("upstream.js", import.meta.url))]);
+for (const name of chosen) await BENCHMARKS[name](upstream);
+process.exit(0);

@@ -1,0 +1,73 @@
+/** The benchmarks' client, and their arithmetic. */
+import { Agent, request } from "node:http";
+
+const agent = new Agent({ keepAlive: true, maxFreeSockets: 1024 });
+let count = 0;
+
+/** Milliseconds on the machine's monotonic clock, which all its processes share. */
+export const clock = () => Number(process.hrtime.bigint() / 1000n) / 1000;
+
+export const percentile = (values, share) =>
+  Float64Array.from(values).sort()[Math.floor((values.length - 1) * share)];
+export const median = (values) => percentile(values, 0.5);
+export const times = (number, make) => Array.from({ length: number }, (_, index) => make(index));
+
+export function send(url, method, body, headers = {}) {
+  return new Promise((resolve, reject) => {
+    request(
+      url,
+      { method, agent, headers: { "content-type": "application/json", ...headers } },
+      (response) =>
+        response.statusCode === 200
+          ? resolve(response.setEncoding("utf8"))
+          : reject(new Error(`${url} answered ${response.statusCode}`)),
+    )
+      .on("error", reject)
+      .end(body && JSON.stringify(body));
+  });
+}
+
+/** `plan` tells the upstream what to do. */
+export function start({ url }, plan, fields = {}, headers = {}) {
+  const body = {
+    input: [{ role: "user", content: `Question ${count++}` }],
+    stream: true,
+    custom_inputs: plan,
+    ...fields,
+  };
+  return send(`${url}/serving-endpoints/agent/invocations`, "POST", body, headers);
+}
+
+export const idOf = (response) => response.headers["x-throughline-response-id"];
+
+/** Reads a stream to its end, and throws unless it was whole and had this many deltas. */
+export async function read(response, deltas = 0, delays = undefined) {
+  let [rest, seen, last, firstAt] = ["", 0, "", undefined];
+  response.on("data", (chunk) => {
+    const now = clock();
+    firstAt ??= now;
+    const frames = (rest + chunk).split("\n\n");
+    rest = frames.pop();
+    for (const frame of frames) {
+      const at = frame.indexOf('"delta":"');
+      if (at >= 0) seen++;
+      if (at >= 0) delays?.push(now - Number.parseInt(frame.slice(at + 9, at + 29), 10) / 1000);
+      if (last !== "error") last = frame.startsWith('data: {"type":"error"') ? "error" : frame;
+    }
+  });
+  await new Promise((resolve, reject) => response.on("end", resolve).on("error", reject));
+  if (seen !== deltas || last !== "data: [DONE]")
+    throw new Error(`Got ${seen} of ${deltas} deltas, and then: ${last}`);
+  return { firstAt };
+}
+
+export async function timesAt(upstream) {
+  return (await fetch(`${upstream.url}/times`)).json();
+}
+
+export function table(title, head, rows) {
+  const cell = (value) =>
+    typeof value === "number" ? Number(value.toPrecision(3)).toLocaleString("en") : value;
+  const lines = [head, head.map(() => "---"), ...rows].map((row) => `| ${row.map(cell).join(" | ")} |`);
+  console.log(`\n${title}\n\n${lines.join("\n")}`);
+}

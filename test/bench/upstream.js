@@ -1,0 +1,82 @@
+/**
+ * The benchmarks' upstream: Supervisor's events, at a pace and a size that the request sets. It does
+ * far less than the simulator, so that it leaves the CPU to what is being measured.
+ */
+import { once } from "node:events";
+import { createServer } from "node:http";
+import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
+import { clock } from "./load.js";
+
+const ID = "resp_5f0c2a3e-8a51-4f0e-9d57-0b1c2d3e4f50";
+const frame = (event) => `data: ${JSON.stringify({ ...event, id: ID, step: 1 })}\n\n`;
+const done = (item) => frame({ type: "response.output_item.done", item });
+const message = (words) =>
+  done({ type: "message", id: "msg_1", role: "assistant", content: [{ type: "output_text", text: words }] });
+const delta = (words) =>
+  `data: {"type":"response.output_text.delta","item_id":"msg_1","delta":"${words}","id":"${ID}","step":1}\n\n`;
+
+/** When things happened here, by the name that the request gave. */
+let times = {};
+const note = (name, at = clock()) => {
+  times[name] ??= [];
+  times[name].push(at);
+};
+
+const MODES = {
+  /** Each delta says when it was sent. */
+  async deltas(response, { events, every }) {
+    let whole = "";
+    const start = performance.now() + Math.random() * (every ?? 0);
+    for (let sent = 0; sent < events && !response.destroyed; sent++) {
+      if (every) await sleep(start + sent * every - performance.now());
+      const words = `${Math.round(clock() * 1000)} `;
+      whole += words;
+      if (!response.write(delta(words))) await once(response, "drain");
+    }
+    response.write(message(whole));
+  },
+
+  async legs(response, { legs, bytes }, history) {
+    const leg = 1 + history.filter((item) => item.type === "task_continue_request").length;
+    for (let written = 0; leg < legs && written < bytes; written += 2000)
+      response.write(message("x".repeat(Math.min(bytes, 2000))));
+    // Lets the gateway catch up, so that what is timed starts at the checkpoint.
+    if (leg < legs && bytes > 10_000) await sleep(300);
+    if (leg < legs) note("checkpoint");
+    response.write(
+      leg < legs ? done({ type: "task_continue_request", id: `continue_${leg}`, step: leg }) : message("end"),
+    );
+  },
+
+  async silent(response) {
+    response.write(message("I will be a while."));
+    await once(response, "close");
+  },
+
+  /** A tool call whose output is the boundary that a steer waits for. */
+  async tool(response) {
+    response.write(done({ type: "function_call", call_id: "call_1", name: "query", arguments: "{}" }));
+    await sleep(100);
+    note("boundary");
+    response.write(done({ type: "function_call_output", call_id: "call_1", output: "rows" }));
+    await once(response, "close");
+  },
+};
+
+const server = createServer({ keepAliveTimeout: 600_000 }, async (request, response) => {
+  if (request.url === "/times") {
+    response.end(JSON.stringify(times));
+    times = {};
+    return;
+  }
+  const body = await text(request);
+  const arrivedAt = clock();
+  const { input, custom_inputs: plan } = JSON.parse(body);
+  if (plan.note) note(plan.note, arrivedAt);
+  response.writeHead(200, { "content-type": "text/event-stream" });
+  await MODES[plan.mode](response, plan, input);
+  response.end("data: [DONE]\n\n");
+});
+await once(server.listen({ host: "127.0.0.1", port: 0, backlog: 8192 }), "listening");
+console.log(JSON.stringify({ msg: "listening", url: `http://127.0.0.1:${server.address().port}` }));
