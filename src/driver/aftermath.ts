@@ -47,7 +47,7 @@ export async function endDetached(replica: Replica, run: Run, seat: Seat): Promi
   const closing = closingOf(replica, run, seat);
   const { outbox, ledger, ending } = run;
   const entry: Entry = {
-    frames: "",
+    packed: "",
     cursor: outbox.cursor,
     opened: true,
     changes: ledger.takeChanges(),
@@ -66,7 +66,7 @@ export async function endDetached(replica: Replica, run: Run, seat: Seat): Promi
       store.runs.append(id, fence, length, records.sealEntry(length, entry), closing),
     );
   }
-  if (!refuge || wasRefused(ending as Ending)) return;
+  if (!refuge) return;
   const nothing = Buffer.alloc(0);
   const head = (await refuge.runs.conversation(tagOf(id)))?.head;
   const header = records.seal("header", seat.header);

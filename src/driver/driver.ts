@@ -24,8 +24,8 @@ export interface Seat extends Replayed {
   fence: Fence;
   queue: QueuedTurn[];
   cancelled: boolean;
-  /** `doubtful`: the store may or may not have it, and its client has been answered another way. */
-  arrival: "created" | "doubtful" | "takeover" | "handover";
+  /** `withdrawn`: it is only here to be ended, since its client has been answered another way. */
+  arrival: "created" | "withdrawn" | "takeover" | "handover";
   /** Whether the request that made it is about to become its reader. */
   awaited?: boolean;
 }
@@ -42,7 +42,8 @@ export class Driver implements JournalOwner, LegOwner {
   private readonly attendance?: Attendance;
   private place: Place = { waiting: 0, steered: false };
   private leg?: OpenLeg;
-  private earlier?: { id: string; turn: Buffer }[];
+  /** Kept once read, so that a run outlasts the loss of its conversation. */
+  private earlier?: TurnRecord[];
   private sentWith?: Credential;
   private renewedCredential = false;
   private attended = false;
@@ -168,11 +169,15 @@ export class Driver implements JournalOwner, LegOwner {
 
   onTrouble(trouble: "fenced" | "lost" | "unavailable"): void {
     const { replica, run } = this;
-    if (this.seat.arrival !== "doubtful") replica.services.monitor.troubled(run.spec, trouble);
+    replica.services.monitor.troubled(run.spec, trouble);
     if (trouble === "fenced") this.stepDown();
     if (trouble !== "unavailable") return;
     const message = "The run was stopped because its store stayed unavailable or full.";
     this.act((now) => run.fail({ code: "store_unavailable", message }, now));
+  }
+
+  maySend(): boolean {
+    return this.replica.lease.confirmed || this.journal.detached !== undefined;
   }
 
   onCredentialRefused(): boolean {
@@ -189,7 +194,7 @@ export class Driver implements JournalOwner, LegOwner {
     const { run } = this;
     const { arrival, cancelled, queue } = this.seat;
     this.observe(queue, now);
-    if (arrival === "doubtful") {
+    if (arrival === "withdrawn") {
       run.fail({ code: "store_unavailable", message: "The run was not accepted." }, now);
       return;
     }
@@ -225,25 +230,29 @@ export class Driver implements JournalOwner, LegOwner {
 
   private async sendLeg(): Promise<void> {
     const { run, seat, replica, journal } = this;
-    const { upstream, auth, monitor } = replica.services;
-    const earlier = run.spec.suppliesHistory ? await this.earlierTurns() : undefined;
-    const body = nextLegBody(run, seat.request.body, earlier);
+    const { config, upstream, auth, monitor } = replica.services;
+    if (run.spec.suppliesHistory) this.earlier ??= await replica.earlierTurns.of(run.spec.id);
+    const body = nextLegBody(run, seat.request.body, this.earlier);
     const first = run.timeline.counts.legs === 0;
     this.act((now) => run.startLeg(Buffer.byteLength(body), replica.id, now));
-    await Promise.all([journal.flush(), first || this.look()]);
+    journal.storeSoon();
+    // A successor that finds no trace of a first leg sends it anew, just as it would on finding it
+    // interrupted. Where that is allowed, the leg need not wait for its record.
+    const repeatable = first && !run.transcript.approvedCallInDoubt;
+    if (!repeatable || config.onInterrupt === "fail")
+      await Promise.all([journal.flush(), first || this.look()]);
     try {
       this.sentWith = await auth.headersFor(seat.credential);
     } catch (error) {
       this.act((now) => run.unsent(failureOf(error), now, Math.random()));
       return;
     }
-    // Nothing may be awaited between this check and the request.
-    while (this.live && !journal.detached && !replica.lease.confirmed) await this.awaitLease();
+    while (this.live && !this.maySend()) await this.awaitLease();
     if (run.state.steeredAt !== undefined) this.act((now) => run.steer(now));
     if (!this.live || this.evicted) return;
 
     const { path, headers } = seat.request;
-    const connection = first && !run.transcript.approvedCallInDoubt ? "pooled" : "fresh";
+    const connection = repeatable ? "pooled" : "fresh";
     this.leg = new OpenLeg(replica.services, run, this);
     upstream.dispatch(
       { method: "POST", path, headers: { ...headers, ...monitor.traceHeaders(run), ...this.sentWith }, body },
@@ -254,21 +263,8 @@ export class Driver implements JournalOwner, LegOwner {
 
   private async awaitLease(): Promise<void> {
     const { lease } = this.replica;
-    while (this.live && !lease.confirmed) await this.bell.wait(lease.pause);
+    while (this.live && !this.maySend()) await this.bell.wait(lease.pause);
     await this.look();
-  }
-
-  private async earlierTurns(): Promise<TurnRecord[]> {
-    const { replica, run } = this;
-    // Once read they are kept, so that a run outlasts the loss of its conversation.
-    this.earlier ??= await replica.persist(
-      () => replica.store.runs.earlierTurns(run.spec.id),
-      replica.services.config.storePatience,
-    );
-    const recorded = this.earlier?.filter(({ turn }) => turn.length > 0);
-    if (recorded) return recorded.map(({ id, turn }) => replica.recordsOf(id).open("turn", turn));
-    const message = "Part of this conversation's history has been deleted or lost. Start a new conversation.";
-    throw new GatewayError({ code: "conversation_history_missing", message });
   }
 
   private async look(): Promise<void> {

@@ -1,17 +1,17 @@
 /** Turns an admitted request into a run: one that it joins, or a new one in its conversation. */
 import { randomBytes } from "node:crypto";
-import { GatewayError, hasCode } from "../errors.ts";
+import { type Failure, GatewayError, hasCode } from "../errors.ts";
 import { patch } from "../json/text.ts";
 import type { Admission } from "../run/admission.ts";
 import { type Conversation, PREVIOUS_NOT_FOUND, refuseTurn } from "../run/conversation.ts";
 import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../run/id.ts";
-import type { Delivery } from "../run/join.ts";
+import { type Delivery, WITHDRAWN } from "../run/join.ts";
 import type { HeaderMap } from "../run/spec.ts";
 import type { Header } from "../store/records.ts";
 import type { NewRun } from "../store/store.ts";
 import type { Caller } from "../upstream/auth.ts";
 import type { Seat } from "./driver.ts";
-import { attachmentTo, findJoin, type Joining, type Ticket } from "./joins.ts";
+import { attachmentTo, findJoin, type Joining, type Ticket, UNREAD } from "./joins.ts";
 import { emptyLog } from "./replay.ts";
 import type { Replica, Services } from "./replica.ts";
 import { BRIEF_PATIENCE, belongsTo, findRun, RunHandle, requireUser } from "./runs.ts";
@@ -100,7 +100,10 @@ export class Intake {
       const refusal = request.turn && refuseTurn(conversation, request.turn, this.services.config.maxPending);
       // The turn that got in first may be this very request, sent twice.
       if (refusal && joining.keyed && (await replica.store.joins.list(joining.keys[0])).length > 0) continue;
-      if (refusal) throw new GatewayError(refusal);
+      if (refusal)
+        throw new GatewayError(
+          (await briefly(() => isWithdrawing(replica, conversation))) ? WITHDRAWING : refusal,
+        );
 
       const running = this.replicas.reduce(
         (sum, { drivers, arriving }) => sum + drivers.size + arriving.size,
@@ -158,9 +161,7 @@ export class Intake {
       arrival: "created",
       awaited,
     };
-    // A background POST is answered at once, and nobody can tell whether that answer arrived.
-    const attachment = awaited ? attachmentTo(replica) : undefined;
-    const delivery: Delivery = attachment ?? { state: "lost", by: "client" };
+    const delivery: Delivery = { ...(awaited ? attachmentTo(replica) : UNREAD), original: true };
     const records = replica.recordsOf(id);
     const run = {
       id,
@@ -181,7 +182,7 @@ export class Intake {
     };
     replica.arriving.add(id);
     const created = await replica.persist(write, replica.store.shared ? BRIEF_PATIENCE : 0).catch((error) => {
-      replica.chore(withdraw(replica, run, seat));
+      replica.chore(settleDoubt(replica, run, key));
       throw error;
     });
     replica.arriving.delete(id);
@@ -191,7 +192,7 @@ export class Intake {
     }
     monitor.started(seat.header.spec, replica.isFallback);
     replica.drive(seat);
-    return { handle: new RunHandle(replica, seat.header), attachment };
+    return { handle: new RunHandle(replica, seat.header), attachment: awaited ? delivery : undefined };
   }
 
   private headerOf(id: string, { request, user, joining, previous }: Prepared, queued: boolean): Header {
@@ -226,18 +227,37 @@ export class Intake {
   }
 }
 
+const WITHDRAWING: Failure = {
+  code: "store_unavailable",
+  message: "A turn that the store had trouble accepting is being taken out of the conversation. Try again.",
+};
+
+/** Whether the head is about to move back, so that a refusal now would wrongly be final. */
+async function isWithdrawing(replica: Replica, conversation: Conversation | undefined): Promise<boolean> {
+  const head = conversation && (await replica.store.runs.inspect(conversation.head));
+  return head?.delivery === WITHDRAWN && !head.ended;
+}
+
 function randomHex(length: number): string {
   return randomBytes(length / 2).toString("hex");
 }
 
 /**
- * A write that failed may have landed, or may yet. Making sure that it has, and then ending the run
- * as refused, is the one way to leave nothing behind in either case.
+ * A write that failed may have landed, or may yet. Making sure that it has is the one way to know.
+ * The run is then an orphan like any other, and is withdrawn unless a retry has joined it.
  */
-async function withdraw(replica: Replica, run: NewRun, seat: Seat): Promise<void> {
+async function settleDoubt(replica: Replica, run: NewRun, joinKey: string): Promise<void> {
   const { store, services } = replica;
-  const patience = store.shared ? services.config.storePatience : 0;
-  await replica.persist(() => store.runs.create({ ...run, steers: false }), patience).catch(() => {});
+  const settle = async () => {
+    await replica.enlist([run.id]);
+    const exists = await store.runs.create({ ...run, steers: false, delivery: WITHDRAWN });
+    await store.runs.swapDelivery(run.id, run.delivery, WITHDRAWN);
+    return exists;
+  };
+  const exists = await replica
+    .persist(settle, store.shared ? services.config.storePatience : 0)
+    .catch(() => false);
   replica.arriving.delete(run.id);
-  replica.drive({ ...seat, arrival: "doubtful" });
+  if (exists) await replica.poke(run.id);
+  else await store.joins.remove(joinKey, run.id);
 }

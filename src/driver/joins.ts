@@ -25,6 +25,9 @@ export interface Ticket {
 
 const LONGEST_PAUSE = 100;
 
+/** A background POST is answered at once, and nobody can tell whether that answer arrived. */
+export const UNREAD: Delivery = { state: "lost", by: "client" };
+
 export function attachmentTo(replica: Replica): Delivery {
   return { state: "attached", replica: replica.id, nonce: randomUUID() };
 }
@@ -67,16 +70,24 @@ async function joinKeyed(
     await sleep(pause);
     stored = await runs.inspect(id);
   }
-  if (!stored) {
+  const delivery = stored && (JSON.parse(stored.delivery) as Delivery);
+  if (!stored || delivery?.state === "withdrawn") {
     await joins.remove(key, id);
     return undefined;
   }
   const handle = handleOf(replica, id, stored);
-  if (joining.fingerprints.includes(handle.header.fingerprint)) return { handle };
-  throw new GatewayError({
-    code: "idempotency_key_reused",
-    message: "This Idempotency-Key was used with another request.",
-  });
+  if (!joining.fingerprints.includes(handle.header.fingerprint)) {
+    throw new GatewayError({
+      code: "idempotency_key_reused",
+      message: "This Idempotency-Key was used with another request.",
+    });
+  }
+  // Only a run that has not begun can still be withdrawn.
+  const safe =
+    stored.length > 0 ||
+    !delivery?.original ||
+    (await handle.setDelivery(attachmentTo(replica), stored.delivery));
+  return safe ? { handle } : joinKeyed(replica, key, id, joining);
 }
 
 async function joinTwin(
@@ -105,9 +116,8 @@ async function joinTwin(
   }
   if (!joins || !twin) return undefined;
   const handle = handleOf(replica, id, twin);
-  if (!reads) return { handle };
-  const attachment = attachmentTo(replica);
-  return (await handle.setDelivery(attachment, twin.delivery)) ? { handle, attachment } : undefined;
+  const attachment = reads ? attachmentTo(replica) : undefined;
+  return (await handle.setDelivery(attachment ?? UNREAD, twin.delivery)) ? { handle, attachment } : undefined;
 }
 
 /** A retry usually arrives before the dead replica's lease has lapsed. Waits until it has, or is renewed. */

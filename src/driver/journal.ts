@@ -6,13 +6,14 @@
  * stored first is waiting ahead of them.
  */
 import { failureOf, GatewayError, hasCode } from "../errors.ts";
+import { standAlone, unpack } from "../responses/packed.ts";
 import type { Run } from "../run/run.ts";
 import type { Entry, Records } from "../store/records.ts";
 import type { Appended, Closing, Fence } from "../store/store.ts";
 import type { Replica } from "./replica.ts";
 
 /** A stretch of the stream, as a reader gets it. */
-export type Piece = Pick<Entry, "frames" | "cursor" | "opened" | "ending">;
+export type Piece = Pick<Entry, "cursor" | "opened" | "ending"> & { frames: string };
 
 export interface Follower {
   receive(piece: Piece): void;
@@ -29,13 +30,22 @@ export interface JournalOwner {
 }
 
 interface Batch {
-  sent: string;
+  packed: string;
+  /** How much of `packed` has gone out. */
+  sent: number;
+  /** The frames of the rest. */
   held: string;
+  /** The length of all its frames. */
+  size: number;
+  /** Whether it has anything to store, be it only a change of state. */
+  due: boolean;
   storeFirst: boolean;
   cursor: number;
 }
 
 const BATCH_DELAY = 500;
+/** Batches fall due on a common beat, so that those of many runs go to the store together. */
+const BATCH_BEAT = 50;
 const BATCH_LENGTH = 1024 * 1024;
 const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 
@@ -49,7 +59,7 @@ export class Journal {
    * Set once the store has lost the run or stayed away too long. The run then finishes in this
    * process, and entries from `start` on are kept here for readers that have fallen behind.
    */
-  detached?: { start: number; pieces: Piece[] };
+  detached?: { start: number; entries: Omit<Entry, "changes">[] };
   private filling: Batch;
   private writing?: Batch;
   private written: Promise<void> = Promise.resolve();
@@ -72,7 +82,7 @@ export class Journal {
   }
 
   get backedUp(): boolean {
-    return sizeOf(this.filling) + sizeOf(this.writing) > BACKLOG_LENGTH;
+    return this.filling.size + (this.writing?.size ?? 0) > BACKLOG_LENGTH;
   }
 
   /** Whether readers have had all that the run has produced. */
@@ -82,8 +92,9 @@ export class Journal {
 
   /** What followers have had beyond the entries written. */
   get ahead(): Piece {
+    const sentOf = (batch?: Batch) => (batch ? unpack(batch.packed.slice(0, batch.sent)) : "");
     return {
-      frames: (this.writing?.sent ?? "") + this.filling.sent,
+      frames: sentOf(this.writing) + sentOf(this.filling),
       cursor: this.sentCursor,
       opened: this.sentOpened,
     };
@@ -91,18 +102,27 @@ export class Journal {
 
   /** Takes up whatever the run has produced since the last call. */
   commit(): void {
-    const { frames, storeFirst } = this.run.outbox.take();
+    const { frames, packed, storeFirst } = this.run.outbox.take();
     if (this.closed) return;
     const batch = this.filling;
+    batch.packed += batch.size === 0 ? standAlone(packed, frames) : packed;
+    batch.due ||= frames !== "";
+    batch.size += frames.length;
     batch.held += frames;
     batch.cursor = this.run.outbox.cursor;
     batch.storeFirst ||= storeFirst;
     this.advance();
   }
 
+  /** Has the run's state stored with the next batch, even if no frames come. */
+  storeSoon(): void {
+    this.filling.due = true;
+    this.advance();
+  }
+
   /** Resolves when everything committed so far has been written, or never will be. */
   async flush(): Promise<void> {
-    this.filling.storeFirst ||= sizeOf(this.filling) > 0;
+    this.filling.storeFirst ||= this.filling.due;
     this.advance();
     await this.written;
     // The write that was in flight was an older one.
@@ -110,7 +130,7 @@ export class Journal {
   }
 
   detach(): void {
-    this.detached ??= { start: this.length, pieces: [] };
+    this.detached ??= { start: this.length, entries: [] };
   }
 
   close(): void {
@@ -122,16 +142,16 @@ export class Journal {
   private advance(): void {
     if (this.closed) return;
     const batch = this.filling;
-    const { opened } = this.run.state;
-    if (this.caughtUp && (batch.held !== "" || opened !== this.sentOpened)) {
+    if (this.caughtUp && batch.held !== "") {
       const frames = batch.held;
-      batch.sent += frames;
+      batch.sent = batch.packed.length;
       batch.held = "";
-      this.send({ frames, cursor: batch.cursor, opened });
+      this.send({ frames, cursor: batch.cursor, opened: true });
     }
     if (this.writing) return;
-    if (batch.storeFirst || batch.sent.length > BATCH_LENGTH) this.write();
-    else if (batch.sent !== "") this.timer ??= setTimeout(() => this.write(), BATCH_DELAY);
+    if (batch.storeFirst || batch.size > BATCH_LENGTH) this.write();
+    else if (batch.due)
+      this.timer ??= setTimeout(() => this.write(), BATCH_DELAY - (Date.now() % BATCH_BEAT));
   }
 
   private write(): void {
@@ -149,28 +169,28 @@ export class Journal {
 
   private async store(batch: Batch): Promise<void> {
     const { run } = this;
-    const piece = {
-      frames: batch.sent + batch.held,
+    const entry = {
+      packed: batch.packed,
       cursor: batch.cursor,
       opened: run.state.opened,
       ending: run.ending,
     };
-    const sealed = this.records.sealEntry(this.length, { ...piece, changes: run.ledger.takeChanges() });
+    const sealed = this.records.sealEntry(this.length, { ...entry, changes: run.ledger.takeChanges() });
     const outcome = await (this.detached
       ? "stored"
-      : this.append(sealed, piece.ending && this.owner.closing()));
+      : this.append(sealed, entry.ending && this.owner.closing()));
     if (this.closed) return;
     if (outcome === "lost" || outcome === "unavailable") this.detach();
     if (outcome !== "stored") this.owner.onTrouble(outcome);
     if (outcome === "fenced") return;
 
-    this.detached?.pieces.push(piece);
+    this.detached?.entries.push(entry);
     this.length++;
     this.bytes += sealed.length;
     this.writing = undefined;
     // Deltas of the next batch may have gone out already, and the cursor must not fall behind them.
-    if (batch.storeFirst) this.send({ ...piece, frames: batch.held });
-    if (piece.ending) this.close();
+    if (batch.storeFirst) this.send({ ...entry, frames: batch.held });
+    if (entry.ending) this.close();
     this.advance();
     this.owner.onWritten();
   }
@@ -193,10 +213,14 @@ export class Journal {
   }
 
   private emptyBatch(): Batch {
-    return { sent: "", held: "", storeFirst: false, cursor: this.run.outbox.cursor };
+    return {
+      packed: "",
+      sent: 0,
+      held: "",
+      size: 0,
+      due: false,
+      storeFirst: false,
+      cursor: this.run.outbox.cursor,
+    };
   }
-}
-
-function sizeOf(batch: Batch | undefined): number {
-  return batch ? batch.sent.length + batch.held.length : 0;
 }

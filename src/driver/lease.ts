@@ -20,6 +20,7 @@ export class Lease {
   private readonly bell = new Bell();
   private confirmedUntil = 0;
   private steadySince = Infinity;
+  private nextLapse = Infinity;
   private stopped = false;
   private renewing?: Promise<void>;
 
@@ -64,13 +65,18 @@ export class Lease {
   }
 
   private async keepRenewing(): Promise<void> {
-    for (await this.bell.wait(this.pause); !this.stopped; await this.bell.wait(this.pause))
+    for (;;) {
+      // Looking just as another's lease ends starts its takeover without the wait for the next renewal.
+      await this.bell.wait(Math.min(this.pause, this.nextLapse + 1));
+      if (this.stopped) return;
       await this.renew();
+    }
   }
 
   private async renew(): Promise<void> {
     const askedAt = performance.now();
     const renewal = await this.roster.renew(this.replica, this.length).catch(() => undefined);
+    this.nextLapse = renewal?.nextLapse ?? Infinity;
     if (!renewal) {
       this.steadySince = Infinity;
       return;

@@ -15,6 +15,8 @@ export interface LegOwner {
   /** Makes a change to the run and sees it out. */
   act(change?: (now: number) => void): void;
   crash(error: unknown): void;
+  /** Whether no other replica can have claimed the run. */
+  maySend(): boolean;
   /** True if the leg is worth sending again with another credential. */
   onCredentialRefused(): boolean;
 }
@@ -36,9 +38,16 @@ export class OpenLeg implements LegListener {
     this.exchange = new LegExchange(services.config.maxEventBytes, this);
   }
 
+  /** Connecting takes time, in which the process may have been paused and the run taken over. */
+  onConnected(): void {
+    if (this.owner.maySend()) return;
+    this.exchange.abort();
+    this.owner.act((now) => this.run.sendAgain("lease", now, 0));
+  }
+
   onStream(headers: HeaderMap, requestId: string | undefined): void {
     this.headers = replyHeaders(headers);
-    this.owner.act(() => this.run.accept(requestId));
+    this.run.accept(requestId);
   }
 
   onFrame(data: string, name: string | undefined): void {

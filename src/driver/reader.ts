@@ -4,6 +4,7 @@
  */
 import { GatewayError } from "../errors.ts";
 import { framesAfter } from "../responses/cursor.ts";
+import { unpack } from "../responses/packed.ts";
 import type { Ending, HeaderMap } from "../run/spec.ts";
 import type { Entry, Records } from "../store/records.ts";
 import { Bell } from "./bell.ts";
@@ -97,8 +98,8 @@ export class Reader implements Follower {
   private async step(): Promise<void> {
     this.driver = this.replica.drivers.get(this.id) ?? this.driver;
     const journal = this.driver?.journal;
-    const kept = journal?.detached?.pieces[this.sink.streams ? this.index - journal.detached.start : -1];
-    const ending = journal?.detached?.pieces.at(-1)?.ending;
+    const kept = journal?.detached?.entries[this.sink.streams ? this.index - journal.detached.start : -1];
+    const ending = journal?.detached?.entries.at(-1)?.ending;
 
     if (this.following) await this.bell.wait();
     else if (this.sink.congested) await this.waitForClient();
@@ -140,7 +141,9 @@ export class Reader implements Follower {
     // A detached run's entries are not the store's, even where the store has one at the same index.
     const detachedAt = this.driver?.journal.detached?.start ?? Infinity;
     for (const sealed of page.entries) {
-      if (this.index < detachedAt) this.deliverEntry(this.records.openEntry(this.index, sealed));
+      if (this.index >= detachedAt) break;
+      this.deliverEntry(this.records.openEntry(this.index, sealed));
+      if (this.sink.congested) break;
     }
     if (page.entries.length === 0) await this.bell.wait(this.poll);
   }
@@ -156,11 +159,14 @@ export class Reader implements Follower {
     return runs.read(this.id, this.index);
   }
 
-  private deliverEntry(entry: Piece & Pick<Entry, "afterGap">): void {
+  private deliverEntry(entry: Omit<Entry, "changes">): void {
     if (entry.afterGap && this.sink.streams)
       throw entry.ending?.failure ? new GatewayError(entry.ending.failure) : logLost();
     this.index++;
-    this.deliver(entry);
+    this.deliver({
+      ...entry,
+      frames: this.sink.streams && entry.cursor >= this.cursor ? unpack(entry.packed) : "",
+    });
   }
 
   private deliver({ frames: all, cursor, opened, ending }: Piece): void {

@@ -10,6 +10,7 @@ import type { Monitor } from "../telemetry/monitor.ts";
 import type { Auth } from "../upstream/auth.ts";
 import type { Upstream } from "../upstream/upstream.ts";
 import { Driver, type Seat } from "./driver.ts";
+import { EarlierTurns } from "./earlier-turns.ts";
 import { Lease } from "./lease.ts";
 import type { Reader } from "./reader.ts";
 import { Takeovers } from "./takeovers.ts";
@@ -42,6 +43,7 @@ export class Replica {
   readonly arriving = new Set<string>();
   draining = false;
   private closed = false;
+  readonly earlierTurns = new EarlierTurns(this);
   private readonly takeovers = new Takeovers(this);
   private readonly chores = new Set<Promise<unknown>>();
   private stopListening?: () => void;

@@ -1,11 +1,13 @@
 /** Claims the runs of replicas that have died, and those that were handed over. */
 import { hasCode } from "../errors.ts";
+import { type Delivery, WITHDRAWN } from "../run/join.ts";
+import type { Header } from "../store/records.ts";
 import { NOBODY, type StoredRun } from "../store/store.ts";
 import type { Seat } from "./driver.ts";
 import { replay } from "./replay.ts";
 import type { Replica } from "./replica.ts";
 
-const AT_ONCE = 32;
+const AT_ONCE = 128;
 
 export class Takeovers {
   private sweeping = false;
@@ -107,9 +109,8 @@ export class Takeovers {
     try {
       const seat = await replica.persist(() => this.load(id));
       if (!seat) return;
-      // Nobody can know the id of a foreground run that never began. Its client has been served elsewhere, or will retry.
-      const unknown = seat.length === 0 && !header.spec.background && !header.spec.queued;
-      const arrival = previous === NOBODY ? "handover" : unknown ? "doubtful" : "takeover";
+      const withdrawn = seat.length === 0 && (await this.withdraws(header, stored));
+      const arrival = withdrawn ? "withdrawn" : previous === NOBODY ? "handover" : "takeover";
       replica.drive({ ...seat, header, fence, arrival });
     } catch (error) {
       await replica.persist(() => runs.claim(id, fence.epoch, NOBODY));
@@ -118,6 +119,17 @@ export class Takeovers {
     }
     // It may only be paused or cut off, with a leg still open.
     if (previous !== NOBODY && previous !== replica.id) await roster.poke(previous, id);
+  }
+
+  /**
+   * A run that never began must not begin now if its client was never given its id, as is so of any
+   * in the foreground: that client has been served in another way, or will try again.
+   */
+  private async withdraws({ spec }: Header, { delivery }: StoredRun): Promise<boolean> {
+    const { replica } = this;
+    if (spec.background || spec.queued || !(JSON.parse(delivery) as Delivery).original)
+      return delivery === WITHDRAWN;
+    return replica.persist(() => replica.store.runs.swapDelivery(spec.id, delivery, WITHDRAWN));
   }
 
   private async load(id: string): Promise<Omit<Seat, "header" | "fence" | "arrival"> | undefined> {

@@ -44,21 +44,22 @@ export class Reply implements Sink {
 
   onChange(listener: () => void): void {
     this.listener = listener;
-    this.response.on("close", listener).on("drain", listener);
+    this.response.on("close", listener).req.socket.on("drain", listener);
   }
 
   open(upstreamHeaders: HeaderMap | undefined): void {
     if (this.committed) return;
     this.upstreamHeaders = upstreamHeaders ?? this.upstreamHeaders;
-    if (!this.streams) return;
-    this.commit();
-    this.response.flushHeaders();
+    if (this.streams) this.commit();
   }
 
   write(text: string): void {
     if (!this.committed) this.commit();
     this.wroteAt = Date.now();
-    this.response.write(text);
+    const { socket, chunkedEncoding } = this.response;
+    // Node would make the chunk of four strings and gather them a tick later, at twice the cost.
+    if (socket && chunkedEncoding) socket.write(`${Buffer.byteLength(text).toString(16)}\r\n${text}\r\n`);
+    else this.response.write(text);
   }
 
   /** Whether only breaking the connection can tell the client of this ending. */
@@ -91,7 +92,7 @@ export class Reply implements Sink {
 
   stop(): void {
     clearTimeout(this.timer);
-    this.response.off("close", this.listener).off("drain", this.listener);
+    this.response.off("close", this.listener).req.socket.off("drain", this.listener);
   }
 
   private commit(): void {
@@ -100,7 +101,7 @@ export class Reply implements Sink {
     const own = this.streams
       ? STREAM_HEADERS
       : { "content-type": "application/json", "x-accel-buffering": "no" };
-    this.response.writeHead(200, { ...this.upstreamHeaders, ...own });
+    this.response.writeHead(200, { ...this.upstreamHeaders, ...own }).flushHeaders();
     this.arm(this.config.heartbeat);
   }
 

@@ -36,23 +36,38 @@ export class Table<K extends Key, V> extends Map<K, V> {
   }
 }
 
+const LOOSE_PIECES = 64;
+
 /** A text that only grows. The unsaved end is kept apart, so saving never copies the whole. */
 export class GrowingText {
   saved = "";
-  unsaved = "";
+  private unsaved: string[] = [];
+  private joined = 0;
 
   constructor(
     readonly key: string,
     private readonly grown: Set<GrowingText>,
   ) {}
 
-  append(text: string): void {
-    if (this.unsaved === "" && text !== "") this.grown.add(this);
-    this.unsaved += text;
+  get whole(): string {
+    return this.saved + this.unsaved.join("");
   }
 
-  get whole(): string {
-    return this.saved + this.unsaved;
+  append(text: string): void {
+    if (text === "") return;
+    const { unsaved } = this;
+    if (unsaved.push(text) === 1) this.grown.add(this);
+    // A piece is often a slice that keeps a whole read alive, so they are not left lying for long.
+    if (unsaved.length - this.joined > LOOSE_PIECES)
+      this.joined = unsaved.push(unsaved.splice(this.joined).join(""));
+  }
+
+  takeUnsaved(): string {
+    const text = this.unsaved.join("");
+    this.saved += text;
+    this.unsaved = [];
+    this.joined = 0;
+    return text;
   }
 }
 
@@ -101,11 +116,7 @@ export class Ledger {
       }
       table.written.clear();
     }
-    for (const text of this.grown) {
-      changes.texts.push([text.key, text.unsaved]);
-      text.saved += text.unsaved;
-      text.unsaved = "";
-    }
+    for (const text of this.grown) changes.texts.push([text.key, text.takeUnsaved()]);
     this.grown.clear();
     return changes;
   }

@@ -1,22 +1,21 @@
-import { asNumber, parseObject } from "../json/value.ts";
-import { dataOf, splitFrames } from "../sse/frames.ts";
+import { parseObject } from "../json/value.ts";
+import { dataOf } from "../sse/frames.ts";
 import { responsesType } from "./events.ts";
 
 /**
- * The frames that a reader at `cursor` has not had. A frame with no sequence number belongs after
- * the numbered one before it, so a resuming reader may get it twice but never misses it.
+ * Those of one log entry's frames that a reader at `cursor` has not had, given that the entry does
+ * not end before it. An entry's numbers have no gaps, so the cursor is either one of them or before all.
+ *
+ * A frame with no sequence number belongs after the numbered one before it, so a resuming reader may
+ * get it twice but never misses it.
  */
 export function framesAfter(frames: string, cursor: number): string {
-  if (cursor < 0) return frames;
-  const all = splitFrames(frames);
-  let seen = 0;
-  for (const [position, one] of all.entries()) {
-    const event = parseObject(dataOf(one)) ?? {};
-    const numbered = responsesType(event) !== undefined || event.type === "error";
-    const sequence = numbered ? asNumber(event.sequence_number) : undefined;
-    if (sequence === undefined) continue;
-    if (sequence > cursor) break;
-    seen = position + 1;
+  const ending = `"sequence_number":${cursor}}\n\n`;
+  for (let at = frames.indexOf(ending); at >= 0; at = frames.indexOf(ending, at + 1)) {
+    const end = at + ending.length;
+    const event = parseObject(dataOf(frames.slice(frames.lastIndexOf("\n\n", at) + 1, end))) ?? {};
+    // An event that was relayed as it came may have a number of its own.
+    if (responsesType(event) !== undefined || event.type === "error") return frames.slice(end);
   }
-  return all.slice(seen).join("");
+  return frames;
 }

@@ -4,9 +4,8 @@
  * text around the value and get the same rewriting by concatenation, without being parsed.
  */
 import type { GrowingText } from "../json/ledger.ts";
-import { memberSpans } from "../json/text.ts";
 import { asString, parseJson } from "../json/value.ts";
-import { TEXT_DELTA, type UpstreamEvent } from "./events.ts";
+import { aroundDelta, TEXT_DELTA, type UpstreamEvent } from "./events.ts";
 import type { Outbox } from "./outbox.ts";
 
 // biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
@@ -36,21 +35,20 @@ export class DeltaTemplate {
 
   /** False, with nothing done, if the event is anything but this delta with another text. */
   apply(data: string, name: string | undefined): boolean {
-    if (name !== this.name || !data.startsWith(this.before) || !data.endsWith(this.after)) return false;
-    const literal = data.slice(this.before.length, data.length - this.after.length);
+    const start = this.before.length;
+    const end = data.length - this.after.length;
+    // Comparing slices is several times faster than `startsWith`, which V8 does a character at a time.
+    if (name !== this.name || data.slice(0, start) !== this.before || data.slice(end) !== this.after)
+      return false;
+    const literal = data.slice(start, end);
     const delta = STRING_WITHOUT_ESCAPES.test(literal) ? literal.slice(1, -1) : decode(literal);
     if (delta === undefined) return false;
     this.text.append(delta);
-    this.outbox.extend(this.frameBefore + literal + this.frameAfter);
+    this.outbox.repeat(this.frameBefore, literal, this.frameAfter);
     return true;
   }
 }
 
 function decode(literal: string): string | undefined {
   return literal.startsWith('"') && literal.endsWith('"') ? asString(parseJson(literal)) : undefined;
-}
-
-function aroundDelta(event: string): [string, string] {
-  const { start = 0, end = 0 } = memberSpans(event).get("delta") ?? {};
-  return [event.slice(0, start), event.slice(end)];
 }

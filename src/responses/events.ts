@@ -1,5 +1,5 @@
 /** The events and items of the Responses API, as far as the gateway needs to know them. */
-import { member } from "../json/text.ts";
+import { member, memberSpans } from "../json/text.ts";
 import { asArray, asObject, asString, type JsonObject, parseObject } from "../json/value.ts";
 
 export type Dialect = "upstream" | "openai";
@@ -56,6 +56,12 @@ export function readItem(text: string): Item {
 export function itemOf(event: UpstreamEvent): Item | undefined {
   const value = asObject(event.value.item);
   return value && { text: member(event.data, "item") as string, value };
+}
+
+/** A delta event's text before and after the value of its `delta`. */
+export function aroundDelta(event: string): [string, string] {
+  const { start = 0, end = 0 } = memberSpans(event).get("delta") ?? {};
+  return [event.slice(0, start), event.slice(end)];
 }
 
 /** Messages may leave their type out. */

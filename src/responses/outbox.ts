@@ -2,6 +2,7 @@ import type { Ledger } from "../json/ledger.ts";
 import { patch } from "../json/text.ts";
 import { frame } from "../sse/frames.ts";
 import type { Dialect } from "./events.ts";
+import { packRepeat } from "./packed.ts";
 
 /**
  * A dead driver may have sent deltas that it never stored. Its successor starts this far ahead,
@@ -12,6 +13,8 @@ const SEQUENCE_JUMP = 10_000_000;
 /** Frames ready for the client. */
 export interface Output {
   frames: string;
+  /** The same, for storing after the output before it. */
+  packed: string;
   /** False if they only extend stored items, and so may go out before they are stored themselves. */
   storeFirst: boolean;
 }
@@ -19,7 +22,9 @@ export interface Output {
 /** Numbers the client's events and collects them as frames. */
 export class Outbox {
   private readonly state: { next: number; named: boolean };
-  private frames = "";
+  // Joined once, since a string built by `+=` is a tree of small objects for the collector to walk.
+  private frames: string[] = [];
+  private packed: string[] = [];
   private storeFirst = false;
 
   constructor(ledger: Ledger, dialect: Dialect) {
@@ -51,11 +56,16 @@ export class Outbox {
   }
 
   extend(unnumbered: string): void {
-    this.frames += `${unnumbered},"sequence_number":${this.state.next++}}\n\n`;
+    this.add(this.numbered(unnumbered));
+  }
+
+  /** The frame before, again, with another delta. */
+  repeat(before: string, literal: string, after: string): void {
+    this.add(this.numbered(before + literal + after), packRepeat(literal));
   }
 
   relay(data: string, name: string | undefined): void {
-    this.frames += frame(data, name);
+    this.add(frame(data, name));
     this.storeFirst = true;
   }
 
@@ -65,9 +75,23 @@ export class Outbox {
   }
 
   take(): Output {
-    const output = { frames: this.frames, storeFirst: this.storeFirst };
-    this.frames = "";
+    const output = {
+      frames: this.frames.join(""),
+      packed: this.packed.join(""),
+      storeFirst: this.storeFirst,
+    };
+    this.frames = [];
+    this.packed = [];
     this.storeFirst = false;
     return output;
+  }
+
+  private numbered(unnumbered: string): string {
+    return `${unnumbered},"sequence_number":${this.state.next++}}\n\n`;
+  }
+
+  private add(text: string, packed = text): void {
+    this.frames.push(text);
+    this.packed.push(packed);
   }
 }

@@ -5,9 +5,18 @@
 
 export type Delivery =
   /** `nonce` makes each attachment distinct, so that two retries cannot both win the same run. */
-  | { state: "attached"; replica: string; nonce: string }
-  | { state: "lost"; by: "client" | "gateway" }
-  | { state: "delivered" };
+  (
+    | { state: "attached"; replica: string; nonce: string }
+    | { state: "lost"; by: "client" | "gateway" }
+    | { state: "delivered" }
+    /** Its client was told that it had not been accepted, and nobody had joined it. */
+    | { state: "withdrawn" }
+  ) & {
+    /** Set by the request that made the run, and by no other. Joining and withdrawing race to replace it. */
+    original?: true;
+  };
+
+export const WITHDRAWN = JSON.stringify({ state: "withdrawn" } satisfies Delivery);
 
 export interface Twin {
   delivery: Delivery;
@@ -20,7 +29,7 @@ export interface Twin {
 /** `if_dead` means: join if the replica that has its reader turns out to be dead. */
 export function mayJoin(twin: Twin, isRetry: boolean, window: number): "yes" | "no" | "if_dead" {
   const { delivery, ended, cancelled, unreadFor } = twin;
-  if (cancelled || delivery.state === "delivered") return "no";
+  if (cancelled || delivery.state === "delivered" || delivery.state === "withdrawn") return "no";
   // A driver does not report on its own reader, so for a live run `unreadFor` says nothing yet.
   if (delivery.state === "attached") return ended && unreadFor > window ? "no" : "if_dead";
   // A person who presses Stop and then Regenerate wants a fresh answer.

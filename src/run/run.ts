@@ -8,8 +8,7 @@
  *                 checkpoint, interruption, refusal worth a retry
  *
  * `fail` and `steer` end it from anywhere. In `ready` no request is in flight, so a successor can
- * go on without repeating anything. `leg` is stored before the request leaves, so a successor that
- * finds it must assume that tools have run.
+ * go on without repeating anything. A successor that finds `leg` must assume that tools have run.
  */
 import type { Failure } from "../errors.ts";
 import type { Ledger } from "../json/ledger.ts";
@@ -125,6 +124,7 @@ export class Run {
   open(): void {
     if (this.current.opened) return;
     this.current.opened = true;
+    this.outbox.urge();
     this.lifecycle.open(this.standing());
   }
 
@@ -162,7 +162,6 @@ export class Run {
       this.current.phase = "leg";
       this.timeline.startLeg(now, replica);
       this.reading.startLeg();
-      this.outbox.urge();
     }
   }
 

@@ -12,11 +12,7 @@ export function frame(data: string, name?: string): string {
   return name === undefined ? lines : `event: ${name}\n${lines}`;
 }
 
-/** Splits text that `frame` wrote back into its frames. */
-export function splitFrames(frames: string): string[] {
-  return frames === "" ? [] : frames.split(/(?<=\n\n)/);
-}
-
+/** The data of a frame that `frame` wrote. */
 export function dataOf(oneFrame: string): string {
   return oneFrame
     .split("\n")

@@ -31,7 +31,8 @@ export type Credential = Record<string, string>;
 
 /** One write to a run's log. */
 export interface Entry {
-  frames: string;
+  /** Its frames, as `responses/packed.ts` has them. */
+  packed: string;
   /** The last sequence number given out, in this entry or before. */
   cursor: number;
   /** Whether the client's stream has begun. */
@@ -61,13 +62,13 @@ export class Records {
   }
 
   /** The frames follow the JSON on a line of their own, which spares escaping every quote in them. */
-  sealEntry(index: number, { frames, ...rest }: Entry): Buffer {
-    return this.sealer.seal(`entry/${index}`, `${JSON.stringify(rest)}\n${frames}`);
+  sealEntry(index: number, { packed, ...rest }: Entry): Buffer {
+    return this.sealer.seal(`entry/${index}`, `${JSON.stringify(rest)}\n${packed}`);
   }
 
   openEntry(index: number, sealed: Buffer): Entry {
     const text = this.sealer.open(`entry/${index}`, sealed);
     const cut = text.indexOf("\n");
-    return { ...(JSON.parse(text.slice(0, cut)) as Omit<Entry, "frames">), frames: text.slice(cut + 1) };
+    return { ...(JSON.parse(text.slice(0, cut)) as Omit<Entry, "packed">), packed: text.slice(cut + 1) };
   }
 }

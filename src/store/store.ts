@@ -114,6 +114,8 @@ export interface Renewal {
   /** How many runs are listed under this replica. */
   listed: number;
   lapsed: string[];
+  /** Milliseconds until the next lease ends, unless it is renewed. */
+  nextLapse: number;
 }
 
 /** How many of the newest runs `recent` remembers. */

@@ -1,4 +1,4 @@
-/** One leg on the wire. Bytes go from the socket to the listener in one call, with no promise or stream between. */
+/** One leg on the wire. Bytes go from the socket to the listener with no promise or stream between. */
 import type { IncomingHttpHeaders } from "node:http";
 import type { Dispatcher } from "undici";
 import type { Failure } from "../errors.ts";
@@ -15,9 +15,11 @@ export type LegOutcome =
   | { kind: "unreadable"; failure: Failure };
 
 export interface LegListener {
+  /** The last moment at which aborting keeps the request from leaving. */
+  onConnected?(): void;
   onStream(headers: HeaderMap, requestId: string | undefined): void;
   onFrame(data: string, name: string | undefined): void;
-  /** The frames of one read have all been told. */
+  /** All that one read brought, headers or frames, has been told. */
   onRead(): void;
   /** Called once, unless the leg is closed first. */
   onOutcome(outcome: LegOutcome): void;
@@ -33,6 +35,8 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   private parser?: FrameParser;
   private reply?: { status: number; headers: HeaderMap; chunks: Buffer[]; bytes: number };
   private windDown?: NodeJS.Timeout;
+  private unread: Buffer[] = [];
+  private readDue = false;
   private aborted = false;
   private over = false;
 
@@ -67,6 +71,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   onRequestStart(controller: Dispatcher.DispatchController): void {
     this.controller = controller;
     if (this.aborted) this.abort();
+    else this.listener?.onConnected?.();
   }
 
   onResponseStart(_: unknown, status: number, received: IncomingHttpHeaders): void {
@@ -85,24 +90,41 @@ export class LegExchange implements Dispatcher.DispatchHandler {
       this.reply.bytes += chunk.length;
       if (this.reply.bytes > this.maxBytes) this.giveUpOnSize();
     } else {
-      this.parser?.feed(chunk);
-      this.listener?.onRead();
+      this.unread.push(chunk);
+      this.readSoon();
     }
   }
 
   onResponseEnd(): void {
     this.over = true;
+    this.read();
     this.parser?.end();
     this.conclude(this.replyOutcome() ?? { kind: "stopped", how: "body_ended" });
   }
 
   onResponseError(_: unknown, error: NodeJS.ErrnoException): void {
     this.over = true;
+    this.read();
     // A refusal stands even if its body broke off.
     const refusal = this.reply && this.reply.status >= 300 ? this.replyOutcome() : undefined;
     const how = SILENCE.includes(error.code ?? "") ? "silence" : "reset";
     this.conclude(refusal ?? (this.controller ? { kind: "stopped", how } : { kind: "unsent", error }));
   }
+
+  /** One read from the socket can hold the headers and hundreds of HTTP chunks. They are worth one write. */
+  private readSoon(): void {
+    if (!this.readDue) process.nextTick(this.read);
+    this.readDue = true;
+  }
+
+  private readonly read = (): void => {
+    if (!this.readDue) return;
+    const { unread } = this;
+    this.readDue = false;
+    this.unread = [];
+    if (this.listener) this.parser?.feed(unread.length === 1 ? (unread[0] as Buffer) : Buffer.concat(unread));
+    this.listener?.onRead();
+  };
 
   private replyOutcome(): LegOutcome | undefined {
     if (!this.reply) return undefined;
@@ -130,6 +152,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
       onOversizedFrame: () => this.giveUpOnSize(),
     });
     this.listener?.onStream(headers, requestIdIn(headers));
+    this.readSoon();
   }
 
   private giveUpOnSize(): void {

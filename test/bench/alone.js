@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { Redis } from "ioredis";
 import { cpuOf, memoryOf, redisStat, startGateway, startOwnRedis } from "../support/children.js";
 import { timeToFirstEvent } from "./compare.js";
 import { clock, idOf, median, percentile, read, send, start, table, times, timesAt } from "./load.js";
@@ -42,13 +43,27 @@ export async function trips(upstream) {
   });
   await once(network.listen(0, "127.0.0.1"), "listening");
   const replica = await startGateway(upstream, { url: `redis://127.0.0.1:${network.address().port}` });
-  const near = await timeToFirstEvent(replica, 300);
-  delay = DISTANCE;
-  const far = await timeToFirstEvent(replica, 40);
+  const client = new Redis(network.address().port, "127.0.0.1");
+  const measure = async (dialect) => {
+    const wait = await timeToFirstEvent(replica, 30, { "x-throughline-dialect": dialect });
+    const pingedAt = clock();
+    for (let ping = 0; ping < 20; ping++) await client.ping();
+    return [wait, (clock() - pingedAt) / 20];
+  };
+  await timeToFirstEvent(replica, 1000);
+  const rows = [];
+  for (const dialect of ["upstream", "openai"]) {
+    delay = 0;
+    const near = await measure(dialect);
+    delay = DISTANCE;
+    const far = await measure(dialect);
+    rows.push([dialect, near[0], far[0], (far[0] - near[0]) / (far[1] - near[1])]);
+  }
+  client.disconnect();
   table(
     "Round trips to Redis before the first event",
-    ["Near ms", `${DISTANCE} ms away`, "Round trips"],
-    [[near, far, (far - near) / DISTANCE]],
+    ["Dialect", "Near ms", `${DISTANCE} ms away`, "Round trips"],
+    rows,
   );
   await Promise.all([replica.kill(), redis.stop(), network.close()]);
 }
@@ -188,23 +203,27 @@ const WORKLOADS = {
   ],
 };
 
+async function storedIn({ client }) {
+  const keys = await client.keys("*}:run:*");
+  const values = await Promise.all(
+    [...keys, ...(await client.keys("*:conversation"))].map((key) => client.hvalsBuffer(key)),
+  );
+  return values.flat().reduce((sum, value) => sum + value.length, 0);
+}
+
 export async function scaling(upstream) {
   const rows = [];
   for (const [name, [base, work]] of Object.entries(WORKLOADS)) {
     const measure = (amount) =>
       withReplicas(upstream, 2, STEERING, async (replicas, redis) => {
         for (let warming = 0; warming < 10; warming++) await work(replicas, base);
-        const [stored, took] = [await redisStat(redis, "used_memory"), []];
-        while (took.length < 5) {
+        const [stored, took] = [await storedIn(redis), []];
+        while (took.length < 11) {
           const startedAt = clock();
           await work(replicas, amount);
           took.push(clock() - startedAt);
         }
-        return [
-          median(took),
-          memoryOf(replicas[0].pid, "VmHWM"),
-          (await redisStat(redis, "used_memory")) - stored,
-        ];
+        return [median(took), memoryOf(replicas[0].pid, "VmHWM"), (await storedIn(redis)) - stored];
       });
     const [small, large] = [await measure(base), await measure(10 * base)];
     rows.push([
@@ -215,7 +234,7 @@ export async function scaling(upstream) {
   }
   table(
     "Ten times the work",
-    ["", "Time before, ms", "Time ×", "Peak resident memory ×", "Redis memory ×"],
+    ["", "Time before, ms", "Time ×", "Peak resident memory ×", "Stored bytes ×"],
     rows,
   );
 }

@@ -2,13 +2,14 @@
 import { mkdtempSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { cpuOf, startGateway, startOwnRedis, startServer } from "../support/children.js";
 import { startNginx } from "../support/nginx.js";
 import { chart } from "./chart.js";
 import { clock, median, percentile, read, start, table, times } from "./load.js";
 
-const ROUNDS = Number(process.env.ROUNDS ?? 5);
+const ROUNDS = Number(process.env.ROUNDS ?? 3);
 const ON_REDIS = "Throughline on Redis";
 const RIVAL = fileURLToPath(new URL("rival.js", import.meta.url));
 
@@ -77,7 +78,7 @@ function ratios(results, targets) {
 }
 
 export async function paced(upstream) {
-  const results = await inRounds(upstream, streaming(100, { events: 400, every: 20 }));
+  const results = await inRounds(upstream, streaming(100, { events: 750, every: 20 }));
   const rows = Object.entries(results).map(([name, { cpu, inRedis, p50, p99 }]) => [
     name,
     cpu,
@@ -109,11 +110,15 @@ export async function burst(upstream) {
   ratios(results, [["cpu", "Hono + resumable-stream", "1.0"]]);
 }
 
-export async function timeToFirstEvent(server, requests) {
+export async function timeToFirstEvent(server, requests, headers) {
   const waits = [];
   while (waits.length < requests) {
+    // What a proxy does after one reply must not be counted against the next.
+    await sleep(2);
     const sentAt = clock();
-    waits.push((await read(await start(server, { mode: "deltas", events: 1 }), 1)).firstAt - sentAt);
+    waits.push(
+      (await read(await start(server, { mode: "deltas", events: 1 }, {}, headers), 1)).firstAt - sentAt,
+    );
   }
   return median(waits);
 }
@@ -121,8 +126,8 @@ export async function timeToFirstEvent(server, requests) {
 export async function first(upstream) {
   const results = await inRounds(upstream, async (contender) => {
     const cpu = contender.own() + contender.redis();
-    const wait = await timeToFirstEvent(contender, 500);
-    return { wait, cpu: (contender.own() + contender.redis() - cpu) / 500_000 };
+    const wait = await timeToFirstEvent(contender, 1000);
+    return { wait, cpu: (contender.own() + contender.redis() - cpu) / 1e6 };
   });
   const rows = Object.entries(results).map(([name, { wait, cpu }]) => [
     name,

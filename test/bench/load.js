@@ -45,12 +45,11 @@ export async function read(response, deltas = 0, delays = undefined) {
   let [rest, seen, last, firstAt] = ["", 0, "", undefined];
   response.on("data", (chunk) => {
     const now = clock();
-    firstAt ??= now;
     const frames = (rest + chunk).split("\n\n");
     rest = frames.pop();
     for (const frame of frames) {
       const at = frame.indexOf('"delta":"');
-      if (at >= 0) seen++;
+      if (at >= 0 && seen++ === 0) firstAt = now;
       if (at >= 0) delays?.push(now - Number.parseInt(frame.slice(at + 9, at + 29), 10) / 1000);
       if (last !== "error") last = frame.startsWith('data: {"type":"error"') ? "error" : frame;
     }

@@ -3,6 +3,7 @@ import { expect, test } from "vitest";
 import { Ledger } from "../../src/json/ledger.ts";
 import { readEvent } from "../../src/responses/events.ts";
 import { Outbox } from "../../src/responses/outbox.ts";
+import { unpack } from "../../src/responses/packed.ts";
 import { Stitcher } from "../../src/responses/stitcher.ts";
 
 const literal = fc.oneof(
@@ -33,10 +34,12 @@ function stitch(events, dialect, quickly) {
     else stitcher.receive(readEvent(data, name), undefined);
     return outbox.take();
   });
-  return { taken, result: { outputs, state: ledger.takeChanges() } };
+  const frames = outputs.map(({ packed, ...output }) => output);
+  const stored = unpack(outputs.map(({ packed }) => packed).join(""));
+  return { taken, result: { frames, stored, state: ledger.takeChanges() } };
 }
 
-test("the fast path gives the same bytes and the same state as the general one", () => {
+test("the fast path sends and stores the same bytes, and leaves the same state, as the general one", () => {
   let taken = 0;
   fc.assert(
     fc.property(fc.array(stretch), fc.constantFrom("upstream", "openai"), (stretches, dialect) => {

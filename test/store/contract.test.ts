@@ -234,10 +234,21 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
 
   test("tells who has lapsed, and forgets a replica only when it has no runs", async () => {
     const { roster } = await open();
-    expect(await roster.renew("a", LONG)).toEqual({ unbroken: false, pokes: [], listed: 0, lapsed: [] });
+    expect(await roster.renew("a", LONG)).toEqual({
+      unbroken: false,
+      pokes: [],
+      listed: 0,
+      lapsed: [],
+      nextLapse: LONG,
+    });
     const end = await roster.leaseEnd("a");
     await roster.enlist("b", ["one"], LONG);
-    expect(await roster.renew("a", LONG)).toEqual({ unbroken: true, pokes: [], listed: 0, lapsed: ["b"] });
+    expect(await roster.renew("a", LONG)).toMatchObject({
+      unbroken: true,
+      pokes: [],
+      listed: 0,
+      lapsed: ["b"],
+    });
     expect([(await roster.leaseEnd("a")) > end, await roster.leaseEnd("b")]).toEqual([true, undefined]);
     await Promise.all([roster.forget("a"), roster.forget("b")]);
     expect([await roster.runsOf("b"), await roster.recent()]).toEqual([["one"], ["one"]]);

@@ -20,7 +20,10 @@ export class MemoryRoster implements Roster {
     row.pokes.clear();
     row.leaseEnd = Math.max(now + lease, row.leaseEnd + 1);
     const lapsed = [...this.rows].flatMap(([other, { leaseEnd }]) => (leaseEnd <= now ? other : []));
-    return { unbroken, pokes, listed: row.runs.size, lapsed };
+    const nextLapse = Math.min(
+      ...[...this.rows.values()].map(({ leaseEnd }) => leaseEnd - now).filter((left) => left > 0),
+    );
+    return { unbroken, pokes, listed: row.runs.size, lapsed, nextLapse };
   }
 
   async resign(replica: string): Promise<void> {

@@ -75,6 +75,7 @@ export class Connection {
   }
 
   async command<T>(send: (client: Client) => Promise<T>): Promise<T> {
+    this.gather();
     try {
       return await send(this.client);
     } catch (error) {
@@ -86,6 +87,14 @@ export class Connection {
   close(): void {
     this.client.disconnect();
     this.subscriber.disconnect();
+  }
+
+  /** Commands of one turn of the event loop leave in one packet, which spares both ends a system call for each. */
+  private gather(): void {
+    const socket = this.client instanceof Redis ? this.client.stream : undefined;
+    if (!socket || socket.writableCorked) return;
+    socket.cork();
+    setImmediate(() => socket.uncork());
   }
 
   /** The message alone: an ioredis error carries its command's arguments, which may be a password. */

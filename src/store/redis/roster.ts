@@ -5,17 +5,14 @@ export class RedisRoster implements Roster {
   constructor(private readonly redis: Connection) {}
 
   async renew(replica: string, lease: number): Promise<Renewal> {
-    const [state, pokes, listed, lapsed] = (await this.on(replica, "renew", lease)) as [
-      Buffer,
-      Buffer[],
-      number,
-      Buffer[],
-    ];
+    const result = await this.on(replica, "renew", lease);
+    const [state, pokes, listed, lapsed, nextLapse] = result as [Buffer, Buffer[], number, Buffer[], number];
     return {
       unbroken: String(state) === "unbroken",
       pokes: pokes.map(String),
       listed,
       lapsed: lapsed.map(String),
+      nextLapse,
     };
   }
 

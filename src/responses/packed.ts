@@ -1,0 +1,36 @@
+/**
+ * How frames are stored. Most differ from the one before only in their delta and their number, so
+ * each such frame is stored as a line of `+` and the delta, at about a tenth of its size. All other
+ * frames stand as they are. No line of a frame begins with `+`.
+ */
+import { aroundDelta, TEXT_DELTA } from "./events.ts";
+
+/** From the first repeat after a frame to the end of the last. */
+const REPEATS = /(?<=\n\n)\+.*?\n(?!\+)/gs;
+const NAME_LINE = `event: ${TEXT_DELTA}\n`;
+const NUMBERED = /^data: (.*),"sequence_number":(\d+)}\n\n$/s;
+
+export function packRepeat(literal: string): string {
+  return `+${literal}\n`;
+}
+
+/** The first frame must not be a repeat. */
+export function unpack(packed: string): string {
+  return packed.replace(REPEATS, (lines, at: number) => {
+    const start = packed.lastIndexOf("\n", at - 3) + 1;
+    const [, event, number] = NUMBERED.exec(packed.slice(start, at)) as RegExpExecArray;
+    const lead = packed.endsWith(NAME_LINE, start) ? `${NAME_LINE}data: ` : "data: ";
+    const [before, after] = aroundDelta(`${event}}`);
+    const tail = `${after.slice(0, -1)},"sequence_number":`;
+    const literals = lines.slice(1, -1).split("\n+");
+    return literals
+      .map((literal, n) => `${lead}${before}${literal}${tail}${Number(number) + n + 1}}\n\n`)
+      .join("");
+  });
+}
+
+/** The same frames packed so that they can be read without the one before. */
+export function standAlone(packed: string, frames: string): string {
+  if (!packed.startsWith("+")) return packed;
+  return frames.slice(0, frames.indexOf("\n\n") + 2) + packed.slice(packed.indexOf("\n") + 1);
+}

@@ -1,0 +1,141 @@
+/** Replicas on Redis in front of the simulator, a record of all that passes between them, and the faults. */
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+import { setTimeout as sleep } from "node:timers/promises";
+import { startSimulator } from "../../dist/simulator/simulator.js";
+import { startGateway, startOwnRedis } from "../support/children.js";
+
+/** In every token, prompt and answer, so that a leak of any of them can be searched for. */
+export const MARKER = "hush-hush";
+export const LEASE = 1000;
+
+/** mulberry32: small, and the same for a seed everywhere. */
+export function seeded(seed) {
+  let state = seed;
+  const next = () => {
+    state = (state + 0x6d2b79f5) | 0;
+    let mixed = Math.imul(state ^ (state >>> 15), state | 1);
+    mixed ^= mixed + Math.imul(mixed ^ (mixed >>> 7), mixed | 61);
+    return ((mixed ^ (mixed >>> 14)) >>> 0) / 2 ** 32;
+  };
+  return {
+    below: (limit) => Math.floor(next() * limit),
+    pick: (options) => options[Math.floor(next() * options.length)],
+  };
+}
+
+export function taskOf(prompt) {
+  const step = (kind, number) => ({
+    kind,
+    say: `${prompt} says step ${number}`,
+    result: `${prompt} has result ${number}`,
+  });
+  return { steps: ["tool", "hand-off", "tool"].map(step), answer: `${prompt} has this whole answer` };
+}
+
+/** One replica's way to Redis. */
+async function startLink(redis, leaks) {
+  const link = { sockets: new Set(), down: 0, repliesToLose: 0 };
+  const server = createServer({ noDelay: true }, (client) => {
+    if (link.down > 0) return client.destroy();
+    const target = connect({ port: redis.port, host: "127.0.0.1", noDelay: true });
+    let doomed = false;
+    link.sockets.add(client);
+    client.on("data", (chunk) => {
+      if (chunk.includes(MARKER)) leaks.push("Redis was sent readable content");
+      if (!doomed && link.repliesToLose > 0 && chunk.includes(":run:")) doomed = link.repliesToLose-- > 0;
+      target.write(chunk);
+    });
+    target.on("data", (chunk) => (doomed ? client.destroy() : client.write(chunk)));
+    client.on("error", () => {}).on("close", () => link.sockets.delete(client) && target.end());
+    target.on("error", () => {}).on("close", () => client.destroy());
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  return Object.assign(link, { url: `redis://127.0.0.1:${server.address().port}` });
+}
+
+/** Without `record`, nothing is kept, so that a world can run for long. */
+export async function startWorld({ size, env, record }) {
+  const world = {
+    legs: [],
+    logs: [],
+    leaks: [],
+    faults: [],
+    wakings: [],
+    refusals: 0,
+    replicas: [],
+    open: new Set(),
+  };
+  const upstream = await startSimulator({
+    task: taskOf,
+    stepsPerLeg: 2,
+    deltaMs: 8,
+    toolMs: 40,
+    onInvocation({ prompt, history, response, url }) {
+      if (world.refusals > 0 && history.length > 1 && world.refusals--) response.writeHead(429).end();
+      if (record)
+        world.legs.push({
+          at: Date.now(),
+          prompt,
+          history,
+          from: url.split("/")[1],
+          refused: response.headersSent,
+        });
+      world.open.add(response.on("close", () => world.open.delete(response)));
+    },
+  });
+  world.redis = await startOwnRedis();
+  const links = await Promise.all(Array.from({ length: size }, () => startLink(world.redis, world.leaks)));
+  let started = 0;
+
+  world.launch = async (slot) => {
+    const name = `replica${started++}`;
+    const onLog = (line) => {
+      if (JSON.stringify(line).includes(MARKER)) world.leaks.push(`A log line holds content: ${line.msg}`);
+      if (record || line.level === "error")
+        world.logs.push({ ...line, at: Date.parse(line.time), from: name });
+    };
+    // The prefix tells the simulator's log which replica a leg came from.
+    const replica = await startGateway({ url: `${upstream.url}/${name}` }, links[slot], env, onLog);
+    world.replicas[slot] = { ...replica, name, link: links[slot] };
+  };
+  await Promise.all(links.map((_, slot) => world.launch(slot)));
+  return world;
+}
+
+async function cutOff(link, time) {
+  link.down++;
+  for (const socket of link.sockets) socket.destroy();
+  await sleep(time);
+  link.down--;
+}
+
+const replacedAfter = (signal) => async (world, slot) => {
+  await world.replicas[slot].kill(signal);
+  await world.launch(slot);
+};
+
+/** Each gets a replica's slot and a number below 1,000, and resolves when it is over. */
+export const FAULTS = {
+  "kill -9": replacedAfter("SIGKILL"),
+  SIGTERM: replacedAfter("SIGTERM"),
+  async SIGSTOP(world, slot, amount) {
+    const { child, name } = world.replicas[slot];
+    child.kill("SIGSTOP");
+    await sleep(LEASE * (0.5 + amount / 500));
+    world.wakings.push({ at: Date.now(), name });
+    child.kill("SIGCONT");
+  },
+  "upstream resets"(world, _, amount) {
+    for (const response of [...world.open].slice(0, 5 + (amount % 20))) response.destroy();
+  },
+  "upstream 429s"(world, _, amount) {
+    world.refusals += 5 + (amount % 20);
+  },
+  "one replica cut off from Redis": (world, slot, amount) => cutOff(world.replicas[slot].link, 2 * amount),
+  "all cut off from Redis": (world, _, amount) =>
+    Promise.all(world.replicas.map(({ link }) => cutOff(link, 2 * amount))),
+  "lost replies from Redis"(world, slot, amount) {
+    world.replicas[slot].link.repliesToLose += 1 + (amount % 4);
+  },
+};
