@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { adminApp } from "./admin/app.ts";
 import type { Config } from "./config/config.ts";
-import { Replica } from "./driver/replica.ts";
+import { Replica, type Replicas } from "./driver/replica.ts";
 import { gatewayApp } from "./http/app.ts";
 import { Listener } from "./http/server.ts";
 import { Keyring } from "./store/keyring.ts";
@@ -48,9 +48,7 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   const { redisUrls } = config;
   const local = new Replica(services, memoryStore(config.memoryBytes));
   const shared = parts.store ?? (redisUrls && (await redisStore({ ...config, redisUrls }, log)));
-  const replicas: [Replica, ...Replica[]] = shared
-    ? [local, new Replica(services, shared, local.store)]
-    : [local];
+  const replicas: Replicas = shared ? [local, new Replica(services, shared, local.store)] : [local];
   await Promise.all(replicas.map((replica) => replica.start()));
 
   monitor.metrics.watch(() => levelsOf(replicas));

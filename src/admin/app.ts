@@ -4,8 +4,9 @@ import type { HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
 import { secureHeaders } from "hono/secure-headers";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import type { Replica } from "../driver/replica.ts";
-import { locate, NOT_FOUND, type RunHandle } from "../driver/runs.ts";
+import { locate } from "../driver/finding.ts";
+import type { Replicas } from "../driver/replica.ts";
+import { NOT_FOUND, type RunHandle } from "../driver/run-handle.ts";
 import { errorBody, failureOf, GatewayError, STATUS_OF } from "../errors.ts";
 import { isRunId } from "../run/id.ts";
 import { guard } from "./guard.ts";
@@ -19,7 +20,7 @@ const FILES = [
   ["/timeline.js", "timeline.js", "text/javascript"],
 ] as const;
 
-export function adminApp(replicas: [Replica, ...Replica[]]): Hono<{ Bindings: HttpBindings }> {
+export function adminApp(replicas: Replicas): Hono<{ Bindings: HttpBindings }> {
   const { config, monitor } = replicas[0].services;
   const { registry } = monitor.metrics;
   const overview = new Overview(replicas);

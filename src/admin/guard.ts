@@ -12,10 +12,11 @@ export function guard(host: string, tokens: string[] | undefined): MiddlewareHan
     // Any web page can make a browser call this port, and by DNS rebinding even read the answer.
     if (origin !== undefined && URL.parse(origin)?.host !== url.host) return c.text("Foreign Origin.", 403);
     if (onLoopback && !LOOPBACK.test(url.hostname)) return c.text("Foreign Host.", 403);
-    if (!tokens)
+    if (!tokens) {
       return onLoopback
         ? next()
         : c.text("Off loopback, the operator page needs ADMIN_TOKEN to be set.", 403);
+    }
     if (isOneOf(tokenIn(c.req.header("authorization")), tokens)) return next();
     // Basic, so that a browser asks for the token by itself and the page need never hold it.
     return c.text("Give ADMIN_TOKEN as the password, or as a bearer token.", 401, {

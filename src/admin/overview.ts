@@ -2,7 +2,7 @@
 import { LRUCache } from "lru-cache";
 import { type Replayed, replay } from "../driver/replay.ts";
 import type { Replica } from "../driver/replica.ts";
-import type { RunHandle } from "../driver/runs.ts";
+import type { RunHandle } from "../driver/run-handle.ts";
 import { hasCode } from "../errors.ts";
 import { Ledger } from "../json/ledger.ts";
 import { Run } from "../run/run.ts";

@@ -44,8 +44,9 @@ export function size(most = "500MiB"): Reader<number> {
 export function integer(least: number, most = 1_000_000): Reader<number> {
   return (value) => {
     const number = /^\d+$/.test(value) ? Number(value) : Number.NaN;
-    if (!(number >= least && number <= most))
+    if (!(number >= least && number <= most)) {
       throw new Error(`must be a whole number from ${least} to ${most}`);
+    }
     return number;
   };
 }
@@ -81,8 +82,9 @@ export function secrets(shortest: number): Reader<string[]> {
 
 export const httpUrl: Reader<URL> = (value) => {
   const url = URL.parse(value.includes("://") ? value : `https://${value}`);
-  if (!url || !/^https?:$/.test(url.protocol))
+  if (!url || !/^https?:$/.test(url.protocol)) {
     throw new Error("must be an http or https URL, or a host name");
+  }
   if (url.username || url.password) throw new Error("must not hold a user name or password");
   // A workspace address copied from a browser ends in `?o=…`.
   return new URL(url.origin + url.pathname);

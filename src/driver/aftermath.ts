@@ -5,7 +5,7 @@ import { tagOf } from "../run/id.ts";
 import type { Run } from "../run/run.ts";
 import { type Ending, wasRefused } from "../run/spec.ts";
 import type { Entry, Header } from "../store/records.ts";
-import type { Closing } from "../store/store.ts";
+import { type Closing, supersedes } from "../store/store.ts";
 import type { Seat } from "./driver.ts";
 import type { Replica } from "./replica.ts";
 
@@ -58,10 +58,9 @@ export async function endDetached(replica: Replica, run: Run, seat: Seat): Promi
   for (;;) {
     const stored = await replica.persist(() => store.runs.inspect(id));
     if (!stored) break;
-    if (stored.ended || stored.fence.epoch > seat.fence.epoch) return;
-    // The rollback may have undone this replica's own claim.
+    if (stored.ended || supersedes(stored.fence, seat.fence)) return;
+    // Under the store's own fence, since the rollback may have undone this replica's claim.
     const { fence, length } = stored;
-    if (fence.epoch === seat.fence.epoch && fence.replica !== seat.fence.replica) return;
     await replica.persist(() =>
       store.runs.append(id, fence, length, records.sealEntry(length, entry), closing),
     );

@@ -1,11 +1,12 @@
 /** Carries out what one run decides: waits for its turn, sends its legs, and knows when to let go. */
-import { failureOf, GatewayError } from "../errors.ts";
+import { type Failure, failureOf, GatewayError } from "../errors.ts";
 import { type Place, placeOf, type QueuedTurn } from "../run/conversation.ts";
+import * as failures from "../run/failures.ts";
 import { nextLegBody } from "../run/history.ts";
-import { CANCELLED, Run } from "../run/run.ts";
+import { Run } from "../run/run.ts";
 import type { HeaderMap } from "../run/spec.ts";
 import type { Credential, Header, Records, StoredRequest } from "../store/records.ts";
-import { type Closing, type Fence, NOBODY } from "../store/store.ts";
+import { type Closing, type Fence, NOBODY, supersedes } from "../store/store.ts";
 import { historyIn } from "../supervisor/request.ts";
 import type { TurnRecord } from "../supervisor/turns.ts";
 import { closingOf, endDetached, tidyUp } from "./aftermath.ts";
@@ -69,14 +70,8 @@ export class Driver implements JournalOwner, LegOwner {
   async drive(): Promise<void> {
     const { replica, run, journal, seat } = this;
     const { runTimeout } = replica.services.config;
-    const timeout = {
-      code: "run_timeout",
-      message: `The run was not finished after ${runTimeout / 1000} s.`,
-    } as const;
-    const timer = setTimeout(
-      () => this.act((now) => run.fail(timeout, now)),
-      run.spec.createdAt + runTimeout - Date.now(),
-    );
+    const timeLeft = run.spec.createdAt + runTimeout - Date.now();
+    const timer = setTimeout(() => this.fail(failures.timedOut(runTimeout)), timeLeft);
     this.setAttended(seat.awaited || replica.readers.has(run.spec.id));
     this.act((now) => this.arrive(now));
     while (this.live) await this.step().catch((error) => this.crash(error));
@@ -98,29 +93,25 @@ export class Driver implements JournalOwner, LegOwner {
       this.crash(error);
     }
     const { config, monitor } = this.replica.services;
-    if (journal.bytes > config.maxLogBytes) {
-      run.fail(
-        { code: "run_too_large", message: `The run's events exceed ${config.maxLogBytes} bytes.` },
-        Date.now(),
-      );
-    }
+    if (journal.bytes > config.maxLogBytes) run.fail(failures.logTooLarge(config.maxLogBytes), Date.now());
     this.upstreamHeaders ??= this.leg?.headers;
     journal.commit();
     for (const mark of run.timeline.takeMarks()) monitor.marked(run, mark);
-    if (run.state.phase === "leg") this.leg?.tend(journal.backedUp);
-    else
-      this.closeLeg(run.state.phase === "ready" || run.ending?.status === "completed" ? "release" : "abort");
+    const { phase } = run.state;
+    if (phase === "leg") this.leg?.tend(journal.backedUp);
+    else this.closeLeg(phase === "ready" || run.ending?.status === "completed" ? "release" : "abort");
   }
 
   crash(err: unknown): void {
-    if (!(err instanceof GatewayError))
+    if (!(err instanceof GatewayError)) {
       this.replica.services.monitor.log.error({ run: this.run.spec.id, err }, "internal error");
+    }
     if (this.live) this.run.fail(failureOf(err), Date.now());
     this.act();
   }
 
   cancel(): void {
-    this.act((now) => this.run.fail(CANCELLED, now));
+    this.fail(failures.CANCELLED);
   }
 
   /** Has the driver look at the store for a cancellation, a new turn or a new owner. */
@@ -143,13 +134,7 @@ export class Driver implements JournalOwner, LegOwner {
   evict(): void {
     this.evicted = true;
     if (this.canHandOver) this.closeLeg("abort");
-    else
-      this.act((now) =>
-        this.run.fail(
-          { code: "gateway_restarting", message: "The gateway stopped before the run had finished." },
-          now,
-        ),
-      );
+    else this.fail(failures.NOBODY_TO_TAKE_IT);
   }
 
   /** Stops without writing anything more. Readers here go on from the log. */
@@ -168,12 +153,13 @@ export class Driver implements JournalOwner, LegOwner {
   }
 
   onTrouble(trouble: "fenced" | "lost" | "unavailable"): void {
-    const { replica, run } = this;
-    replica.services.monitor.troubled(run.spec, trouble);
-    if (trouble === "fenced") this.stepDown();
-    if (trouble !== "unavailable") return;
-    const message = "The run was stopped because its store stayed unavailable or full.";
-    this.act((now) => run.fail({ code: "store_unavailable", message }, now));
+    this.replica.services.monitor.troubled(this.run.spec, trouble);
+    if (trouble === "fenced") {
+      this.stepDown();
+      return;
+    }
+    this.journal.detach();
+    if (trouble === "unavailable") this.fail(failures.STORE_STAYED_AWAY);
   }
 
   maySend(): boolean {
@@ -190,18 +176,22 @@ export class Driver implements JournalOwner, LegOwner {
     return this.replica.store.shared && !this.journal.detached;
   }
 
+  private fail(failure: Failure): void {
+    this.act((now) => this.run.fail(failure, now));
+  }
+
   private arrive(now: number): void {
     const { run } = this;
     const { arrival, cancelled, queue } = this.seat;
     this.observe(queue, now);
     if (arrival === "withdrawn") {
-      run.fail({ code: "store_unavailable", message: "The run was not accepted." }, now);
+      run.fail(failures.NOT_ACCEPTED, now);
       return;
     }
     if (arrival !== "created") run.resume(arrival, now);
     // Its client has its id already, so from here on it cannot be refused, only ended.
     if (run.spec.background || run.spec.queued) run.open();
-    if (cancelled) run.fail(CANCELLED, now);
+    if (cancelled) run.fail(failures.CANCELLED, now);
     else if (arrival !== "created" && run.state.phase === "leg") run.stopLeg(arrival, now);
   }
 
@@ -239,8 +229,9 @@ export class Driver implements JournalOwner, LegOwner {
     // A successor that finds no trace of a first leg sends it anew, just as it would on finding it
     // interrupted. Where that is allowed, the leg need not wait for its record.
     const repeatable = first && !run.transcript.approvedCallInDoubt;
-    if (!repeatable || config.onInterrupt === "fail")
+    if (!repeatable || config.onInterrupt === "fail") {
       await Promise.all([journal.flush(), first || this.look()]);
+    }
     try {
       this.sentWith = await auth.headersFor(seat.credential);
     } catch (error) {
@@ -251,14 +242,10 @@ export class Driver implements JournalOwner, LegOwner {
     if (run.state.steeredAt !== undefined) this.act((now) => run.steer(now));
     if (!this.live || this.evicted) return;
 
-    const { path, headers } = seat.request;
-    const connection = repeatable ? "pooled" : "fresh";
+    const headers = { ...seat.request.headers, ...monitor.traceHeaders(run), ...this.sentWith };
+    const request = { method: "POST", path: seat.request.path, headers, body };
     this.leg = new OpenLeg(replica.services, run, this);
-    upstream.dispatch(
-      { method: "POST", path, headers: { ...headers, ...monitor.traceHeaders(run), ...this.sentWith }, body },
-      connection,
-      this.leg.exchange,
-    );
+    upstream.dispatch(request, repeatable ? "pooled" : "fresh", this.leg.exchange);
   }
 
   private async awaitLease(): Promise<void> {
@@ -268,28 +255,20 @@ export class Driver implements JournalOwner, LegOwner {
   }
 
   private async look(): Promise<void> {
-    const { replica, seat, run } = this;
-    const inspect = async () => (this.live ? replica.store.runs.inspect(run.spec.id) : undefined);
-    const stored = await replica
-      .persist(inspect, replica.services.config.storePatience)
-      .catch(() => "away" as const);
-    if (this.live && stored === "away") {
-      this.journal.detach();
-      this.onTrouble("unavailable");
+    const { replica, seat, journal } = this;
+    // A run that no longer depends on the store must not wait for it.
+    if (journal.detached && !replica.lease.healthy) return;
+    const inspect = async () => (this.live ? replica.store.runs.inspect(this.run.spec.id) : undefined);
+    const patience = replica.services.config.storePatience;
+    const stored = await replica.persist(inspect, patience).catch(() => "away" as const);
+    if (!this.live) return;
+    if (stored === "away") this.onTrouble("unavailable");
+    else if (stored && !journal.detached && supersedes(stored.fence, seat.fence)) this.onTrouble("fenced");
+    else if (stored?.cancelled) this.cancel();
+    else {
+      if (stored?.credential) seat.credential = this.records.open("credential", stored.credential);
+      this.act((now) => this.observe(stored?.queue ?? [], now));
     }
-    if (!this.live || stored === "away") return;
-    const { epoch, replica: owner } = stored?.fence ?? seat.fence;
-    if (
-      !this.journal.detached &&
-      epoch >= seat.fence.epoch &&
-      (epoch > seat.fence.epoch || owner !== seat.fence.replica)
-    ) {
-      this.onTrouble("fenced");
-      return;
-    }
-    if (stored?.credential) seat.credential = this.records.open("credential", stored.credential);
-    if (stored?.cancelled) this.cancel();
-    else this.act((now) => this.observe(stored?.queue ?? [], now));
   }
 
   private observe(queue: QueuedTurn[], now: number): void {

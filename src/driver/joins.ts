@@ -5,13 +5,13 @@ import { GatewayError } from "../errors.ts";
 import { type Delivery, mayJoin } from "../run/join.ts";
 import type { StoredRun } from "../store/store.ts";
 import { ARE_YOU_ALIVE, type Replica } from "./replica.ts";
-import { RunHandle } from "./runs.ts";
+import { RunHandle } from "./run-handle.ts";
 
 export interface Joining {
   /** The key under each secret, the current one first. */
   keys: [string, ...string[]];
   keyed: boolean;
-  fingerprints: [string, ...string[]];
+  digest: string;
   isRetry: boolean;
   /** False for a background POST that is answered at once, and so never becomes a reader. */
   reads: boolean;
@@ -76,7 +76,7 @@ async function joinKeyed(
     return undefined;
   }
   const handle = handleOf(replica, id, stored);
-  if (!joining.fingerprints.includes(handle.header.fingerprint)) {
+  if (joining.digest !== handle.header.digest) {
     throw new GatewayError({
       code: "idempotency_key_reused",
       message: "This Idempotency-Key was used with another request.",

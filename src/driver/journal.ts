@@ -150,8 +150,9 @@ export class Journal {
     }
     if (this.writing) return;
     if (batch.storeFirst || batch.size > BATCH_LENGTH) this.write();
-    else if (batch.due)
+    else if (batch.due) {
       this.timer ??= setTimeout(() => this.write(), BATCH_DELAY - (Date.now() % BATCH_BEAT));
+    }
   }
 
   private write(): void {
@@ -180,7 +181,6 @@ export class Journal {
       ? "stored"
       : this.append(sealed, entry.ending && this.owner.closing()));
     if (this.closed) return;
-    if (outcome === "lost" || outcome === "unavailable") this.detach();
     if (outcome !== "stored") this.owner.onTrouble(outcome);
     if (outcome === "fenced") return;
 

@@ -103,9 +103,9 @@ export class Reader implements Follower {
 
     if (this.following) await this.bell.wait();
     else if (this.sink.congested) await this.waitForClient();
-    else if (journal && !journal.closed && (this.index === journal.length || !this.sink.streams))
+    else if (journal && !journal.closed && (this.index === journal.length || !this.sink.streams)) {
       this.follow(journal);
-    else if (kept) this.deliverEntry(kept);
+    } else if (kept) this.deliverEntry(kept);
     else if (ending && !this.sink.streams) this.finale = { frames: "", ending };
     else await this.readLog();
   }
@@ -121,14 +121,16 @@ export class Reader implements Follower {
   private async waitForClient(): Promise<void> {
     await this.bell.wait(this.poll);
     // A slow reader is still a reader, and a driver elsewhere must not think its run abandoned.
-    if (!this.replica.drivers.has(this.id))
+    if (!this.replica.drivers.has(this.id)) {
       await this.replica.store.runs.inspect(this.id, true).catch(() => {});
+    }
   }
 
   private async readLog(): Promise<void> {
     const { store, services } = this.replica;
-    if (!this.replica.drivers.has(this.id))
+    if (!this.replica.drivers.has(this.id)) {
       this.stopWatching ??= store.runs.watch(this.id, () => this.bell.ring());
+    }
     const page = await this.replica.persist(() => this.readPage(), services.config.storePatience);
     if (page === "left") return;
     if (
@@ -160,8 +162,9 @@ export class Reader implements Follower {
   }
 
   private deliverEntry(entry: Omit<Entry, "changes">): void {
-    if (entry.afterGap && this.sink.streams)
+    if (entry.afterGap && this.sink.streams) {
       throw entry.ending?.failure ? new GatewayError(entry.ending.failure) : logLost();
+    }
     this.index++;
     this.deliver({
       ...entry,

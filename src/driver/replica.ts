@@ -23,13 +23,17 @@ export interface Services {
   monitor: Monitor;
 }
 
+/** The one on the in-process store, then the one on Redis if there is one. */
+export type Replicas = [Replica, ...Replica[]];
+
 /** A poke that names no run asks for a sign of life. */
 export const ARE_YOU_ALIVE = "";
 
 const RETRY_PAUSES = [10, 50, 100, 250];
+const BRIEF_PATIENCE = 1000;
 const ENLIST_BATCH = 500;
 
-export const RESTARTING = new GatewayError({
+const RESTARTING = new GatewayError({
   code: "gateway_restarting",
   message: "The gateway is restarting.",
 });
@@ -62,6 +66,11 @@ export class Replica {
   /** Whether runs only come here because Redis cannot take them. */
   get isFallback(): boolean {
     return this.services.config.redisUrls !== undefined && !this.store.shared;
+  }
+
+  /** How many runs it drives, or is about to. */
+  get load(): number {
+    return this.drivers.size + this.arriving.size;
   }
 
   get idle(): boolean {
@@ -135,6 +144,11 @@ export class Replica {
       }
       await sleep(RETRY_PAUSES[attempt] ?? RETRY_PAUSES.at(-1));
     }
+  }
+
+  /** For a call that a client waits on: rides out a dropped connection, where an outage is better told. */
+  briefly<T>(call: () => Promise<T>): Promise<T> {
+    return this.persist(call, this.store.shared && this.lease.healthy ? BRIEF_PATIENCE : 0);
   }
 
   /** Work that nobody waits for but shutdown. */

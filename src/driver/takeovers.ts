@@ -75,9 +75,9 @@ export class Takeovers {
       const stored = await store.runs.inspect(id);
       const orphaned = stored && !stored.ended && [listedUnder, NOBODY].includes(stored.fence.replica);
       const own = drivers.get(id)?.seat.fence;
-      if (orphaned && own && own.epoch > stored.fence.epoch)
+      if (orphaned && own && own.epoch > stored.fence.epoch) {
         await this.claimAgain(id, stored.fence.epoch, own.epoch);
-      else if (orphaned) await this.claim(id, stored);
+      } else if (orphaned) await this.claim(id, stored);
       if (listedUnder !== self || !drivers.has(id)) await store.roster.delist(listedUnder, id);
     } catch (error) {
       if (!hasCode(error, "secret_mismatch") && !hasCode(error, "stored_data_unreadable")) throw error;
@@ -127,8 +127,9 @@ export class Takeovers {
    */
   private async withdraws({ spec }: Header, { delivery }: StoredRun): Promise<boolean> {
     const { replica } = this;
-    if (spec.background || spec.queued || !(JSON.parse(delivery) as Delivery).original)
+    if (spec.background || spec.queued || !(JSON.parse(delivery) as Delivery).original) {
       return delivery === WITHDRAWN;
+    }
     return replica.persist(() => replica.store.runs.swapDelivery(spec.id, delivery, WITHDRAWN));
   }
 

@@ -3,14 +3,14 @@ import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
 import { Intake } from "../driver/intake.ts";
-import type { Replica } from "../driver/replica.ts";
+import type { Replicas } from "../driver/replica.ts";
 import { failureOf, GatewayError } from "../errors.ts";
 import { post } from "./create.ts";
 import { sendError } from "./json.ts";
 import { passThrough } from "./pass-through.ts";
 import { serveStored, storedRoute } from "./stored.ts";
 
-export function gatewayApp(replicas: [Replica, ...Replica[]]): Hono<{ Bindings: HttpBindings }> {
+export function gatewayApp(replicas: Replicas): Hono<{ Bindings: HttpBindings }> {
   const [local] = replicas;
   const { services } = local;
   const intake = new Intake(replicas);
@@ -37,8 +37,9 @@ export function gatewayApp(replicas: [Replica, ...Replica[]]): Hono<{ Bindings: 
     try {
       await route(c.env, withoutBase(new URL(c.req.url).pathname, services.config.basePath));
     } catch (err) {
-      if (!(err instanceof GatewayError) && !outgoing.destroyed)
+      if (!(err instanceof GatewayError) && !outgoing.destroyed) {
         services.monitor.log.error({ err }, "internal error");
+      }
       const failure = failureOf(err);
       if (!outgoing.destroyed) services.monitor.metrics.rejections.inc({ code: failure.code });
       if (outgoing.headersSent) outgoing.destroy();

@@ -3,7 +3,7 @@ import type { ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
 import type { Ticket } from "../driver/joins.ts";
 import { type Finale, Reader } from "../driver/reader.ts";
-import type { RunHandle } from "../driver/runs.ts";
+import type { RunHandle } from "../driver/run-handle.ts";
 import { GatewayError } from "../errors.ts";
 import type { Ending } from "../run/spec.ts";
 import { Reply } from "./reply.ts";
@@ -32,8 +32,9 @@ export async function deliver(
   const reader = new Reader(replica, id, reply, how.cursor ?? -1);
   // Awaited before the gateway breaks a connection, so that the retry finds it written.
   const lose = async (by: "client" | "gateway") => {
-    if (attachment)
+    if (attachment) {
       await handle.setDelivery({ state: "lost", by }, JSON.stringify(attachment)).catch(() => {});
+    }
   };
 
   nameRun(response, handle);
@@ -45,9 +46,8 @@ export async function deliver(
     if (!(error instanceof GatewayError)) throw error;
     await lose("gateway");
     const resumable = error.code === "gateway_restarting" || error.code === "store_unavailable";
-    const advice = resumable
-      ? ` Resume with GET ${resumePath((replica.services.config.basePath ?? "") + how.path, id, reader.cursor)}`
-      : "";
+    const path = (replica.services.config.basePath ?? "") + how.path;
+    const advice = resumable ? ` Resume with GET ${resumePath(path, id, reader.cursor)}` : "";
     reply.giveUp({ code: error.code, message: error.message + advice });
     return;
   }
@@ -56,20 +56,21 @@ export async function deliver(
   else if (reply.breaksOn(finale)) {
     await lose("gateway");
     reply.finish(finale);
-  } else if (!reply.committed && how.intercept?.(finale.ending))
+  } else if (!reply.committed && how.intercept?.(finale.ending)) {
     await handle.delivered(finale.ending).catch(() => {});
-  else {
+  } else {
     const { ending } = finale;
     // A client retries a refusal at once, and its key must not lead it back here.
     if (!ending.opened) await handle.delivered(ending).catch(() => {});
     reply.finish(finale);
-    if (ending.opened)
+    if (ending.opened) {
       replica.chore(
         finished(response).then(
           () => handle.delivered(ending),
           () => lose("client"),
         ),
       );
+    }
   }
 }
 

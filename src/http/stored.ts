@@ -1,8 +1,9 @@
 /** The Responses routes for a run that exists: retrieve, resume, cancel and delete. */
 import { readFlag } from "../config/values.ts";
+import { findRun } from "../driver/finding.ts";
 import { attachmentTo } from "../driver/joins.ts";
 import type { Replica } from "../driver/replica.ts";
-import { findRun, NOT_FOUND } from "../driver/runs.ts";
+import { NOT_FOUND } from "../driver/run-handle.ts";
 import { GatewayError } from "../errors.ts";
 import { isRunId } from "../run/id.ts";
 import { deliver, nameRun } from "./deliver.ts";

@@ -58,8 +58,9 @@ export class GrowingText {
     const { unsaved } = this;
     if (unsaved.push(text) === 1) this.grown.add(this);
     // A piece is often a slice that keeps a whole read alive, so they are not left lying for long.
-    if (unsaved.length - this.joined > LOOSE_PIECES)
+    if (unsaved.length - this.joined > LOOSE_PIECES) {
       this.joined = unsaved.push(unsaved.splice(this.joined).join(""));
+    }
   }
 
   takeUnsaved(): string {

@@ -38,8 +38,9 @@ export class DeltaTemplate {
     const start = this.before.length;
     const end = data.length - this.after.length;
     // Comparing slices is several times faster than `startsWith`, which V8 does a character at a time.
-    if (name !== this.name || data.slice(0, start) !== this.before || data.slice(end) !== this.after)
+    if (name !== this.name || data.slice(0, start) !== this.before || data.slice(end) !== this.after) {
       return false;
+    }
     const literal = data.slice(start, end);
     const delta = STRING_WITHOUT_ESCAPES.test(literal) ? literal.slice(1, -1) : decode(literal);
     if (delta === undefined) return false;

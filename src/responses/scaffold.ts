@@ -78,8 +78,9 @@ export class Scaffold {
   leadUpTo(item: OpenItem, done: Item): void {
     this.announce(item, done);
     if (item.type === "message") {
-      for (const [part, text] of elements(member(done.text, "content")).entries())
+      for (const [part, text] of elements(member(done.text, "content")).entries()) {
         this.closePart(item, part, text);
+      }
     } else if (this.strict && item.type === "function_call" && item.parts[0] !== "done") {
       this.catchUp(item, 0, asString(done.value.arguments));
     }

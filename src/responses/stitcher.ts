@@ -73,9 +73,9 @@ export class Stitcher {
     const item = event.type === ITEM_ADDED || event.type === ITEM_DONE ? itemOf(event) : undefined;
     if (item && event.type === ITEM_DONE) return this.receiveDone(event, item, step);
     if (item) this.receiveAdded(event, item, step);
-    else if (event.type === TEXT_DELTA && typeof event.value.delta === "string")
+    else if (event.type === TEXT_DELTA && typeof event.value.delta === "string") {
       this.receiveText(event, step);
-    else this.receiveDetail(event, event.type, step);
+    } else this.receiveDetail(event, event.type, step);
     return undefined;
   }
 
@@ -107,8 +107,9 @@ export class Stitcher {
     for (const item of this.items.allOpen()) {
       const part = item.parts.length - 1;
       const takesText = item.parts[part] === "none" || item.parts[part] === "added";
-      if (fate === "discard" && item.type === "message" && takesText)
+      if (fate === "discard" && item.type === "message" && takesText) {
         this.scaffold.appendText(item, part, "\n\n");
+      }
       const text = this.scaffold.asSent(item, "incomplete");
       this.scaffold.sendDone(item, readItem(text));
       this.items.close(item, fate === "keep" ? text : undefined);
@@ -151,14 +152,16 @@ export class Stitcher {
     const fragments = this.items.finishedBy(event, source);
     const item = fragments.pop() ?? this.open(event, type, upstreamId, step);
     for (const fragment of fragments) {
-      if (this.strict)
+      if (this.strict) {
         this.scaffold.sendDone(fragment, readItem(this.scaffold.asSent(fragment, "incomplete")));
+      }
       this.items.close(fragment);
     }
     const shown = this.shown(source, this.strict ? item.id : this.items.idInLeg(upstreamId, type));
     if (this.strict) this.scaffold.leadUpTo(item, readItem(shown));
-    if (event.type || this.strict)
+    if (event.type || this.strict) {
       this.forward({ ...event, type: ITEM_DONE }, item, step, { item: new Raw(shown) });
+    }
     this.items.close(item, shown);
     return { ...source, index: item.index };
   }
@@ -179,8 +182,9 @@ export class Stitcher {
     const rewritten = this.rewrite(event, item, step, this.place(item, part));
     this.outbox.extend(this.outbox.unnumbered(TEXT_DELTA, rewritten));
     // An upstream's own numbering changes every event, so a template would never match.
-    if (!("sequence_number" in event.value))
+    if (!("sequence_number" in event.value)) {
       this.template = new DeltaTemplate(event, rewritten, text, this.outbox);
+    }
   }
 
   /** Any other event within an item: content parts, annotations, arguments, reasoning. */
@@ -266,10 +270,12 @@ export class Stitcher {
     const upstreamIndex = asNumber(value.output_index);
     if (step !== undefined && step !== value.step) changes.step = step;
     if (item && (this.strict || upstreamIndex !== undefined)) changes.output_index = item.index;
-    else if (upstreamIndex !== undefined)
+    else if (upstreamIndex !== undefined) {
       changes.output_index = this.items.clientIndex(upstreamIndex) ?? upstreamIndex;
-    if (!this.strict && typeof value.item_id === "string")
+    }
+    if (!this.strict && typeof value.item_id === "string") {
       changes.item_id = this.items.idInLeg(value.item_id);
+    }
     if (this.strict && value.error === null) changes.error = undefined;
     return patch(event.data, changes);
   }

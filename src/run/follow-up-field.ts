@@ -31,8 +31,9 @@ export class FollowUpField {
     const { field, settled, firstRefusal } = this.state;
     if (!isFollowUp || settled) return failure;
     // One of the two refusals is only about the field, and there is no telling which.
-    if (firstRefusal)
+    if (firstRefusal) {
       return { ...firstRefusal, message: `${firstRefusal.message} (With "${field}": ${failure.message})` };
+    }
     Object.assign(this.state, { field: field === "input" ? "messages" : "input", firstRefusal: failure });
     return undefined;
   }

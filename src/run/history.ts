@@ -21,8 +21,9 @@ export function turnLeftBy(run: Run, firstLeg: string, ending: Ending) {
   // The client of a refused turn will send it again, and must find the conversation as it was.
   if (wasRefused(ending)) return { history: "withdraw" } as const;
   // An input that the upstream cannot take would make every later turn fail as well.
-  if (unacceptable || (!began && (ending.status === "cancelled" || !suppliesHistory)))
+  if (unacceptable || (!began && (ending.status === "cancelled" || !suppliesHistory))) {
     return { history: "append" } as const;
+  }
   const turn: TurnRecord = {
     input: historyIn(firstLeg, field),
     output: run.transcript.visibleHistory(),

@@ -141,8 +141,9 @@ export class Reading {
     const { transcript, stitcher } = this.parts;
     const { checkpoint, last, incomplete, foreign } = this.state.seen;
     const ended = stop === "done" || stop === "body_ended";
-    if (transcript.awaitsApproval)
+    if (transcript.awaitsApproval) {
       return ended || checkpoint !== undefined ? "finished" : "cut_after_approval";
+    }
     if (checkpoint !== undefined) return "checkpoint";
     if (stop === "done") return "finished";
     if (last === "terminal" && (ended || stop === "silence" || incomplete)) return "finished";

@@ -23,6 +23,7 @@ import { errorInReply, errorInStream } from "../supervisor/error-forms.ts";
 import { interruptedOutput, Transcript } from "../supervisor/transcript.ts";
 import { backOff } from "./back-off.ts";
 import type { Place } from "./conversation.ts";
+import * as failures from "./failures.ts";
 import { FollowUpField } from "./follow-up-field.ts";
 import { Reading, type Stop } from "./reading.ts";
 import type { Ending, Limits, Reply, RunSpec } from "./spec.ts";
@@ -50,15 +51,9 @@ export interface RunState {
   end?: { at: number; status: FinalStatus; reason?: string };
 }
 
+type Relay = Ending["relay"];
+
 const STALL_PAUSE = 200;
-
-export const CANCELLED: Failure = { code: "run_cancelled", message: "The run was cancelled." };
-
-const NOT_ASSEMBLED: Failure = {
-  code: "upstream_invalid_response",
-  message:
-    "The upstream's events make up no response object. Stream them, or send x-throughline-bypass: true.",
-};
 
 export class Run {
   readonly outbox: Outbox;
@@ -153,11 +148,10 @@ export class Run {
     // A client's own first request is the upstream's to refuse.
     const built = this.timeline.counts.legs > 0 || this.spec.suppliesHistory;
     if (built && bodyBytes > maxHistoryBytes) {
-      const message = `The history has grown to ${bodyBytes} bytes; the upstream takes ${maxHistoryBytes}.`;
       this.current.unacceptable = !this.current.worked;
-      this.fail({ code: "history_too_large", message }, now);
+      this.fail(failures.historyTooLarge(bodyBytes, maxHistoryBytes), now);
     } else if (!this.timeline.legIsOpen && this.timeline.counts.legs >= maxLegs) {
-      this.fail({ code: "too_many_legs", message: `The run was not finished after ${maxLegs} legs.` }, now);
+      this.fail(failures.tooManyLegs(maxLegs), now);
     } else {
       this.current.phase = "leg";
       this.timeline.startLeg(now, replica);
@@ -197,12 +191,10 @@ export class Run {
     const relay = this.mayRelay ? { ...reply, body: reply.body.toString("base64") } : undefined;
     const body = reply.body.toString();
     this.timeline.updateLeg({ requestId });
-    if (reply.status >= 300) this.refuse(reply, body, relay, now, random);
+    if (reply.status >= 300) this.refuse(reply, relay, now, random);
     else if (Array.isArray(parseObject(body)?.output)) this.receiveWhole(body, requestId, relay, now);
     else {
-      const message = "The upstream answered with neither an event stream nor a response object.";
-      const failure = errorInStream(readEvent(body)) ?? { code: "upstream_invalid_response", message };
-      this.end("failed", now, { failure, relay });
+      this.end("failed", now, { failure: errorInStream(readEvent(body)) ?? failures.NOT_A_RESPONSE, relay });
     }
   }
 
@@ -221,10 +213,11 @@ export class Run {
     }
     if (verdict === "cut_after_approval") this.closeLooseEnds("discard");
     else this.reading.finishOpen();
+    const { foreign, incomplete } = this.reading.seen;
+    const nothingToShow = foreign && !this.spec.streams && this.stitcher.items.count === 0;
     if (verdict === "checkpoint") this.passCheckpoint(now);
-    else if (!this.spec.streams && this.reading.seen.foreign && this.stitcher.items.count === 0)
-      this.fail(NOT_ASSEMBLED, now);
-    else this.end(this.reading.seen.incomplete ? "incomplete" : "completed", now, {});
+    else if (nothingToShow) this.fail(failures.NOT_ASSEMBLED, now);
+    else this.end(incomplete ? "incomplete" : "completed", now, {});
   }
 
   steer(now: number): void {
@@ -244,12 +237,7 @@ export class Run {
     return !this.current.opened && !this.current.worked;
   }
 
-  private receiveWhole(
-    body: string,
-    requestId: string | undefined,
-    relay: Ending["relay"],
-    now: number,
-  ): void {
+  private receiveWhole(body: string, requestId: string | undefined, relay: Relay, now: number): void {
     this.accept(requestId);
     const failure = this.reading.readWhole(body);
     if (failure) this.fail(failure, now);
@@ -260,14 +248,8 @@ export class Run {
     }
   }
 
-  private refuse(
-    { status, headers }: Reply,
-    body: string,
-    relay: Ending["relay"],
-    now: number,
-    random: number,
-  ) {
-    const failure = errorInReply(status, body);
+  private refuse({ status, headers, body }: Reply, relay: Relay, now: number, random: number): void {
+    const failure = errorInReply(status, body.toString());
     if (relay) {
       this.end("failed", now, { failure, relay });
     } else if (status === 429 || status === 503) {
@@ -328,17 +310,10 @@ export class Run {
 
   private whyNotContinue(stop: Stop): Failure | undefined {
     const { onInterrupt, maxInterruptions } = this.limits;
-    if (this.transcript.approvedCallInDoubt) {
-      const message = `The run was interrupted (${stop}) while an approved call may have been running. It was not repeated.`;
-      return { code: "outcome_unknown", message };
-    }
-    if (onInterrupt === "fail")
-      return { code: "upstream_interrupted", message: `The run was interrupted (${stop}).` };
-    if (this.timeline.counts.interruptions <= maxInterruptions) return undefined;
-    return {
-      code: "too_many_interruptions",
-      message: `The run was interrupted more than ${maxInterruptions} times.`,
-    };
+    if (this.transcript.approvedCallInDoubt) return failures.outcomeUnknown(stop);
+    if (onInterrupt === "fail") return failures.interrupted(stop);
+    const tooMany = this.timeline.counts.interruptions > maxInterruptions;
+    return tooMany ? failures.tooManyInterruptions(maxInterruptions) : undefined;
   }
 
   private continueUnlessStalled(stop: Stop | "checkpoint", now: number): void {
@@ -347,14 +322,7 @@ export class Run {
     else if (stop !== "takeover" && stop !== "handover") this.current.stalls++;
     const { stalls } = this.current;
     if (stalls < this.limits.maxStalledLegs) this.rest(now + stalls * STALL_PAUSE);
-    else
-      this.fail(
-        {
-          code: "no_progress",
-          message: `${stalls} legs in a row finished nothing. The last ended with: ${stop}.`,
-        },
-        now,
-      );
+    else this.fail(failures.noProgress(stalls, stop), now);
   }
 
   private rest(until: number): void {

@@ -96,8 +96,9 @@ export class Agent {
       return "out_of_time";
     }
     await this.checkpoint(step);
-    if (this.leg.switches.afterCheckpoint === "message")
+    if (this.leg.switches.afterCheckpoint === "message") {
       await this.emit(note(PAUSE_NOTE), undefined, false, false);
+    }
     return "checkpoint";
   }
 

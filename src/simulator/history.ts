@@ -70,8 +70,9 @@ export function progressOf(work: WireItem[], script: Line[]): Progress {
   const progress = { next: 0, attempt: 0, denied: false };
   for (const item of work) {
     const last = script[progress.next - 1];
-    if (isUser(item) || String(item.type).startsWith("task_continue_") || textOf(item) === PAUSE_NOTE)
+    if (isUser(item) || String(item.type).startsWith("task_continue_") || textOf(item) === PAUSE_NOTE) {
       continue;
+    }
     if (item.type === "mcp_approval_response") {
       progress.denied = item.approve !== true;
     } else if (isInterruption(item)) {
@@ -86,8 +87,9 @@ export function progressOf(work: WireItem[], script: Line[]): Progress {
       }
     } else {
       const expected = script[progress.next++];
-      if (!expected || gist(expected.item) !== gist(item))
+      if (!expected || gist(expected.item) !== gist(item)) {
         throw new BadHistory(`Out of order: ${gist(item)}`);
+      }
       if (expected.role === "say") progress.attempt = 0;
     }
   }

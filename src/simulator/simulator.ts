@@ -75,19 +75,22 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
     const bytes = await buffer(request);
     const asked = `${request.method} ${request.url?.replace(/\/*(\?.*)?$/, "")}`;
     const endpoint = /^GET \/api\/2\.0\/serving-endpoints\/([^/]+)$/.exec(asked)?.[1];
-    if (asked === "POST /oidc/v1/token")
+    if (asked === "POST /oidc/v1/token") {
       return issueToken(request, response, bytes.toString(), switches.tokenMs);
+    }
     if (refuseExpired(request, response)) return;
     if (asked === "GET /api/2.0/preview/scim/v2/Me") return whoAmI(request, response);
     if (asked === "GET /simulator/calls") return sendJson(response, 200, calls);
-    if (endpoint)
+    if (endpoint) {
       return sendJson(response, 200, {
         name: endpoint,
         task: "agent/v1/responses",
         state: { ready: "READY" },
       });
-    if (!/^POST .*\/(invocations|responses)$/.test(asked))
+    }
+    if (!/^POST .*\/(invocations|responses)$/.test(asked)) {
       return refuse(response, 404, "ENDPOINT_NOT_FOUND", "No such API.");
+    }
     if (bytes.length > switches.maxRequestBytes) {
       return refuse(
         response,
@@ -102,13 +105,14 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
   const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
     route(request, response).catch((error) => {
       if (response.headersSent || error instanceof ClientLeft) response.destroy();
-      else
+      else {
         refuse(
           response,
           400,
           "INVALID_PARAMETER_VALUE",
           error instanceof BadHistory ? error.message : "Malformed request.",
         );
+      }
     });
   });
   const { host = "127.0.0.1", port = 0 } = options;
@@ -155,8 +159,9 @@ async function invoke(
     return;
   }
   checkOrder(history);
-  if (!switches.acceptsInterrupted && history.some(isInterruption))
+  if (!switches.acceptsInterrupted && history.some(isInterruption)) {
     throw new BadHistory("Unrecognised tool output.");
+  }
 
   const task = switches.task?.(prompt) ?? defaultTask(prompt, switches);
   const script = scriptOf(task, prompt, number, switches);

@@ -9,7 +9,7 @@
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
 import { GatewayError } from "../errors.ts";
 
-export const FORMAT = 1;
+const FORMAT = 1;
 
 const CIPHER = "aes-256-gcm";
 const LABEL_BYTES = 5;
@@ -67,8 +67,9 @@ export class Sealer {
   }
 
   open(slot: string, sealed: Buffer): string {
-    if (sealed[0] !== FORMAT)
+    if (sealed[0] !== FORMAT) {
       throw unreadable(`has format ${sealed[0]}, and this release reads format ${FORMAT}`);
+    }
     const position = this.secrets.findIndex(({ label }) => label.equals(sealed.subarray(0, LABEL_BYTES)));
     if (position < 0) {
       const message =

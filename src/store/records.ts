@@ -13,8 +13,8 @@ export interface Header {
   ephemeral: boolean;
   /** Whether its conversation has a name under which the gateway keeps the history. */
   named: boolean;
-  /** A keyed hash of the path and the body. */
-  fingerprint: string;
+  /** A hash of the path and the body. */
+  digest: string;
   /** Where it is listed for retries. `keyed` means by an `Idempotency-Key`. */
   join: { key: string; keyed: boolean };
 }

@@ -23,6 +23,11 @@ export interface Fence {
   epoch: number;
 }
 
+/** Whether the run has gone to another driver. An epoch that is lower means a rollback instead. */
+export function supersedes(stored: Fence, own: Fence): boolean {
+  return stored.epoch > own.epoch || (stored.epoch === own.epoch && stored.replica !== own.replica);
+}
+
 export interface NewRun {
   id: string;
   replica: string;

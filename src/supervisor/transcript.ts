@@ -69,8 +69,9 @@ export class Transcript {
 
   /** A hand-off may have no output item. That the agent has moved on is then the only sign. */
   settleBefore(step: number): void {
-    for (const [callId, madeIn] of this.calls)
+    for (const [callId, madeIn] of this.calls) {
       if (madeIn !== null && madeIn < step) this.calls.delete(callId);
+    }
   }
 
   settleAll(): void {

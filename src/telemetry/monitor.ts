@@ -31,8 +31,9 @@ export class Monitor {
 
   firstEventOfLeg({ spec, timeline }: Run, now: number): void {
     const previous = timeline.legs.get(timeline.counts.legs - 1);
-    if (previous?.end === "checkpoint")
+    if (previous?.end === "checkpoint") {
       this.metrics.checkpointGap.observe((now - (previous.endedAt ?? now)) / 1000);
+    }
     if (!previous && !spec.queued) this.metrics.firstEvent.observe((now - spec.createdAt) / 1000);
   }
 

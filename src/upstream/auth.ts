@@ -106,8 +106,9 @@ export class CallerAuth implements Auth {
     const request = { method: "GET", path: WHO_AM_I, headers: { authorization } };
     const { statusCode, body } = await this.upstream.requestAtRoot(request, AbortSignal.timeout(ASK_TIMEOUT));
     const text = await body.text();
-    if (statusCode >= 500 || statusCode === 429 || statusCode === 408)
+    if (statusCode >= 500 || statusCode === 429 || statusCode === 408) {
       throw new Error(`status ${statusCode}`);
+    }
     const user = statusCode === 200 ? asString(parseObject(text)?.id) : undefined;
     return user ? { user } : { hash };
   }

@@ -146,8 +146,9 @@ export async function takeover(upstream) {
       const killedAt = clock();
       await doomed.kill();
       const legs = [];
-      for (; legs.length < runs && clock() - killedAt < 60_000; await sleep(500))
+      for (; legs.length < runs && clock() - killedAt < 60_000; await sleep(500)) {
         legs.push(...((await timesAt(upstream)).leg ?? []));
+      }
       return [runs, legs.length, ...[0, 0.5, 1].map((share) => (percentile(legs, share) - killedAt) / 1000)];
     });
   const rows = [await measure(50), await measure(1000), await measure(1000), await measure(1000)];
@@ -188,8 +189,9 @@ const WORKLOADS = {
     10,
     async ([a], turns) => {
       const conversation = String(clock());
-      for (let turn = 0; turn < turns; turn++)
+      for (let turn = 0; turn < turns; turn++) {
         await read(await start(a, { mode: "deltas", events: 20 }, { conversation }), 20);
+      }
     },
   ],
   readers: [

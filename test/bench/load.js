@@ -55,8 +55,9 @@ export async function read(response, deltas = 0, delays = undefined) {
     }
   });
   await new Promise((resolve, reject) => response.on("end", resolve).on("error", reject));
-  if (seen !== deltas || last !== "data: [DONE]")
+  if (seen !== deltas || last !== "data: [DONE]") {
     throw new Error(`Got ${seen} of ${deltas} deltas, and then: ${last}`);
+  }
   return { firstAt };
 }
 

@@ -39,8 +39,9 @@ const MODES = {
 
   async legs(response, { legs, bytes }, history) {
     const leg = 1 + history.filter((item) => item.type === "task_continue_request").length;
-    for (let written = 0; leg < legs && written < bytes; written += 2000)
+    for (let written = 0; leg < legs && written < bytes; written += 2000) {
       response.write(message("x".repeat(Math.min(bytes, 2000))));
+    }
     // Lets the gateway catch up, so that what is timed starts at the checkpoint.
     if (leg < legs && bytes > 10_000) await sleep(300);
     if (leg < legs) note("checkpoint");

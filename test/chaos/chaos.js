@@ -67,10 +67,11 @@ const tally = (names) =>
     .map(([name, count]) => `${count} ${name}`)
     .join(", ");
 const outcomeOf = ({ once, response, connections }) => {
-  if (once)
+  if (once) {
     return connections[0].whole && connections[0].status === 200
       ? "unchanged clients served"
       : "unchanged clients cut off";
+  }
   return response?.error?.code ?? response?.status ?? "stuck";
 };
 const { broken, excused } = check(conversations, world);
@@ -83,8 +84,9 @@ console.log(
   `The gateways logged: ${tally(world.logs.map(({ msg }) => msg).filter((msg) => /^(takeover|handover|interruption|retry|steer)$/.test(msg)))}`,
 );
 console.log(`Stale legs that left as a stopped replica woke: ${excused.length}`);
-for (const { turn, what } of broken.slice(0, 3))
+for (const { turn, what } of broken.slice(0, 3)) {
   console.log(`\nBROKEN, seed ${seed}, ${turn?.id}\nPromise ${what}\n${turn ? timelineOf(turn, world) : ""}`);
+}
 for (const crash of crashes.slice(0, 3)) console.log(`\nERROR, seed ${seed}: ${JSON.stringify(crash)}`);
 console.log(`\n${broken.length} broken promises, ${crashes.length} internal errors`);
 process.exit(broken.length + crashes.length > 0 ? 1 : 0);

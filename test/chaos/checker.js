@@ -32,20 +32,24 @@ function* transparentAndNeverShort(turn, later) {
   if (last?.whole && last.status === 200 && !warned && !isDeepStrictEqual(saidInStream(streamed), whole)) {
     yield "2: a stream ended as if whole, and was not";
   }
-  if (turn.reply?.status === 200 && !isDeepStrictEqual(said(JSON.parse(turn.reply.text).output), whole))
+  if (turn.reply?.status === 200 && !isDeepStrictEqual(said(JSON.parse(turn.reply.text).output), whole)) {
     yield "2: a reply was not whole";
+  }
   if (turn.once) return;
 
   const { status, output = [] } = turn.response;
   const expected = status === "completed" ? whole : whole.slice(0, said(output).length);
   if (!isDeepStrictEqual(said(output), expected)) yield `1: the ${status} output is not what the agent said`;
-  if (!isDeepStrictEqual(saidInStream(parse(turn.replay)), said(output)))
+  if (!isDeepStrictEqual(saidInStream(parse(turn.replay)), said(output))) {
     yield "1: the log and the response differ";
-  if (last && !isDeepStrictEqual(saidInStream(streamed), said(output)))
+  }
+  if (last && !isDeepStrictEqual(saidInStream(streamed), said(output))) {
     yield "1: the stream and the response differ";
+  }
   if (status === "cancelled" && !turn.cancelled) yield "1: it was cancelled, though nobody had left or asked";
-  if (status === "incomplete" && !later.some(({ policy }) => policy === "steer"))
+  if (status === "incomplete" && !later.some(({ policy }) => policy === "steer")) {
     yield "1: it was steered by nothing";
+  }
 }
 
 function* finishedWorkKept(turn, legs, wakings, excused) {
@@ -84,8 +88,9 @@ function* oneWriterOneOrder(turn, earlier, legs) {
     const told = history
       .filter((item) => isFinished(item) || (item.role === "user" && item.content !== "continue"))
       .map(textOf);
-    if (!isDeepStrictEqual(told.slice(0, before.length + 1), [...before, turn.prompt]))
+    if (!isDeepStrictEqual(told.slice(0, before.length + 1), [...before, turn.prompt])) {
       yield "4: a turn ran without all of those before it, in order";
+    }
   }
 }
 

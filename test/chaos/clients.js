@@ -27,8 +27,9 @@ function call({ world, random, token }, method, path, body, headers, onId) {
       response.setEncoding("utf8").on("data", (chunk) => {
         const frames = streams ? (answer.text + chunk).split("\n\n") : [answer.text + chunk];
         answer.text = frames.pop();
-        for (const data of frames.flatMap((frame) => /^data: (\{.*)$/m.exec(frame)?.[1] ?? []))
+        for (const data of frames.flatMap((frame) => /^data: (\{.*)$/m.exec(frame)?.[1] ?? [])) {
           answer.events.push({ at: Date.now(), data });
+        }
       });
       response
         .on("error", () => {})

@@ -35,8 +35,9 @@ const clients = Array.from({ length: CLIENTS }, async () => {
   }
 });
 const samples = [];
-while (samples.length < minutes)
+while (samples.length < minutes) {
   samples.push(await sleep(60_000).then(() => sample(`Minute ${samples.length + 1}`)));
+}
 await Promise.all(clients);
 agent.destroy();
 await sleep(SETTLE);

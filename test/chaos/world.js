@@ -73,7 +73,7 @@ export async function startWorld({ size, env, record }) {
     toolMs: 40,
     onInvocation({ prompt, history, response, url }) {
       if (world.refusals > 0 && history.length > 1 && world.refusals--) response.writeHead(429).end();
-      if (record)
+      if (record) {
         world.legs.push({
           at: Date.now(),
           prompt,
@@ -81,6 +81,7 @@ export async function startWorld({ size, env, record }) {
           from: url.split("/")[1],
           refused: response.headersSent,
         });
+      }
       world.open.add(response.on("close", () => world.open.delete(response)));
     },
   });
@@ -92,8 +93,9 @@ export async function startWorld({ size, env, record }) {
     const name = `replica${started++}`;
     const onLog = (line) => {
       if (JSON.stringify(line).includes(MARKER)) world.leaks.push(`A log line holds content: ${line.msg}`);
-      if (record || line.level === "error")
+      if (record || line.level === "error") {
         world.logs.push({ ...line, at: Date.parse(line.time), from: name });
+      }
     };
     // The prefix tells the simulator's log which replica a leg came from.
     const replica = await startGateway({ url: `${upstream.url}/${name}` }, links[slot], env, onLog);

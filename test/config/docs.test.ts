@@ -24,6 +24,7 @@ test("the configuration page's tables come from the settings' definition", async
 });
 
 test("--help names every setting with its default", () => {
-  for (const { name, fallback } of Object.values(SETTINGS))
+  for (const { name, fallback } of Object.values(SETTINGS)) {
     expect(help()).toContain(fallback ? `${name}=${fallback}` : name);
+  }
 });

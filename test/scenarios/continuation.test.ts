@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { PAUSE_NOTE } from "../../src/simulator/history.ts";
 import { ask, INVOCATIONS, saidIn } from "../support/client.ts";
+import { portOf, relay } from "../support/fleet.ts";
 import {
   at,
   checkpoint,
@@ -12,6 +13,7 @@ import {
   LAST_LEG,
   message,
   scripted,
+  simulator,
   sse,
   stage,
   status,
@@ -49,18 +51,17 @@ describe("the follow-up", () => {
   ])(
     "reaches an upstream that takes only %s, with the setting %s",
     async (followUpField, setting, fields) => {
-      const sent = [];
-      const { upstream } = await stage({ followUpField });
-      const relay = await scripted(async (response, request) => {
-        sent.push(request);
-        const answer = await upstream.post(request.text);
-        response
-          .writeHead(answer.status, { "content-type": answer.headers["content-type"] })
-          .end(answer.text);
-      });
-      const answer = await (await gateway(relay, { THROUGHLINE_FOLLOW_UP_FIELD: setting })).post();
+      let traffic = "";
+      const upstream = await simulator({ followUpField });
+      const tapped = await relay(
+        () => [portOf(upstream)],
+        (chunk) => {
+          traffic += chunk;
+        },
+      );
+      const answer = await (await gateway(tapped, { THROUGHLINE_FOLLOW_UP_FIELD: setting })).post();
       expect(saidIn(answer.items)).toEqual(upstream.whole());
-      expect(fieldsOf({ requests: sent })).toEqual(fields);
+      expect(traffic.match(/(?<=")(input|messages)(?=":\[)/g)).toEqual(fields);
     },
   );
 

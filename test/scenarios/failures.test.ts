@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { STREAM_ERROR } from "../../src/simulator/agent.ts";
 import { SWITCHES } from "../../src/simulator/switches.ts";
-import { ask, saidIn } from "../support/client.ts";
+import { ask, collect, saidIn } from "../support/client.ts";
 import {
   at,
   checkpoint,
@@ -24,14 +24,8 @@ import {
 
 const REQUEST = { model: "agent", input: "Q3?" };
 
-async function iterate(stream) {
-  const events = [];
-  for await (const event of await stream) events.push(event);
-  return events;
-}
-
 const WAYS = {
-  iteration: (proxy) => iterate(openaiOf(proxy).responses.create({ ...REQUEST, stream: true })),
+  iteration: (proxy) => collect(openaiOf(proxy).responses.create({ ...REQUEST, stream: true })),
   "no streaming": (proxy) => openaiOf(proxy, { maxRetries: 2 }).responses.create(REQUEST),
   helper: (proxy) =>
     openaiOf(proxy, { defaultHeaders: { "x-throughline-dialect": " OpenAI" } })

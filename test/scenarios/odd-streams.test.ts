@@ -160,8 +160,9 @@ test("an error keeps the item that it rides on, and its words when it comes as a
   const proxy = await gateway(
     await scripted([done(message("one"), { databricks_output: { error } })], FIRST_LEG, status(200, error)),
   );
-  for (const answer of [await proxy.post(), await proxy.post()])
+  for (const answer of [await proxy.post(), await proxy.post()]) {
     expect([saidIn(answer.items), answer.error.message]).toEqual([["one"], "No."]);
+  }
 });
 
 test("the traces that ride on checkpoints are kept up to a bound", async () => {

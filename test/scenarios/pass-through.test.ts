@@ -111,8 +111,9 @@ test("no part of a request changes the upstream's origin or leaves its prefix", 
   const [upstream, other] = [await scripted(status(200)), await scripted(status(200))];
   const proxy = await gateway({ url: `${upstream.url}/prefix/` });
   const host = new URL(other.url).host;
-  for (const path of [`//${host}/a`, `${other.url}/a`, "/../a", "/%2e%2e/a"])
+  for (const path of [`//${host}/a`, `${other.url}/a`, "/../a", "/%2e%2e/a"]) {
     await proxy.call("GET", path, undefined, { host });
+  }
   expect(new Set(upstream.requests.map(({ url }) => url))).toEqual(
     new Set([`/prefix//${host}/a`, "/prefix/a"]),
   );

@@ -57,8 +57,9 @@ test("nothing sent to Redis holds a readable token, prompt, answer or name, and 
   const traffic = Buffer.concat(sent).toString("latin1");
   expect(traffic).toContain(first.id);
   expect(traffic).not.toMatch(/-marker|checking|Here is the answer|output_text|a-secret/);
-  for (const key of await server.client.keys("*:run:*"))
+  for (const key of await server.client.keys("*:run:*")) {
     expect(await server.client.hmget(key, "credential", "request")).toEqual([null, null]);
+  }
 });
 
 describe("a caller's token", () => {

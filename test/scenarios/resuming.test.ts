@@ -2,7 +2,7 @@ import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
 import { redisStore } from "../../src/store/redis/store.ts";
 import { createLogger } from "../../src/telemetry/log.ts";
-import { ask, clientOf, DELTA, INVOCATIONS, itemsIn, open, saidIn } from "../support/client.ts";
+import { ask, clientOf, collect, DELTA, INVOCATIONS, itemsIn, open, saidIn } from "../support/client.ts";
 import { ended, fleet, onRedis, PATIENT, portOf, redis, relay, resumeToEnd } from "../support/fleet.ts";
 import {
   at,
@@ -21,12 +21,6 @@ import {
 } from "../support/stage.ts";
 
 const REQUEST = { model: "agent", input: "Q3?" };
-
-async function collect(stream) {
-  const events = [];
-  for await (const event of await stream) events.push(event);
-  return events;
-}
 
 describe.each([
   ["on another replica", (options) => fleet(options)],

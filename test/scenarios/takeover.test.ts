@@ -23,10 +23,11 @@ describe.each(["upstream", "openai"])("kill -9 of the driver, in the %s dialect,
     const byNumber = new Map(replayed.map((event) => [event.sequence_number, event]));
     for (const event of events) expect(byNumber.get(event.sequence_number) ?? event).toEqual(event);
     const helper = dialect === "openai" && openaiOf(b, { defaultHeaders: { authorization: null } });
-    if (helper)
+    if (helper) {
       expect(
         saidIn((await helper.responses.stream({ response_id: answer.id }).finalResponse()).output),
       ).toEqual(upstream.whole());
+    }
     return (await b.retrieve(answer.id)).json.throughline;
   }
 
@@ -175,8 +176,9 @@ describe("on SIGTERM", () => {
     let allowed = 2;
     const advanced = new EventTarget();
     const beforeEvent = async (event) => {
-      while (event.step > allowed + 1)
+      while (event.step > allowed + 1) {
         await new Promise((go) => advanced.addEventListener("go", go, { once: true }));
+      }
     };
     setMaxListeners(0, advanced);
     const allow = (step) => {
@@ -209,8 +211,9 @@ describe("on SIGTERM", () => {
     for (const [index, prompt] of prompts.entries()) {
       const { status, output, throughline } = await ended(balancer, started[index].id);
       expect([status, saidIn(output)]).toEqual(["completed", upstream.whole(prompt)]);
-      if (drain !== "0s")
+      if (drain !== "0s") {
         expect([throughline.interruptions, upstream.stepsRun(prompt).length]).toEqual([0, 10]);
+      }
     }
     expect(
       replicas.flatMap(({ logs }) => logs).filter((line) => line.msg === "handover").length,

@@ -99,8 +99,9 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     const { runs, turn } = await open();
     const id = await turn();
     const outcomes = [];
-    for (const index of [0, 0, 1, 3])
+    for (const index of [0, 0, 1, 3]) {
       outcomes.push(await runs.append(id, A1, index, bytes(`entry ${index}`)));
+    }
     expect(outcomes).toEqual(["stored", "stored", "stored", "lost"]);
     expect(await runs.read(id, 0)).toEqual({
       entries: [bytes("entry 0"), bytes("entry 1")],
@@ -130,8 +131,9 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
   test("reads a long log in bounded pages", async () => {
     const { runs, turn } = await open();
     const id = await turn();
-    for (let index = 0; index < 5; index++)
+    for (let index = 0; index < 5; index++) {
       await runs.append(id, A1, index, Buffer.alloc(PAGE_BYTES / 2, index));
+    }
     expect((await runs.read(id, 1)).entries.map((entry) => entry[0])).toEqual([1, 2]);
     expect(await runs.read(id, 9)).toEqual({ entries: [], length: 5, ended: false });
   });

@@ -124,6 +124,12 @@ export function clientOf(url, common = {}) {
   };
 }
 
+export async function collect(stream) {
+  const events = [];
+  for await (const event of await stream) events.push(event);
+  return events;
+}
+
 export const itemsIn = (events) =>
   events.filter((event) => event.type === ITEM_DONE).map((event) => event.item);
 

@@ -94,10 +94,12 @@ export async function cluster() {
     await client.cluster("ADDSLOTS", ...slots);
     await client.cluster("SET-CONFIG-EPOCH", index + 1);
   }
-  for (const { client } of shards)
+  for (const { client } of shards) {
     for (const { port } of shards) await client.cluster("MEET", "127.0.0.1", port);
-  for (const { client } of shards)
+  }
+  for (const { client } of shards) {
     await expect.poll(() => client.cluster("INFO")).toContain("cluster_state:ok");
+  }
   return { shards, url: shards.map(({ url }) => url).join(","), env: { REDIS_CLUSTER: "true" } };
 }
 

@@ -31,10 +31,12 @@ const NO_CHECKPOINT = notSeen("It needs a task long enough for a checkpoint, abo
 const QUESTIONS: Record<string, (evidence: Evidence) => Judged> = {
   "A follow-up's history goes in `input`"({ field, legs }) {
     if (field === "input") return { ...confirmed(), setting: "THROUGHLINE_FOLLOW_UP_FIELD=input" };
-    if (field === "messages")
+    if (field === "messages") {
       return contradicted("It goes in `messages`.", "THROUGHLINE_FOLLOW_UP_FIELD=messages");
-    if (field === "neither")
+    }
+    if (field === "neither") {
       return contradicted("It was refused in both fields. Please report this, with --save.");
+    }
     return legs.some((leg) => leg.checkpoint) ? notSeen("No follow-up was accepted.") : NO_CHECKPOINT;
   },
 
@@ -46,8 +48,9 @@ const QUESTIONS: Record<string, (evidence: Evidence) => Judged> = {
       return rest.some(({ type }) => !isTerminal(type));
     };
     if (cut.some(says)) return contradicted("More events follow. The gateway passes them on.");
-    if (cut.some(({ end }) => end === "silence"))
+    if (cut.some(({ end }) => end === "silence")) {
       return contradicted("It stays open, which costs 3 s at each checkpoint.");
+    }
     return cut.some(({ end }) => end === "reset")
       ? contradicted("It is reset, which does no harm.")
       : confirmed();
@@ -66,8 +69,9 @@ const QUESTIONS: Record<string, (evidence: Evidence) => Judged> = {
   "Asking for a trace brings no `response.completed`"({ legs }) {
     const types = legs.flatMap(({ events }) => events.map(({ type }) => type));
     if (types.includes("response.created")) return notSeen("This endpoint sends the whole lifecycle anyway.");
-    if (types.includes("response.completed"))
+    if (types.includes("response.completed")) {
       return contradicted("It does. The gateway merges them into one.");
+    }
     return wellEnded(legs).length > 0 ? confirmed() : notSeen("No leg ended well.");
   },
 
@@ -90,8 +94,9 @@ const QUESTIONS: Record<string, (evidence: Evidence) => Judged> = {
     if (!mended) return notSeen("It needs a task that calls a tool.");
     const refused =
       mended.status === 400 || mended.status === 422 || (mended.status === 200 && mended.failure);
-    if (refused)
+    if (refused) {
       return contradicted(`The endpoint said: ${mended.failure?.message}`, "THROUGHLINE_ON_INTERRUPT=fail");
+    }
     return mended.status === 200 ? confirmed() : notSeen(`The request failed: ${mended.failure?.message}`);
   },
 

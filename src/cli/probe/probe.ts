@@ -39,16 +39,18 @@ export async function probe(args: string[]): Promise<void> {
   if (values.help) return console.log(USAGE);
   const endpoint = positionals[0]?.trim();
   if (!endpoint || positionals.length > 1 || !values.prompt) throw new UsageError(USAGE);
-  if (!/^[\w-]+$/.test(endpoint))
+  if (!/^[\w-]+$/.test(endpoint)) {
     throw new UsageError("Give the endpoint's name, such as mas-1a2b3c4d-endpoint, and not its URL.");
+  }
 
   const config = loadConfig(loadEnvironment());
   const upstream = new Upstream(config.upstreamUrl, config.idleTimeout);
   const tokens = tokenSource(config, upstream);
-  if (!tokens)
+  if (!tokens) {
     throw new UsageError(
       "The probe needs DATABRICKS_TOKEN, or DATABRICKS_CLIENT_ID with DATABRICKS_CLIENT_SECRET.",
     );
+  }
   const target: Target = {
     upstream,
     path: `/serving-endpoints/${endpoint}/invocations`,
@@ -96,8 +98,9 @@ async function runTask(target: Target, prompt: string, { maxLegs }: Config): Pro
       else if (refusesField(leg)) evidence.field = "neither";
     }
     evidence.legs.push(leg);
-    if (!leg.checkpoint || leg.failure || asksApproval(leg) || evidence.legs.length >= maxLegs)
+    if (!leg.checkpoint || leg.failure || asksApproval(leg) || evidence.legs.length >= maxLegs) {
       return evidence;
+    }
     history.push(...leg.items.map(({ text }) => text), leg.checkpoint.text, answerTo(leg.checkpoint));
   }
 }

@@ -12,6 +12,7 @@ import {
   type Page,
   type RunStore,
   type StoredRun,
+  supersedes,
 } from "../store.ts";
 
 interface Sized {
@@ -111,7 +112,7 @@ export class MemoryRuns implements RunStore {
   async append(id: string, fence: Fence, index: number, entry: Buffer, closing?: Closing): Promise<Appended> {
     const run = this.run(id);
     if (!run || run.fence.epoch < fence.epoch) return "lost";
-    if (run.fence.epoch !== fence.epoch || run.fence.replica !== fence.replica) return "fenced";
+    if (supersedes(run.fence, fence)) return "fenced";
     if (index < run.entries.length) return "stored";
     if (run.ended) return "fenced";
     if (index > run.entries.length) return "lost";
@@ -129,8 +130,9 @@ export class MemoryRuns implements RunStore {
     if (!run) return undefined;
     if (asReader) run.readAt = Date.now();
     let to = from;
-    for (let bytes = 0; to < run.entries.length && bytes < PAGE_BYTES; to++)
+    for (let bytes = 0; to < run.entries.length && bytes < PAGE_BYTES; to++) {
       bytes += run.entries[to]?.length ?? 0;
+    }
     return { entries: run.entries.slice(from, to), length: run.entries.length, ended: run.ended };
   }
 
@@ -151,8 +153,9 @@ export class MemoryRuns implements RunStore {
   async claim(id: string, epoch: number, replica: string): Promise<boolean> {
     const run = this.run(id);
     if (!run || run.ended) return false;
-    if (run.fence.epoch === epoch)
+    if (run.fence.epoch === epoch) {
       Object.assign(run, { fence: { replica, epoch: epoch + 1 }, readAt: Date.now() });
+    }
     return run.fence.epoch === epoch + 1 && run.fence.replica === replica;
   }
 
@@ -174,9 +177,9 @@ export class MemoryRuns implements RunStore {
     this.evict(run);
     const conversation = this.conversationOf(id);
     if (!conversation) return;
-    if (erasure.conversation && conversation.head === id && conversation.queue.length === 0)
+    if (erasure.conversation && conversation.head === id && conversation.queue.length === 0) {
       this.evict(conversation);
-    else if (erasure.turn && conversation.turns.get(id)?.length) this.setTurn(conversation, id, undefined);
+    } else if (erasure.turn && conversation.turns.get(id)?.length) this.setTurn(conversation, id, undefined);
   }
 
   private close(id: string, run: RunRow, closing: Closing): void {

@@ -110,8 +110,9 @@ export class Connection {
     // INFO, because managed services tend to forbid CONFIG.
     const reports = await Promise.all(nodes.map((node) => node.info("memory").catch(() => "")));
     const policy = /maxmemory_policy:(allkeys\S+)/.exec(reports.join())?.[1];
-    if (policy)
+    if (policy) {
       this.log.warn({ policy }, "Redis's eviction policy can drop live runs; use noeviction or volatile-ttl");
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-/** A caller's runs by id, on whichever replica they were made. */
+/** What can be done to a run by its id, whichever replica drives it. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { GatewayError } from "../errors.ts";
 import { member, patch, Raw } from "../json/text.ts";
@@ -8,7 +8,6 @@ import { Run } from "../run/run.ts";
 import { type Ending, wasRefused } from "../run/spec.ts";
 import type { Header } from "../store/records.ts";
 import type { StoredRun } from "../store/store.ts";
-import type { Caller } from "../upstream/auth.ts";
 import type { Driver } from "./driver.ts";
 import { replay } from "./replay.ts";
 import type { Replica } from "./replica.ts";
@@ -19,9 +18,6 @@ export interface Standing {
   /** What the upstream called its last response. */
   upstreamId?: string;
 }
-
-/** Rides out a dropped connection, where a whole outage is better told to the client. */
-export const BRIEF_PATIENCE = 1000;
 
 const LONGEST_CANCEL_POLL = 250;
 
@@ -58,8 +54,7 @@ export class RunHandle {
     const deadline = Date.now() + 3 * replica.services.config.lease;
     const detached = this.detachedDriver();
     detached?.cancel();
-    if (!detached)
-      await replica.persist(() => replica.store.runs.amend(id, { cancelled: true }), BRIEF_PATIENCE);
+    if (!detached) await replica.briefly(() => replica.store.runs.amend(id, { cancelled: true }));
     for (
       let pause = 1;
       !detached && !(await this.inspect()).ended;
@@ -102,20 +97,17 @@ export class RunHandle {
   /** With `expected`, only if nobody has changed it since. */
   setDelivery(delivery: Delivery, expected?: string): Promise<boolean> {
     const swap = () => this.replica.store.runs.swapDelivery(this.id, expected, JSON.stringify(delivery));
-    return this.replica.persist(swap, BRIEF_PATIENCE);
+    return this.replica.briefly(swap);
   }
 
   private async erase(erasure: { turn: boolean; conversation: boolean }): Promise<void> {
     const { replica, id } = this;
-    await replica.persist(() => replica.store.runs.erase(id, erasure), BRIEF_PATIENCE);
+    await replica.briefly(() => replica.store.runs.erase(id, erasure));
     await this.unlist();
   }
 
   private unlist(): Promise<void> {
-    return this.replica.persist(
-      () => this.replica.store.joins.remove(this.header.join.key, this.id),
-      BRIEF_PATIENCE,
-    );
+    return this.replica.briefly(() => this.replica.store.joins.remove(this.header.join.key, this.id));
   }
 
   private async soFar(stored: StoredRun): Promise<Standing> {
@@ -136,10 +128,7 @@ export class RunHandle {
   }
 
   private async inspect(): Promise<StoredRun> {
-    const stored = await this.replica.persist(
-      () => this.replica.store.runs.inspect(this.id, true),
-      BRIEF_PATIENCE,
-    );
+    const stored = await this.replica.briefly(() => this.replica.store.runs.inspect(this.id, true));
     if (!stored) throw NOT_FOUND;
     return stored;
   }
@@ -152,50 +141,4 @@ export class RunHandle {
 
 function standingOf(run: Run): Standing {
   return { response: run.ending?.response ?? run.snapshot(), ending: run.ending, upstreamId: run.upstreamId };
-}
-
-/** Any run, whoever made it. */
-export async function locate(replicas: Replica[], id: string): Promise<RunHandle | undefined> {
-  for (const replica of replicas) {
-    const driven = replica.drivers.get(id)?.seat.header;
-    if (driven) return new RunHandle(replica, driven);
-    const stored = await replica.persist(
-      () => replica.store.runs.inspect(id),
-      replica.lease.healthy ? BRIEF_PATIENCE : 0,
-    );
-    if (stored) return new RunHandle(replica, replica.recordsOf(id).open("header", stored.header));
-  }
-  return undefined;
-}
-
-/** To anyone but its caller, a run does not exist. */
-export async function findRun(
-  replicas: Replica[],
-  id: string,
-  caller: Caller,
-): Promise<RunHandle | undefined> {
-  const handle = await locate(replicas, id);
-  return handle && (await belongsTo(handle, caller)) ? handle : undefined;
-}
-
-/** A caller who turns out to be the run's user under a new credential also hands the run that credential. */
-export async function belongsTo({ replica, header, id }: RunHandle, caller: Caller): Promise<boolean> {
-  const { keyring } = replica.services;
-  if (keyring.names("credentials", caller.presented).includes(header.caller.credentials)) return true;
-  const user = await requireUser(caller);
-  if (header.caller.user === undefined || !keyring.names("user", user).includes(header.caller.user))
-    return false;
-  await replica.store.runs.amend(id, {
-    credential: replica.recordsOf(id).seal("credential", caller.credential),
-  });
-  return true;
-}
-
-export async function requireUser(caller: Caller): Promise<unknown> {
-  const user = await caller.user();
-  if (user !== undefined) return user;
-  throw new GatewayError({
-    code: "identity_unavailable",
-    message: "The workspace did not say who the caller is. Try again.",
-  });
 }

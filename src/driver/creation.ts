@@ -1,0 +1,145 @@
+/** Stores a new run and starts its driver. */
+import type { Admission } from "../run/admission.ts";
+import type { Conversation } from "../run/conversation.ts";
+import { type Delivery, WITHDRAWN } from "../run/join.ts";
+import type { HeaderMap } from "../run/spec.ts";
+import type { Keyring } from "../store/keyring.ts";
+import type { Header } from "../store/records.ts";
+import type { NewRun } from "../store/store.ts";
+import type { Caller } from "../upstream/auth.ts";
+import type { Seat } from "./driver.ts";
+import { attachmentTo, type Joining, type Ticket, UNREAD } from "./joins.ts";
+import { emptyLog } from "./replay.ts";
+import type { Replica } from "./replica.ts";
+import { RunHandle } from "./run-handle.ts";
+
+export interface RunRequest extends Admission {
+  caller: Caller;
+  /** With its query string. */
+  path: string;
+  headers: HeaderMap;
+  /** As the client sent it. */
+  body: string;
+  idempotencyKey?: string;
+  isRetry: boolean;
+}
+
+/** What is worked out once about a request, however many tries it takes to store. */
+export interface Prepared {
+  request: RunRequest;
+  user: unknown;
+  joining: Joining;
+  previous?: RunHandle;
+}
+
+/** Nothing means that another request took the conversation's head, or the key, first. */
+export async function createRun(
+  replica: Replica,
+  prepared: Prepared,
+  id: string,
+  conversation: Conversation | undefined,
+): Promise<Ticket | undefined> {
+  const { request, joining } = prepared;
+  const { config, monitor, keyring } = replica.services;
+  const { runs, joins, roster } = replica.store;
+  const ahead = conversation?.queue ?? [];
+  const steers = request.turn?.policy === "steer";
+  const seat: Seat = {
+    ...emptyLog(),
+    header: headerOf(id, prepared, ahead.length > 0, keyring),
+    request: { path: request.path, headers: request.headers, body: request.firstLeg },
+    credential: request.caller.credential,
+    fence: { replica: replica.id, epoch: 1 },
+    queue: [...ahead, { id, steers }],
+    cancelled: false,
+    arrival: "created",
+    awaited: joining.reads,
+  };
+  const delivery: Delivery = { ...(joining.reads ? attachmentTo(replica) : UNREAD), original: true };
+  const records = replica.recordsOf(id);
+  const run = {
+    id,
+    replica: replica.id,
+    header: records.seal("header", seat.header),
+    request: records.seal("request", seat.request),
+    credential: records.seal("credential", seat.credential),
+    delivery: JSON.stringify(delivery),
+    steers,
+    head: conversation?.head,
+  };
+
+  const [key] = joining.keys;
+  const write = async () => {
+    const listFor = config.runTimeout + config.abandonAfter;
+    const [listed] = await Promise.all([joins.add(key, id, listFor, joining.keyed), replica.enlist([id])]);
+    return listed && runs.create(run);
+  };
+  replica.arriving.add(id);
+  const created = await replica.briefly(write).catch((error) => {
+    replica.chore(settleDoubt(replica, run, key));
+    throw error;
+  });
+  replica.arriving.delete(id);
+  if (!created) {
+    await Promise.all([joins.remove(key, id), roster.delist(replica.id, id)]);
+    return undefined;
+  }
+  monitor.started(seat.header.spec, replica.isFallback);
+  replica.drive(seat);
+  return { handle: new RunHandle(replica, seat.header), attachment: joining.reads ? delivery : undefined };
+}
+
+function headerOf(
+  id: string,
+  { request, user, joining, previous }: Prepared,
+  queued: boolean,
+  keyring: Keyring,
+): Header {
+  const { turn, dialect, background, field, endpoint, caller, ephemeral, headers } = request;
+  const conversation = turn?.conversation ?? previous?.header.spec.conversation;
+  return {
+    spec: {
+      id,
+      createdAt: Date.now(),
+      dialect,
+      model: endpoint,
+      background,
+      previousId: turn?.previousId,
+      conversation,
+      streams: request.stream,
+      field,
+      suppliesHistory: turn?.suppliesHistory ?? false,
+      queued,
+      isSteeredTurn: queued && turn?.policy === "steer",
+      traceparent: headers.traceparent?.toString(),
+    },
+    caller: {
+      credentials: keyring.names("credentials", caller.presented)[0],
+      user: user === undefined ? undefined : keyring.names("user", user)[0],
+    },
+    ephemeral,
+    named: conversation !== undefined,
+    digest: joining.digest,
+    join: { key: joining.keys[0], keyed: joining.keyed },
+  };
+}
+
+/**
+ * A write that failed may have landed, or may yet. Making sure that it has is the one way to know.
+ * The run is then an orphan like any other, and is withdrawn unless a retry has joined it.
+ */
+async function settleDoubt(replica: Replica, run: NewRun, joinKey: string): Promise<void> {
+  const { store, services } = replica;
+  const settle = async () => {
+    await replica.enlist([run.id]);
+    const exists = await store.runs.create({ ...run, steers: false, delivery: WITHDRAWN });
+    await store.runs.swapDelivery(run.id, run.delivery, WITHDRAWN);
+    return exists;
+  };
+  const exists = await replica
+    .persist(settle, store.shared ? services.config.storePatience : 0)
+    .catch(() => false);
+  replica.arriving.delete(run.id);
+  if (exists) await replica.poke(run.id);
+  else await store.joins.remove(joinKey, run.id);
+}

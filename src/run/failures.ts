@@ -1,0 +1,62 @@
+/** The reasons for which the gateway itself ends a run, in the words that the client gets. */
+import type { Failure } from "../errors.ts";
+
+export const CANCELLED: Failure = { code: "run_cancelled", message: "The run was cancelled." };
+
+export const NOT_ACCEPTED: Failure = { code: "store_unavailable", message: "The run was not accepted." };
+
+export const STORE_STAYED_AWAY: Failure = {
+  code: "store_unavailable",
+  message: "The run was stopped because its store stayed unavailable or full.",
+};
+
+export const NOBODY_TO_TAKE_IT: Failure = {
+  code: "gateway_restarting",
+  message: "The gateway stopped before the run had finished.",
+};
+
+export const NOT_A_RESPONSE: Failure = {
+  code: "upstream_invalid_response",
+  message: "The upstream answered with neither an event stream nor a response object.",
+};
+
+export const NOT_ASSEMBLED: Failure = {
+  code: "upstream_invalid_response",
+  message: "The upstream's events make up no response object. Stream them, or send x-throughline-bypass.",
+};
+
+export function timedOut(limit: number): Failure {
+  return { code: "run_timeout", message: `The run was not finished after ${limit / 1000} s.` };
+}
+
+export function logTooLarge(limit: number): Failure {
+  return { code: "run_too_large", message: `The run's events exceed ${limit} bytes.` };
+}
+
+export function historyTooLarge(bytes: number, limit: number): Failure {
+  return {
+    code: "history_too_large",
+    message: `The history has ${bytes} bytes; the upstream takes ${limit}.`,
+  };
+}
+
+export function tooManyLegs(limit: number): Failure {
+  return { code: "too_many_legs", message: `The run was not finished after ${limit} legs.` };
+}
+
+export function noProgress(legs: number, lastStop: string): Failure {
+  return { code: "no_progress", message: `${legs} legs in a row finished nothing (the last: ${lastStop}).` };
+}
+
+export function interrupted(stop: string): Failure {
+  return { code: "upstream_interrupted", message: `The run was interrupted (${stop}).` };
+}
+
+export function tooManyInterruptions(limit: number): Failure {
+  return { code: "too_many_interruptions", message: `The run was interrupted more than ${limit} times.` };
+}
+
+export function outcomeUnknown(stop: string): Failure {
+  const message = `The run was interrupted (${stop}) while an approved call may have been running. It was not repeated.`;
+  return { code: "outcome_unknown", message };
+}
