@@ -28,7 +28,10 @@ test("faulty settings and unknown commands exit with 2 and no stack", async () =
 test("it serves from a .env saved on Windows, logs JSON with no content, and exits 0 on SIGTERM", async () => {
   const upstream = await simulator();
   const folder = scratch();
-  writeFileSync(join(folder, ".env"), `\uFEFFUPSTREAM_URL="${upstream.url}/"\r\n# a comment\r\nPORT=1\r\n`);
+  writeFileSync(
+    join(folder, ".env"),
+    `\uFEFFPORT=1\r\n# a comment\r\n  \r\nUPSTREAM_URL="${upstream.url}/"\r\n`,
+  );
   const proxy = await serving([], { PORT: "0" }, folder);
   expect((await proxy.call("GET", "/healthz")).status).toBe(200);
   expect((await proxy.call("GET", "/readyz")).status).toBe(200);
