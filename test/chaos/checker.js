@@ -37,7 +37,8 @@ function* transparentAndNeverShort(turn, later) {
   }
   if (turn.once) return;
 
-  const { status, output = [] } = turn.response;
+  const { status, output = [], message } = turn.response;
+  if (!status) yield `3: it cannot be retrieved (${message})`;
   const expected = status === "completed" ? whole : whole.slice(0, said(output).length);
   if (!isDeepStrictEqual(said(output), expected)) yield `1: the ${status} output is not what the agent said`;
   if (!isDeepStrictEqual(saidInStream(parse(turn.replay)), said(output))) {
@@ -83,7 +84,7 @@ function* oneWriterOneOrder(turn, earlier, legs) {
   }
   if (parse(turn.replay ?? []).filter(isEnding).length > 1) yield "4: it has two endings";
 
-  const before = earlier.flatMap(({ prompt, response }) => [prompt, ...said(response.output)]);
+  const before = earlier.flatMap(({ prompt, response }) => [prompt, ...said(response.output ?? [])]);
   for (const { history } of legs) {
     const told = history
       .filter((item) => isFinished(item) || (item.role === "user" && item.content !== "continue"))

@@ -20,6 +20,7 @@ describe.each(["upstream", "openai"])("kill -9 of the driver, in the %s dialect,
     expect(rises(sequenceOf(events))).toBe(true);
     // Deltas that were sent and never stored are gone, and their numbers must be gone with them.
     const replayed = (await b.resume(answer.id)).events;
+    expect(replayed.at(-1).sequence_number).toBeGreaterThan(10_000_000);
     const byNumber = new Map(replayed.map((event) => [event.sequence_number, event]));
     for (const event of events) expect(byNumber.get(event.sequence_number) ?? event).toEqual(event);
     const helper = dialect === "openai" && openaiOf(b, { defaultHeaders: { authorization: null } });
