@@ -38,7 +38,7 @@ const IDLE_POLL = 10;
 export async function startGateway(config: Config, parts: Parts = {}): Promise<Gateway> {
   const log = parts.log ?? createLogger(config.logLevel);
   const upstream = new Upstream(config.upstreamUrl, config.idleTimeout);
-  const tokens = config.upstreamAuth === "service" && tokenSource(config, upstream);
+  const tokens = config.upstreamAuth === "service" && tokenSource(config, upstream, log);
   const auth = tokens ? new ServiceAuth(config, tokens) : new CallerAuth(upstream);
   const traces =
     config.otlpEndpoint && new (await import("./telemetry/traces.ts")).Traces(config.otlpEndpoint);

@@ -18,7 +18,7 @@ groups:
         annotations:
           summary: More than 5% of runs fail.
       - alert: ThroughlineRefusingRuns
-        expr: sum(rate(throughline_rejections_total{code=~"too_many_runs|store_unavailable|identity_unavailable|secret_mismatch"}[5m])) by (code) > 0
+        expr: sum(rate(throughline_rejections_total{code=~"too_many_runs|store_unavailable|identity_unavailable|secret_mismatch|upstream_.*|service_credentials_failed|internal_error"}[5m])) by (code) > 0
         for: 5m
         labels: { severity: warning }
         annotations:

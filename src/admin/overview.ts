@@ -16,7 +16,7 @@ const LIVE_RUNS_SHOWN = 200;
 
 export class Overview {
   /** The last entry of a finished run holds its whole answer, and is not worth reading twice. */
-  private readonly finished = new LRUCache<string, Summary>({ max: 4 * RECENT_RUNS, ttl: 60_000 });
+  private readonly finished = new LRUCache<string, Summary>({ max: 4 * RECENT_RUNS });
   /** For the runs being looked at, so that each poll reads only what is new. */
   private readonly logs = new LRUCache<string, Promise<Replayed>>({
     max: 4,
@@ -38,7 +38,10 @@ export class Overview {
     );
     return {
       now: Date.now(),
-      store: { kind: this.replicas.length > 1 ? "Redis" : "in-process", up: main !== undefined },
+      store: {
+        kind: this.replicas.length > 1 ? "Redis" : "in-process",
+        up: main !== undefined && this.replicas.every(({ lease }) => lease.healthy),
+      },
       replicas: main?.replicas ?? [],
       runs,
     };
@@ -83,10 +86,8 @@ export class Overview {
   }
 
   private async summaryOf(replica: Replica, id: string): Promise<Summary | undefined> {
-    const known = this.finished.get(id);
-    if (known) return known;
     const stored = await replica.store.runs.inspect(id);
-    if (!stored) return undefined;
+    if (!stored || this.finished.has(id)) return stored && this.finished.get(id);
     const index = Math.max(0, stored.length - 1);
     const [last] = (await replica.store.runs.read(id, index))?.entries ?? [];
     const records = replica.recordsOf(id);

@@ -18,7 +18,7 @@ export class Metrics {
   readonly failures = this.counter("run_failures_total", "Runs that failed, by error code.", "code");
   readonly rejections = this.counter(
     "rejections_total",
-    "Requests that the gateway itself refused, by error code.",
+    "Requests that failed before any work, but for the upstream's own 4xx, by error code.",
     "code",
   );
   readonly checkpoints = this.counter("checkpoints_total", "Checkpoints answered.");

@@ -41,7 +41,7 @@ export class Monitor {
     const { metrics } = this;
     const { spec, timeline, ending } = run;
     const leg = timeline.legs.get(timeline.counts.legs);
-    const level = kind === "ending" && ending?.status === "failed" && !wasRefused(ending) ? "warn" : "info";
+    const level = kind === "ending" && ending && needsOperator(ending) ? "warn" : "info";
     this.log[level]({ run: spec.id, leg: leg?.number, detail }, kind === "ending" ? "run ended" : kind);
 
     const endsLeg =
@@ -54,6 +54,7 @@ export class Monitor {
       const outcome = outcomeOf(ending, detail);
       metrics.runs.inc({ outcome });
       if (outcome === "failed") metrics.failures.inc({ code: detail });
+      if (outcome === "refused" && needsOperator(ending)) metrics.rejections.inc({ code: detail });
       this.traces?.runEnded(run, at);
     }
   }
@@ -62,4 +63,9 @@ export class Monitor {
 function outcomeOf(ending: Ending, detail: string | undefined): Outcome {
   if (detail === "steered") return "steered";
   return ending.status === "failed" && wasRefused(ending) ? "refused" : ending.status;
+}
+
+/** A 4xx that was passed on is between the client and the upstream. Any other failure is not. */
+function needsOperator({ status, relay }: Ending): boolean {
+  return status === "failed" && !(relay && relay.status < 500);
 }

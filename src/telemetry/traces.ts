@@ -7,7 +7,9 @@ import { createHash } from "node:crypto";
 import {
   type Attributes,
   ROOT_CONTEXT,
+  type SpanContext,
   SpanKind,
+  type SpanOptions,
   SpanStatusCode,
   type Tracer,
   trace,
@@ -23,7 +25,7 @@ interface FinishedSpan {
   name: string;
   kind: SpanKind;
   id: string;
-  parentId: string | undefined;
+  parent: SpanContext | undefined;
   from: number;
   to: number;
   attributes: Attributes;
@@ -51,8 +53,8 @@ export class Traces {
 
   /** Makes the upstream's spans children of the leg's. */
   traceparentFor(spec: RunSpec, leg: number): string {
-    const { traceId, flags } = contextOf(spec);
-    return `00-${traceId}-${derive(spec, `leg ${leg}`, 16)}-${flags}`;
+    const { traceId, traceFlags } = this.runContext(spec);
+    return `00-${traceId}-${derive(spec, `leg ${leg}`, 16)}-0${traceFlags & 1}`;
   }
 
   legEnded(spec: RunSpec, leg: Leg): void {
@@ -60,7 +62,7 @@ export class Traces {
       name: "leg",
       kind: SpanKind.CLIENT,
       id: derive(spec, `leg ${leg.number}`, 16),
-      parentId: derive(spec, "run", 16),
+      parent: this.runContext(spec),
       from: leg.startedAt,
       to: leg.endedAt ?? leg.startedAt,
       attributes: {
@@ -78,7 +80,7 @@ export class Traces {
       name: "run",
       kind: SpanKind.SERVER,
       id: derive(spec, "run", 16),
-      parentId: contextOf(spec).parentId,
+      parent: callersContext(spec),
       from: spec.createdAt,
       to: at,
       attributes: {
@@ -96,29 +98,38 @@ export class Traces {
     return this.provider.shutdown().catch(() => {});
   }
 
-  private write(
-    spec: RunSpec,
-    { name, kind, id, parentId, from, to, attributes, failed }: FinishedSpan,
-  ): void {
-    const { traceId, flags } = contextOf(spec);
-    this.next = { traceId, spanId: id };
-    const parent = parentId && {
-      traceId,
-      spanId: parentId,
-      traceFlags: Number.parseInt(flags, 16),
-      isRemote: true,
-    };
-    const context = parent ? trace.setSpanContext(ROOT_CONTEXT, parent) : ROOT_CONTEXT;
-    const span = this.tracer.startSpan(name, { kind, attributes, startTime: new Date(from) }, context);
+  /** Starting the run's span, and never ending it, is how to ask the sampler about it. */
+  private runContext(spec: RunSpec): SpanContext {
+    return this.start(spec, "run", derive(spec, "run", 16), callersContext(spec), {}).spanContext();
+  }
+
+  private write(spec: RunSpec, { name, kind, id, parent, from, to, attributes, failed }: FinishedSpan): void {
+    const span = this.start(spec, name, id, parent, { kind, attributes, startTime: new Date(from) });
     if (failed) span.setStatus({ code: SpanStatusCode.ERROR });
     span.end(new Date(to));
   }
+
+  private start(
+    spec: RunSpec,
+    name: string,
+    spanId: string,
+    parent: SpanContext | undefined,
+    options: SpanOptions,
+  ) {
+    this.next = { traceId: derive(spec, "trace", 32), spanId };
+    return this.tracer.startSpan(
+      name,
+      options,
+      parent ? trace.setSpanContext(ROOT_CONTEXT, parent) : ROOT_CONTEXT,
+    );
+  }
 }
 
-function contextOf(spec: RunSpec) {
-  const [, traceId = derive(spec, "trace", 32), parentId, flags = "01"] =
-    TRACEPARENT.exec(spec.traceparent ?? "") ?? [];
-  return { traceId, parentId, flags };
+function callersContext(spec: RunSpec): SpanContext | undefined {
+  const [, traceId, spanId, flags = ""] = TRACEPARENT.exec(spec.traceparent ?? "") ?? [];
+  return traceId && spanId
+    ? { traceId, spanId, traceFlags: Number.parseInt(flags, 16), isRemote: true }
+    : undefined;
 }
 
 function derive({ id }: RunSpec, part: string, length: number): string {

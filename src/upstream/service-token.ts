@@ -2,6 +2,7 @@
 import type { Config } from "../config/config.ts";
 import { GatewayError } from "../errors.ts";
 import { asNumber, asString, parseObject } from "../json/value.ts";
+import type { Logger } from "../telemetry/log.ts";
 import type { Upstream } from "./upstream.ts";
 
 export interface TokenSource {
@@ -22,12 +23,13 @@ const RENEW_EARLY = 300_000;
 /** Azure refuses a token in its last 30 s. */
 const LAST_MOMENTS = 40_000;
 const TRUST_FOR = 10_000;
+const ASK_AGAIN_AFTER = 10_000;
 const ASK_TIMEOUT = 10_000;
 
-export function tokenSource(config: Config, upstream: Upstream): TokenSource | undefined {
+export function tokenSource(config: Config, upstream: Upstream, log?: Logger): TokenSource | undefined {
   const { databricksToken, clientId, clientSecret } = config;
   if (databricksToken) return { get: async () => databricksToken, refused: () => false };
-  return clientId && clientSecret ? new OAuthTokens(upstream, `${clientId}:${clientSecret}`) : undefined;
+  return clientId && clientSecret ? new OAuthTokens(upstream, `${clientId}:${clientSecret}`, log) : undefined;
 }
 
 class OAuthTokens implements TokenSource {
@@ -38,6 +40,7 @@ class OAuthTokens implements TokenSource {
   constructor(
     private readonly upstream: Upstream,
     private readonly credentials: string,
+    private readonly log?: Logger,
   ) {}
 
   async get(): Promise<string> {
@@ -81,6 +84,8 @@ class OAuthTokens implements TokenSource {
     const token = asString(answer?.access_token);
     if (!token) {
       const message = `The workspace gave the gateway's service principal no token (${outcome}).`;
+      this.log?.warn(message);
+      if (this.grant) this.grant.renewAt = Math.min(Date.now() + ASK_AGAIN_AFTER, this.grant.usableUntil);
       throw new GatewayError({ code: "service_credentials_failed", message });
     }
     const life = (asNumber(answer?.expires_in) ?? 3600) * 1000;

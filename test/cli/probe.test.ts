@@ -4,7 +4,7 @@ import { expect, test } from "vitest";
 import { STREAM_ERROR } from "../../src/simulator/agent.ts";
 import { SWITCHES } from "../../src/simulator/switches.ts";
 import { cli, scratch } from "../support/processes.ts";
-import { DONE, done, message, scripted, simulator } from "../support/stage.ts";
+import { DONE, delta, done, message, scripted, simulator } from "../support/stage.ts";
 
 const probe = ({ url }, ...args) =>
   cli(["probe", "agent", "--prompt", "private", ...args], { DATABRICKS_HOST: url, DATABRICKS_TOKEN: "ada" });
@@ -66,6 +66,11 @@ test.each([
     code: 1,
     stdout: expect.stringContaining(words),
   });
+});
+
+test("the probe does not take half a message for a finished task", async () => {
+  const { code, stdout } = await probe(await scripted([delta("ha")]));
+  expect([code, new Set(Object.values(verdictsIn(stdout)))]).toEqual([1, new Set(["not seen"])]);
 });
 
 test("a saved shape keeps the structure and none of the content", async () => {

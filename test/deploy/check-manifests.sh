@@ -4,7 +4,7 @@ set -euo pipefail
 checkout=$(cd "$(dirname "$0")/../.." && pwd)
 cd "$checkout/deploy"
 
-docker compose config --quiet
+if command -v docker-compose > /dev/null; then docker-compose config --quiet; else docker compose config --quiet; fi
 for kind in sidecar shared; do kubectl kustomize "kubernetes/$kind" > /dev/null; done
 promtool check rules monitoring/alerts.yaml
 

@@ -116,3 +116,14 @@ test("off loopback they need the token, and are closed if none is set; the metri
   }
   expect([await statusOf(closed, "/metrics"), await statusOf(guarded, "/metrics")]).toEqual([200, 200]);
 });
+
+test("the list drops a deleted run at once, and tells of a Redis that is full", async () => {
+  const { a, store } = await fleet({ size: 1, steps: 0, env: { ADMIN_PORT: "0" } });
+  const list = async () => (await clientOf(a.admin).call("GET", "/api/runs")).json;
+  const { id } = await a.post();
+  expect(await list()).toMatchObject({ store: { up: true }, runs: [{ id, status: "completed" }] });
+  await a.delete(id);
+  expect((await list()).runs).toEqual([]);
+  await store.client.config("SET", "maxmemory", "1");
+  await expect.poll(async () => (await list()).store.up).toBe(false);
+});

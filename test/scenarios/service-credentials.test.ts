@@ -1,6 +1,6 @@
 import { createServer } from "node:http";
 import { connect } from "node:net";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { ask, INVOCATIONS, saidIn } from "../support/client.ts";
 import { portOf, relay } from "../support/fleet.ts";
 import { serving } from "../support/processes.ts";
@@ -48,6 +48,22 @@ test("a token that is refused before it expires is renewed, and the leg sent aga
   const { upstream, proxy } = await countingTokens({ tokenMs: 5000, steps: 2, toolMs: 300, onInvocation });
   expect(saidIn((await proxy.as(KEY).post()).items)).toEqual(upstream.whole());
   expect(upstream.requests[2].headers.authorization).not.toBe(upstream.requests[1].headers.authorization);
+});
+
+test("an early renewal that fails is logged, and not tried again for every request", async () => {
+  let asked = 0;
+  const upstream = await scripted((response, { url }) => {
+    if (!url.includes("oidc")) return status(200)(response);
+    return (asked++ === 0 ? status(200, { access_token: "t", expires_in: 3600 }) : status(429))(response);
+  });
+  const proxy = await gateway(upstream, PRINCIPAL);
+  const read = async () => (await proxy.as(KEY).call("GET", "/api/2.0/serving-endpoints/agent")).status;
+  await read();
+  vi.useFakeTimers({ toFake: ["Date"], now: Date.now() + 3_400_000 });
+  onTestFinished(() => vi.useRealTimers());
+  await read();
+  await expect.poll(() => proxy.logs.filter(({ level }) => level === "warn")).toHaveLength(1);
+  expect([await read(), await read(), asked]).toEqual([200, 200, 2]);
 });
 
 test("a wrong client secret is named as the gateway's fault", async () => {

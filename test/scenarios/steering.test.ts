@@ -90,7 +90,7 @@ test("the example in the docs runs", async () => {
   const { stdout } = await launch(
     process.execPath,
     ["--input-type=module", "-e", example],
-    { GATEWAY: `${proxy.url}/v1` },
+    { GATEWAY: `${proxy.url}/serving-endpoints` },
     ".",
   ).exited;
   expect(stdout).toMatch(/reason: 'steered'.*answer to "Actually, Paris"/s);

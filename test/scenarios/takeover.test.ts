@@ -1,7 +1,9 @@
 import { setMaxListeners } from "node:events";
+import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { ask, clientOf, itemsIn, rises, saidIn, sequenceOf } from "../support/client.ts";
 import { ended, fleet, logged, portOf, relay, resumeToEnd } from "../support/fleet.ts";
+import { launch } from "../support/processes.ts";
 import { at, gate, openaiOf } from "../support/stage.ts";
 
 const STEPS = [1, 2, 3, 4];
@@ -81,6 +83,22 @@ test("a single sidecar that is killed and started again picks its own runs up", 
   await hold.reached;
   await a.kill();
   expect(saidIn((await ended(await add(), id)).output)).toEqual(upstream.whole());
+});
+
+test("the docs' resuming example reads a whole answer through a restart of its only replica", async () => {
+  const { upstream, a, add } = await fleet({ processes: true, size: 1 });
+  const replicas = [a];
+  const address = await relay(() => replicas.map(portOf));
+  const [, example] = /```js\n(.*?)```/s.exec(readFileSync("docs/clients.md", "utf8"));
+  const use = `for await (const { item } of events(new OpenAI({ apiKey: "ada", baseURL: "${address.url}/v1" }), { input: "Q3?" })) if (item) console.log(JSON.stringify(item));`;
+  const hold = upstream.hold(at.delta(3));
+  const reading = launch(process.execPath, ["--input-type=module", "-e", example + use], {}, ".");
+  await hold.reached;
+  await expect.poll(() => reading.output.stdout).toContain("Step 2");
+  await a.kill();
+  replicas[0] = await add();
+  const lines = (await reading.exited).stdout.trim().split("\n");
+  expect(saidIn(lines.map((line) => JSON.parse(line)))).toEqual(upstream.whole());
 });
 
 test("a stock openai client that does not stream gets its answer from one run, though its replica is killed", async () => {

@@ -58,6 +58,27 @@ test("an error inside a 200 is a failed run in the metrics too, and a relayed re
   });
 });
 
+test("an upstream that is down shows in the metric that the alerts watch", async () => {
+  const proxy = await gateway(await scripted(status(500), status(429)), { ADMIN_PORT: "0" });
+  for (const _ of [1, 2]) await proxy.post();
+  expect(await scrape(proxy)).toMatchObject({
+    'rejections_total{code="upstream_error"}': 1,
+    'runs_total{outcome="refused"}': 2,
+  });
+});
+
+test("a run that is not sampled leaves no leg spans, and tells the upstream so", async () => {
+  const collector = await scripted(status(200, {}));
+  const env = { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url, OTEL_TRACES_SAMPLER: "parentbased_always_off" };
+  const { upstream, a } = await fleet({ processes: true, size: 1, env });
+  await a.post();
+  await a.kill("SIGTERM");
+  expect([collector.requests, upstream.requests[0].headers.traceparent]).toEqual([
+    [],
+    expect.stringMatching(/-00$/),
+  ]);
+});
+
 test("a run and its legs make one trace across a takeover", async () => {
   const collector = await scripted(status(200, {}));
   const env = { OTEL_EXPORTER_OTLP_ENDPOINT: `${collector.url}/`, OTEL_BSP_SCHEDULE_DELAY: "10" };

@@ -28,7 +28,6 @@ spec:
             - { name: HOST, value: 127.0.0.1 }
             - { name: ADMIN_HOST, value: 0.0.0.0 }
             - { name: ADMIN_PORT, value: "9464" }
-            - { name: THROUGHLINE_DRAIN, value: 330s }
             - { name: REDIS_URL_FILE, value: /secrets/redis-url }
             - { name: THROUGHLINE_SECRET_FILE, value: /secrets/secret }
             - { name: ADMIN_TOKEN_FILE, value: /secrets/admin-token }

@@ -9,3 +9,5 @@ configMapGenerator:
   - name: throughline
     literals:
       - UPSTREAM_URL=https://your-workspace.cloud.databricks.com
+      # One whole leg. If you raise it, raise terminationGracePeriodSeconds by as much.
+      - THROUGHLINE_DRAIN=330s

@@ -26,7 +26,7 @@ function showTrouble(error) {
 function drawFleet({ store, replicas }) {
   const chip = (up, ...content) => element("li", { className: up ? "up" : "down" }, ...content);
   update(byId("fleet"), [
-    chip(store.up, store.up ? `${store.kind} store` : `${store.kind} is away`),
+    chip(store.up, store.up ? `${store.kind} store` : `${store.kind} is away or full`),
     ...replicas.map(({ id, alive, runs }) =>
       chip(alive, element("code", {}, id), alive ? ` ${runs} live` : " lapsed"),
     ),

@@ -127,8 +127,7 @@ async function tryMendedHistory(
 function report(evidence: Evidence): void {
   const { legs } = evidence;
   const last = legs.at(-1) as Recording;
-  const broken = !last.checkpoint && (last.end === "reset" || last.end === "silence");
-  const failure = last.failure?.message ?? (broken ? `Its stream ended in a ${last.end}.` : undefined);
+  const failure = failureOf(last);
   const longest = Math.ceil(Math.max(...legs.map(({ took }) => took)) / 1000);
   console.log(
     failure
@@ -149,4 +148,11 @@ function report(evidence: Evidence): void {
       ? `\nSettings to use:\n  ${settings.join("\n  ")}`
       : "\nNothing seen calls for a setting.",
   );
+}
+
+function failureOf(last: Recording): string | undefined {
+  if (last.failure) return last.failure.message;
+  if (asksApproval(last)) return undefined;
+  if (last.checkpoint) return "It ended at a checkpoint, and THROUGHLINE_MAX_LEGS allows no more.";
+  return last.end === "done" || last.end === "body_ended" ? undefined : `Its stream broke off (${last.end}).`;
 }

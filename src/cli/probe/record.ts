@@ -1,6 +1,13 @@
 /** Sends one request straight to the endpoint, and writes down all that comes back. */
 import type { Failure } from "../../errors.ts";
-import { ITEM_DONE, type Item, itemOf, readEvent, type UpstreamEvent } from "../../responses/events.ts";
+import {
+  ITEM_DONE,
+  type Item,
+  isTerminal,
+  itemOf,
+  readEvent,
+  type UpstreamEvent,
+} from "../../responses/events.ts";
 import type { HeaderMap } from "../../run/spec.ts";
 import { DONE } from "../../sse/frames.ts";
 import { AFTER_CHECKPOINT, isCheckpoint } from "../../supervisor/checkpoint.ts";
@@ -16,8 +23,8 @@ export interface Recording {
   events: (UpstreamEvent & { at: number })[];
   items: Item[];
   checkpoint?: Item;
-  /** `left`: the probe closed the connection on purpose. */
-  end: "done" | "body_ended" | "reset" | "silence" | "left" | "refused";
+  /** `left`: the probe closed the connection on purpose. `cut`: the body ended in mid-item or mid-call. */
+  end: "done" | "body_ended" | "cut" | "reset" | "silence" | "left" | "refused";
   took: number;
   failure?: Failure;
 }
@@ -61,7 +68,8 @@ export async function record(
       },
       onRead() {},
       onOutcome(outcome) {
-        if (outcome.kind === "stopped") return finish(outcome.how);
+        if (outcome.kind === "stopped")
+          return finish(outcome.how === "body_ended" && !atRest(seen) ? "cut" : outcome.how);
         if (outcome.kind === "reply") seen.status = outcome.reply.status;
         seen.failure = failureOf(outcome);
         finish("refused");
@@ -69,6 +77,15 @@ export async function record(
     });
     target.upstream.dispatch({ method: "POST", path: target.path, headers, body }, "fresh", exchange);
   });
+}
+
+function atRest({ events, items, checkpoint }: Pick<Recording, "events" | "items" | "checkpoint">): boolean {
+  const last = events.at(-1)?.type;
+  return (
+    checkpoint !== undefined ||
+    isTerminal(last) ||
+    (last === ITEM_DONE && !/^function_call/.test(String(items.at(-1)?.value.type)))
+  );
 }
 
 function failureOf(outcome: Exclude<LegOutcome, { kind: "stopped" }>): Failure {
