@@ -2,7 +2,7 @@
 import { GatewayError } from "../errors.ts";
 import type { Caller } from "../upstream/auth.ts";
 import type { Replica } from "./replica.ts";
-import { RunHandle } from "./run-handle.ts";
+import { handleOf, RunHandle } from "./run-handle.ts";
 
 /** Any run, whoever made it. */
 export async function locate(replicas: Replica[], id: string): Promise<RunHandle | undefined> {
@@ -10,7 +10,7 @@ export async function locate(replicas: Replica[], id: string): Promise<RunHandle
     const driven = replica.drivers.get(id)?.seat.header;
     if (driven) return new RunHandle(replica, driven);
     const stored = await replica.briefly(() => replica.store.runs.inspect(id));
-    if (stored) return new RunHandle(replica, replica.recordsOf(id).open("header", stored.header));
+    if (stored) return handleOf(replica, id, stored);
   }
   return undefined;
 }

@@ -1,11 +1,11 @@
 /** Retries join, they don't repeat: finds the run that a POST has already started. */
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import { GatewayError } from "../errors.ts";
-import { type Delivery, mayJoin } from "../run/join.ts";
+import { type Failure, GatewayError } from "../errors.ts";
+import { type Delivery, deliveryOf, mayJoin, WITHDRAWN } from "../run/join.ts";
 import type { StoredRun } from "../store/store.ts";
 import { ARE_YOU_ALIVE, type Replica } from "./replica.ts";
-import { RunHandle } from "./run-handle.ts";
+import { handleOf, type RunHandle } from "./run-handle.ts";
 
 export interface Joining {
   /** The key under each secret, the current one first. */
@@ -25,6 +25,11 @@ export interface Ticket {
 
 const LONGEST_PAUSE = 100;
 
+const KEY_REUSED: Failure = {
+  code: "idempotency_key_reused",
+  message: "This Idempotency-Key was used with another request.",
+};
+
 /** A background POST is answered at once, and nobody can tell whether that answer arrived. */
 export const UNREAD: Delivery = { state: "lost", by: "client" };
 
@@ -33,106 +38,95 @@ export function attachmentTo(replica: Replica): Delivery {
 }
 
 export async function findJoin(replica: Replica, joining: Joining): Promise<Ticket | undefined> {
-  const verdicts = new Map<string, Promise<boolean>>();
-  const isDead = (other: string) =>
-    verdicts.get(other) ?? verdicts.set(other, awaitVerdict(replica, other)).get(other);
+  const search = new Search(replica, joining);
   for (const key of joining.keys) {
-    const ids = await replica.store.joins.list(key);
-    if (joining.keyed) {
-      const ticket = ids[0] === undefined ? undefined : await joinKeyed(replica, key, ids[0], joining);
-      if (ticket) return ticket;
-      continue;
-    }
-    const unread = ids.filter((id) => !replica.readers.has(id));
-    const twins = await Promise.all(
-      unread.map(async (id) => ({ id, stored: await replica.store.runs.inspect(id) })),
-    );
-    for (const { id, stored } of twins) {
-      const ticket = stored && (await joinTwin(replica, id, stored, joining, isDead));
-      if (ticket) return ticket;
-    }
+    const ticket = await (joining.keyed ? search.byKey(key) : search.amongTwins(key));
+    if (ticket) return ticket;
   }
   return undefined;
 }
 
-async function joinKeyed(
-  replica: Replica,
-  key: string,
-  id: string,
-  joining: Joining,
-): Promise<Ticket | undefined> {
-  const { runs, joins } = replica.store;
-  // The key is written before its run, whose maker may still be at it, or may have died.
-  const deadline = Date.now() + replica.services.config.lease;
-  let stored = await runs.inspect(id);
-  for (let pause = 1; !stored && Date.now() < deadline; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
-    if (!replica.store.shared || !(await joins.list(key)).includes(id)) break;
-    await sleep(pause);
-    stored = await runs.inspect(id);
+class Search {
+  /** Twins tend to have their readers on the same few replicas, and each verdict takes a wait. */
+  private readonly deaths = new Map<string, boolean>();
+
+  constructor(
+    private readonly replica: Replica,
+    private readonly joining: Joining,
+  ) {}
+
+  async byKey(key: string): Promise<Ticket | undefined> {
+    const { joins } = this.replica.store;
+    const [id] = await joins.list(key);
+    if (id === undefined) return undefined;
+    const stored = await this.awaitCreation(key, id);
+    if (!stored || stored.delivery === WITHDRAWN) {
+      await joins.remove(key, id);
+      return undefined;
+    }
+    const handle = handleOf(this.replica, id, stored);
+    if (this.joining.digest !== handle.header.digest) throw new GatewayError(KEY_REUSED);
+    // Only a run that has not begun can still be withdrawn.
+    if (stored.length > 0 || !deliveryOf(stored).original) return { handle };
+    return (await handle.setDelivery(attachmentTo(this.replica), stored.delivery))
+      ? { handle }
+      : this.byKey(key);
   }
-  const delivery = stored && (JSON.parse(stored.delivery) as Delivery);
-  if (!stored || delivery?.state === "withdrawn") {
-    await joins.remove(key, id);
+
+  async amongTwins(key: string): Promise<Ticket | undefined> {
+    const { replica } = this;
+    const { joins, runs } = replica.store;
+    const unread = (await joins.list(key)).filter((id) => !replica.readers.has(id));
+    const twins = await Promise.all(unread.map(async (id) => ({ id, stored: await runs.inspect(id) })));
+    for (const { id, stored } of twins) {
+      const twin = stored && (await this.joinable(id, stored));
+      if (!twin) continue;
+      const handle = handleOf(replica, id, twin);
+      const attachment = this.joining.reads ? attachmentTo(replica) : undefined;
+      if (await handle.setDelivery(attachment ?? UNREAD, twin.delivery)) return { handle, attachment };
+    }
     return undefined;
   }
-  const handle = handleOf(replica, id, stored);
-  if (joining.digest !== handle.header.digest) {
-    throw new GatewayError({
-      code: "idempotency_key_reused",
-      message: "This Idempotency-Key was used with another request.",
-    });
-  }
-  // Only a run that has not begun can still be withdrawn.
-  const safe =
-    stored.length > 0 ||
-    !delivery?.original ||
-    (await handle.setDelivery(attachmentTo(replica), stored.delivery));
-  return safe ? { handle } : joinKeyed(replica, key, id, joining);
-}
 
-async function joinTwin(
-  replica: Replica,
-  id: string,
-  stored: StoredRun,
-  { isRetry, reads }: Joining,
-  isDead: (other: string) => Promise<boolean> | undefined,
-): Promise<Ticket | undefined> {
-  const judge = (twin: StoredRun) =>
-    mayJoin(
-      { ...twin, delivery: JSON.parse(twin.delivery) as Delivery },
-      isRetry,
-      replica.services.config.abandonAfter,
-    );
-  let twin: StoredRun | undefined = stored;
-  const delivery = JSON.parse(stored.delivery) as Delivery;
-  let joins = judge(stored) === "yes";
-  if (judge(stored) === "if_dead" && delivery.state === "attached") {
-    joins = (await isDead(delivery.replica)) === true;
-    // A live replica may have reported its reader lost while we waited for it.
-    if (!joins && isRetry) {
-      twin = await replica.store.runs.inspect(id);
-      joins = twin !== undefined && judge(twin) === "yes";
+  /** A key is written before its run, whose maker may still be at it, or may have died. */
+  private async awaitCreation(key: string, id: string): Promise<StoredRun | undefined> {
+    const { store, services } = this.replica;
+    const deadline = Date.now() + (store.shared ? services.config.lease : 0);
+    for (let pause = 1; ; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
+      const stored = await store.runs.inspect(id);
+      if (stored || Date.now() >= deadline || !(await store.joins.list(key)).includes(id)) return stored;
+      await sleep(pause);
     }
   }
-  if (!joins || !twin) return undefined;
-  const handle = handleOf(replica, id, twin);
-  const attachment = reads ? attachmentTo(replica) : undefined;
-  return (await handle.setDelivery(attachment ?? UNREAD, twin.delivery)) ? { handle, attachment } : undefined;
-}
 
-/** A retry usually arrives before the dead replica's lease has lapsed. Waits until it has, or is renewed. */
-async function awaitVerdict(replica: Replica, other: string): Promise<boolean> {
-  if (other === replica.id) return false;
-  const { roster } = replica.store;
-  const before = await roster.leaseEnd(other);
-  await roster.poke(other, ARE_YOU_ALIVE);
-  for (let pause = 1; ; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
-    const end = await roster.leaseEnd(other);
-    if (end === undefined ? replica.lease.steady : end !== before) return end === undefined;
-    await sleep(pause);
+  /** The twin as it was when it was found fit to join. */
+  private async joinable(id: string, twin: StoredRun): Promise<StoredRun | undefined> {
+    const { store, services } = this.replica;
+    const { isRetry } = this.joining;
+    const judge = (run: StoredRun) =>
+      mayJoin({ ...run, delivery: deliveryOf(run) }, isRetry, services.config.abandonAfter);
+    const [verdict, delivery] = [judge(twin), deliveryOf(twin)];
+    if (verdict !== "if_dead" || delivery.state !== "attached") return verdict === "yes" ? twin : undefined;
+
+    const dead = this.deaths.get(delivery.replica) ?? (await this.isDead(delivery.replica));
+    this.deaths.set(delivery.replica, dead);
+    if (dead) return twin;
+    // A live replica may have reported its reader lost while we waited for it.
+    const fresh = isRetry ? await store.runs.inspect(id) : undefined;
+    return fresh && judge(fresh) === "yes" ? fresh : undefined;
   }
-}
 
-function handleOf(replica: Replica, id: string, stored: StoredRun): RunHandle {
-  return new RunHandle(replica, replica.recordsOf(id).open("header", stored.header));
+  /** A retry usually arrives before the dead replica's lease has lapsed. Waits until it has, or is renewed. */
+  private async isDead(other: string): Promise<boolean> {
+    const { id: self, lease, store } = this.replica;
+    if (other === self) return false;
+    const before = await store.roster.leaseEnd(other);
+    await store.roster.poke(other, ARE_YOU_ALIVE);
+    for (let pause = 1; lease.healthy; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
+      const end = await store.roster.leaseEnd(other);
+      if (end === undefined ? lease.steady : end !== before) return end === undefined;
+      await sleep(pause);
+    }
+    return false;
+  }
 }

@@ -188,7 +188,7 @@ export class Journal {
     this.length++;
     this.bytes += sealed.length;
     this.writing = undefined;
-    // Deltas of the next batch may have gone out already, and the cursor must not fall behind them.
+    // Any other batch went out before it was written.
     if (batch.storeFirst) this.send({ ...entry, frames: batch.held });
     if (entry.ending) this.close();
     this.advance();

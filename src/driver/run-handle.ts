@@ -139,6 +139,10 @@ export class RunHandle {
   }
 }
 
+export function handleOf(replica: Replica, id: string, stored: StoredRun): RunHandle {
+  return new RunHandle(replica, replica.recordsOf(id).open("header", stored.header));
+}
+
 function standingOf(run: Run): Standing {
   return { response: run.ending?.response ?? run.snapshot(), ending: run.ending, upstreamId: run.upstreamId };
 }

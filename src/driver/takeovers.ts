@@ -1,6 +1,6 @@
 /** Claims the runs of replicas that have died, and those that were handed over. */
 import { hasCode } from "../errors.ts";
-import { type Delivery, WITHDRAWN } from "../run/join.ts";
+import { deliveryOf, WITHDRAWN } from "../run/join.ts";
 import type { Header } from "../store/records.ts";
 import { NOBODY, type StoredRun } from "../store/store.ts";
 import type { Seat } from "./driver.ts";
@@ -127,7 +127,7 @@ export class Takeovers {
    */
   private async withdraws({ spec }: Header, { delivery }: StoredRun): Promise<boolean> {
     const { replica } = this;
-    if (spec.background || spec.queued || !(JSON.parse(delivery) as Delivery).original) {
+    if (spec.background || spec.queued || !deliveryOf({ delivery }).original) {
       return delivery === WITHDRAWN;
     }
     return replica.persist(() => replica.store.runs.swapDelivery(spec.id, delivery, WITHDRAWN));

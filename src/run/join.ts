@@ -18,6 +18,11 @@ export type Delivery =
 
 export const WITHDRAWN = JSON.stringify({ state: "withdrawn" } satisfies Delivery);
 
+/** The store keeps it as text, to compare and swap without understanding it. */
+export function deliveryOf(stored: { delivery: string }): Delivery {
+  return JSON.parse(stored.delivery) as Delivery;
+}
+
 export interface Twin {
   delivery: Delivery;
   ended: boolean;

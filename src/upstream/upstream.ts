@@ -29,9 +29,10 @@ export class Upstream {
     return this.pooled.request({ ...this.address(request), signal });
   }
 
-  /** For the workspace's own APIs, which lie at its root whatever prefix requests get. */
+  /** For the workspace's own APIs, which lie beside `/serving-endpoints` even if the prefix goes into it. */
   requestAtRoot(request: UpstreamRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
-    return this.pooled.request({ ...request, origin: this.url.origin, signal });
+    const root = this.prefix.replace(/\/serving-endpoints(\/.*)?$/, "");
+    return this.pooled.request({ ...request, origin: this.url.origin, path: root + request.path, signal });
   }
 
   /**

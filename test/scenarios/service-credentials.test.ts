@@ -66,6 +66,15 @@ test("an early renewal that fails is logged, and not tried again for every reque
   expect([await read(), await read(), asked]).toEqual([200, 200, 2]);
 });
 
+test.each(["/workspace", "/workspace/serving-endpoints"])(
+  "under the prefix %s, the token is asked of the workspace's root",
+  async (prefix) => {
+    const upstream = await scripted(status(200, { access_token: "t" }), LAST_LEG);
+    await (await gateway({ url: upstream.url + prefix }, PRINCIPAL)).as(KEY).post();
+    expect(upstream.requests[0].url).toBe("/workspace/oidc/v1/token");
+  },
+);
+
 test("a wrong client secret is named as the gateway's fault", async () => {
   const proxy = await gateway(await simulator(), { ...PRINCIPAL, DATABRICKS_CLIENT_SECRET: "wrong" });
   const { status, json } = await proxy.as(KEY).post();

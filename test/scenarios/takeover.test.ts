@@ -22,7 +22,6 @@ describe.each(["upstream", "openai"])("kill -9 of the driver, in the %s dialect,
     expect(rises(sequenceOf(events))).toBe(true);
     // Deltas that were sent and never stored are gone, and their numbers must be gone with them.
     const replayed = (await b.resume(answer.id)).events;
-    expect(replayed.at(-1).sequence_number).toBeGreaterThan(10_000_000);
     const byNumber = new Map(replayed.map((event) => [event.sequence_number, event]));
     for (const event of events) expect(byNumber.get(event.sequence_number) ?? event).toEqual(event);
     const helper = dialect === "openai" && openaiOf(b, { defaultHeaders: { authorization: null } });
@@ -51,6 +50,7 @@ describe.each(["upstream", "openai"])("kill -9 of the driver, in the %s dialect,
     await answer.until(moment === "in a delta" ? (event) => event.delta === "am " && event.step === 3 : seen);
     expect((await killAndResume(set, answer)).interruptions).toBe(1);
     expect(set.upstream.stepsRun()).toEqual(stepsRun);
+    if (moment === "in a delta") expect((await set.b.resume(answer.id)).cursor).toBeGreaterThan(10_000_000);
   });
 
   test("at a checkpoint, before the follow-up has left", async () => {
