@@ -5,10 +5,16 @@ import type { Replica } from "./replica.ts";
 
 const CACHED_BYTES = 16 * 1024 * 1024;
 const ENTRY_BYTES = 512;
+/** It only matters to turns that come fast, and what was deleted should not linger in the clear. */
+const CACHED_FOR = 30_000;
 
 /** Reads a conversation's history. The store says what exists; the cache only spares opening it at every turn. */
 export class EarlierTurns {
-  private readonly opened = new LRUCache<string, TurnRecord>({ maxSize: CACHED_BYTES });
+  private readonly opened = new LRUCache<string, TurnRecord>({
+    maxSize: CACHED_BYTES,
+    ttl: CACHED_FOR,
+    ttlAutopurge: true,
+  });
 
   constructor(private readonly replica: Replica) {}
 
@@ -26,7 +32,9 @@ export class EarlierTurns {
   private open(id: string, sealed: Buffer): TurnRecord {
     // With its authentication tag, since after a rollback a turn can end a second time.
     const key = id + sealed.toString("base64", sealed.length - 12);
-    const turn = this.opened.get(key) ?? this.replica.recordsOf(id).open("turn", sealed);
+    const cached = this.opened.get(key);
+    if (cached) return cached;
+    const turn = this.replica.recordsOf(id).open("turn", sealed);
     this.opened.set(key, turn, { size: sealed.length + ENTRY_BYTES });
     return turn;
   }
