@@ -45,7 +45,9 @@ async function inRounds(upstream, measure) {
   const results = new Map(contenders.map(({ name }) => [name, []]));
   for (let round = 0; round <= ROUNDS; round++) {
     for (const contender of round % 2 ? contenders : contenders.toReversed()) {
-      const result = await measure(contender);
+      const result = await measure(contender).catch((cause) => {
+        throw new Error(`${contender.name} failed`, { cause });
+      });
       if (round > 0) results.get(contender.name).push(result);
     }
   }

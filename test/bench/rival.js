@@ -37,9 +37,9 @@ const RIVALS = {
   resumable() {
     const context = createResumableStreamContext({ waitUntil: null });
     return hono(async (body) => {
-      const stream = await context.createNewResumableStream(randomUUID(), () =>
-        body.pipeThrough(new TextDecoderStream()),
-      );
+      // Locked before the wait for Redis: `fetch` cancels a body that is unread when its response is collected.
+      const text = body.pipeThrough(new TextDecoderStream());
+      const stream = await context.createNewResumableStream(randomUUID(), () => text);
       return stream.pipeThrough(new TextEncoderStream());
     });
   },
