@@ -101,9 +101,9 @@ export class Reading {
     const failure = errorInStream(event);
     if (failure) {
       // The item that an error rides on is finished all the same.
-      const spared =
-        event.type === ITEM_DONE && readEvent(patch(event.data, { databricks_output: undefined }));
-      if (spared) this.read(spared, step);
+      if (event.type === ITEM_DONE && event.value.databricks_output) {
+        this.read(readEvent(patch(event.data, { databricks_output: undefined })), step);
+      }
       return failure;
     }
     this.noteIds(event);

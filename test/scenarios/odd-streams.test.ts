@@ -179,3 +179,9 @@ test("the traces that ride on checkpoints are kept up to a bound", async () => {
     [],
   ]);
 });
+
+test("a done event that carries a failed response fails the run in the upstream's words", async () => {
+  const response = { status: "failed", error: { message: "No." } };
+  const proxy = await gateway(await scripted([done(message("one"), { response })]));
+  expect((await proxy.post()).error).toMatchObject({ code: "upstream_error", message: "No." });
+});
