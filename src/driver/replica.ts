@@ -89,7 +89,7 @@ export class Replica {
     return new Records(this.services.keyring.sealerFor(id));
   }
 
-  drive(seat: Seat): Driver {
+  drive(seat: Seat): void {
     const { id } = seat.header.spec;
     const driver = new Driver(this, seat);
     this.drivers.get(id)?.stepDown();
@@ -100,7 +100,6 @@ export class Replica {
         if (this.drivers.get(id) === driver) this.drivers.delete(id);
       }),
     );
-    return driver;
   }
 
   /** Counts a reader until the function that is returned is called. */

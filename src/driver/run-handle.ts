@@ -7,7 +7,7 @@ import type { Delivery } from "../run/join.ts";
 import { Run } from "../run/run.ts";
 import { type Ending, wasRefused } from "../run/spec.ts";
 import type { Header } from "../store/records.ts";
-import type { StoredRun } from "../store/store.ts";
+import type { Erasure, StoredRun } from "../store/store.ts";
 import type { Driver } from "./driver.ts";
 import { replay } from "./replay.ts";
 import type { Replica } from "./replica.ts";
@@ -50,25 +50,9 @@ export class RunHandle {
 
   /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
   async cancel(): Promise<Standing> {
-    const { replica, id } = this;
-    const deadline = Date.now() + 3 * replica.services.config.lease;
     const detached = this.detachedDriver();
-    detached?.cancel();
-    if (!detached) await replica.briefly(() => replica.store.runs.amend(id, { cancelled: true }));
-    for (
-      let pause = 1;
-      !detached && !(await this.inspect()).ended;
-      pause = Math.min(pause * 2, LONGEST_CANCEL_POLL)
-    ) {
-      if (Date.now() > deadline) {
-        throw new GatewayError({
-          code: "store_unavailable",
-          message: "The cancellation is stored, but no replica has acted on it yet.",
-        });
-      }
-      await replica.poke(id);
-      await sleep(pause);
-    }
+    if (detached) detached.cancel();
+    else await this.cancelThroughStore();
     const standing = await this.standing();
     if (standing.ending?.status === "cancelled") return standing;
     throw new GatewayError({
@@ -100,7 +84,21 @@ export class RunHandle {
     return this.replica.briefly(swap);
   }
 
-  private async erase(erasure: { turn: boolean; conversation: boolean }): Promise<void> {
+  private async cancelThroughStore(): Promise<void> {
+    const { replica, id } = this;
+    const deadline = Date.now() + 3 * replica.services.config.lease;
+    await replica.briefly(() => replica.store.runs.amend(id, { cancelled: true }));
+    for (let pause = 1; !(await this.inspect()).ended; pause = Math.min(pause * 2, LONGEST_CANCEL_POLL)) {
+      if (Date.now() > deadline) {
+        const message = "The cancellation is stored, but no replica has acted on it yet.";
+        throw new GatewayError({ code: "store_unavailable", message });
+      }
+      await replica.poke(id);
+      await sleep(pause);
+    }
+  }
+
+  private async erase(erasure: Erasure): Promise<void> {
     const { replica, id } = this;
     await replica.briefly(() => replica.store.runs.erase(id, erasure));
     await this.unlist();

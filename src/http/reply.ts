@@ -57,7 +57,7 @@ export class Reply implements Sink {
     if (!this.committed) this.commit();
     this.wroteAt = Date.now();
     const { socket, chunkedEncoding } = this.response;
-    // Node would make the chunk of four strings and gather them a tick later, at twice the cost.
+    // Node would make the chunk of four strings and gather them a tick later, for every event.
     if (socket && chunkedEncoding) socket.write(`${Buffer.byteLength(text).toString(16)}\r\n${text}\r\n`);
     else this.response.write(text);
   }

@@ -27,30 +27,11 @@ export class RedisRuns implements RunStore {
     return head ? { head, queue: parseQueue(queue ?? "") } : undefined;
   }
 
-  async create({
-    id,
-    replica,
-    header,
-    request,
-    credential,
-    delivery,
-    steers,
-    head,
-  }: NewRun): Promise<boolean> {
-    const word = steers ? `${id}!` : id;
-    const result = await this.on(
-      id,
-      "create",
-      id,
-      replica,
-      header,
-      request,
-      credential,
-      delivery,
-      word,
-      head ?? "",
-    );
-    return String(result) === "created";
+  async create(run: NewRun): Promise<boolean> {
+    const { id, replica, delivery, head = "" } = run;
+    const sealed = [run.header, run.request, run.credential];
+    const word = run.steers ? `${id}!` : id;
+    return String(await this.on(id, "create", id, replica, ...sealed, delivery, word, head)) === "created";
   }
 
   async inspect(id: string, asReader = false): Promise<StoredRun | undefined> {
