@@ -14,10 +14,11 @@ export async function startNginx(http) {
   const paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"].map(
     (name) => `${name}_temp_path ${folder};`,
   );
+  // As root, some builds look for a group "nobody" that Debian does not have.
+  const user = process.getuid?.() === 0 ? "user root;" : "";
   for (;;) {
     const port = somePort();
-    const main =
-      "daemon off; master_process off; pid nginx.pid; error_log stderr; events { worker_connections 1024; }";
+    const main = `${user} daemon off; master_process off; pid nginx.pid; error_log stderr; events { worker_connections 1024; }`;
     writeFileSync(
       join(folder, "nginx.conf"),
       `${main} http { access_log off; ${paths.join(" ")}\n${http(port)}\n}`,
