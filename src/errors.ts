@@ -7,6 +7,7 @@ export const STATUS_OF = {
   run_in_progress: 400,
   run_already_ended: 400,
   invalid_api_key: 401,
+  credential_refused: 401,
   endpoint_not_allowed: 403,
   response_not_found: 404,
   conversation_locked: 409,
@@ -67,6 +68,12 @@ export class GatewayError extends Error implements Failure {
 
 export function hasCode(error: unknown, code: ErrorCode): error is GatewayError {
   return error instanceof GatewayError && error.code === code;
+}
+
+/** For a call that can be done without. */
+export function unlessStoreIsAway(error: unknown): undefined {
+  if (!hasCode(error, "store_unavailable")) throw error;
+  return undefined;
 }
 
 export function failureOf(error: unknown): Failure {

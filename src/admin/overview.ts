@@ -3,7 +3,7 @@ import { LRUCache } from "lru-cache";
 import { type Replayed, replay } from "../driver/replay.ts";
 import type { Replica } from "../driver/replica.ts";
 import type { RunHandle } from "../driver/run-handle.ts";
-import { hasCode } from "../errors.ts";
+import { unlessStoreIsAway } from "../errors.ts";
 import { Ledger } from "../json/ledger.ts";
 import { Run } from "../run/run.ts";
 import type { RunSpec } from "../run/spec.ts";
@@ -119,9 +119,4 @@ function summarise({ spec, state, timeline }: Run, replica: string | undefined) 
     replica,
     counts: timeline.counts,
   };
-}
-
-function unlessStoreIsAway(error: unknown): undefined {
-  if (!hasCode(error, "store_unavailable")) throw error;
-  return undefined;
 }

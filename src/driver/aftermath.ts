@@ -86,6 +86,16 @@ export async function endDetached(replica: Replica, run: Run, seat: Seat): Promi
   await refuge.runs.append(id, fence, 0, records.sealEntry(0, entry), { ...closing, keepConversationFor });
 }
 
+/** For a run whose driver ended it, and died before it gave the key an expiry. */
+export async function tidyUpAfterDeath(
+  { store, services }: Replica,
+  id: string,
+  joinKey: string,
+): Promise<void> {
+  if ((await store.joins.list(joinKey)).includes(id))
+    await store.joins.add(joinKey, id, services.config.retention);
+}
+
 /** None of this is needed for safety: indexes may be stale, and a waiting turn also polls. */
 export async function tidyUp(replica: Replica, header: Header, ending: Ending): Promise<void> {
   const { store, services } = replica;
@@ -102,7 +112,7 @@ export async function tidyUp(replica: Replica, header: Header, ending: Ending): 
     else if (keyed) await store.joins.add(key, id, retentionOf(header, ending, services.config));
     else await store.joins.add(key, id, services.config.abandonAfter);
   };
-  await Promise.all(
-    [promote, relist, () => store.roster.delist(replica.id, id)].map((call) => replica.persist(call)),
-  );
+  // While it is on this replica's list, a successor would see to its key.
+  const delist = () => relist().then(() => store.roster.delist(replica.id, id));
+  await Promise.all([promote, delist].map((call) => replica.persist(call)));
 }

@@ -3,14 +3,13 @@ import type { Admission } from "../run/admission.ts";
 import type { Conversation } from "../run/conversation.ts";
 import { type Delivery, WITHDRAWN } from "../run/join.ts";
 import type { HeaderMap } from "../run/spec.ts";
-import type { Keyring } from "../store/keyring.ts";
 import type { Header } from "../store/records.ts";
-import type { NewRun } from "../store/store.ts";
+import { type NewRun, WHILE_LIVE } from "../store/store.ts";
 import type { Caller } from "../upstream/auth.ts";
 import type { Seat } from "./driver.ts";
 import { attachmentTo, type Joining, type Ticket, UNREAD } from "./joins.ts";
 import { emptyLog } from "./replay.ts";
-import type { Replica } from "./replica.ts";
+import type { Replica, Services } from "./replica.ts";
 import { RunHandle } from "./run-handle.ts";
 
 export interface RunRequest extends Admission {
@@ -22,6 +21,8 @@ export interface RunRequest extends Admission {
   body: string;
   idempotencyKey?: string;
   isRetry: boolean;
+  /** All that the client sent for the upstream, even those that may not go there. */
+  offeredHeaders: HeaderMap;
 }
 
 /** What is worked out once about a request, however many tries it takes to store. */
@@ -40,15 +41,15 @@ export async function createRun(
   conversation: Conversation | undefined,
 ): Promise<Ticket | undefined> {
   const { request, joining } = prepared;
-  const { config, monitor, keyring } = replica.services;
+  const { config, monitor } = replica.services;
   const { runs, joins, roster } = replica.store;
   const ahead = conversation?.queue ?? [];
   const steers = request.turn?.policy === "steer";
   const seat: Seat = {
     ...emptyLog(),
-    header: headerOf(id, prepared, ahead.length > 0, keyring),
+    header: headerOf(id, prepared, ahead.length > 0, replica.services),
     request: { path: request.path, headers: request.headers, body: request.firstLeg },
-    credential: request.caller.credential,
+    credentials: [request.caller.credential],
     fence: { replica: replica.id, epoch: 1 },
     queue: [...ahead, { id, steers }],
     cancelled: false,
@@ -57,22 +58,27 @@ export async function createRun(
   };
   const delivery: Delivery = { ...(joining.reads ? attachmentTo(replica) : UNREAD), original: true };
   const records = replica.recordsOf(id);
+  const [key] = joining.keys;
   const run = {
     id,
     replica: replica.id,
     header: records.seal("header", seat.header),
     request: records.seal("request", seat.request),
-    credential: records.seal("credential", seat.credential),
+    credential: records.seal("credential", request.caller.credential),
     delivery: JSON.stringify(delivery),
     steers,
     head: conversation?.head,
+    joinKey: key,
+    usefulFor: config.runTimeout + config.retention,
   };
 
-  const [key] = joining.keys;
   const write = async () => {
     const listFor = config.runTimeout + config.abandonAfter;
     const [listed] = await Promise.all([joins.add(key, id, listFor, joining.keyed), replica.enlist([id])]);
-    return listed && runs.create(run);
+    if (!listed) return false;
+    // The key loses its expiry only as the run is stored, or a death in between would leave it for ever.
+    const [stored] = await Promise.all([runs.create(run), joins.add(key, id, WHILE_LIVE, joining.keyed)]);
+    return stored;
   };
   replica.arriving.add(id);
   const created = await replica.briefly(write).catch((error) => {
@@ -93,7 +99,7 @@ function headerOf(
   id: string,
   { request, user, joining, previous }: Prepared,
   queued: boolean,
-  keyring: Keyring,
+  { keyring, upstream }: Services,
 ): Header {
   const { turn, dialect, background, field, endpoint, caller, ephemeral, headers } = request;
   const conversation = turn?.conversation ?? previous?.header.spec.conversation;
@@ -113,13 +119,15 @@ function headerOf(
       isSteeredTurn: queued && turn?.policy === "steer",
       traceparent: headers.traceparent?.toString(),
     },
+    upstream: upstream.name,
     caller: {
-      credentials: keyring.names("credentials", caller.presented)[0],
-      user: user === undefined ? undefined : keyring.names("user", user)[0],
+      credentials: keyring.names("credentials", caller.presented, ...caller.keys)[0],
+      user: user === undefined ? undefined : keyring.names("user", user, ...caller.keys)[0],
     },
     ephemeral,
     named: conversation !== undefined,
     digest: joining.digest,
+    fingerprint: joining.keyed ? undefined : joining.fingerprint,
     join: { key: joining.keys[0], keyed: joining.keyed },
   };
 }

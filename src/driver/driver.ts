@@ -12,6 +12,7 @@ import type { TurnRecord } from "../supervisor/turns.ts";
 import { closingOf, endDetached, tidyUp } from "./aftermath.ts";
 import { Attendance } from "./attendance.ts";
 import { Bell } from "./bell.ts";
+import { Credentials, storedCredentials } from "./credentials.ts";
 import { Journal, type JournalOwner } from "./journal.ts";
 import { type LegOwner, OpenLeg } from "./open-leg.ts";
 import type { Replayed } from "./replay.ts";
@@ -21,7 +22,8 @@ import type { Replica } from "./replica.ts";
 export interface Seat extends Replayed {
   header: Header;
   request: StoredRequest;
-  credential: Credential;
+  /** The newest first, and the one that made the run last. */
+  credentials: Credential[];
   fence: Fence;
   queue: QueuedTurn[];
   cancelled: boolean;
@@ -45,7 +47,8 @@ export class Driver implements JournalOwner, LegOwner {
   private leg?: OpenLeg;
   /** Kept once read, so that a run outlasts the loss of its conversation. */
   private earlier?: TurnRecord[];
-  private sentWith?: Credential;
+  private readonly credentials: Credentials;
+  private sentWith = { credential: {}, headers: {} };
   private renewedCredential = false;
   private attended = false;
   private evicted = false;
@@ -59,6 +62,7 @@ export class Driver implements JournalOwner, LegOwner {
     const { spec } = seat.header;
     this.run = new Run(spec, replica.services.config, seat.ledger);
     this.records = replica.recordsOf(spec.id);
+    this.credentials = new Credentials(seat.credentials);
     this.journal = new Journal(replica, this.run, this.records, seat, this);
     if (!spec.background) this.attendance = new Attendance(replica, spec.id, () => this.cancel());
   }
@@ -97,9 +101,14 @@ export class Driver implements JournalOwner, LegOwner {
     this.upstreamHeaders ??= this.leg?.headers;
     journal.commit();
     for (const mark of run.timeline.takeMarks()) monitor.marked(run, mark);
-    const { phase } = run.state;
-    if (phase === "leg") this.leg?.tend(journal.backedUp);
-    else this.closeLeg(phase === "ready" || run.ending?.status === "completed" ? "release" : "abort");
+    if (run.state.phase === "leg") this.leg?.tend(journal.backedUp);
+    else {
+      // A leg that was given up must not work on beside the next.
+      const endedWell = run.ending
+        ? run.ending.status === "completed"
+        : run.timeline.lastLeg?.end === "checkpoint";
+      this.closeLeg(endedWell ? "release" : "abort");
+    }
   }
 
   crash(err: unknown): void {
@@ -167,9 +176,10 @@ export class Driver implements JournalOwner, LegOwner {
   }
 
   onCredentialRefused(): boolean {
-    const worthRetry = !this.renewedCredential && this.replica.services.auth.refused(this.sentWith ?? {});
-    this.renewedCredential = worthRetry;
-    return worthRetry;
+    const { credential, headers } = this.sentWith;
+    const renewed = !this.renewedCredential && this.replica.services.auth.refused(headers);
+    this.renewedCredential ||= renewed;
+    return renewed || this.credentials.refused(credential);
   }
 
   private get canHandOver(): boolean {
@@ -220,20 +230,21 @@ export class Driver implements JournalOwner, LegOwner {
 
   private async sendLeg(): Promise<void> {
     const { run, seat, replica, journal } = this;
-    const { config, upstream, auth, monitor } = replica.services;
+    const { upstream, auth, monitor } = replica.services;
     if (run.spec.suppliesHistory) this.earlier ??= await replica.earlierTurns.of(run.spec.id);
     const body = nextLegBody(run, seat.request.body, this.earlier);
     const first = run.timeline.counts.legs === 0;
-    this.act((now) => run.startLeg(Buffer.byteLength(body), replica.id, now));
-    journal.storeSoon();
-    // A successor that finds no trace of a first leg sends it anew, just as it would on finding it
-    // interrupted. Where that is allowed, the leg need not wait for its record.
-    const repeatable = first && !run.transcript.approvedCallInDoubt;
-    if (!repeatable || config.onInterrupt === "fail") {
-      await Promise.all([journal.flush(), first || this.look()]);
+    if (!run.timeline.legIsOpen) {
+      this.credentials.startLeg();
+      this.renewedCredential = false;
     }
+    this.act((now) => run.startLeg(Buffer.byteLength(body), replica.id, now));
+    // A successor that found no trace of the leg would tell its client that nothing had been done.
+    journal.storeSoon();
+    await Promise.all([journal.flush(), first || this.look()]);
     try {
-      this.sentWith = await auth.headersFor(seat.credential);
+      const credential = this.credentials.next;
+      this.sentWith = { credential, headers: await auth.headersFor(credential) };
     } catch (error) {
       this.act((now) => run.unsent(failureOf(error), now, Math.random()));
       return;
@@ -242,9 +253,10 @@ export class Driver implements JournalOwner, LegOwner {
     if (run.state.steeredAt !== undefined) this.act((now) => run.steer(now));
     if (!this.live || this.evicted) return;
 
-    const headers = { ...seat.request.headers, ...monitor.traceHeaders(run), ...this.sentWith };
+    const headers = { ...seat.request.headers, ...monitor.traceHeaders(run), ...this.sentWith.headers };
     const request = { method: "POST", path: seat.request.path, headers, body };
     this.leg = new OpenLeg(replica.services, run, this);
+    const repeatable = first && !run.transcript.approvedCallInDoubt;
     upstream.dispatch(request, repeatable ? "pooled" : "fresh", this.leg.exchange);
   }
 
@@ -266,7 +278,7 @@ export class Driver implements JournalOwner, LegOwner {
     else if (stored && !journal.detached && supersedes(stored.fence, seat.fence)) this.onTrouble("fenced");
     else if (stored?.cancelled) this.cancel();
     else {
-      if (stored?.credential) seat.credential = this.records.open("credential", stored.credential);
+      if (stored?.credential) this.credentials.update(storedCredentials(stored, this.records));
       this.act((now) => this.observe(stored?.queue ?? [], now));
     }
   }

@@ -5,9 +5,11 @@ import { patch } from "../json/text.ts";
 import { type Conversation, PREVIOUS_NOT_FOUND, refuseTurn } from "../run/conversation.ts";
 import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../run/id.ts";
 import { WITHDRAWN } from "../run/join.ts";
+import type { Caller } from "../upstream/auth.ts";
+import { IDENTITY_UNAVAILABLE } from "./callers.ts";
 import { createRun, type Prepared, type RunRequest } from "./creation.ts";
-import { belongsTo, findRun, requireUser } from "./finding.ts";
-import { findJoin, type Joining, type Ticket } from "./joins.ts";
+import { findRun, locate } from "./finding.ts";
+import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
 import type { Replica, Replicas, Services } from "./replica.ts";
 
 const TOO_MANY: Failure = {
@@ -44,7 +46,8 @@ export class Intake {
 
   private async prepare(request: RunRequest): Promise<Prepared> {
     const { caller, turn, idempotencyKey } = request;
-    const user = await (idempotencyKey || turn?.scope ? requireUser(caller) : caller.user());
+    const user = (await caller.identify())?.user;
+    if (user === undefined && (idempotencyKey || turn?.scope)) throw new GatewayError(IDENTITY_UNAVAILABLE);
     const prepared = { request, user, joining: this.joiningOf(request, user) };
 
     const previousId = turn?.previousId ?? request.foreignPreviousId;
@@ -64,10 +67,11 @@ export class Intake {
     const digest = createHash("sha256").update(`${path}\n`).update(body).digest("hex");
     return {
       keys: idempotencyKey
-        ? keyring.names("idempotency", user, idempotencyKey)
-        : keyring.names("twin", caller.presented, dialect, digest),
+        ? (this.namesOf(caller, "idempotency", user, idempotencyKey).flat() as Joining["keys"])
+        : keyring.names("twin", caller.presented, dialect, digest, ...caller.keys),
       keyed: Boolean(idempotencyKey),
       digest,
+      fingerprint: fingerprint(request.offeredHeaders),
       isRetry,
       reads: request.stream || !request.background,
     };
@@ -78,7 +82,7 @@ export class Intake {
     const { maxPending, maxRuns } = this.services.config;
     for (;;) {
       const joined = await replica.briefly(() => findJoin(replica, joining));
-      if (joined && (await belongsTo(joined.handle, request.caller))) return joined;
+      if (joined && (await joined.handle.belongsTo(request.caller))) return joined;
 
       const { tag, conversation } = await replica.briefly(() => this.conversationOf(replica, prepared));
       const refusal = request.turn && refuseTurn(conversation, request.turn, maxPending);
@@ -95,21 +99,33 @@ export class Intake {
     }
   }
 
-  private async conversationOf(replica: Replica, { request: { turn }, user, previous }: Prepared) {
-    const named =
-      turn?.scope &&
-      this.services.keyring.names("conversation", user, turn.scope).map((name) => name.slice(0, TAG_LENGTH));
+  private async conversationOf(replica: Replica, { request: { turn, caller }, user, previous }: Prepared) {
+    const names = turn?.scope ? this.namesOf(caller, "conversation", user, turn.scope) : [];
+    const [named = [], unscoped = []] = names.map((some) => some.map((name) => name.slice(0, TAG_LENGTH)));
     if (turn?.previousId !== undefined && !previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
-    if (previous && turn?.conversation !== undefined && !named?.includes(tagOf(previous.id))) {
+    if (
+      previous &&
+      turn?.conversation !== undefined &&
+      ![...named, ...unscoped].includes(tagOf(previous.id))
+    ) {
       const message = "previous_response_id names a response of another conversation.";
       throw new GatewayError({ code: "invalid_request", message, param: "previous_response_id" });
     }
-    const tags = previous ? [tagOf(previous.id)] : (named ?? []);
+    const tags = previous ? [tagOf(previous.id)] : [...named, ...unscoped];
     for (const tag of tags) {
       const conversation = await replica.store.runs.conversation(tag);
-      if (conversation) return { tag, conversation };
+      // One under an unscoped name belongs to whoever carries it on first.
+      const head =
+        conversation && !previous && unscoped.includes(tag) && (await locate([replica], conversation.head));
+      if (conversation && (!head || (await head.belongsTo(caller)))) return { tag, conversation };
     }
     return { tag: tags[0] ?? randomHex(TAG_LENGTH), conversation: undefined };
+  }
+
+  /** The names to write, scoped by the upstream and the caller's API keys, and those that release 0.1.0 wrote. */
+  private namesOf(caller: Caller, ...parts: unknown[]): [scoped: string[], unscoped: string[]] {
+    const { keyring, upstream } = this.services;
+    return [keyring.names(...parts, upstream.name, ...caller.keys), keyring.names(...parts)];
   }
 }
 

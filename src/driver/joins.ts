@@ -1,17 +1,21 @@
 /** Retries join, they don't repeat: finds the run that a POST has already started. */
-import { randomUUID } from "node:crypto";
+import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Failure, GatewayError } from "../errors.ts";
+import { differences, type Fingerprint, fingerprintOf } from "../run/fingerprint.ts";
 import { type Delivery, deliveryOf, mayJoin, WITHDRAWN } from "../run/join.ts";
+import type { HeaderMap } from "../run/spec.ts";
 import type { StoredRun } from "../store/store.ts";
+import { isForUpstream } from "./callers.ts";
 import { ARE_YOU_ALIVE, type Replica } from "./replica.ts";
 import { handleOf, type RunHandle } from "./run-handle.ts";
 
 export interface Joining {
-  /** The key under each secret, the current one first. */
+  /** Every key under which the run may be listed. The first is the one to write. */
   keys: [string, ...string[]];
   keyed: boolean;
   digest: string;
+  fingerprint: Fingerprint;
   isRetry: boolean;
   /** False for a background POST that is answered at once, and so never becomes a reader. */
   reads: boolean;
@@ -35,6 +39,10 @@ export const UNREAD: Delivery = { state: "lost", by: "client" };
 
 export function attachmentTo(replica: Replica): Delivery {
   return { state: "attached", replica: replica.id, nonce: randomUUID() };
+}
+
+export function fingerprint(headers: HeaderMap): Fingerprint {
+  return fingerprintOf(headers, (value) => hash("sha256", value, "base64url").slice(0, 16));
 }
 
 export async function findJoin(replica: Replica, joining: Joining): Promise<Ticket | undefined> {
@@ -82,10 +90,27 @@ class Search {
       const twin = stored && (await this.joinable(id, stored));
       if (!twin) continue;
       const handle = handleOf(replica, id, twin);
+      if (!isForUpstream(replica.services, handle.header) || !(await this.hasSameHeaders(handle))) continue;
       const attachment = this.joining.reads ? attachmentTo(replica) : undefined;
       if (await handle.setDelivery(attachment ?? UNREAD, twin.delivery)) return { handle, attachment };
     }
     return undefined;
+  }
+
+  private async hasSameHeaders({ id, header }: RunHandle): Promise<boolean> {
+    const { config, monitor } = this.replica.services;
+    const theirs = header.fingerprint ?? (await this.fingerprintOfRequest(id));
+    const differs = theirs && differences(theirs, this.joining.fingerprint, config.retryIgnores);
+    if (differs?.length) {
+      monitor.log.info({ run: id, differs }, "a request is no retry of this run, since its headers differ");
+    }
+    return differs?.length === 0;
+  }
+
+  /** Release 0.1.0 stored no fingerprint, but a live run still has its request. */
+  private async fingerprintOfRequest(id: string): Promise<Fingerprint | undefined> {
+    const request = await this.replica.store.runs.request(id);
+    return request && fingerprint(this.replica.recordsOf(id).open("request", request).headers);
   }
 
   /** A key is written before its run, whose maker may still be at it, or may have died. */

@@ -24,7 +24,7 @@ export interface LegOwner {
 export class OpenLeg implements LegListener {
   readonly exchange: LegExchange;
   headers?: HeaderMap;
-  private checkpointTimer?: NodeJS.Timeout;
+  private lingerTimer?: NodeJS.Timeout;
   private boundaryTimer?: NodeJS.Timeout;
   private graceTimer?: NodeJS.Timeout;
   private paused = false;
@@ -40,6 +40,7 @@ export class OpenLeg implements LegListener {
 
   /** Connecting takes time, in which the process may have been paused and the run taken over. */
   onConnected(): void {
+    this.run.legLeft(Date.now());
     if (this.owner.maySend()) return;
     this.exchange.abort();
     this.owner.act((now) => this.run.sendAgain("lease", now, 0));
@@ -61,6 +62,10 @@ export class OpenLeg implements LegListener {
     }
   }
 
+  onStrayLine(line: string): void {
+    this.owner.act((now) => this.run.receiveStrayLine(line, now));
+  }
+
   onRead(): void {
     this.owner.act();
   }
@@ -70,7 +75,7 @@ export class OpenLeg implements LegListener {
     this.owner.act((now) => {
       // The last bytes may have ended the leg already.
       if (run.state.phase !== "leg") return;
-      if (outcome.kind === "stopped") run.stopLeg(outcome.how, now);
+      if (outcome.kind === "stopped") run.loseLeg(outcome.how, now, Math.random());
       else if (outcome.kind === "unsent") run.unsent(unreachable(outcome.error), now, Math.random());
       else if (outcome.kind === "unreadable") run.fail(outcome.failure, now);
       else if (
@@ -85,8 +90,8 @@ export class OpenLeg implements LegListener {
   /** Called after every change to the run while the leg is open. */
   tend(backedUp: boolean): void {
     const { run, owner } = this;
-    if (run.atCheckpoint) {
-      this.checkpointTimer ??= setTimeout(
+    if (run.lingers) {
+      this.lingerTimer ??= setTimeout(
         () => owner.act((now) => run.stopLeg("silence", now)),
         AFTER_CHECKPOINT,
       );
@@ -99,7 +104,7 @@ export class OpenLeg implements LegListener {
   }
 
   close(how: "abort" | "release"): void {
-    for (const timer of [this.checkpointTimer, this.boundaryTimer, this.graceTimer]) clearTimeout(timer);
+    for (const timer of [this.lingerTimer, this.boundaryTimer, this.graceTimer]) clearTimeout(timer);
     this.exchange[how]();
   }
 

@@ -120,10 +120,11 @@ export class Reader implements Follower {
 
   private async waitForClient(): Promise<void> {
     await this.bell.wait(this.poll);
-    // A slow reader is still a reader, and a driver elsewhere must not think its run abandoned.
-    if (!this.replica.drivers.has(this.id)) {
-      await this.replica.store.runs.inspect(this.id, true).catch(() => {});
-    }
+    const { drivers, store, services } = this.replica;
+    if (drivers.has(this.id)) return;
+    // A slow reader is still a reader: its run must neither be taken for abandoned nor expire under it.
+    const keeping = { bound: "at_least", time: services.config.abandonAfter, conversation: false } as const;
+    await Promise.allSettled([store.runs.inspect(this.id, true), store.runs.keep(this.id, keeping)]);
   }
 
   private async readLog(): Promise<void> {

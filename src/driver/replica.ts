@@ -9,6 +9,7 @@ import type { Renewal, Store } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { Auth } from "../upstream/auth.ts";
 import type { Upstream } from "../upstream/upstream.ts";
+import { Callers } from "./callers.ts";
 import { Driver, type Seat } from "./driver.ts";
 import { EarlierTurns } from "./earlier-turns.ts";
 import { Lease } from "./lease.ts";
@@ -46,7 +47,8 @@ export class Replica {
   /** Runs that are being created or claimed here, and have no driver yet. */
   readonly arriving = new Set<string>();
   draining = false;
-  private closed = false;
+  closed = false;
+  readonly callers = new Callers(this);
   readonly earlierTurns = new EarlierTurns(this);
   private readonly takeovers = new Takeovers(this);
   private readonly chores = new Set<Promise<unknown>>();
@@ -95,6 +97,8 @@ export class Replica {
     this.drivers.get(id)?.stepDown();
     this.drivers.set(id, driver);
     for (const reader of this.readers.get(id) ?? []) reader.wake();
+    // No chore, since shutdown must not wait for it.
+    void this.callers.keepAsking(seat.header, seat.credentials.at(-1) ?? {});
     this.chore(
       driver.drive().finally(() => {
         if (this.drivers.get(id) === driver) this.drivers.delete(id);
@@ -174,8 +178,8 @@ export class Replica {
     }
   }
 
-  dismiss(readers: Iterable<Reader> = []): void {
-    for (const reader of readers) reader.dismiss(RESTARTING);
+  dismiss(readers: Iterable<Reader> = [], why = RESTARTING): void {
+    for (const reader of readers) reader.dismiss(why);
   }
 
   async close(): Promise<void> {

@@ -1,13 +1,15 @@
 /** What can be done to a run by its id, whichever replica drives it. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { GatewayError } from "../errors.ts";
+import { GatewayError, hasCode } from "../errors.ts";
 import { member, patch, Raw } from "../json/text.ts";
 import { placeOf } from "../run/conversation.ts";
+import { CANCELLED } from "../run/failures.ts";
 import type { Delivery } from "../run/join.ts";
 import { Run } from "../run/run.ts";
 import { type Ending, wasRefused } from "../run/spec.ts";
 import type { Header } from "../store/records.ts";
-import type { Erasure, StoredRun } from "../store/store.ts";
+import type { StoredRun } from "../store/store.ts";
+import type { Caller } from "../upstream/auth.ts";
 import type { Driver } from "./driver.ts";
 import { replay } from "./replay.ts";
 import type { Replica } from "./replica.ts";
@@ -36,6 +38,10 @@ export class RunHandle {
     return this.header.spec.id;
   }
 
+  belongsTo(caller: Caller): Promise<boolean> {
+    return this.replica.callers.owns(caller, this.header);
+  }
+
   /** Also counts as reading the run, so that polling keeps it from being abandoned. */
   async standing(): Promise<Standing> {
     const detached = this.detachedDriver()?.run;
@@ -50,10 +56,13 @@ export class RunHandle {
 
   /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
   async cancel(): Promise<Standing> {
-    const detached = this.detachedDriver();
-    if (detached) detached.cancel();
-    else await this.cancelThroughStore();
-    const standing = await this.standing();
+    const driver = this.replica.drivers.get(this.id);
+    const stored = this.detachedDriver() ? Promise.resolve() : this.cancelThroughStore();
+    // A driver here need not wait for the store to stop the agent.
+    driver?.cancel();
+    const standing = await stored
+      .then(() => this.standing())
+      .catch((error) => this.cancelledAlone(driver, error));
     if (standing.ending?.status === "cancelled") return standing;
     throw new GatewayError({
       code: "run_already_ended",
@@ -65,17 +74,26 @@ export class RunHandle {
     if (this.detachedDriver() || !(await this.inspect()).ended) {
       throw new GatewayError({ code: "run_in_progress", message: "The run has not ended. Cancel it first." });
     }
-    await this.erase({ turn: true, conversation: true });
+    const { replica, id } = this;
+    await replica.briefly(() => replica.store.runs.erase(id, { turn: true, conversation: true }));
+    await this.unlist();
   }
 
-  /** A client has had the ending. */
+  /** The ending has been written to a client, which does not prove that it arrived. */
   async delivered(ending: Ending): Promise<void> {
-    const { ephemeral, named } = this.header;
-    // Whoever cancelled it, or joined it before it was refused, has yet to read the ending.
-    if (wasRefused(ending)) await this.unlist();
-    else if (!ephemeral || ending.status === "cancelled") await this.setDelivery({ state: "delivered" });
-    // Turns that were accepted after it still need what it added to the history.
-    else await this.erase({ turn: false, conversation: !named });
+    // Whoever joined it before it was refused has yet to read the ending.
+    if (wasRefused(ending)) return this.unlist();
+    const { replica, id } = this;
+    const { ephemeral, named, join } = this.header;
+    await this.setDelivery({ state: "delivered" });
+    if (!ephemeral) return;
+    const time = replica.services.config.abandonAfter;
+    await replica.briefly(() =>
+      replica.store.runs.keep(id, { bound: "at_most", time, conversation: !named }),
+    );
+    await (join.keyed
+      ? replica.briefly(() => replica.store.joins.add(join.key, id, time, true))
+      : this.unlist());
   }
 
   /** With `expected`, only if nobody has changed it since. */
@@ -98,10 +116,16 @@ export class RunHandle {
     }
   }
 
-  private async erase(erasure: Erasure): Promise<void> {
+  /** The store is away. It is told when it is back, in case another replica has taken the run over by then. */
+  private cancelledAlone(driver: Driver | undefined, error: unknown): Standing {
+    if (!driver?.run.ending || !hasCode(error, "store_unavailable")) throw error;
     const { replica, id } = this;
-    await replica.briefly(() => replica.store.runs.erase(id, erasure));
-    await this.unlist();
+    if (driver.run.ending.status === "cancelled") {
+      const tell = () => replica.store.runs.amend(id, { cancelled: true }).then(() => replica.poke(id));
+      replica.chore(replica.persist(tell));
+      replica.dismiss(replica.readers.get(id), new GatewayError(CANCELLED));
+    }
+    return standingOf(driver.run);
   }
 
   private unlist(): Promise<void> {

@@ -3,19 +3,27 @@ import { hasCode } from "../errors.ts";
 import { deliveryOf, WITHDRAWN } from "../run/join.ts";
 import type { Header } from "../store/records.ts";
 import { NOBODY, type StoredRun } from "../store/store.ts";
+import { tidyUpAfterDeath } from "./aftermath.ts";
+import { isForUpstream } from "./callers.ts";
+import { storedCredentials } from "./credentials.ts";
 import type { Seat } from "./driver.ts";
 import { replay } from "./replay.ts";
 import type { Replica } from "./replica.ts";
+import { Strays } from "./strays.ts";
 
 const AT_ONCE = 128;
+
+/** Why a run stays on the list that it was found on. */
+type Left = "stray" | "owner_lives";
 
 export class Takeovers {
   private sweeping = false;
   private reconcileAfter = 0;
-  /** Runs that this replica cannot open. They are left whole, for one that can. */
-  private readonly unreadable = new Set<string>();
+  private readonly strays: Strays;
 
-  constructor(private readonly replica: Replica) {}
+  constructor(private readonly replica: Replica) {
+    this.strays = new Strays(replica);
+  }
 
   async sweep(lapsed: string[]): Promise<void> {
     if (this.sweeping) return;
@@ -57,35 +65,60 @@ export class Takeovers {
 
   private async claimAll(owner: string): Promise<void> {
     const { roster } = this.replica.store;
-    const ids = (await roster.runsOf(owner)).filter((id) => !this.unreadable.has(id));
+    const ids = (await roster.runsOf(owner)).filter((id) => this.strays.isDue(id));
     // Every survivor is at the same list. Picking at random shares it out with few collisions.
     const pick = () => ids.splice(Math.floor(Math.random() * ids.length), 1)[0];
     const worker = async () => {
-      for (let id = pick(); id && this.mayClaimFrom(owner); id = pick()) await this.consider(id, owner);
+      for (let id = pick(); id && this.mayClaimFrom(owner); id = pick()) {
+        if ((await this.consider(id, owner)) === "owner_lives") ids.length = 0;
+      }
     };
     await Promise.all(Array.from({ length: AT_ONCE }, worker));
     await roster.forget(owner);
   }
 
-  private async consider(id: string, listedUnder: string): Promise<void> {
-    const { store, services, arriving, drivers, id: self } = this.replica;
-    if (arriving.has(id)) return;
+  private async consider(id: string, listedUnder: string): Promise<Left | undefined> {
+    const { store, arriving, drivers, id: self } = this.replica;
+    if (arriving.has(id)) return undefined;
     arriving.add(id);
     try {
       const stored = await store.runs.inspect(id);
       const orphaned = stored && !stored.ended && [listedUnder, NOBODY].includes(stored.fence.replica);
-      const own = drivers.get(id)?.seat.fence;
-      if (orphaned && own && own.epoch > stored.fence.epoch) {
-        await this.claimAgain(id, stored.fence.epoch, own.epoch);
-      } else if (orphaned) await this.claim(id, stored);
+      const left = orphaned ? await this.takeUp(id, stored) : undefined;
+      if (left) return left;
+      if (stored?.ended && stored.joinKey && listedUnder !== self) {
+        await tidyUpAfterDeath(this.replica, id, stored.joinKey);
+      }
       if (listedUnder !== self || !drivers.has(id)) await store.roster.delist(listedUnder, id);
+      return undefined;
     } catch (error) {
       if (!hasCode(error, "secret_mismatch") && !hasCode(error, "stored_data_unreadable")) throw error;
-      this.unreadable.add(id);
-      services.monitor.log.error({ run: id, code: error.code }, `cannot take the run over: ${error.message}`);
+      this.strays.add(id, error.code, error.message);
+      return "stray";
     } finally {
       arriving.delete(id);
     }
+  }
+
+  private async takeUp(id: string, stored: StoredRun): Promise<Left | undefined> {
+    const { replica, strays } = this;
+    if (strays.has(id)) return (await strays.clearIfOverdue(id, stored)) ? undefined : "stray";
+    const own = replica.drivers.get(id)?.seat.fence;
+    if (own && own.epoch > stored.fence.epoch) {
+      await this.claimAgain(id, stored.fence.epoch, own.epoch);
+      return undefined;
+    }
+    const header = replica.recordsOf(id).open("header", stored.header);
+    if (!isForUpstream(replica.services, header)) {
+      strays.add(id, "other_upstream", "It belongs to another upstream than this replica's UPSTREAM_URL.");
+      return "stray";
+    }
+    // The list of lapsed leases is as old as the sweep, and the owner may have come back since.
+    const { replica: owner } = stored.fence;
+    const lives = owner !== replica.id && (await replica.store.roster.leaseEnd(owner)) !== undefined;
+    if (lives) return "owner_lives";
+    await this.claim(id, header, stored);
+    return undefined;
   }
 
   /** The store has lost this replica's claim. Its driver goes on, and nobody must start a second one. */
@@ -95,10 +128,9 @@ export class Takeovers {
     for (let epoch = from; epoch < to; epoch++) await replica.store.runs.claim(id, epoch, replica.id);
   }
 
-  private async claim(id: string, stored: StoredRun): Promise<void> {
+  private async claim(id: string, header: Header, stored: StoredRun): Promise<void> {
     const { replica } = this;
     const { runs, roster } = replica.store;
-    const header = replica.recordsOf(id).open("header", stored.header);
     const { replica: previous, epoch } = stored.fence;
     await replica.enlist([id]);
     if (!(await replica.persist(() => runs.claim(id, epoch, replica.id)))) {
@@ -145,7 +177,7 @@ export class Takeovers {
     return {
       ...log,
       request: records.open("request", request),
-      credential: records.open("credential", stored.credential),
+      credentials: storedCredentials(stored, records),
       queue: stored.queue,
       cancelled: stored.cancelled,
     };

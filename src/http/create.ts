@@ -1,14 +1,12 @@
 /** A POST that may become a run. */
-import { isUtf8 } from "node:buffer";
-import type { IncomingMessage } from "node:http";
 import { readFlag } from "../config/values.ts";
 import type { Intake } from "../driver/intake.ts";
 import type { Services } from "../driver/replica.ts";
-import { GatewayError } from "../errors.ts";
 import { admit, mayBecomeRun } from "../run/admission.ts";
 import type { Ending } from "../run/spec.ts";
 import { blamesAddition } from "../supervisor/error-forms.ts";
 import { legHeaders } from "../upstream/headers.ts";
+import { readBody, textOf } from "./body.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
 import { type Exchange, passThrough } from "./pass-through.ts";
@@ -24,8 +22,7 @@ export async function post(services: Services, intake: Intake, exchange: Exchang
   }
 
   const bytes = await readBody(request, config.maxBodyBytes);
-  // Bytes that are not UTF-8 are not JSON, and decoding them would change them.
-  const body = isUtf8(bytes) ? new TextDecoder().decode(bytes) : "";
+  const body = await textOf(request, bytes, config.maxBodyBytes);
   const candidate = {
     path,
     body,
@@ -36,11 +33,13 @@ export async function post(services: Services, intake: Intake, exchange: Exchang
   auth.permit({ method: "POST", path, query, body });
   if (!admission) return passThrough(services, exchange, bytes);
 
+  const offeredHeaders = legHeaders(request.headers);
   const ticket = await intake.accept({
     ...admission,
     caller,
     path: path + query,
-    headers: auth.forwardable(legHeaders(request.headers)),
+    headers: auth.forwardable(offeredHeaders),
+    offeredHeaders,
     body,
     idempotencyKey: header("idempotency-key")?.trim() || undefined,
     isRetry: Number(header("x-stainless-retry-count")) > 0,
@@ -66,20 +65,4 @@ export async function post(services: Services, intake: Intake, exchange: Exchang
   if (!notSupervisor) return;
   response.removeHeader("x-throughline-response-id");
   await passThrough(services, exchange, bytes);
-}
-
-async function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
-  const chunks: Buffer[] = [];
-  let length = Number(request.headers["content-length"]) > limit ? Infinity : 0;
-  // Destroying the request would take the connection with it, and the refusal could not be sent.
-  for await (const chunk of length > limit ? [] : request.iterator({ destroyOnReturn: false })) {
-    length += chunk.length;
-    if (length > limit) break;
-    chunks.push(chunk);
-  }
-  if (length <= limit) return Buffer.concat(chunks);
-  throw new GatewayError({
-    code: "request_too_large",
-    message: `The request body is larger than ${limit} bytes.`,
-  });
 }

@@ -28,7 +28,7 @@ export async function deliver(
   how: Delivering,
 ): Promise<void> {
   const { replica, id } = handle;
-  const reply = new Reply(response, how.streams, replica.services.config);
+  const reply = new Reply(response, how.streams, handle.header.spec.dialect, replica.services.config);
   const reader = new Reader(replica, id, reply, how.cursor ?? -1);
   // Awaited before the gateway breaks a connection, so that the retry finds it written.
   const lose = async (by: "client" | "gateway") => {

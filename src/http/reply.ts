@@ -3,9 +3,10 @@ import type { ServerResponse } from "node:http";
 import type { Config } from "../config/config.ts";
 import type { Finale, Sink } from "../driver/reader.ts";
 import { errorBody, type Failure, STATUS_OF } from "../errors.ts";
+import type { Dialect } from "../responses/events.ts";
 import { errorEvent } from "../responses/lifecycle.ts";
 import type { HeaderMap } from "../run/spec.ts";
-import { DONE, frame, PING } from "../sse/frames.ts";
+import { BLANK_LINES, DONE, frame, PING } from "../sse/frames.ts";
 import { sendError, sendJson } from "./json.ts";
 
 /** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
@@ -16,6 +17,8 @@ const STREAM_HEADERS = {
   "cache-control": "no-cache, no-transform",
   "x-accel-buffering": "no",
 };
+
+const HEARTBEATS = { upstream: BLANK_LINES, openai: PING };
 
 export class Reply implements Sink {
   /** Whether the status has been sent. */
@@ -28,6 +31,7 @@ export class Reply implements Sink {
   constructor(
     private readonly response: ServerResponse,
     readonly streams: boolean,
+    private readonly dialect: Dialect,
     private readonly config: Pick<Config, "heartbeat" | "commitAfter" | "idleTimeout">,
   ) {
     // Clients give up on a request without headers, and then send it again.
@@ -111,7 +115,7 @@ export class Reply implements Sink {
     const due = quietFor >= this.config.heartbeat;
     // A client that has stopped reading without closing would otherwise stay for ever.
     if (this.congested && quietFor > this.config.idleTimeout) this.response.destroy();
-    if (due && !this.congested) this.write(this.streams ? PING : " ");
+    if (due && !this.congested) this.write(this.streams ? HEARTBEATS[this.dialect] : " ");
     this.arm(this.config.heartbeat - (due ? 0 : quietFor));
   }
 

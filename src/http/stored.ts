@@ -32,9 +32,12 @@ export async function serveStored(
   const cursor = route === "GET" ? cursorIn(new URLSearchParams(exchange.query)) : undefined;
   const handle = await findRun(replicas, id, caller);
   if (!handle) throw NOT_FOUND;
+  const { background } = handle.header.spec;
+  // Its client has its id, so an identical POST is no retry of a reply that was lost.
+  if (background && route === "GET") await handle.setDelivery({ state: "delivered" }).catch(() => {});
   if (cursor !== undefined) {
     // From now on it is this reader's leaving that says whether an identical POST is a retry.
-    const attachment = handle.header.spec.background ? undefined : attachmentTo(handle.replica);
+    const attachment = background ? undefined : attachmentTo(handle.replica);
     if (attachment) await handle.setDelivery(attachment).catch(() => {});
     return deliver(response, { handle, attachment }, { path, streams: true, cursor });
   }

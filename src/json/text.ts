@@ -67,6 +67,14 @@ export function objectText(members: Record<string, unknown>): string {
   return patch("{}", members);
 }
 
+/** JSON allows these three bare in a string, but Python's line readers split a line at each. */
+export function escapeLineSeparators(json: string): string {
+  return json.replace(
+    /[\u0085\u2028\u2029]/g,
+    (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
 /** Safe on any text, so that a body can be refused before it is parsed. */
 export function nestsDeeperThan(text: string, limit: number): boolean {
   let depth = 0;

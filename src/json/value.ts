@@ -33,3 +33,8 @@ export function asNumber(value: unknown): number | undefined {
 export function asArray(value: unknown): unknown[] {
   return Array.isArray(value) ? value : [];
 }
+
+/** False for `null`, `false`, 0, and a string, list or object with nothing in it. */
+export function isFilled(value: unknown): boolean {
+  return typeof value === "object" && value !== null ? Object.keys(value).length > 0 : Boolean(value);
+}

@@ -4,12 +4,13 @@
  * text around the value and get the same rewriting by concatenation, without being parsed.
  */
 import type { GrowingText } from "../json/ledger.ts";
+import { escapeLineSeparators } from "../json/text.ts";
 import { asString, parseJson } from "../json/value.ts";
 import { aroundDelta, TEXT_DELTA, type UpstreamEvent } from "./events.ts";
 import type { Outbox } from "./outbox.ts";
 
-// biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids exactly these in a string
-const STRING_WITHOUT_ESCAPES = /^"[^"\\\u0000-\u001f]*"$/;
+// biome-ignore lint/suspicious/noControlCharactersInRegex: JSON forbids these in a string
+const STRING_WITHOUT_ESCAPES = /^"[^"\\\u0000-\u001f\u0085\u2028\u2029]*"$/;
 
 export class DeltaTemplate {
   private readonly name: string | undefined;
@@ -26,7 +27,7 @@ export class DeltaTemplate {
   ) {
     this.name = source.name;
     [this.before, this.after] = aroundDelta(source.data);
-    const [before, after] = aroundDelta(rewritten);
+    const [before, after] = aroundDelta(escapeLineSeparators(rewritten));
     const unnumbered = outbox.unnumbered(TEXT_DELTA, before + after);
     const cut = unnumbered.length - (after.length - "}".length);
     this.frameBefore = unnumbered.slice(0, cut);
@@ -42,10 +43,11 @@ export class DeltaTemplate {
       return false;
     }
     const literal = data.slice(start, end);
-    const delta = STRING_WITHOUT_ESCAPES.test(literal) ? literal.slice(1, -1) : decode(literal);
+    const plain = STRING_WITHOUT_ESCAPES.test(literal);
+    const delta = plain ? literal.slice(1, -1) : decode(literal);
     if (delta === undefined) return false;
     this.text.append(delta);
-    this.outbox.repeat(this.frameBefore, literal, this.frameAfter);
+    this.outbox.repeat(this.frameBefore, plain ? literal : escapeLineSeparators(literal), this.frameAfter);
     return true;
   }
 }

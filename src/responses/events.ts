@@ -8,8 +8,9 @@ export interface UpstreamEvent {
   /** The frame's data, and its `event:` line if it had one. */
   data: string;
   name?: string;
-  /** Empty when the data is no JSON object. */
+  /** Empty when the data is no JSON object, which makes it `unparsed`. */
   value: JsonObject;
+  unparsed?: true;
   /** Set for Responses events only. */
   type?: string;
 }
@@ -31,7 +32,7 @@ export const ARGUMENTS_DONE = "response.function_call_arguments.done";
 
 export function readEvent(data: string, name?: string): UpstreamEvent {
   const value = parseObject(data);
-  if (!value) return { data, name, value: {} };
+  if (!value) return { data, name, value: {}, unparsed: true };
   // In valid JSON a line break can only be white space, and one line is simpler to edit.
   return { data: data.replaceAll("\n", " "), name, value, type: responsesType(value) };
 }
@@ -47,6 +48,17 @@ export function isOpening(type: string | undefined): boolean {
 
 export function isTerminal(type: string | undefined): boolean {
   return type === "response.completed" || type === "response.incomplete";
+}
+
+/** Whether a response object is more than a snapshot of work under way. Many leave their status out. */
+export function isFinal(response: JsonObject): boolean {
+  return response.status !== "in_progress" && response.status !== "queued";
+}
+
+/** One of the events that carry the answer, without the field that carries it. */
+export function isMalformed({ type, value }: UpstreamEvent): boolean {
+  if (type === TEXT_DELTA) return typeof value.delta !== "string" && value.delta !== null;
+  return type === ITEM_DONE && !asObject(value.item);
 }
 
 export function readItem(text: string): Item {
@@ -81,14 +93,6 @@ export function textPart(text: string) {
 /** A done message repeats its deltas, but for the footnotes that citations add. */
 export function withoutFootnotes(text: string): string {
   return text.replace(/\[\^[^\]\s]{1,64}\]/g, "");
-}
-
-/** The text in a chunk of the chat formats that older agents stream. */
-export function chatChunkOf(event: JsonObject): { text: string; last: boolean } | undefined {
-  const choice = asObject(asArray(event.choices)[0]) ?? event;
-  const delta = asObject(choice.delta);
-  if (!delta && choice === event) return undefined;
-  return { text: asString(delta?.content) ?? "", last: Boolean(choice.finish_reason) };
 }
 
 /** Whether the Responses API defines this event within an item. Strict clients throw on any other. */

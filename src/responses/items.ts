@@ -37,7 +37,7 @@ export interface OpenItem {
 }
 
 export class Items {
-  private readonly state: { count: number; leg: number; upstreamIndexes: boolean };
+  private readonly state: { count: number; leg: number; upstreamIndexes: boolean; breakDue?: boolean };
   private readonly opened: Table<number, OpenItem>;
   private readonly finished: Table<number, string>;
   /** Each upstream id, with the leg that used it first. */
@@ -66,8 +66,21 @@ export class Items {
     return this.state.upstreamIndexes;
   }
 
+  /** Whether a paragraph break must come before the next message. */
+  get breakDue(): boolean {
+    return this.state.breakDue === true;
+  }
+
+  set breakDue(due: boolean) {
+    this.state.breakDue = due || undefined;
+  }
+
   get anyOpen(): boolean {
     return this.opened.size > 0;
+  }
+
+  openAt(index: number): OpenItem | undefined {
+    return this.opened.get(index);
   }
 
   allOpen(): OpenItem[] {
@@ -169,6 +182,14 @@ export class Items {
     for (let part = 0; part <= item.parts.length; part++) this.ledger.dropText(`${item.index}.${part}`);
     this.opened.delete(item.index);
     if (text !== undefined) this.finished.set(item.index, text);
+  }
+
+  finishedText(index: number): string | undefined {
+    return this.finished.get(index);
+  }
+
+  revise(index: number, text: string): void {
+    if (this.finished.get(index) !== text) this.finished.set(index, text);
   }
 
   /** Repeats within a leg are the upstream's own, and are mirrored. Only those across legs are ours. */

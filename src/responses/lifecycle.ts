@@ -1,7 +1,7 @@
 /** The response as a whole: one opening, one ending, and the object that both carry. */
 import { errorBody, type Failure } from "../errors.ts";
 import type { Ledger, Table } from "../json/ledger.ts";
-import { member, patch, Raw, rawArray } from "../json/text.ts";
+import { elements, escapeLineSeparators, member, patch, Raw, rawArray } from "../json/text.ts";
 import { asObject, isObject, type JsonObject } from "../json/value.ts";
 import type { Dialect, UpstreamEvent } from "./events.ts";
 import type { Outbox } from "./outbox.ts";
@@ -30,6 +30,10 @@ export interface Standing {
   throughline: string;
   failure?: Failure;
   incompleteReason?: string;
+  /** The terminal event of the run's one and only lifecycle. It is the upstream's own answer. */
+  soleTerminal?: UpstreamEvent;
+  /** Whether the client has had the ending in the upstream's own format, which has no terminal event. */
+  toldOtherwise?: boolean;
 }
 
 /** Fields that ride on a stream's events, and that a reply without a stream has at its top. */
@@ -63,26 +67,33 @@ export class Lifecycle {
   }
 
   /** A second opening would make a client forget the output so far, so only the first is mirrored. */
-  receiveOpening(event: UpstreamEvent, anyItems: boolean): void {
+  receiveOpening(event: UpstreamEvent, anyItems: boolean, inFirstLifecycle: boolean): void {
     const type = event.type as string;
-    const response = this.keepResponse(event);
-    if (this.identity.dialect === "openai" || anyItems || this.state.sent.includes(type)) return;
-    this.state.sent.push(type);
+    this.keepResponse(event);
+    const repeats = this.state.sent.includes(type);
+    if (this.identity.dialect === "openai" || (!inFirstLifecycle && (anyItems || repeats))) return;
+    if (!repeats) this.state.sent.push(type);
+    const response = member(event.data, "response");
+    const output = inFirstLifecycle ? {} : { output: [] };
     this.outbox.send(type, event.data, {
       ...envelopeChanges(event, this.identity.id),
-      response: new Raw(patch(response, { id: this.identity.id, output: [] })),
+      response: response && new Raw(patch(response, { id: this.identity.id, ...output })),
     });
   }
 
   /** Held back: only the run's end shows which terminal event was the last. */
   receiveTerminal(event: UpstreamEvent): void {
     this.keepResponse(event);
-    const usage = asObject(asObject(event.value.response)?.usage);
-    if (usage) this.state.usage = addUsage(this.state.usage ?? {}, usage, USAGE_DEPTH);
+    this.countUsage(asObject(event.value.response));
     this.kept.set(
       "terminal",
       patch(event.data, { ...envelopeChanges(event, this.identity.id), response: undefined }),
     );
+  }
+
+  countUsage(response: JsonObject | undefined): void {
+    const usage = asObject(response?.usage);
+    if (usage) this.state.usage = addUsage(this.state.usage ?? {}, usage, USAGE_DEPTH);
   }
 
   keepRiders(event: UpstreamEvent): void {
@@ -92,12 +103,15 @@ export class Lifecycle {
   }
 
   end(standing: Standing): void {
-    const { status, failure } = standing;
-    if (status === "completed" && this.identity.dialect === "upstream" && !this.state.mirrored) return;
+    const { status, failure, soleTerminal, toldOtherwise } = standing;
+    const needsNone = status === "completed" || toldOtherwise;
+    if (needsNone && this.identity.dialect === "upstream" && !this.state.mirrored) return;
     // Strict clients throw on `response.cancelled`, so a cancelled response is a failed event.
     const type = failure ? "response.failed" : `response.${status}`;
-    const envelope = (!failure && this.kept.get("terminal")) || "{}";
-    this.outbox.send(type, envelope, { response: new Raw(this.response(standing)) });
+    const written = this.asWritten(standing);
+    const envelope = ((!failure || soleTerminal) && this.kept.get("terminal")) || "{}";
+    const response = written ? patch(written, this.ownFields(standing)) : this.response(standing);
+    this.outbox.send(type, envelope, { response: new Raw(response) });
     if (failure) this.outbox.send("error", errorEvent(failure));
   }
 
@@ -107,14 +121,23 @@ export class Lifecycle {
       const text = this.kept.get(rider);
       return text === undefined ? [] : [[rider, new Raw(text)]];
     });
-    const output = strictOutput(standing.output, this.identity.id);
+    // Some upstreams leave out of their terminal response what they have streamed, which this client has not had.
+    const written = elements(member(this.asWritten(standing), "output"));
+    const complete = written.length >= standing.output.length;
+    const output = complete ? written : strictOutput(standing.output, this.identity.id);
     return this.response({ ...standing, output }, Object.fromEntries(riders));
   }
 
+  private asWritten({ soleTerminal }: Standing): string | undefined {
+    const mirrors = this.identity.dialect === "upstream" && isObject(soleTerminal?.value.response);
+    return mirrors ? member(soleTerminal?.data, "response") : undefined;
+  }
+
   private response(standing: Standing, riders: Record<string, Raw> = {}): string {
-    const { id, createdAt, model, background, previousId, conversation } = this.identity;
+    const { id, createdAt, model } = this.identity;
     const { status, failure, incompleteReason } = standing;
-    const upstream = this.kept.get("response") ?? "{}";
+    const written = this.asWritten(standing);
+    const upstream = written ?? this.kept.get("response") ?? "{}";
     const unlessGiven = (key: string, value: unknown) =>
       member(upstream, key) === undefined ? { [key]: value } : {};
     return patch(upstream, {
@@ -125,39 +148,42 @@ export class Lifecycle {
       status,
       output: rawArray(standing.output),
       // Some clients choke on `usage: null`.
-      usage: this.state.usage,
+      ...(!written && { usage: this.state.usage }),
       ...(failure && { error: { code: errorBody(failure).error.code, message: failure.message } }),
       // An earlier leg's reason must not outlive that leg.
       ...(status !== "incomplete" && member(upstream, "incomplete_details") && { incomplete_details: null }),
       ...(incompleteReason && { incomplete_details: { reason: incompleteReason } }),
-      ...(background && { background }),
-      ...(previousId && { previous_response_id: previousId }),
-      ...(conversation && { conversation: { id: conversation } }),
       ...riders,
-      throughline: new Raw(standing.throughline),
+      ...this.ownFields(standing),
     });
   }
 
-  private keepResponse(event: UpstreamEvent): string {
+  /** What only the gateway knows of the response. */
+  private ownFields({ throughline }: Standing): Record<string, unknown> {
+    const { id, background, previousId, conversation } = this.identity;
+    return {
+      id,
+      ...(background && { background }),
+      ...(previousId && { previous_response_id: previousId }),
+      ...(conversation && { conversation: { id: conversation } }),
+      throughline: new Raw(throughline),
+    };
+  }
+
+  private keepResponse(event: UpstreamEvent): void {
     const response = patch(member(event.data, "response") ?? "{}", { output: undefined });
     // A response is created once, though each leg thinks that it was the one.
     const createdAt = member(this.kept.get("response"), "created_at");
     this.kept.set("response", createdAt ? patch(response, { created_at: new Raw(createdAt) }) : response);
     this.state.mirrored = true;
-    return response;
   }
 }
 
 /** Flat fields and a nested object: each is the only form that some client notices. */
 export function errorEvent(failure: Failure): string {
   const { error } = errorBody(failure);
-  return JSON.stringify({
-    type: "error",
-    code: error.code,
-    message: error.message,
-    param: error.param,
-    error,
-  });
+  const { code, message, param } = error;
+  return escapeLineSeparators(JSON.stringify({ type: "error", code, message, param, error }));
 }
 
 function addUsage(total: JsonObject, usage: JsonObject, depth: number): JsonObject {
@@ -166,6 +192,7 @@ function addUsage(total: JsonObject, usage: JsonObject, depth: number): JsonObje
     const before = sums.get(key);
     if (typeof value === "number") sums.set(key, value + (typeof before === "number" ? before : 0));
     else if (isObject(value) && depth > 0) sums.set(key, addUsage(asObject(before) ?? {}, value, depth - 1));
+    else if (value !== null || before === undefined) sums.set(key, value);
   }
   return Object.fromEntries(sums);
 }

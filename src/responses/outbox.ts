@@ -1,5 +1,5 @@
 import type { Ledger } from "../json/ledger.ts";
-import { patch } from "../json/text.ts";
+import { escapeLineSeparators, patch } from "../json/text.ts";
 import { frame } from "../sse/frames.ts";
 import type { Dialect } from "./events.ts";
 import { packRepeat } from "./packed.ts";
@@ -52,7 +52,7 @@ export class Outbox {
 
   /** An event's frame up to the place of its sequence number, which always comes last. */
   unnumbered(type: string, event: string): string {
-    return frame(event, this.state.named ? type : undefined).slice(0, -"}\n\n".length);
+    return frame(escapeLineSeparators(event), this.state.named ? type : undefined).slice(0, -"}\n\n".length);
   }
 
   extend(unnumbered: string): void {

@@ -12,6 +12,7 @@ import {
   type Item,
   PART_ADDED,
   PART_DONE,
+  readItem,
   TEXT_DELTA,
   TEXT_DONE,
   textPart,
@@ -38,7 +39,7 @@ export class Scaffold {
     const announced =
       item.type === "message" || !source
         ? objectText({ type: item.type, id: item.id, role: "assistant", status: "in_progress", content: [] })
-        : patch(strictItem(source, item.id), { status: "in_progress" });
+        : inProgress(strictItem(source, item.id));
     this.noteAnnounced(item, announced);
     this.send(ITEM_ADDED, item, { item: new Raw(announced) });
   }
@@ -63,23 +64,55 @@ export class Scaffold {
     this.sendAbout(TEXT_DELTA, item, part, { delta });
   }
 
-  /** Makes up a delta for the rest of a text or of a call's arguments. No event can take any back. */
-  catchUp(item: OpenItem, part: number, whole = ""): void {
+  /**
+   * Makes up a delta for the rest of a text or of a call's arguments. No event can take any back.
+   * `quietly` only notes it, for an item that may never be told whole.
+   */
+  catchUp(item: OpenItem, part: number, whole = "", quietly = false): void {
     const sent = this.items.textOf(item, part);
     const delta = whole.startsWith(sent.whole) ? whole.slice(sent.whole.length) : "";
     if (delta === "") return;
-    if (item.type === "message") this.appendText(item, part, delta);
-    if (item.type !== "function_call") return;
-    sent.append(delta);
-    this.send(ARGUMENTS_DELTA, item, { item_id: item.id, delta });
+    if (quietly) sent.append(delta);
+    else if (item.type === "message") this.appendText(item, part, delta);
+    else if (item.type === "function_call") {
+      sent.append(delta);
+      this.send(ARGUMENTS_DELTA, item, { item_id: item.id, delta });
+    }
+  }
+
+  cut(item: OpenItem, fate: "discard" | "keep"): void {
+    const part = item.parts.length - 1;
+    const takesText = item.parts[part] === "none" || item.parts[part] === "added";
+    if (fate === "discard" && item.type === "message" && takesText) this.appendText(item, part, "\n\n");
+    const text = this.asSent(item, "incomplete");
+    this.sendDone(item, readItem(text));
+    this.items.close(item, fate === "keep" ? text : undefined);
+  }
+
+  /** A finished message can take no more text, so the break is an empty message that is cut at once. */
+  sendParagraphBreak(step: number | undefined): void {
+    const { items, outbox, runId } = this;
+    items.breakDue = false;
+    const item = items.open("message", `msg_break_${items.count}`);
+    items.update(item, { step, indexed: item.indexed || items.upstreamIndexes });
+    // Where items have indexes, clients throw on one that was not announced.
+    const scaffold = item.indexed ? new Scaffold(items, outbox, runId, "openai") : this;
+    scaffold.openPart(item, 0);
+    scaffold.cut(item, "discard");
   }
 
   /** Sends what must come before the item's done event. A strict client builds its text from these. */
   leadUpTo(item: OpenItem, done: Item): void {
     this.announce(item, done);
     if (item.type === "message") {
-      for (const [part, text] of elements(member(done.text, "content")).entries()) {
-        this.closePart(item, part, text);
+      // Deltas that name no part all went to the first, though they may have held the text of later ones.
+      let surplus = item.parts.length === 1 ? this.items.textOf(item, 0).whole : "";
+      for (const [part, partText] of elements(member(done.text, "content")).entries()) {
+        const text = asString(parseObject(partText)?.text) ?? "";
+        const had = surplus.slice(0, text.length);
+        surplus = text.startsWith(had) ? surplus.slice(text.length) : "";
+        if (part > 0 && text.startsWith(had)) this.items.textOf(item, part).append(had);
+        this.closePart(item, part, partText);
       }
     } else if (this.strict && item.type === "function_call" && item.parts[0] !== "done") {
       this.catchUp(item, 0, asString(done.value.arguments));
@@ -123,4 +156,8 @@ export class Scaffold {
     const id = this.strict ? undefined : this.runId;
     this.outbox.send(type, "{}", { output_index: index, ...fields, id, step: item.step });
   }
+}
+
+function inProgress(item: string): string {
+  return member(item, "status") === undefined ? item : patch(item, { status: "in_progress" });
 }

@@ -4,13 +4,13 @@
  * as a whole are in `lifecycle.ts`.
  */
 import type { Ledger } from "../json/ledger.ts";
-import { member, patch, Raw } from "../json/text.ts";
-import { asNumber, asObject, asString, type JsonObject } from "../json/value.ts";
+import { member, objectText, patch, Raw } from "../json/text.ts";
+import { asNumber, asObject, asString } from "../json/value.ts";
+import { chatChunkOf } from "./chat.ts";
 import { DeltaTemplate } from "./delta-template.ts";
 import {
   ARGUMENTS_DELTA,
   ARGUMENTS_DONE,
-  chatChunkOf,
   type Dialect,
   ITEM_ADDED,
   ITEM_DONE,
@@ -19,6 +19,7 @@ import {
   itemOf,
   PART_ADDED,
   PART_DONE,
+  readEvent,
   readItem,
   TEXT_DELTA,
   TEXT_DONE,
@@ -28,6 +29,7 @@ import {
 } from "./events.ts";
 import { Items, type OpenItem, type Stage } from "./items.ts";
 import type { Outbox } from "./outbox.ts";
+import type { Streamed } from "./recap.ts";
 import { Scaffold } from "./scaffold.ts";
 import { strictItem, strictPart } from "./strict.ts";
 
@@ -89,11 +91,14 @@ export class Stitcher {
     return item.index;
   }
 
-  /** The leg ended well, so a message that has only deltas is whole. Anything else open is not. */
-  finishOpen(): Finished[] {
+  /**
+   * The leg ended well, so a message that has only deltas is whole. Anything else open is not, nor is
+   * any item from the index `before` on.
+   */
+  finishOpen(before = Infinity): Finished[] {
     const finished = this.items
       .allOpen()
-      .flatMap((item) => (item.type === "message" ? this.finish(item) : []));
+      .flatMap((item) => (item.type === "message" && item.index < before ? this.finish(item) : []));
     this.cutOpen("discard");
     return finished;
   }
@@ -104,20 +109,47 @@ export class Stitcher {
    */
   cutOpen(fate: "discard" | "keep"): void {
     this.template = undefined;
-    for (const item of this.items.allOpen()) {
-      const part = item.parts.length - 1;
-      const takesText = item.parts[part] === "none" || item.parts[part] === "added";
-      if (fate === "discard" && item.type === "message" && takesText) {
-        this.scaffold.appendText(item, part, "\n\n");
-      }
-      const text = this.scaffold.asSent(item, "incomplete");
-      this.scaffold.sendDone(item, readItem(text));
-      this.items.close(item, fate === "keep" ? text : undefined);
-    }
+    for (const item of this.items.allOpen()) this.scaffold.cut(item, fate);
   }
 
-  openItems(): JsonObject[] {
-    return this.items.allOpen().map((item) => readItem(this.scaffold.asSent(item)).value);
+  openItems(): Streamed[] {
+    return this.items.allOpen().map((item) => {
+      const value = { ...readItem(this.scaffold.asSent(item)).value, id: item.upstreamId };
+      return { index: item.index, value, open: true };
+    });
+  }
+
+  /**
+   * Finishes an item that only a response object tells whole: the one open at `index`, if given.
+   * `quietly` is for a client that is about to get that very object.
+   */
+  finishFromRecap(source: Item, index: number | undefined, quietly: boolean): Finished {
+    const event = readEvent(objectText({ type: ITEM_DONE, item: new Raw(source.text), id: this.runId }));
+    const known = index === undefined ? undefined : this.items.openAt(index);
+    const item = known ?? this.itemFinishedBy(event, source, undefined);
+    const shown = this.shownWhenDone(item, source);
+    const indexed = item.indexed || this.items.upstreamIndexes;
+    if (this.strict) this.scaffold.leadUpTo(item, readItem(shown));
+    // A sparse upstream's client needs no done event for a message that it has had whole.
+    const had = !this.strict && known?.announced === undefined && known?.parts.length === 1;
+    if (quietly || (had && this.items.textOf(item, 0).whole === textOfMessage(source.value)))
+      this.outbox.urge();
+    else
+      this.forward(event, item, undefined, {
+        item: new Raw(shown),
+        output_index: indexed ? item.index : undefined,
+      });
+    this.items.close(item, shown);
+    return { ...source, index: item.index };
+  }
+
+  /** A new version of the finished item at `index`, as the client is to see it. */
+  reworded(index: number, source: Item): string {
+    const knownAs = asString(readItem(this.items.finishedText(index) ?? "{}").value.id);
+    const id = this.strict
+      ? knownAs
+      : this.items.idInLeg(asString(source.value.id), typeOfItem(source.value));
+    return this.shown(source, id);
   }
 
   /** The output as it stands, half-streamed items included. */
@@ -148,22 +180,34 @@ export class Stitcher {
   }
 
   private receiveDone(event: UpstreamEvent, source: Item, step: number | undefined): Finished {
-    const [type, upstreamId] = [typeOfItem(source.value), asString(source.value.id)];
-    const fragments = this.items.finishedBy(event, source);
-    const item = fragments.pop() ?? this.open(event, type, upstreamId, step);
-    for (const fragment of fragments) {
-      if (this.strict) {
-        this.scaffold.sendDone(fragment, readItem(this.scaffold.asSent(fragment, "incomplete")));
-      }
-      this.items.close(fragment);
-    }
-    const shown = this.shown(source, this.strict ? item.id : this.items.idInLeg(upstreamId, type));
+    const item = this.itemFinishedBy(event, source, step);
+    const shown = this.shownWhenDone(item, source);
     if (this.strict) this.scaffold.leadUpTo(item, readItem(shown));
     if (event.type || this.strict) {
       this.forward({ ...event, type: ITEM_DONE }, item, step, { item: new Raw(shown) });
     }
     this.items.close(item, shown);
     return { ...source, index: item.index };
+  }
+
+  private itemFinishedBy(event: UpstreamEvent, source: Item, step: number | undefined): OpenItem {
+    const fragments = this.items.finishedBy(event, source);
+    const item =
+      fragments.pop() ?? this.open(event, typeOfItem(source.value), asString(source.value.id), step);
+    for (const fragment of fragments) {
+      if (this.strict) {
+        this.scaffold.sendDone(fragment, readItem(this.scaffold.asSent(fragment, "incomplete")));
+      }
+      this.items.close(fragment);
+    }
+    return item;
+  }
+
+  private shownWhenDone(item: OpenItem, source: Item): string {
+    const id = this.strict
+      ? item.id
+      : this.items.idInLeg(asString(source.value.id), typeOfItem(source.value));
+    return this.shown(source, id);
   }
 
   private receiveText(event: UpstreamEvent, step: number | undefined): void {
@@ -190,10 +234,12 @@ export class Stitcher {
   /** Any other event within an item: content parts, annotations, arguments, reasoning. */
   private receiveDetail(event: UpstreamEvent, type: string, step: number | undefined): void {
     if (this.strict && !isKnownDetail(type)) return;
+    const itemId = asString(event.value.item_id);
+    const opensMessage = type === PART_ADDED || (type === TEXT_DONE && !this.items.finishedInLeg(itemId));
     const item =
       this.items.find(event, true) ??
       this.items.find(event, false) ??
-      (type === PART_ADDED ? this.open(event, "message", asString(event.value.item_id), step) : undefined);
+      (opensMessage ? this.open(event, "message", itemId, step) : undefined);
     if (!item) {
       this.forward(event, undefined, step);
       return;
@@ -207,9 +253,9 @@ export class Stitcher {
       changes = { ...this.place(item, part), part: partText && new Raw(strictPart(partText)) };
     }
     const stage = STAGE_AFTER[type];
-    if (this.strict && stage && stage !== "added") {
+    if (stage && stage !== "added") {
       const { text, arguments: args, part: closed } = event.value;
-      this.scaffold.catchUp(item, part, asString(text ?? args ?? asObject(closed)?.text));
+      this.scaffold.catchUp(item, part, asString(text ?? args ?? asObject(closed)?.text), !this.strict);
     }
     if (stage) this.items.setStage(item, part, stage);
     if (type === ARGUMENTS_DELTA) this.items.textOf(item, 0).append(asString(event.value.delta) ?? "");
@@ -219,15 +265,21 @@ export class Stitcher {
 
   /** What can be understood of these is also kept as output, since a reply without a stream has nothing else. */
   private receiveForeign(event: UpstreamEvent, step: number | undefined): Finished | undefined {
-    if (!this.strict) this.outbox.relay(event.data, event.name);
+    if (!this.strict) this.outbox.relay(this.withoutRivalNumber(event), event.name);
     const untyped = event.value.type === undefined && itemOf(event);
     if (untyped) return this.receiveDone(event, untyped, step);
     const chunk = chatChunkOf(event.value);
     if (!chunk) return undefined;
     const item =
-      this.items.find(event, true) ?? (chunk.text ? this.items.open("message", undefined) : undefined);
+      this.items.find(event, true) ?? (chunk.text ? this.open(event, "message", undefined, step) : undefined);
     if (item) this.addText(item, chunk.text);
-    return item && chunk.last ? this.finish(item) : undefined;
+    return item && chunk.finishReason ? this.finish(item) : undefined;
+  }
+
+  /** OpenAI numbers its keep-alives. Among the run's own numbers, one would name two events. */
+  private withoutRivalNumber({ data, value }: UpstreamEvent): string {
+    const rival = "sequence_number" in value && this.outbox.cursor >= 0;
+    return rival ? patch(data, { sequence_number: undefined }) : data;
   }
 
   /** Text that came in something other than a delta. Only a strict client needs it told again. */
@@ -239,6 +291,7 @@ export class Stitcher {
   }
 
   private open(event: UpstreamEvent, type: string, upstreamId: string | undefined, step: number | undefined) {
+    if (type === "message" && this.items.breakDue) this.scaffold.sendParagraphBreak(step);
     const item = this.items.open(type, upstreamId, asNumber(event.value.output_index));
     this.items.update(item, { step });
     return item;

@@ -4,8 +4,12 @@ import { asString, parseObject } from "../json/value.ts";
 import { type Item, readItem, textPart, typeOfItem } from "./events.ts";
 import { APPROVAL, freeId } from "./items.ts";
 
+/** Only messages and calls need a status. Some upstreams refuse any other item that comes back with one. */
+const HAS_STATUS = /^message$|_call(_output)?$/;
+
 export function strictItem({ text, value }: Item, id: string | undefined, status = "completed"): string {
-  const common = { id, status: asString(value.status) ?? status };
+  const lacksStatus = HAS_STATUS.test(typeOfItem(value)) && typeof value.status !== "string";
+  const common = { id, ...(lacksStatus && { status }) };
   if (typeOfItem(value) !== "message") return patch(text, common);
   const content =
     typeof value.content === "string"

@@ -13,6 +13,25 @@ export function backOff(
   return askedDelay(retryAfter, now) + Math.round(ceiling * (0.5 + random / 2));
 }
 
+/** An outage that a leg is waiting out. */
+export interface Retry {
+  since: number;
+  refusals: number;
+}
+
+/** How long to wait for the next try, which comes at the very end of `retryFor` at the latest. Nothing if there is none. */
+export function nextTry(
+  { since, refusals }: Retry,
+  retryFor: number,
+  retryAfter: string | undefined,
+  now: number,
+  random: number,
+): number | undefined {
+  const left = since + retryFor - now;
+  if (left <= askedDelay(retryAfter, now)) return undefined;
+  return Math.min(backOff(refusals, retryAfter, now, random), left);
+}
+
 /** RFC 9110, 10.2.3: seconds, or a date. */
 function askedDelay(retryAfter: string | undefined, now: number): number {
   if (!retryAfter) return 0;

@@ -22,8 +22,26 @@ export const NOT_A_RESPONSE: Failure = {
 
 export const NOT_ASSEMBLED: Failure = {
   code: "upstream_invalid_response",
-  message: "The upstream's events make up no response object. Stream them, or send x-throughline-bypass.",
+  message:
+    "The upstream's events hold content that a response object cannot. Stream them in the upstream dialect, or send x-throughline-bypass.",
 };
+
+export const NOT_FINAL: Failure = {
+  code: "upstream_invalid_response",
+  message: "The upstream answered with a response that it had not finished.",
+};
+
+export function endedOnUnknown(event: string): Failure {
+  const message = `The upstream's stream ended in mid-answer, on an event of no known form: ${event}`;
+  return { code: "upstream_invalid_response", message };
+}
+
+export function brokeOff(stop: string): Failure {
+  return {
+    code: "upstream_error",
+    message: `The upstream kept closing the connection unanswered (${stop}).`,
+  };
+}
 
 export function timedOut(limit: number): Failure {
   return { code: "run_timeout", message: `The run was not finished after ${limit / 1000} s.` };

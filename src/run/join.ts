@@ -8,6 +8,7 @@ export type Delivery =
   (
     | { state: "attached"; replica: string; nonce: string }
     | { state: "lost"; by: "client" | "gateway" }
+    /** Its client has had the ending, or of a background run the id. */
     | { state: "delivered" }
     /** Its client was told that it had not been accepted, and nobody had joined it. */
     | { state: "withdrawn" }

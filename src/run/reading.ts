@@ -1,48 +1,60 @@
-/** Reads a leg's events into the client's stream and the upstream's history, and judges how it ended. */
+/** Reads a leg's events into the client's stream and the upstream's history, and gathers the evidence of how it ended. */
 import type { Failure } from "../errors.ts";
 import type { Ledger } from "../json/ledger.ts";
 import { member, objectText, patch, Raw } from "../json/text.ts";
-import { asNumber, asObject, asString, type JsonObject } from "../json/value.ts";
+import { asNumber, asObject, asString } from "../json/value.ts";
+import { chatChunkOf } from "../responses/chat.ts";
 import {
   ITEM_DONE,
   type Item,
+  isFinal,
+  isMalformed,
   isOpening,
   isTerminal,
   itemOf,
   readEvent,
-  textOfMessage,
   typeOfItem,
   type UpstreamEvent,
-  withoutFootnotes,
 } from "../responses/events.ts";
 import type { Lifecycle } from "../responses/lifecycle.ts";
 import type { Outbox } from "../responses/outbox.ts";
 import type { Finished, Stitcher } from "../responses/stitcher.ts";
+import { isKeepAlive } from "../responses/unfamiliar.ts";
 import { CheckpointFilter, isCheckpoint, isContinuation, outputOf } from "../supervisor/checkpoint.ts";
 import { errorInStream } from "../supervisor/error-forms.ts";
 import { Steps } from "../supervisor/steps.ts";
 import type { Transcript } from "../supervisor/transcript.ts";
+import { Doubts, type Setback, type Setting } from "./doubts.ts";
+import { Recapping } from "./recapping.ts";
+import { type RunSpec, relaysAll } from "./spec.ts";
 import type { Timeline } from "./timeline.ts";
-
-/** Why no more of a leg will be read. */
-export type Stop =
-  "done" | "body_ended" | "reset" | "silence" | "status_502" | "status_504" | "takeover" | "handover";
-
-/** `cut_after_approval`: the run ends for the client to answer, but what was under way is not whole. */
-export type Verdict = "checkpoint" | "finished" | "cut_after_approval" | "interrupted";
+import { type Evidence, endsProperly, judge, type Stop, type Verdict } from "./verdict.ts";
 
 /** What the current leg has shown. A successor must judge the leg from this alone. */
 interface Seen {
   checkpoint?: string;
+  /** How many items the run had at the checkpoint. */
+  itemsAtCheckpoint?: number;
   finishedItems: number;
-  /** How many items the run had when the current lifecycle began. */
-  itemsBefore: number;
-  /** The last event that said anything about the work was this. */
-  last?: "message" | "terminal" | "other";
-  /** Whether it has had only events that are not the Responses API's. Unset before the first. */
-  foreign?: boolean;
+  last?: Evidence["last"];
   /** Set if the upstream called the response incomplete. */
   incomplete?: boolean;
+  /** Whether it has brought an answer in another format, and the run has had no Responses event. */
+  foreign?: boolean;
+}
+
+/** The rest of what it has shown. This only bears on a leg that is read to its end, so it is not stored. */
+interface Noticed {
+  /** Any event but a keep-alive. */
+  anything?: boolean;
+  lifecycles: number;
+  inLifecycle?: boolean;
+  /** The terminal event of a first leg's first lifecycle, for as long as nothing has followed it. */
+  soleTerminal?: UpstreamEvent;
+  /** Whether the last finished item came with `databricks_output`, which only a response's last does. */
+  signedOff?: boolean;
+  /** An error that is held back for the terminal event, which has the leg's usage. */
+  error?: Failure;
 }
 
 interface Parts {
@@ -54,21 +66,30 @@ interface Parts {
 }
 
 export class Reading {
-  private readonly state: { seen: Seen; sendsDone: boolean; upstreamId?: string };
+  private readonly state: { seen: Seen; sendsDone: boolean; speaksResponses?: boolean; upstreamId?: string };
   private readonly steps: Steps;
+  private leg: Noticed = { lifecycles: 0 };
   private filter = new CheckpointFilter();
-  private readonly told = new Set<string>();
+  private recapping: Recapping;
+  doubts: Doubts;
 
   constructor(
     ledger: Ledger,
+    private readonly spec: RunSpec,
     private readonly parts: Parts,
   ) {
-    this.state = ledger.record("reading", { seen: { finishedItems: 0, itemsBefore: 0 }, sendsDone: false });
+    this.state = ledger.record("reading", { seen: { finishedItems: 0 }, sendsDone: false });
     this.steps = new Steps(ledger);
+    this.recapping = new Recapping(parts.stitcher, parts.transcript);
+    this.doubts = new Doubts(relaysAll(spec));
   }
 
   get seen(): Readonly<Seen> {
     return this.state.seen;
+  }
+
+  get noticed(): Readonly<Noticed> {
+    return this.leg;
   }
 
   get upstreamId(): string | undefined {
@@ -76,10 +97,12 @@ export class Reading {
   }
 
   startLeg(): void {
-    const { stitcher, lifecycle } = this.parts;
-    this.state.seen = { finishedItems: 0, itemsBefore: stitcher.items.count };
+    const { stitcher, lifecycle, transcript } = this.parts;
+    this.state.seen = { finishedItems: 0 };
+    this.leg = { lifecycles: 0 };
     this.filter = new CheckpointFilter();
-    this.told.clear();
+    this.recapping = new Recapping(stitcher, transcript);
+    this.doubts = new Doubts(relaysAll(this.spec));
     this.steps.startLeg();
     stitcher.items.startLeg();
     lifecycle.startLeg();
@@ -95,39 +118,38 @@ export class Reading {
     return step;
   }
 
-  /** Returns the failure that the event reports, if any. */
-  read(event: UpstreamEvent, step: number | undefined): Failure | undefined {
+  read(event: UpstreamEvent, step: number | undefined): Setback | undefined {
     const { outbox, stitcher, lifecycle } = this.parts;
-    const failure = errorInStream(event);
-    if (failure) {
-      // The item that an error rides on is finished all the same.
-      if (event.type === ITEM_DONE && event.value.databricks_output) {
-        this.read(readEvent(patch(event.data, { databricks_output: undefined })), step);
-      }
-      return failure;
+    const failure = errorInStream(event) ?? this.leg.error;
+    if (failure) return this.readError(event, failure, step);
+    if (isMalformed(event)) return "unreadable";
+    if (isKeepAlive(event)) {
+      // One that is no JSON would only make clients throw.
+      if (!event.unparsed) stitcher.receive(event, step);
+      return undefined;
     }
+    this.leg.anything = true;
     this.noteIds(event);
-    this.state.seen.foreign = this.state.seen.foreign !== false && event.type === undefined;
+    if (event.type !== undefined) this.noteResponsesFormat();
     if (event.name !== undefined && event.type !== undefined) outbox.nameFrames();
 
     if (this.filter.hides(event)) return this.readHidden(event);
     lifecycle.keepRiders(event);
     if (isTerminal(event.type)) return this.readTerminal(event);
-    if (isOpening(event.type)) {
-      this.state.seen.last = "other";
-      if (event.type === "response.created") stitcher.items.startLifecycle();
-      lifecycle.receiveOpening(event, stitcher.items.count > 0);
-      return undefined;
-    }
+    if (isOpening(event.type)) return this.readOpening(event);
+    const setback =
+      event.type === undefined ? this.readForeign(event) : this.doubts.weighDetail(event, event.type);
+    if (setback) return setback;
     const finished = stitcher.receive(event, step);
     if (finished) this.record(finished, step);
-    else if (stitcher.items.anyOpen) this.state.seen.last = "other";
-    const isResponse = event.type === undefined && Array.isArray(event.value.output);
-    return isResponse ? this.readOutput(event.data) : undefined;
+    else if (stitcher.items.anyOpen && (event.type !== undefined || chatChunkOf(event.value)))
+      this.noteWork("other");
+    this.leg.signedOff = event.value.databricks_output != null || (this.leg.signedOff && !finished);
+    return undefined;
   }
 
   /** Reads a response object as if it had come as a stream. */
-  readWhole(body: string): Failure | undefined {
+  readWhole(body: string): Setback | undefined {
     const riding = member(body, "databricks_output");
     const terminal = objectText({
       type: "response.completed",
@@ -137,36 +159,125 @@ export class Reading {
     return this.read(readEvent(terminal), undefined);
   }
 
-  judge(stop: Stop): Verdict {
+  judge(stop: Stop): Verdict | Failure {
     const { transcript, stitcher } = this.parts;
-    const { checkpoint, last, incomplete, foreign } = this.state.seen;
-    const ended = stop === "done" || stop === "body_ended";
-    if (transcript.awaitsApproval) {
-      return ended || checkpoint !== undefined ? "finished" : "cut_after_approval";
-    }
-    if (checkpoint !== undefined) return "checkpoint";
-    if (stop === "done") return "finished";
-    if (last === "terminal" && (ended || stop === "silence" || incomplete)) return "finished";
-    // An upstream that has sent `[DONE]` before would send it now, had it reached its end.
-    if (!ended || this.state.sendsDone) return "interrupted";
-    const atRest = last === "message" && !stitcher.items.anyOpen;
-    // Of events in another format, nothing but the body's proper end can say that they are over.
-    return (atRest || foreign) && !transcript.anyUnsettled ? "finished" : "interrupted";
+    const { checkpoint, last, incomplete = false, foreign = false } = this.state.seen;
+    const { error, inLifecycle = false, signedOff } = this.leg;
+    const { standing: doubt, awaitsFinishReason } = this.doubts;
+    if (error) return error;
+    if (doubt && checkpoint === undefined && endsProperly(stop)) return doubt;
+    // Only a Supervisor numbers its steps, and its silence at the end of a message says nothing.
+    const isSupervisor = this.steps.highest !== undefined;
+    return judge(stop, {
+      atCheckpoint: checkpoint !== undefined,
+      awaitsApproval: transcript.awaitsApproval,
+      last,
+      incomplete,
+      openItems: stitcher.items.allOpen().map(({ type }) => type),
+      anyUnsettled: transcript.anyUnsettled,
+      inLifecycle,
+      owesEnding: this.state.sendsDone || (isSupervisor && !signedOff) || awaitsFinishReason,
+      foreign,
+    });
   }
 
   noteDone(): void {
     this.state.sendsDone = true;
   }
 
-  finishOpen(): void {
-    for (const finished of this.parts.stitcher.finishOpen()) this.record(finished, undefined);
+  /** A checkpoint vouches for the messages before it. One that began after it needs the leg's proper end. */
+  finishOpen(stop?: Stop): void {
+    const before = stop && endsProperly(stop) ? undefined : this.state.seen.itemsAtCheckpoint;
+    for (const finished of this.parts.stitcher.finishOpen(before)) this.keep(finished, undefined);
   }
 
   private record(finished: Finished, step: number | undefined): void {
+    this.keep(finished, step);
+    this.noteWork(typeOfItem(finished.value) === "message" ? "message" : "other");
+    this.state.seen.incomplete = finished.value.status === "incomplete";
+    this.doubts.dispel();
+  }
+
+  private keep(finished: Finished, step: number | undefined): void {
     this.parts.transcript.add(finished, finished.index, step ?? this.steps.highest);
-    this.told.add(gistOf(finished.value));
+    this.recapping.noteFinished(finished);
     this.state.seen.finishedItems++;
-    this.state.seen.last = typeOfItem(finished.value) === "message" ? "message" : "other";
+  }
+
+  private noteWork(last: "message" | "other"): void {
+    this.state.seen.last = last;
+    this.leg.soleTerminal = undefined;
+  }
+
+  private noteResponsesFormat(): void {
+    this.state.speaksResponses = true;
+    this.state.seen.foreign = false;
+  }
+
+  private get inFirstLifecycle(): boolean {
+    const { inLifecycle = false, lifecycles } = this.leg;
+    return inLifecycle && lifecycles === 1 && this.parts.timeline.counts.legs === 1;
+  }
+
+  private readError(event: UpstreamEvent, failure: Failure, step: number | undefined): Failure | undefined {
+    const { lifecycle } = this.parts;
+    const held = this.leg.error;
+    if (isTerminal(event.type) || event.type === "response.failed") {
+      const sole = this.inFirstLifecycle && event.type === "response.failed" && !this.state.seen.checkpoint;
+      this.leg.soleTerminal = sole ? event : undefined;
+      lifecycle.receiveTerminal(event);
+      return held ?? failure;
+    }
+    this.leg.soleTerminal = undefined;
+    lifecycle.countUsage(asObject(event.value.response) ?? event.value);
+    // The item that an error rides on is finished all the same.
+    if (!held && event.type === ITEM_DONE && event.value.databricks_output) {
+      this.read(readEvent(patch(event.data, { databricks_output: undefined })), step);
+    }
+    if (held || !this.leg.inLifecycle) return held ?? failure;
+    this.leg.error = failure;
+    return undefined;
+  }
+
+  private readOpening(event: UpstreamEvent): undefined {
+    const { stitcher, lifecycle } = this.parts;
+    const { seen } = this.state;
+    const created = event.type === "response.created";
+    if (created) {
+      stitcher.items.startLifecycle();
+      this.leg.lifecycles++;
+      this.leg.inLifecycle = true;
+    }
+    if (created || seen.last === "terminal") seen.last = stitcher.items.anyOpen ? "other" : undefined;
+    this.leg.soleTerminal = undefined;
+    const anyItems = stitcher.items.count > 0;
+    lifecycle.receiveOpening(event, anyItems, this.inFirstLifecycle && !(created && anyItems));
+  }
+
+  private readForeign(event: UpstreamEvent): Setback | undefined {
+    const { doubts, state } = this;
+    const setting: Setting = {
+      speaksResponses: state.speaksResponses === true,
+      inItem: this.parts.stitcher.items.anyOpen,
+    };
+    const chunk = chatChunkOf(event.value);
+    let setback: Setback | undefined;
+    if (event.unparsed) setback = doubts.weighText(event.data, setting);
+    else if (Array.isArray(event.value.output)) setback = this.readResponseObject(event);
+    else if (chunk) setback = doubts.weighChat(chunk);
+    else if (event.value.type !== undefined || !event.value.item)
+      setback = doubts.weighObject(event, setting);
+    state.seen.foreign = doubts.anyForeign && !state.speaksResponses;
+    return setback;
+  }
+
+  private readResponseObject({ data, value }: UpstreamEvent): Failure | undefined {
+    if (!isFinal(value)) return undefined;
+    this.doubts.anyForeign = true;
+    this.parts.lifecycle.countUsage(value);
+    const failure = this.readOutput(data, false);
+    this.state.seen.incomplete = value.status === "incomplete";
+    return failure;
   }
 
   private readHidden(event: UpstreamEvent): Failure | undefined {
@@ -180,40 +291,41 @@ export class Reading {
     if (typeof checkpoint.value.id !== "string") {
       return { code: "upstream_invalid_response", message: "The upstream sent a checkpoint that has no id." };
     }
+    this.noteResponsesFormat();
     this.state.seen.checkpoint = checkpoint.text;
+    this.state.seen.itemsAtCheckpoint ??= this.parts.stitcher.items.count;
+    this.leg.soleTerminal = undefined;
     this.parts.transcript.settleAll();
     this.parts.outbox.urge();
     return undefined;
   }
 
   private readTerminal(event: UpstreamEvent): Failure | undefined {
-    const failure = this.readOutput(member(event.data, "response"));
+    const { seen } = this.state;
+    const sole = this.inFirstLifecycle && seen.checkpoint === undefined;
+    const failure = this.readOutput(member(event.data, "response"), sole);
     this.parts.lifecycle.receiveTerminal(event);
-    const incomplete =
+    seen.last = "terminal";
+    seen.incomplete =
       event.type === "response.incomplete" || asObject(event.value.response)?.status === "incomplete";
-    Object.assign(this.state.seen, { last: "terminal", incomplete });
-    if (this.state.seen.checkpoint !== undefined) this.keepHiddenOutput(event);
+    const soleTerminal = sole && seen.checkpoint === undefined ? event : undefined;
+    Object.assign(this.leg, { inLifecycle: false, soleTerminal });
+    this.doubts.dispel();
+    if (seen.checkpoint !== undefined) this.keepHiddenOutput(event);
     return failure;
   }
 
-  /** A response object mostly repeats what was streamed, but some items are only ever told there. */
-  private readOutput(response: string | undefined): Failure | undefined {
+  /** `sole`: unless it holds a checkpoint, this response object is the run's whole answer. */
+  private readOutput(response: string | undefined, sole: boolean): Failure | undefined {
     const { stitcher } = this.parts;
     const output = outputOf(response);
-    const items = output.filter((item) => !isContinuation(item.value));
-    const recaps = items.length === stitcher.items.count - this.state.seen.itemsBefore;
-    const streaming = new Set(stitcher.openItems().map(gistOf));
-    const untold = items.filter(
-      ({ value }) => !this.told.has(gistOf(value)) && !streaming.has(gistOf(value)),
-    );
-    // A recap may reword an item, and its id then tells that it is the same one.
-    const reworded = ({ value }: Item) => recaps && stitcher.items.finishedInLeg(asString(value.id));
-    for (const item of untold.filter((one) => !reworded(one))) {
-      const done = readEvent(objectText({ type: ITEM_DONE, item: new Raw(item.text), id: this.upstreamId }));
-      this.record(stitcher.receive(done, undefined) as Finished, undefined);
-    }
-    this.state.seen.itemsBefore = stitcher.items.count;
     const checkpoint = output.findLast((item) => isCheckpoint(item.value));
+    const quietly = sole && !checkpoint && this.spec.dialect === "upstream";
+    this.recapping.apply(output, (item, openAt) => {
+      const finished = stitcher.finishFromRecap(item, openAt, quietly);
+      this.record(finished, undefined);
+      return finished.index;
+    });
     return checkpoint && this.readCheckpoint(checkpoint);
   }
 
@@ -229,11 +341,4 @@ export class Reading {
     const requestId = asString(asObject(value.databricks_output)?.databricks_request_id);
     if (requestId) this.parts.timeline.updateLeg({ requestId });
   }
-}
-
-/** Enough of an item to know it again, where its id cannot be trusted. */
-function gistOf(item: JsonObject): string {
-  const text = withoutFootnotes(textOfMessage(item)).trim();
-  const kind = typeOfItem(item);
-  return `${kind} ${kind === "message" ? "" : (item.call_id ?? item.id)} ${text.length} ${text.slice(0, 64)}`;
 }

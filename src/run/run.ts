@@ -13,21 +13,24 @@
 import type { Failure } from "../errors.ts";
 import type { Ledger } from "../json/ledger.ts";
 import { parseObject } from "../json/value.ts";
-import { readEvent, readItem, TEXT_DELTA } from "../responses/events.ts";
+import { isFinal, readEvent, readItem, TEXT_DELTA } from "../responses/events.ts";
 import { type FinalStatus, Lifecycle, type Standing } from "../responses/lifecycle.ts";
 import { Outbox } from "../responses/outbox.ts";
 import { Stitcher } from "../responses/stitcher.ts";
 import { DONE } from "../sse/frames.ts";
-import { answerTo, CONTINUE_MESSAGE } from "../supervisor/checkpoint.ts";
+import { answerTo, CONTINUE_MESSAGE, mentionsCheckpoint } from "../supervisor/checkpoint.ts";
 import { errorInReply, errorInStream } from "../supervisor/error-forms.ts";
 import { interruptedOutput, Transcript } from "../supervisor/transcript.ts";
-import { backOff } from "./back-off.ts";
+import { nextTry, type Retry } from "./back-off.ts";
+import { isOutage, type Loss, whyNoMoreLegs, whyNotContinue } from "./bounds.ts";
 import type { Place } from "./conversation.ts";
+import { type Setback, weighStrayLine } from "./doubts.ts";
 import * as failures from "./failures.ts";
 import { FollowUpField } from "./follow-up-field.ts";
-import { Reading, type Stop } from "./reading.ts";
-import type { Ending, Limits, Reply, RunSpec } from "./spec.ts";
+import { Reading } from "./reading.ts";
+import { type Ending, type Limits, type Reply, type RunSpec, relaysAll } from "./spec.ts";
 import { Timeline } from "./timeline.ts";
+import type { Stop } from "./verdict.ts";
 
 export type Phase = "queued" | "ready" | "leg" | "ended";
 
@@ -43,7 +46,7 @@ export interface RunState {
   /** Legs in a row that finished nothing. */
   stalls: number;
   /** Set while a refused leg waits to be sent again. */
-  retry?: { since: number; refusals: number };
+  retry?: Retry;
   /** The next leg must not leave before this time. */
   notBefore: number;
   steeredAt?: number;
@@ -66,6 +69,7 @@ export class Run {
   private readonly lifecycle: Lifecycle;
   private readonly reading: Reading;
   private waiting = 0;
+  private leftAt = 0;
 
   constructor(
     readonly spec: RunSpec,
@@ -87,7 +91,7 @@ export class Run {
     this.stitcher = new Stitcher(ledger, this.outbox, spec.id, spec.dialect);
     this.lifecycle = new Lifecycle(ledger, this.outbox, spec);
     const { outbox, stitcher, lifecycle, transcript, timeline } = this;
-    this.reading = new Reading(ledger, { outbox, stitcher, lifecycle, transcript, timeline });
+    this.reading = new Reading(ledger, spec, { outbox, stitcher, lifecycle, transcript, timeline });
   }
 
   get state(): Readonly<RunState> {
@@ -102,11 +106,17 @@ export class Run {
     return this.current.phase === "leg" && this.reading.seen.checkpoint !== undefined;
   }
 
+  /** The leg's outcome is known, and it is only read on for its last words. */
+  get lingers(): boolean {
+    return this.atCheckpoint || (this.current.phase === "leg" && this.reading.noticed.error !== undefined);
+  }
+
   /** Nothing is half-streamed, no call is unsettled, and the leg is not about to end by itself. */
   get atBoundary(): boolean {
     if (this.current.phase !== "leg") return this.current.phase === "ready";
-    const ending =
-      this.transcript.awaitsApproval || (this.reading.seen.last === "terminal" && !this.atCheckpoint);
+    // A terminal event that is about to come has the leg's usage.
+    const about = this.lingers ? this.reading.noticed.inLifecycle : this.reading.seen.last === "terminal";
+    const ending = this.transcript.awaitsApproval || about;
     return !ending && !this.stitcher.items.anyOpen && !this.transcript.anyUnsettled;
   }
 
@@ -141,17 +151,19 @@ export class Run {
     this.outbox.jump();
     this.outbox.urge();
     this.timeline.mark(now, how);
+    if (how === "handover") this.current.retry = undefined;
   }
 
   startLeg(bodyBytes: number, replica: string, now: number): void {
-    const { maxLegs, maxHistoryBytes } = this.limits;
+    const { maxHistoryBytes } = this.limits;
+    const tooMany = whyNoMoreLegs(this.timeline, this.limits);
     // A client's own first request is the upstream's to refuse.
     const built = this.timeline.counts.legs > 0 || this.spec.suppliesHistory;
     if (built && bodyBytes > maxHistoryBytes) {
       this.current.unacceptable = !this.current.worked;
       this.fail(failures.historyTooLarge(bodyBytes, maxHistoryBytes), now);
-    } else if (!this.timeline.legIsOpen && this.timeline.counts.legs >= maxLegs) {
-      this.fail(failures.tooManyLegs(maxLegs), now);
+    } else if (tooMany) {
+      this.fail(tooMany, now);
     } else {
       this.current.phase = "leg";
       this.timeline.startLeg(now, replica);
@@ -159,10 +171,14 @@ export class Run {
     }
   }
 
+  /** The leg has its connection, and leaves. */
+  legLeft(now: number): void {
+    this.leftAt = now;
+  }
+
   /** The upstream answered the leg with a stream. */
   accept(requestId: string | undefined): void {
     this.current.worked = true;
-    this.current.retry = undefined;
     this.field.accepted(this.timeline.counts.checkpoints > 0);
     this.timeline.updateLeg({ requestId });
     this.open();
@@ -182,19 +198,27 @@ export class Run {
       this.steer(now);
       return;
     }
-    const failure = this.reading.read(event, step);
-    if (failure) this.fail(failure, now);
+    this.suffer(this.reading.read(event, step), now);
+  }
+
+  receiveStrayLine(line: string, now: number): void {
+    if (this.current.phase === "leg") this.suffer(weighStrayLine(line), now);
   }
 
   /** The upstream answered the leg with anything but a stream. */
   receiveReply(reply: Reply, requestId: string | undefined, now: number, random: number): void {
     const relay = this.mayRelay ? { ...reply, body: reply.body.toString("base64") } : undefined;
-    const body = reply.body.toString();
+    const body = new TextDecoder().decode(reply.body);
+    const response = parseObject(body);
     this.timeline.updateLeg({ requestId });
     if (reply.status >= 300) this.refuse(reply, relay, now, random);
-    else if (Array.isArray(parseObject(body)?.output)) this.receiveWhole(body, requestId, relay, now);
+    else if (Array.isArray(response?.output) && isFinal(response))
+      this.receiveWhole(body, requestId, relay, now);
     else {
-      this.end("failed", now, { failure: errorInStream(readEvent(body)) ?? failures.NOT_A_RESPONSE, relay });
+      const unfinished = Array.isArray(response?.output) ? failures.NOT_FINAL : failures.NOT_A_RESPONSE;
+      // Passed on, a checkpoint in some other format would look like the end.
+      const shown = mentionsCheckpoint(body) ? undefined : relay;
+      this.end("failed", now, { failure: errorInStream(readEvent(body)) ?? unfinished, relay: shown });
     }
   }
 
@@ -205,19 +229,30 @@ export class Run {
     else this.retry(failure, "unsent", undefined, now, random);
   }
 
+  /** The leg's connection or body has ended, or a proxy on the way says that it did. */
+  loseLeg(
+    stop: Stop,
+    now: number,
+    random: number,
+    failure = failures.brokeOff(stop),
+    retryAfter?: string,
+  ): void {
+    if (isOutage(this.lossOf(stop, now), this.limits)) {
+      this.current.worked = true;
+      this.retry(failure, stop.replace("status_", ""), retryAfter, now, random);
+    } else this.stopLeg(stop, now);
+  }
+
   stopLeg(stop: Stop, now: number): void {
     const verdict = this.reading.judge(stop);
-    if (verdict === "interrupted") {
-      this.interrupt(stop, now);
-      return;
+    if (verdict === "interrupted") this.interrupt(stop, now);
+    else if (typeof verdict !== "string") this.fail(verdict, now);
+    else {
+      if (verdict === "cut_after_approval") this.closeLooseEnds("discard");
+      else this.reading.finishOpen(stop);
+      if (verdict === "checkpoint") this.passCheckpoint(now);
+      else this.finish(now);
     }
-    if (verdict === "cut_after_approval") this.closeLooseEnds("discard");
-    else this.reading.finishOpen();
-    const { foreign, incomplete } = this.reading.seen;
-    const nothingToShow = foreign && !this.spec.streams && this.stitcher.items.count === 0;
-    if (verdict === "checkpoint") this.passCheckpoint(now);
-    else if (nothingToShow) this.fail(failures.NOT_ASSEMBLED, now);
-    else this.end(incomplete ? "incomplete" : "completed", now, {});
   }
 
   steer(now: number): void {
@@ -229,7 +264,9 @@ export class Run {
   fail(failure: Failure, now: number): void {
     if (this.current.phase === "ended") return;
     this.closeLooseEnds("keep");
-    this.end(failure.code === "run_cancelled" ? "cancelled" : "failed", now, { failure });
+    const terminal = this.reading.noticed.soleTerminal;
+    const soleTerminal = terminal?.type === "response.failed" ? terminal : undefined;
+    this.end(failure.code === "run_cancelled" ? "cancelled" : "failed", now, { failure, soleTerminal });
   }
 
   /** A foreground client whose first leg is refused retries by its own policy, as it always did. */
@@ -237,11 +274,28 @@ export class Run {
     return !this.current.opened && !this.current.worked;
   }
 
+  private lossOf(stop: Stop, now: number): Loss {
+    const { spec, reading, timeline } = this;
+    return {
+      stop,
+      took: now - this.leftAt,
+      anyEvent: reading.noticed.anything === true || reading.noticed.error !== undefined,
+      approvedCallInDoubt: this.transcript.approvedCallInDoubt,
+      unmendable: reading.seen.foreign === true && relaysAll(spec),
+      worthWaiting:
+        spec.background || spec.queued || this.stitcher.items.count + timeline.counts.checkpoints > 0,
+    };
+  }
+
+  private suffer(setback: Setback | undefined, now: number): void {
+    if (setback === "unreadable") this.stopLeg(setback, now);
+    else if (setback) this.fail(setback, now);
+  }
+
   private receiveWhole(body: string, requestId: string | undefined, relay: Relay, now: number): void {
     this.accept(requestId);
-    const failure = this.reading.readWhole(body);
-    if (failure) this.fail(failure, now);
-    else this.stopLeg("body_ended", now);
+    this.suffer(this.reading.readWhole(body), now);
+    if (this.current.phase === "leg") this.stopLeg("body_ended", now);
     // A turn needs the gateway's id in its reply, for the next turn to name.
     if (this.ending && !this.spec.suppliesHistory && this.reading.seen.checkpoint === undefined) {
       this.ending.relay = relay;
@@ -249,13 +303,15 @@ export class Run {
   }
 
   private refuse({ status, headers, body }: Reply, relay: Relay, now: number, random: number): void {
-    const failure = errorInReply(status, body.toString());
+    // A body that could not be unpacked has no words to quote.
+    const failure = errorInReply(status, headers["content-encoding"] ? "" : new TextDecoder().decode(body));
+    const retryAfter = headers["retry-after"]?.toString();
     if (relay) {
       this.end("failed", now, { failure, relay });
-    } else if (status === 429 || status === 503) {
-      this.retry(failure, String(status), headers["retry-after"]?.toString(), now, random);
+    } else if (status === 408 || status === 429 || status === 503) {
+      this.retry(failure, String(status), retryAfter, now, random);
     } else if (status === 502 || status === 504) {
-      this.interrupt(`status_${status}`, now);
+      this.loseLeg(`status_${status}`, now, random, failure, retryAfter);
     } else if ((status === 400 || status === 422) && failure.code === "upstream_error") {
       this.current.unacceptable = !this.current.worked;
       const final = this.field.refused(this.timeline.counts.checkpoints > 0, failure);
@@ -268,8 +324,9 @@ export class Run {
 
   private retry(failure: Failure, why: string, retryAfter: string | undefined, now: number, random: number) {
     this.current.retry ??= { since: now, refusals: 0 };
-    const delay = backOff(this.current.retry.refusals++, retryAfter, now, random);
-    if (now + delay - this.current.retry.since > this.limits.retryFor) this.fail(failure, now);
+    const delay = nextTry(this.current.retry, this.limits.retryFor, retryAfter, now, random);
+    this.current.retry.refusals++;
+    if (delay === undefined) this.fail(failure, now);
     else this.sendAgain(why, now, delay);
   }
 
@@ -277,6 +334,20 @@ export class Run {
   sendAgain(why: string, now: number, delay: number): void {
     this.timeline.mark(now, "retry", why);
     this.rest(now + delay);
+  }
+
+  private finish(now: number): void {
+    const { seen, noticed, doubts } = this.reading;
+    const { anyUnknown, incompleteReason } = doubts;
+    const nothingToShow = anyUnknown && seen.finishedItems === 0 && seen.last !== "terminal";
+    const status = seen.incomplete || incompleteReason ? "incomplete" : "completed";
+    if (nothingToShow && !relaysAll(this.spec)) this.fail(failures.NOT_ASSEMBLED, now);
+    else
+      this.end(status, now, {
+        soleTerminal: noticed.soleTerminal,
+        incompleteReason,
+        toldOtherwise: seen.foreign,
+      });
   }
 
   private passCheckpoint(now: number): void {
@@ -294,13 +365,16 @@ export class Run {
     this.current.worked = true;
     this.timeline.endLeg(now, "interrupted");
     this.timeline.mark(now, "interruption", stop);
-    const failure = this.whyNotContinue(stop);
+    const failure = whyNotContinue(this.lossOf(stop, now), this.timeline, this.limits);
     if (this.current.steeredAt !== undefined) this.steer(now);
     else if (failure) this.fail(failure, now);
     else {
+      const { last, finishedItems } = this.reading.seen;
+      // The agent may say its last message again, and that must not run on from the first time.
+      if (finishedItems > 0 && last !== "other") this.stitcher.items.breakDue = true;
       this.stitcher.cutOpen("discard");
       // A leg that finished nothing goes again as it was, and has no calls of its own to close.
-      if (this.reading.seen.finishedItems > 0) {
+      if (finishedItems > 0) {
         this.closeLooseEnds("discard");
         this.transcript.addHidden(CONTINUE_MESSAGE, this.stitcher.items.count);
       }
@@ -308,15 +382,8 @@ export class Run {
     }
   }
 
-  private whyNotContinue(stop: Stop): Failure | undefined {
-    const { onInterrupt, maxInterruptions } = this.limits;
-    if (this.transcript.approvedCallInDoubt) return failures.outcomeUnknown(stop);
-    if (onInterrupt === "fail") return failures.interrupted(stop);
-    const tooMany = this.timeline.counts.interruptions > maxInterruptions;
-    return tooMany ? failures.tooManyInterruptions(maxInterruptions) : undefined;
-  }
-
   private continueUnlessStalled(stop: Stop | "checkpoint", now: number): void {
+    this.current.retry = undefined;
     if (this.reading.seen.finishedItems > 0) this.current.stalls = 0;
     // Losing a driver says nothing about whether the upstream is getting anywhere.
     else if (stop !== "takeover" && stop !== "handover") this.current.stalls++;
@@ -342,7 +409,8 @@ export class Run {
   }
 
   private end(status: FinalStatus, now: number, how: Partial<Standing> & Pick<Ending, "relay">): void {
-    const { failure, incompleteReason, relay } = how;
+    const { relay, ...told } = how;
+    const { failure, incompleteReason } = told;
     const opened = this.current.opened || !failure;
     // A leg in flight may have started tools. One that was refused or never left has not.
     const worked = this.current.worked || (this.current.phase === "leg" && !relay);
@@ -351,7 +419,7 @@ export class Run {
     this.timeline.endLeg(now, "ended");
     this.current.end = { at: now, status, reason: failure?.code ?? incompleteReason };
     this.timeline.mark(now, "ending", this.current.end.reason ?? status);
-    const standing = { ...this.standing(), status, failure, incompleteReason };
+    const standing = { ...this.standing(), ...told, status };
     this.lifecycle.end(standing);
     this.outbox.urge();
     const response = this.lifecycle.reply(standing);

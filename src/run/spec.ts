@@ -54,3 +54,8 @@ export interface Ending {
 export function wasRefused(ending: Ending): boolean {
   return ending.failure !== undefined && !ending.opened && !ending.worked;
 }
+
+/** Whether the client gets every event of the upstream's, and not only what the gateway makes of them. */
+export function relaysAll({ streams, dialect }: RunSpec): boolean {
+  return streams && dialect === "upstream";
+}

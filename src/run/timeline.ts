@@ -47,8 +47,11 @@ export class Timeline {
 
   /** A leg that was refused and is sent again is still the same leg. */
   get legIsOpen(): boolean {
-    const leg = this.legs.get(this.counts.legs);
-    return leg !== undefined && leg.end === undefined;
+    return this.lastLeg !== undefined && this.lastLeg.end === undefined;
+  }
+
+  get lastLeg(): Leg | undefined {
+    return this.legs.get(this.counts.legs);
   }
 
   startLeg(now: number, replica: string): void {
@@ -61,7 +64,7 @@ export class Timeline {
   }
 
   updateLeg(changes: Partial<Leg>): void {
-    const leg = this.legs.get(this.counts.legs);
+    const leg = this.lastLeg;
     if (leg) this.legs.set(leg.number, { ...leg, ...changes });
   }
 

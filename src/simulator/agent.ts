@@ -32,7 +32,9 @@ export class Agent {
   }
 
   async work(): Promise<LegEnd> {
-    await this.sendAll(this.leg.wire.opening());
+    const { wire, task, switches } = this.leg;
+    if (switches.chat !== "off") return this.sendAll(wire.chat(task.answer)).then(() => "answer");
+    await this.sendAll(wire.opening());
     const end = await this.play();
     const cutShort = end === "checkpoint" && ["hang", "reset"].includes(this.leg.switches.afterCheckpoint);
     if (end !== "error" && !cutShort) await this.sendAll(this.leg.wire.closing(this.leg.traced));
@@ -73,6 +75,9 @@ export class Agent {
       else this.leg.runTool(line.step, String(item.call_id));
     }
     if (line.role === "result" && switches.toolMs > 0) await sleep(switches.toolMs);
+    if (line.role === "say" && switches.reasoning) {
+      await this.emit({ type: "reasoning", id: `rs_${randomUUID()}`, summary: [] }, line.step, false, false);
+    }
     await this.emit(item, line.own ? line.step : undefined, line.role === "say", last);
     if (line.role === "call") this.leg.runTool(line.step, String(item.call_id));
   }

@@ -50,6 +50,8 @@ export function checkOrder(history: WireItem[]): void {
         throw new BadHistory(`Item ${at}: each ${response} must directly follow its ${request}.`);
       }
     }
+    if (item.type === "reasoning" && "status" in item)
+      throw new BadHistory(`Item ${at}: unknown field "status".`);
     if (item.type === "mcp_approval_request") known.add(item.id);
     if (item.type === "function_call") {
       known.add(item.call_id);
@@ -70,7 +72,11 @@ export function progressOf(work: WireItem[], script: Line[]): Progress {
   const progress = { next: 0, attempt: 0, denied: false };
   for (const item of work) {
     const last = script[progress.next - 1];
-    if (isUser(item) || String(item.type).startsWith("task_continue_") || textOf(item) === PAUSE_NOTE) {
+    if (
+      isUser(item) ||
+      /^(task_continue_|reasoning)/.test(String(item.type)) ||
+      textOf(item) === PAUSE_NOTE
+    ) {
       continue;
     }
     if (item.type === "mcp_approval_response") {

@@ -5,6 +5,7 @@ import { createServer, type IncomingHttpHeaders, type IncomingMessage, type Serv
 import type { AddressInfo } from "node:net";
 import { buffer } from "node:stream/consumers";
 import { Agent } from "./agent.ts";
+import { EventStream, failPromptly, openBody } from "./body.ts";
 import { BadHistory, checkOrder, isInterruption, lastTurn, progressOf } from "./history.ts";
 import { defaultTask, scriptOf, type Task, type WireItem } from "./script.ts";
 import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
@@ -53,6 +54,7 @@ interface Body {
 }
 
 class ClientLeft extends Error {}
+class Torn extends Error {}
 
 const CALLS_KEPT = 10_000;
 
@@ -70,6 +72,12 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
     if (calls.push(call) > CALLS_KEPT) calls.shift();
     options.onCall?.(call);
   };
+  let lookUps = 0;
+  let outageEnd: number | undefined;
+  const inOutage = () => {
+    outageEnd ??= Date.now() + switches.outageMs;
+    return Date.now() < outageEnd;
+  };
 
   async function route(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const bytes = await buffer(request);
@@ -79,7 +87,12 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
       return issueToken(request, response, bytes.toString(), switches.tokenMs);
     }
     if (refuseExpired(request, response)) return;
-    if (asked === "GET /api/2.0/preview/scim/v2/Me") return whoAmI(request, response);
+    if (asked === "GET /api/2.0/preview/scim/v2/Me") {
+      const limited = lookUps++ < switches.identityFailures;
+      return limited
+        ? refuse(response, 429, "REQUEST_LIMIT_EXCEEDED", "Slow down.")
+        : whoAmI(request, response);
+    }
     if (asked === "GET /simulator/calls") return sendJson(response, 200, calls);
     if (endpoint) {
       return sendJson(response, 200, {
@@ -99,11 +112,12 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
         `Request size cannot exceed ${switches.maxRequestBytes} bytes.`,
       );
     }
-    await invoke(request, response, bytes.toString(), switches, record);
+    await invoke(request, response, bytes.toString(), switches, { record, inOutage });
   }
 
   const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
     route(request, response).catch((error) => {
+      if (error instanceof Torn) return;
       if (response.headersSent || error instanceof ClientLeft) response.destroy();
       else {
         refuse(
@@ -145,7 +159,7 @@ async function invoke(
   response: ServerResponse,
   text: string,
   switches: Switches & SimulatorOptions,
-  record: (call: ToolCall) => void,
+  { record, inOutage }: { record(call: ToolCall): void; inOutage(): boolean },
 ): Promise<void> {
   const body = JSON.parse(text) as Body;
   const history = historyOf(body, switches);
@@ -153,9 +167,10 @@ async function invoke(
   const invocation = { url: request.url ?? "", headers: request.headers, text, history, prompt, response };
   await switches.onInvocation?.(invocation);
   if (response.headersSent || response.destroyed) return;
+  if (work.length > 0 && inOutage()) return failPromptly(response, switches.outageForm);
   if (switches.refuseStatus && (switches.refuseOn === "any" || work.length > 0)) {
     const [type, refusal] = REFUSALS[switches.refuseBody];
-    response.writeHead(switches.refuseStatus, { "content-type": type }).end(refusal);
+    openBody(response, switches.refuseStatus, type, switches).end(refusal);
     return;
   }
   checkOrder(history);
@@ -168,14 +183,20 @@ async function invoke(
   const progress = progressOf(work, script);
   const requestId = randomUUID();
   const wire = new Wire(switches);
-  const streams = body.stream === true;
   response.setHeader("x-request-id", requestId);
-  if (streams) response.writeHead(200, { "content-type": "text/event-stream" }).flushHeaders();
+  const stream = body.stream === true ? new EventStream(response, switches) : undefined;
+  const toTear = work.some((item) => item.role === "user")
+    ? undefined
+    : script.find(({ step, role }) => step === switches.tearStep && role === "call");
 
   const send = async (event: WireEvent | "[DONE]") => {
     await switches.beforeEvent?.(event, invocation);
     if (request.socket.destroyed && switches.stopsOnClose) throw new ClientLeft();
-    if (streams) await writeFrame(response, event, switches);
+    if (stream && toTear && event !== "[DONE]" && event.item === toTear.item) {
+      await stream.tear(event);
+      throw new Torn();
+    }
+    await stream?.send(event);
   };
   const end = await new Agent({
     task,
@@ -191,36 +212,11 @@ async function invoke(
   }).work();
 
   const after = end === "checkpoint" ? switches.afterCheckpoint : "end";
-  if (!streams && end === "error") refuse(response, 500, "INTERNAL_ERROR", "The agent failed.");
-  else if (!streams) sendJson(response, 200, wire.response("completed"));
+  if (!stream && end === "error") refuse(response, 500, "INTERNAL_ERROR", "The agent failed.");
+  else if (!stream) sendJson(response, 200, wire.response("completed"));
   else if (after === "reset") response.destroy();
   else if (after !== "hang") {
     if (switches.sendsDone) await send("[DONE]");
-    response.end();
-  }
-}
-
-async function writeFrame(
-  response: ServerResponse,
-  event: WireEvent | "[DONE]",
-  switches: Switches,
-): Promise<void> {
-  const named = event !== "[DONE]" && switches.lifecycle !== "sparse" && event.type;
-  const lines = [
-    ...(named ? [`event: ${named}`] : []),
-    `data: ${event === "[DONE]" ? event : JSON.stringify(event)}`,
-    "",
-    "",
-  ];
-  const bytes = Buffer.from(lines.join(switches.lineEnd === "crlf" ? "\r\n" : "\n"));
-  const size = switches.splitBytes || bytes.length;
-  for (let at = 0; at < bytes.length && !response.destroyed; at += size) {
-    // A write's callback never comes if the connection closes first.
-    await new Promise<void>((resolve) => {
-      response.once("close", resolve).write(bytes.subarray(at, at + size), () => {
-        response.off("close", resolve);
-        resolve();
-      });
-    });
+    stream.end();
   }
 }

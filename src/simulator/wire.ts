@@ -27,7 +27,7 @@ export class Wire {
     const index = this.full ? { output_index: this.output.length } : {};
     const part = { item_id: item.id, ...(this.full && { ...index, content_index: 0 }) };
     const text = textOf(item);
-    const deltas = streamed ? (text.match(/\S+\s*|\s+/g) ?? []) : [];
+    const deltas = streamed ? wordsOf(text) : [];
     let events: WireEvent[] = deltas.map((delta) => ({ type: "response.output_text.delta", ...part, delta }));
     if (this.full && item.type === "message") {
       events = [
@@ -40,9 +40,12 @@ export class Wire {
     } else if (this.full) {
       events = [{ type: "response.output_item.added", ...index, item }];
     }
-    this.output = [...this.output, item];
-    return [...events, { type: "response.output_item.done", ...index, item }].map((event) =>
-      this.event({ ...event, step }),
+    const { recap } = this.switches;
+    const renamed = recap === "new-ids" && item.id && ["message", "reasoning"].includes(String(item.type));
+    this.output = [...this.output, renamed ? { ...item, id: `${item.id}_final` } : item];
+    const late = this.full && recap === "late-items" && item.type === "function_call_output";
+    return [...events, ...(late ? [] : [{ type: "response.output_item.done", ...index, item }])].map(
+      (event) => this.event({ ...event, step }),
     );
   }
 
@@ -51,6 +54,17 @@ export class Wire {
     const tokens = this.output.filter((item) => item.type !== "task_continue_request").length;
     const usage = { input_tokens: 0, output_tokens: tokens, total_tokens: tokens };
     return [this.event({ type: "response.completed", response: { ...this.response("completed"), usage } })];
+  }
+
+  chat(text: string): WireEvent[] {
+    const chunk = (delta: object, finish_reason: string | null) => ({
+      id: this.id,
+      object: "chat.completion.chunk",
+      choices: [{ index: 0, delta, finish_reason }],
+    });
+    const content = (word: string) =>
+      this.switches.chat === "parts" ? [{ type: "text", text: word }] : word;
+    return [...wordsOf(text).map((word) => chunk({ content: content(word) }, null)), chunk({}, "stop")];
   }
 
   error(message: string): WireEvent {
@@ -64,6 +78,9 @@ export class Wire {
       "untyped-code": { error_code: code, message },
       failed: { type: "response.failed", response: failed },
       "completed-failed": { type: "response.completed", response: failed },
+      detail: { detail: message },
+      object: { object: "error", message },
+      message: { message },
     };
     return forms[this.switches.errorForm];
   }
@@ -82,4 +99,8 @@ export class Wire {
   private event(fields: WireEvent): WireEvent {
     return this.full ? { ...fields, sequence_number: this.sequence++ } : { ...fields, id: this.id };
   }
+}
+
+function wordsOf(text: string): string[] {
+  return text.match(/\S+\s*|\s+/g) ?? [];
 }

@@ -1,11 +1,13 @@
 /** Server-sent events, as in https://html.spec.whatwg.org/multipage/server-sent-events.html */
-import { StringDecoder } from "node:string_decoder";
 import { createParser, type EventSourceParser } from "eventsource-parser";
 
 export const DONE = "[DONE]";
 
 /** The blank line matters: the Python `openai` client misreads a comment that shares a frame. */
 export const PING = ": ping\n\n";
+
+/** The one heartbeat that MLflow's client ignores. It raises on any line that is not blank or `data:`. */
+export const BLANK_LINES = "\n\n";
 
 export function frame(data: string, name?: string): string {
   const lines = `data: ${data.replaceAll("\n", "\ndata: ")}\n\n`;
@@ -23,24 +25,36 @@ export function dataOf(oneFrame: string): string {
 
 export interface FrameListener {
   onFrame(data: string, name: string | undefined): void;
+  /** A line that has no place in a frame. It is empty if the body ended in a frame that had no data yet. */
+  onStrayLine(line: string): void;
   onOversizedFrame(): void;
 }
 
+const BETWEEN_FRAMES = /^$|\n\n$|[\n\r]\r\n?$/;
+
 /** Turns bytes, cut anywhere, into frames. */
 export class FrameParser {
-  private readonly decoder = new StringDecoder();
+  private readonly decoder = new TextDecoder();
   private readonly parser: EventSourceParser;
   private oversized = false;
+  private told = 0;
+  private lastCharacters = "";
 
-  constructor(maxFrameLength: number, listener: FrameListener) {
+  constructor(
+    maxFrameLength: number,
+    private readonly listener: FrameListener,
+  ) {
     this.parser = createParser({
       maxBufferSize: maxFrameLength,
       onEvent: ({ data, event }) => {
+        if (data === "" && event !== "error") return;
+        this.told++;
         if (data.length > maxFrameLength) listener.onOversizedFrame();
-        else if (data !== "") listener.onFrame(data, event);
+        else listener.onFrame(data, event);
       },
-      onError: (error) => {
-        if (error.type !== "max-buffer-size-exceeded") return;
+      onError: ({ type, line }) => {
+        if (type === "unknown-field" && line?.trim()) listener.onStrayLine(line);
+        if (type !== "max-buffer-size-exceeded") return;
         this.oversized = true;
         listener.onOversizedFrame();
       },
@@ -48,11 +62,24 @@ export class FrameParser {
   }
 
   feed(bytes: Buffer): void {
-    if (!this.oversized) this.parser.feed(this.decoder.write(bytes));
+    if (this.oversized) return;
+    const text = this.decoder.decode(bytes, { stream: true });
+    this.lastCharacters = (this.lastCharacters + text.slice(-3)).slice(-3);
+    this.parser.feed(text);
   }
 
   /** The body ended properly. Servers often leave out the last blank line. */
   end(): void {
+    const { told, lastCharacters } = this;
     this.feed(Buffer.from("\n\n"));
+    const torn = !BETWEEN_FRAMES.test(lastCharacters) && this.told === told;
+    if (torn && !this.oversized) this.listener.onStrayLine("");
   }
+}
+
+/** Whether a body that begins so is a stream, whatever its label. Nothing if it is too early to say. */
+export function opensStream(start: string): boolean | undefined {
+  const fields = ["data:", "event:", "id:", "retry:", ":"];
+  if (fields.some((field) => start.startsWith(field))) return true;
+  return fields.some((field) => field.startsWith(start)) ? undefined : false;
 }

@@ -1,5 +1,9 @@
-/** What is stored of a run, and how each part is sealed. Changing any of it is a new stored format. */
+/**
+ * What is stored of a run, and how each part is sealed. Any change but a new optional field, which
+ * every reader can do without, is a new stored format.
+ */
 import type { Changes } from "../json/ledger.ts";
+import type { Fingerprint } from "../run/fingerprint.ts";
 import type { Ending, HeaderMap, RunSpec } from "../run/spec.ts";
 import type { TurnRecord } from "../supervisor/turns.ts";
 import type { Sealer } from "./keyring.ts";
@@ -7,6 +11,8 @@ import type { Sealer } from "./keyring.ts";
 /** Kept for as long as the run is. */
 export interface Header {
   spec: RunSpec;
+  /** The upstream's name. Release 0.1.0 stored none, and did not count API keys as part of the caller. */
+  upstream?: string;
   /** Keyed hashes: of the credentials that made the run, and of the user behind them if known. */
   caller: { credentials: string; user?: string };
   /** `store: false`. */
@@ -15,6 +21,8 @@ export interface Header {
   named: boolean;
   /** A hash of the path and the body. */
   digest: string;
+  /** A hash of each header and cookie that it came with. */
+  fingerprint?: Fingerprint;
   /** Where it is listed for retries. `keyed` means by an `Idempotency-Key`. */
   join: { key: string; keyed: boolean };
 }
@@ -47,6 +55,8 @@ interface Slots {
   header: Header;
   request: StoredRequest;
   credential: Credential;
+  /** Other credentials that the same user has shown since, the newest first. */
+  spares: Credential[];
   turn: TurnRecord;
 }
 

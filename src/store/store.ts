@@ -38,6 +38,10 @@ export interface NewRun {
   steers: boolean;
   /** The conversation's head as the caller saw it. */
   head: string | undefined;
+  /** These two are kept unsealed, so that a replica which cannot open the run can still clear it away. */
+  joinKey?: string;
+  /** How long from now it could be of any use, were it never ended. */
+  usefulFor?: number;
 }
 
 export interface StoredRun {
@@ -50,12 +54,16 @@ export interface StoredRun {
   /** Milliseconds since it was last read, claimed, ended or given a new delivery state. */
   unreadFor: number;
   delivery: string;
-  /** Gone once the run has ended. */
+  /** These two are gone once the run has ended. */
   credential?: Buffer;
+  spares?: Buffer;
+  joinKey?: string;
+  /** What is left of the time that it was created with. */
+  usefulFor?: number;
   queue: QueuedTurn[];
 }
 
-/** What goes with a run's last entry. The request and the credential are erased in the same write. */
+/** What goes with a run's last entry. The request and the credentials are erased in the same write. */
 export interface Closing {
   /** Empty if the turn adds nothing to the history. There is then nothing to erase, or to miss. */
   turn: Buffer;
@@ -75,6 +83,15 @@ export interface Page {
   entries: Buffer[];
   length: number;
   ended: boolean;
+}
+
+export type Amendment = { cancelled: true } | { spares: Buffer } | { header: Buffer };
+
+export interface Keeping {
+  bound: "at_least" | "at_most";
+  time: number;
+  /** Whether it also holds for the conversation, if that is idle and this run is its head. */
+  conversation: boolean;
 }
 
 export interface Erasure {
@@ -103,10 +120,12 @@ export interface RunStore {
   earlierTurns(id: string): Promise<{ id: string; turn: Buffer }[] | undefined>;
   /** Gives a live run at `epoch` to `replica`, at the next epoch. */
   claim(id: string, epoch: number, replica: string): Promise<boolean>;
-  /** Does nothing to a run that has ended. */
-  amend(id: string, change: { cancelled: true } | { credential: Buffer }): Promise<void>;
+  /** Of a run that has ended, only the header can be changed. */
+  amend(id: string, change: Amendment): Promise<void>;
   /** Without `expected`, replaces whatever is there. */
   swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean>;
+  /** Moves the expiry of a run that has ended, if it is not within the bound already. */
+  keep(id: string, keeping: Keeping): Promise<void>;
   /** Does nothing to a run that has not ended. */
   erase(id: string, erasure: Erasure): Promise<void>;
 }
@@ -146,6 +165,9 @@ export interface Roster {
 
 /** How many runs under one key a retry can choose from. */
 export const JOIN_CANDIDATES = 16;
+
+/** As a time to stay listed: until that is changed. Such a key has no expiry, so Redis cannot evict it. */
+export const WHILE_LIVE = 1e13;
 
 /** The runs that a retried POST might be meant for. */
 export interface JoinIndex {

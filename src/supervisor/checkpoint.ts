@@ -17,6 +17,10 @@ export function isContinuation(item: JsonObject | undefined): boolean {
   return isCheckpoint(item) || item?.type === "task_continue_response";
 }
 
+export function mentionsCheckpoint(text: string): boolean {
+  return /"type"\s*:\s*"task_continue_request"/.test(text);
+}
+
 export function answerTo(checkpoint: Item): string {
   return JSON.stringify({ type: "task_continue_response", continue_request_id: checkpoint.value.id });
 }

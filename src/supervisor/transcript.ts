@@ -19,6 +19,9 @@ export class Transcript {
   private readonly approved: Table<string, true>;
   private readonly asked: Table<string, true>;
 
+  /** By item, for this driver's items only: a leg's recap comes to the driver that read the leg. */
+  private readonly lineOf = new Map<number, number>();
+
   constructor(ledger: Ledger) {
     this.lines = ledger.table("history");
     this.calls = ledger.table("calls");
@@ -56,11 +59,17 @@ export class Transcript {
   }
 
   add({ text, value }: Item, index: number, step: number | undefined): void {
+    this.lineOf.set(index, this.lines.size);
     this.lines.set(this.lines.size, { index, text });
     const callId = value.type === "function_call" && asString(value.call_id);
     if (callId) this.calls.set(callId, step ?? null);
     if (value.type === "mcp_approval_request") this.asked.set(asString(value.id) ?? "", true);
     this.noteOutput(value);
+  }
+
+  revise(index: number, text: string): void {
+    const line = this.lineOf.get(index);
+    if (line !== undefined && this.lines.get(line)?.text !== text) this.lines.set(line, { index, text });
   }
 
   addHidden(text: string, itemsSoFar: number): void {

@@ -40,7 +40,7 @@ export class Monitor {
   marked(run: Run, { at, kind, detail }: Mark): void {
     const { metrics } = this;
     const { spec, timeline, ending } = run;
-    const leg = timeline.legs.get(timeline.counts.legs);
+    const leg = timeline.lastLeg;
     const level = kind === "ending" && ending && needsOperator(ending) ? "warn" : "info";
     this.log[level]({ run: spec.id, leg: leg?.number, detail }, kind === "ending" ? "run ended" : kind);
 

@@ -2,10 +2,11 @@
 
 import { createHash } from "node:crypto";
 import type { IncomingHttpHeaders } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { asString, parseObject } from "../json/value.ts";
 import type { HeaderMap } from "../run/spec.ts";
-import { credentialHeaders } from "./headers.ts";
+import { API_KEYS, credentialHeaders } from "./headers.ts";
 import type { Upstream } from "./upstream.ts";
 
 type Headers = Record<string, string>;
@@ -13,10 +14,19 @@ type Headers = Record<string, string>;
 export interface Caller {
   /** What is stored with a run so that any replica can send its legs. */
   credential: Headers;
-  /** What the caller presented. Those who present the same are the same caller, whatever else is known. */
+  /** The tokens that the caller presented. */
   presented: unknown;
-  /** Who stands behind that. Nothing if it cannot be found out just now. */
-  user(): Promise<unknown>;
+  /** Its API keys, if it sent any. Nobody can be asked whose they are, so they stand for themselves. */
+  keys: unknown[];
+  /** Nothing if it cannot be found out just now. `insist` asks even if that has only just failed. */
+  identify(insist?: boolean): Promise<Identity | undefined>;
+}
+
+export interface Identity {
+  /** Who stands behind the tokens. */
+  user: unknown;
+  /** Whether the workspace turned one of them away. It may have been revoked, or only lack the scope to ask. */
+  refused: boolean;
 }
 
 export interface Forwarding {
@@ -42,18 +52,22 @@ export interface Auth {
 
 const WHO_AM_I = "/api/2.0/preview/scim/v2/Me";
 const ASK_TIMEOUT = 2000;
+const ASK_AGAIN_AFTER = 200;
 /** Also how long a revoked token can still stand for its user. */
-const REMEMBER_ANSWER = 300_000;
+export const REMEMBER_ANSWER = 300_000;
 /** Long enough that a broken identity service does not slow every request down. */
-const REMEMBER_FAILURE = 5000;
+export const REMEMBER_FAILURE = 5000;
 
-/** A user's id; or the credential's hash, if the workspace will not say; or nothing, if it could not. */
-type Identity = { user?: string; hash?: string };
+/** A token's user id, or its hash if the workspace will not say. */
+interface Answer {
+  name: { user: string } | { hash: string };
+  refused: boolean;
+}
 
 /** The agent acts with the caller's permissions, so the caller's own credentials go upstream. */
 export class CallerAuth implements Auth {
   readonly guardsEndpoints = false;
-  private readonly identities = new LRUCache<string, Promise<Identity>>({
+  private readonly answers = new LRUCache<string, Promise<Answer | undefined> | "failed">({
     max: 20_000,
     ttl: REMEMBER_ANSWER,
   });
@@ -65,13 +79,13 @@ export class CallerAuth implements Auth {
     const { authorization, "x-forwarded-access-token": forwarded } = credential;
     // The scheme's letter case and spacing do not make another caller.
     const presented = [authorization?.replace(/^bearer\s+/i, "Bearer "), forwarded && `Bearer ${forwarded}`];
-    const user = async () => {
-      const identities = await Promise.all(presented.map((one) => (one ? this.identify(one) : null)));
-      return identities.some((identity) => identity && !identity.user && !identity.hash)
-        ? undefined
-        : identities;
+    const keys = API_KEYS.map((name) => credential[name]);
+    const identify = async (insist = false) => {
+      const answers = await Promise.all(presented.map((one) => (one ? this.answerFor(one, insist) : null)));
+      if (answers.includes(undefined)) return undefined;
+      return { user: answers.map((one) => one?.name ?? null), refused: answers.some((one) => one?.refused) };
     };
-    return { credential, presented, user };
+    return { credential, presented, keys: keys.some(Boolean) ? keys : [], identify };
   }
 
   permit(): void {}
@@ -88,29 +102,31 @@ export class CallerAuth implements Auth {
     return false;
   }
 
-  private identify(authorization: string): Promise<Identity> {
+  private async answerFor(authorization: string, insist: boolean): Promise<Answer | undefined> {
     const hash = createHash("sha256").update(authorization).digest("hex");
-    let identity = this.identities.get(hash);
-    if (!identity) {
-      identity = this.ask(authorization, hash).catch(() => {
-        this.identities.set(hash, Promise.resolve({}), { ttl: REMEMBER_FAILURE });
-        return {};
-      });
-      this.identities.set(hash, identity);
-    }
-    return identity;
+    const known = this.answers.get(hash);
+    if (known === "failed" && !insist) return undefined;
+    if (known && known !== "failed") return known;
+    const signal = AbortSignal.timeout(ASK_TIMEOUT);
+    const ask = () => this.ask(authorization, hash, signal);
+    const answer = ask()
+      .catch(() => sleep(ASK_AGAIN_AFTER, undefined, { signal }).then(ask))
+      .catch(() => void this.answers.set(hash, "failed", { ttl: REMEMBER_FAILURE }));
+    this.answers.set(hash, answer, { ttl: REMEMBER_ANSWER });
+    return answer;
   }
 
   /** Only the workspace can say whose token this is. Its own claims are unverified and never read. */
-  private async ask(authorization: string, hash: string): Promise<Identity> {
+  private async ask(authorization: string, hash: string, signal: AbortSignal): Promise<Answer> {
     const request = { method: "GET", path: WHO_AM_I, headers: { authorization } };
-    const { statusCode, body } = await this.upstream.requestAtRoot(request, AbortSignal.timeout(ASK_TIMEOUT));
+    const { statusCode, body } = await this.upstream.requestAtRoot(request, signal);
     const text = await body.text();
     if (statusCode >= 500 || statusCode === 429 || statusCode === 408) {
       throw new Error(`status ${statusCode}`);
     }
     const user = statusCode === 200 ? asString(parseObject(text)?.id) : undefined;
-    return user ? { user } : { hash };
+    // Some workspaces send a token that they do not know to their sign-in page.
+    return { name: user ? { user } : { hash }, refused: statusCode >= 300 && statusCode < 404 };
   }
 }
 

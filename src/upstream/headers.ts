@@ -16,7 +16,8 @@ const HOP_BY_HOP = new Set([
   "expect",
 ]);
 
-const CREDENTIALS = ["authorization", "x-forwarded-access-token"];
+export const API_KEYS = ["api-key", "x-api-key"];
+const CREDENTIALS = ["authorization", "x-forwarded-access-token", ...API_KEYS];
 
 /** True of the one body that they came with, and of no other. */
 const ABOUT_ONE_BODY = [

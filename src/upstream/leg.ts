@@ -3,7 +3,8 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Dispatcher } from "undici";
 import type { Failure } from "../errors.ts";
 import type { HeaderMap, Reply } from "../run/spec.ts";
-import { FrameParser } from "../sse/frames.ts";
+import { FrameParser, opensStream } from "../sse/frames.ts";
+import { encodingOf, KNOWN_ENCODINGS, type Unpacker, unpackerFor } from "./encodings.ts";
 import { endToEnd } from "./headers.ts";
 
 export type LegOutcome =
@@ -19,6 +20,7 @@ export interface LegListener {
   onConnected?(): void;
   onStream(headers: HeaderMap, requestId: string | undefined): void;
   onFrame(data: string, name: string | undefined): void;
+  onStrayLine(line: string): void;
   /** All that one read brought, headers or frames, has been told. */
   onRead(): void;
   /** Called once, unless the leg is closed first. */
@@ -27,6 +29,8 @@ export interface LegListener {
 
 const SILENCE = ["UND_ERR_BODY_TIMEOUT", "UND_ERR_HEADERS_TIMEOUT"];
 
+const BOM_AND_BLANKS = /^[\xef\xbb\xbf\s]+/;
+
 /** How long a body may take to end once all of it that matters has been read. */
 const WIND_DOWN = 1000;
 
@@ -34,6 +38,9 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   private controller?: Dispatcher.DispatchController;
   private parser?: FrameParser;
   private reply?: { status: number; headers: HeaderMap; chunks: Buffer[]; bytes: number };
+  /** How a body that is not labelled as a stream begins, for as long as it may still prove to be one. */
+  private start?: string;
+  private unpacker?: Unpacker;
   private windDown?: NodeJS.Timeout;
   private unread: Buffer[] = [];
   private readDue = false;
@@ -49,23 +56,26 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   abort(): void {
     this.listener = undefined;
     this.aborted = true;
+    this.unpacker?.destroy();
     if (!this.over) this.controller?.abort(new Error("leg closed"));
   }
 
   /** Stops telling the listener, but lets the body end, so that the connection can be used again. */
   release(): void {
     this.listener = undefined;
+    this.unpacker?.destroy();
     if (this.over) return;
     this.windDown = setTimeout(() => this.abort(), WIND_DOWN).unref();
-    this.resume();
+    this.resumeSocket();
   }
 
   pause(): void {
-    this.controller?.pause();
+    (this.unpacker ?? this.controller)?.pause();
   }
 
   resume(): void {
-    if (!this.over && !this.aborted) this.controller?.resume();
+    if (this.unpacker) this.unpacker.resume();
+    else this.resumeSocket();
   }
 
   onRequestStart(controller: Dispatcher.DispatchController): void {
@@ -76,39 +86,79 @@ export class LegExchange implements Dispatcher.DispatchHandler {
 
   onResponseStart(_: unknown, status: number, received: IncomingHttpHeaders): void {
     if (status < 200) return;
-    const headers = endToEnd(received);
+    // The gateway asks for none, but a front on the way may compress all the same.
+    const encoding = encodingOf(received["content-encoding"]);
+    this.unpacker = encoding === undefined ? undefined : unpackerFor(encoding);
+    this.unpacker
+      ?.on("data", (chunk) => this.take(chunk))
+      .on("drain", () => this.resumeSocket())
+      .on("end", () => this.finish())
+      .on("error", (error) => {
+        this.finish(error);
+        this.abort();
+      });
+    const readable = encoding === undefined || this.unpacker !== undefined;
+    const headers = endToEnd(received, readable ? ["content-encoding"] : []);
     this.reply = { status, headers, chunks: [], bytes: 0 };
-    if (/^\s*text\/event-stream/i.test(String(headers["content-type"]))) this.startStream();
+    if (status >= 300) return;
+    if (!readable) {
+      const message = `The upstream compressed its reply, and not with ${KNOWN_ENCODINGS}.`;
+      this.giveUp({ code: "upstream_invalid_response", message });
+    } else if (/^\s*text\/event-stream/i.test(String(headers["content-type"]))) this.startStream(headers);
+    else this.start = "";
   }
 
   onResponseData(_: unknown, chunk: Buffer): void {
-    // A stream under another label would otherwise be relayed with its checkpoint unanswered.
-    if (this.reply?.bytes === 0 && /^(data|event)?:/.test(chunk.toString("latin1", 0, 6))) this.startStream();
-    if (!this.listener) return;
-    if (this.reply) {
-      this.reply.chunks.push(chunk);
-      this.reply.bytes += chunk.length;
-      if (this.reply.bytes > this.maxBytes) this.giveUpOnSize();
-    } else {
-      this.unread.push(chunk);
-      this.readSoon();
-    }
+    if (!this.unpacker) this.take(chunk);
+    else if (this.listener && !this.unpacker.write(chunk)) this.controller?.pause();
   }
 
   onResponseEnd(): void {
     this.over = true;
-    this.read();
-    this.parser?.end();
-    this.conclude(this.replyOutcome() ?? { kind: "stopped", how: "body_ended" });
+    // Without the flush, a body that was cut would lose all that came in its last read.
+    if (this.unpacker?.destroyed === false) this.unpacker.flush(() => this.unpacker?.end());
+    else this.finish();
   }
 
   onResponseError(_: unknown, error: NodeJS.ErrnoException): void {
     this.over = true;
+    if (this.unpacker?.destroyed === false) this.unpacker.flush(() => this.finish(error));
+    else this.finish(error);
+  }
+
+  private resumeSocket(): void {
+    if (!this.over && !this.aborted) this.controller?.resume();
+  }
+
+  private take(chunk: Buffer): void {
+    if (!this.listener) return;
+    const { reply } = this;
+    if (!reply) {
+      this.unread.push(chunk);
+      this.readSoon();
+      return;
+    }
+    reply.chunks.push(chunk);
+    reply.bytes += chunk.length;
+    if (reply.bytes > this.maxBytes) this.giveUpOnSize();
+    else if (this.start !== undefined) {
+      // A stream under another label would otherwise be relayed with its checkpoint unanswered.
+      const start = (this.start + chunk.toString("latin1")).replace(BOM_AND_BLANKS, "");
+      const streams = opensStream(start);
+      this.start = streams === undefined ? start : undefined;
+      if (streams) this.startStream(reply.headers);
+    }
+  }
+
+  private finish(error?: NodeJS.ErrnoException): void {
     this.read();
+    if (!error) this.parser?.end();
     // A refusal stands even if its body broke off.
-    const refusal = this.reply && this.reply.status >= 300 ? this.replyOutcome() : undefined;
-    const how = SILENCE.includes(error.code ?? "") ? "silence" : "reset";
-    this.conclude(refusal ?? (this.controller ? { kind: "stopped", how } : { kind: "unsent", error }));
+    const reply = !error || (this.reply?.status ?? 0) >= 300 ? this.replyOutcome() : undefined;
+    if (reply) this.conclude(reply);
+    else if (!error) this.conclude({ kind: "stopped", how: "body_ended" });
+    else if (!this.controller) this.conclude({ kind: "unsent", error });
+    else this.conclude({ kind: "stopped", how: SILENCE.includes(error.code ?? "") ? "silence" : "reset" });
   }
 
   /** One read from the socket can hold the headers and hundreds of HTTP chunks. They are worth one write. */
@@ -136,19 +186,12 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     };
   }
 
-  private startStream(): void {
-    if (this.reply?.status !== 200) return;
-    const { headers } = this.reply;
-    if ((headers["content-encoding"] ?? "identity") !== "identity") {
-      this.giveUp({
-        code: "upstream_invalid_response",
-        message: "The upstream compressed its stream, though asked not to.",
-      });
-      return;
-    }
+  private startStream(headers: HeaderMap): void {
+    this.unread = this.reply?.chunks ?? [];
     this.reply = undefined;
     this.parser = new FrameParser(this.maxBytes, {
       onFrame: (data, name) => this.listener?.onFrame(data, name),
+      onStrayLine: (line) => this.listener?.onStrayLine(line),
       onOversizedFrame: () => this.giveUpOnSize(),
     });
     this.listener?.onStream(headers, requestIdIn(headers));

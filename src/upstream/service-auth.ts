@@ -40,7 +40,8 @@ export class ServiceAuth implements Auth {
         message: "Send one of the gateway's API keys as a bearer token.",
       });
     }
-    return { credential: { [ON_BEHALF]: "true" }, presented: { key }, user: async () => ({ key }) };
+    const identify = async () => ({ user: { key }, refused: false });
+    return { credential: { [ON_BEHALF]: "true" }, presented: { key }, keys: [], identify };
   }
 
   permit({ method, path, query, body }: Forwarding): void {

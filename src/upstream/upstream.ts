@@ -13,6 +13,8 @@ export interface UpstreamRequest {
 }
 
 export class Upstream {
+  /** Its kind and its normalised URL. Runs, conversations and retries belong to one such name. */
+  readonly name: string;
   private readonly pooled = new EnvHttpProxyAgent();
   private readonly fresh = new EnvHttpProxyAgent();
   private readonly prefix: string;
@@ -22,6 +24,7 @@ export class Upstream {
     private readonly idleTimeout: number,
   ) {
     this.prefix = url.pathname.replace(/\/+$/, "");
+    this.name = `databricks ${url.origin.replace(/\.(?=(:\d+)?$)/, "")}${this.prefix}`;
   }
 
   /** Redirects are not followed, and bodies are not decompressed. */

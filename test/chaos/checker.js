@@ -54,6 +54,7 @@ function* transparentAndNeverShort(turn, later) {
 }
 
 function* finishedWorkKept(turn, legs, wakings, excused) {
+  if (turn.response?.status === "failed" && legs.at(-1)?.refused) yield "3: a passing outage ended it";
   const seen = doneItems(parse(turn.connections.flatMap(({ events }) => events))).filter(({ item }) =>
     isFinished(item),
   );

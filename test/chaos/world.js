@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { connect, createServer } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
+import { failPromptly } from "../../dist/simulator/body.js";
 import { startSimulator } from "../../dist/simulator/simulator.js";
 import { startGateway, startOwnRedis } from "../support/children.js";
 
@@ -62,7 +63,8 @@ export async function startWorld({ size, env, record }) {
     leaks: [],
     faults: [],
     wakings: [],
-    refusals: 0,
+    outages: [],
+    tears: 0,
     replicas: [],
     open: new Set(),
   };
@@ -71,18 +73,29 @@ export async function startWorld({ size, env, record }) {
     stepsPerLeg: 2,
     deltaMs: 8,
     toolMs: 40,
-    onInvocation({ prompt, history, response, url }) {
-      if (world.refusals > 0 && history.length > 1 && world.refusals--) response.writeHead(429).end();
+    onInvocation({ prompt, history, response, headers }) {
+      const outage = history.length > 1 && world.outages.at(-1);
+      if (outage) failPromptly(response, outage);
       if (record) {
         world.legs.push({
           at: Date.now(),
           prompt,
           history,
-          from: url.split("/")[1],
-          refused: response.headersSent,
+          from: headers["x-replica"],
+          refused: Boolean(outage),
         });
       }
       world.open.add(response.on("close", () => world.open.delete(response)));
+    },
+    async beforeEvent(event, { response }) {
+      if (world.tears === 0 || !event.item) return;
+      const frame = `data: ${JSON.stringify(event)}`;
+      const part = frame.slice(0, 1 + ((world.tears * 37) % (frame.length - 1)));
+      const properly = world.tears-- % 2 === 0;
+      await new Promise((resolve) =>
+        response.once("close", resolve)[properly ? "end" : "write"](part, resolve),
+      );
+      response.destroy();
     },
   });
   world.redis = await startOwnRedis();
@@ -97,8 +110,8 @@ export async function startWorld({ size, env, record }) {
         world.logs.push({ ...line, at: Date.parse(line.time), from: name });
       }
     };
-    // The prefix tells the simulator's log which replica a leg came from.
-    const replica = await startGateway({ url: `${upstream.url}/${name}` }, links[slot], env, onLog);
+    const flags = ["--import", new URL("name-requests.js", import.meta.url).href];
+    const replica = await startGateway(upstream, links[slot], { ...env, REPLICA_NAME: name }, onLog, flags);
     world.replicas[slot] = { ...replica, name, link: links[slot] };
   };
   await Promise.all(links.map((_, slot) => world.launch(slot)));
@@ -117,6 +130,13 @@ const replacedAfter = (signal) => async (world, slot) => {
   await world.launch(slot);
 };
 
+/** Every request that has a history fails at once, for 1 to 4 s. */
+const outageOf = (form) => async (world, _, amount) => {
+  world.outages.push(form);
+  await sleep(1000 + 3 * amount);
+  world.outages.splice(world.outages.indexOf(form), 1);
+};
+
 /** Each gets a replica's slot and a number below 1,000, and resolves when it is over. */
 export const FAULTS = {
   "kill -9": replacedAfter("SIGKILL"),
@@ -131,9 +151,12 @@ export const FAULTS = {
   "upstream resets"(world, _, amount) {
     for (const response of [...world.open].slice(0, 5 + (amount % 20))) response.destroy();
   },
-  "upstream 429s"(world, _, amount) {
-    world.refusals += 5 + (amount % 20);
+  "torn frames"(world, _, amount) {
+    world.tears += 5 + (amount % 20);
   },
+  "an outage of 429s": outageOf("429"),
+  "an outage of 502s": outageOf("502"),
+  "an outage of resets": outageOf("reset"),
   "one replica cut off from Redis": (world, slot, amount) => cutOff(world.replicas[slot].link, 2 * amount),
   "all cut off from Redis": (world, _, amount) =>
     Promise.all(world.replicas.map(({ link }) => cutOff(link, 2 * amount))),

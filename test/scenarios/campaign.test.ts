@@ -4,7 +4,7 @@ import { taskOf } from "../chaos/world.js";
 import { launch } from "../support/processes.ts";
 
 test("a short fault campaign breaks no promise", async () => {
-  const args = ["test/chaos/chaos.js", "--runs", "250", "--faults", "8", "--seed", "1"];
+  const args = ["test/chaos/chaos.js", "--runs", "250", "--faults", "11", "--seed", "1"];
   const campaign = launch(process.execPath, args, {}, ".");
   // It ends its own replicas on SIGTERM, and could not on SIGKILL.
   onTestFinished(() => campaign.kill("SIGTERM"));
@@ -53,6 +53,14 @@ test.each([
     "a late leg without the finished work",
     ({ world }) => world.legs.push({ ...world.legs[0], at: 99 }),
     /^3:/,
+  ],
+  [
+    "a run that failed in an outage",
+    ({ turn, world }) => {
+      turn.response.status = "failed";
+      world.legs[0].refused = true;
+    },
+    /^3:.*outage/,
   ],
   [
     "a number that names two events",

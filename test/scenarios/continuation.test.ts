@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { PAUSE_NOTE } from "../../src/simulator/history.ts";
-import { ask, INVOCATIONS, saidIn } from "../support/client.ts";
+import { ask, heartbeats, INVOCATIONS, saidIn } from "../support/client.ts";
 import { portOf, relay } from "../support/fleet.ts";
 import {
   at,
@@ -299,7 +299,7 @@ describe("a waiting client", () => {
   test("gets heartbeats in a silence, and headers that stop proxies from buffering", async () => {
     const { upstream, proxy } = await stage({}, { THROUGHLINE_HEARTBEAT: "20ms" });
     const hold = upstream.hold(at.toolResult(1));
-    const answer = await (await proxy.start()).until("\n\n: ping\n\n: ping\n\n");
+    const answer = await (await proxy.start()).until(heartbeats(2));
     hold.release();
     expect(saidIn((await answer.ended).items)).toEqual(upstream.whole());
     expect(answer.headers).toMatchObject({ "x-accel-buffering": "no", "x-request-id": expect.any(String) });

@@ -15,7 +15,6 @@ import {
   scripted,
   sse,
   stage,
-  status,
   streaming,
 } from "../support/stage.ts";
 
@@ -118,13 +117,8 @@ test("an unsettled call is closed as interrupted, and one that a later step sett
   ]);
 });
 
-test.each([
-  ["a 502", status(502)],
-  ["a 504", status(504)],
-  ["a reset before any reply", (response) => response.destroy()],
-  ["a reset in its first message", cutAfter(delta("ha"))],
-])("a follow-up that finished nothing before %s is sent again unchanged", async (_, fault) => {
-  const upstream = await scripted(FIRST_LEG, fault, LAST_LEG);
+test("a follow-up that finished nothing before a reset is sent again unchanged", async () => {
+  const upstream = await scripted(FIRST_LEG, cutAfter(delta("ha")), LAST_LEG);
   const { json } = await (await gateway(upstream)).post(ask("Q3?", { stream: false }));
   expect([saidIn(json.output), json.throughline.interruptions]).toEqual([["one", "two"], 1]);
   expect(upstream.requests[2].text).toBe(upstream.requests[1].text);

@@ -1,5 +1,4 @@
 /** Streams that no Supervisor is known to send, but other agents behind the same gateway do. */
-import { gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { ask, saidIn } from "../support/client.ts";
 import {
@@ -52,7 +51,7 @@ test.each([
   [
     "a terminal event that rewords a message",
     [[done(message("one")), completed([message("One.")])]],
-    ["one"],
+    ["One."],
   ],
   [
     "a response object as an untyped event",
@@ -111,12 +110,12 @@ test("events that make up no response are streamed once, and are an error for a 
   ]);
 });
 
-test("JSON with no label is relayed, and a compressed stream is refused, each after one request", async () => {
-  const zipped = labelled(
-    { "content-type": "text/event-stream", "content-encoding": "gzip" },
-    gzipSync(sse(...FIRST_LEG)),
+test("JSON with no label is relayed, and a stream in an unknown encoding is refused, each after one request", async () => {
+  const packed = labelled(
+    { "content-type": "text/event-stream", "content-encoding": "zstd" },
+    "\u0001\u0002",
   );
-  const proxy = await gateway(await scripted(labelled({}, '{"a":1}'), zipped, LAST_LEG));
+  const proxy = await gateway(await scripted(labelled({}, '{"a":1}'), packed, LAST_LEG));
   expect([(await proxy.post()).text, (await proxy.post()).json.message]).toEqual([
     '{"a":1}',
     expect.stringContaining("compressed"),

@@ -1,6 +1,6 @@
 import { once } from "node:events";
 import { createServer, request } from "node:http";
-import { gzipSync } from "node:zlib";
+import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { ask, INVOCATIONS, saidIn } from "../support/client.ts";
 import { gate, gateway, LAST_LEG, listen, scripted, stage, status } from "../support/stage.ts";
@@ -20,7 +20,8 @@ describe("what is not a run reaches the upstream untouched:", () => {
     ["options of the wrong type", JSON.stringify(ask("a", { databricks_options: "yes" }))],
     ["a stream flag of the wrong type", JSON.stringify(ask("a", { stream: "true" }))],
     ["bytes that are not UTF-8", Buffer.from(JSON.stringify(ask("é")), "latin1")],
-    ["a compressed body", gzipSync(valid), { "content-encoding": "gzip" }],
+    ["a compressed body that is no run", gzipSync('{"input": ["a"]}'), { "content-encoding": "gzip" }],
+    ["a body that does not unpack", gzipSync(valid).subarray(0, 30), { "content-encoding": "gzip" }],
     ["a request that asks to bypass", valid, { "x-throughline-bypass": "True" }],
     ["an endpoint that is not listed", valid, {}, "/serving-endpoints/other/invocations"],
     [
@@ -57,9 +58,12 @@ test.each([
   ],
   ["a string input to /responses", "/v1/responses", '{"model": "agent", "input": "Q3?", "stream": true}'],
   ["null options", INVOCATIONS, JSON.stringify(ask("Q3?", { databricks_options: null }))],
-])("a request with %s is a run like any other", async (_, path, body) => {
+  ["a gzip body", INVOCATIONS, gzipSync(valid), { "content-encoding": " GZip" }],
+  ["a deflate body", INVOCATIONS, deflateSync(valid), { "content-encoding": "deflate" }],
+  ["a Brotli body", INVOCATIONS, brotliCompressSync(valid), { "content-encoding": "br" }],
+])("a request with %s is a run like any other", async (_, path, body, headers = {}) => {
   const { upstream, proxy } = await stage();
-  expect(saidIn((await proxy.call("POST", path, body)).items)).toEqual(upstream.whole());
+  expect(saidIn((await proxy.call("POST", path, body, headers)).items)).toEqual(upstream.whole());
 });
 
 test.each(["GET", "HEAD", "PUT", "DELETE", "OPTIONS"])(
@@ -180,6 +184,13 @@ test("an upstream that cannot be reached is a 502 that may be retried", async ()
 test.each([
   ["request_too_large", 413, ask("x".repeat(2000)), {}],
   ["request_too_large", 413, ask("x".repeat(2000)), { "transfer-encoding": "chunked" }],
+  [
+    "request_too_large",
+    413,
+    gzipSync(JSON.stringify(ask("x".repeat(200_000)))),
+    { "content-encoding": "gzip" },
+  ],
+  ["invalid_request", 400, ask(), { "content-encoding": "zstd" }],
   ["request_too_deep", 400, `{"input":${"[".repeat(200)}${"]".repeat(200)}}`, {}],
   ["invalid_request", 400, ask(), { "x-throughline-dialect": "klingon" }],
   ["invalid_request", 400, ask("a", { conversation: 7 }), { "x-throughline-steering": "steer" }],

@@ -1,7 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { ask, itemsIn, rises, saidIn, sequenceOf } from "../support/client.ts";
+import { ask, heartbeats, itemsIn, rises, saidIn, sequenceOf } from "../support/client.ts";
 import {
   cluster,
   ended,
@@ -60,7 +60,7 @@ test("through a Redis restart, live runs wait and go on, new plain runs work, an
   }
   expect((await a.call("GET", "/readyz")).status).toBe(200);
   // Longer than the lease. Until Redis is back, no finished item may be shown.
-  await answers[0].until(": ping\n\n".repeat(16));
+  await answers[0].until(heartbeats(16));
   expect(saidIn(answers[0].items)).toHaveLength(3);
 
   await store.restart();

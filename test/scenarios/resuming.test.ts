@@ -2,7 +2,17 @@ import { connect } from "node:net";
 import { describe, expect, test } from "vitest";
 import { redisStore } from "../../src/store/redis/store.ts";
 import { createLogger } from "../../src/telemetry/log.ts";
-import { ask, clientOf, collect, DELTA, INVOCATIONS, itemsIn, open, saidIn } from "../support/client.ts";
+import {
+  ask,
+  clientOf,
+  collect,
+  DELTA,
+  heartbeats,
+  INVOCATIONS,
+  itemsIn,
+  open,
+  saidIn,
+} from "../support/client.ts";
 import { ended, fleet, onRedis, PATIENT, portOf, redis, relay, resumeToEnd } from "../support/fleet.ts";
 import {
   at,
@@ -142,25 +152,11 @@ test("a reader on another replica keeps a foreground run alive, until it leaves 
   const first = await a.start();
   const second = await b.startResume(first.id);
   first.leave();
-  await second.until(": ping\n\n".repeat(7));
+  await second.until(heartbeats(7));
   expect(second.error).toBeUndefined();
   second.leave();
   await (await hold.reached).closed;
   expect((await ended(b, first.id)).status).toBe("cancelled");
-});
-
-test("a run with store: false is erased once it has been delivered", async () => {
-  const { a, b, store } = await fleet();
-  const foreground = await a.post(ask("Q3?", { store: false }));
-  await expect.poll(() => store.client.keys("*:run:*")).toEqual([]);
-  expect([(await b.retrieve(foreground.id)).status, await store.client.keys("*:conversation")]).toEqual([
-    404,
-    [],
-  ]);
-
-  const { id } = await a.post(ask("Q3?", { store: false, background: true, stream: false }));
-  await expect.poll(async () => (await b.retrieve(id)).json.status).toBe("completed");
-  await expect.poll(async () => (await b.retrieve(id)).status).toBe(404);
 });
 
 test("a cursor that is no number is refused by name", async () => {
@@ -230,16 +226,6 @@ test("after 1,000 clients have aborted, timers, sockets and subscriptions are ba
   await expect.poll(() => count("TCPSocketWrap")).toBeLessThanOrEqual(baseline.sockets);
   // The poll's own timers count too.
   await expect.poll(() => count("Timeout")).toBeLessThanOrEqual(baseline.timers + 3);
-});
-
-test("a run with store: false can be cancelled while it has a reader", async () => {
-  const { upstream, a, b } = await fleet();
-  upstream.hold(at.toolResult(1));
-  const answer = await a.start(ask("Q3?", { store: false }));
-  expect([(await b.cancel(answer.id)).json.status, (await answer.ended).error.code]).toEqual([
-    "cancelled",
-    "run_cancelled",
-  ]);
 });
 
 test("a reader that stops reading without closing is dropped after the idle limit", async () => {

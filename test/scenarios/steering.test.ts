@@ -236,7 +236,7 @@ describe("queued turns", () => {
 
   test("with the policy queue wait, with heartbeats, for the whole of the turn before", async () => {
     const { upstream, b, hold } = await busy({ env: { THROUGHLINE_HEARTBEAT: "20ms" } });
-    const paris = await (await b.start(turn("Paris"), policy("Queue"))).until(": ping");
+    const paris = await (await b.start(turn("Paris"), policy("Queue"))).until("\n\n");
     hold.release();
     await paris.ended;
     const { history, text } = firstLegOf(upstream, "Paris");

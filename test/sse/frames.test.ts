@@ -5,6 +5,7 @@ function parse(chunks, limit = 1000) {
   const frames = [];
   const parser = new FrameParser(limit, {
     onFrame: (data, name) => frames.push(name ? [name, data] : data),
+    onStrayLine: (line) => frames.push({ stray: line }),
     onOversizedFrame: () => frames.push("oversized"),
   });
   for (const chunk of chunks) parser.feed(Buffer.from(chunk));
@@ -42,4 +43,20 @@ test("text with line breaks stays inside its frame", () => {
 
 test("an endless frame is reported once, without waiting for its end", () => {
   expect(parse(["data: ", ...Array(100).fill("x".repeat(100))])).toEqual(["oversized"]);
+});
+
+test.each([
+  ["da", [{ stray: "da" }, { stray: "" }]],
+  ["data:", [{ stray: "" }]],
+  ["event: next\n", [{ stray: "" }]],
+  ['data: {"ha', ['{"ha']],
+  ["<h1>Oops</h1>\n\n", [{ stray: "<h1>Oops</h1>" }]],
+  ["event: error\ndata:\n\n", [["error", ""]]],
+  [": bye\n\n\n", []],
+])("a body that ends in %j hides nothing", (tail, expected) => {
+  expect(parse(["data: one\n\n", tail])).toEqual(["one", ...expected]);
+});
+
+test("a byte-order mark, even in pieces, costs no frame", () => {
+  expect(parse([[0xef], [0xbb, 0xbf], "data: one\n\n"])).toEqual(["one"]);
 });

@@ -271,6 +271,40 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     ]);
   });
 
+  test("keeps what is needed to clear a run away, and spare credentials until it ends", async () => {
+    const { runs, turn, end } = await open();
+    const id = await turn({ joinKey: "key", usefulFor: LONG });
+    await runs.amend(id, { spares: bytes("spares") });
+    const live = await runs.inspect(id);
+    expect([live.joinKey, live.spares, live.usefulFor > 0 && live.usefulFor <= LONG]).toEqual([
+      "key",
+      bytes("spares"),
+      true,
+    ]);
+    await end(id);
+    for (const field of ["spares", "header"]) await runs.amend(id, { [field]: bytes("late") });
+    expect(await runs.inspect(id)).toMatchObject({ spares: undefined, header: bytes("late") });
+  });
+
+  test("moves the expiry of a run that has ended, only in the direction asked", async () => {
+    const { runs, tag, turn, end } = await open();
+    const keep = (id, bound, time) => runs.keep(id, { bound, time, conversation: true });
+    const [first, second] = [await turn(), await turn()];
+    await keep(first, "at_most", 1);
+    await end(first, { keepRunFor: 2000 });
+    await end(second, { keepRunFor: 2000 });
+    await keep(first, "at_least", LONG);
+    await keep(first, "at_least", 1);
+    await keep(second, "at_most", LONG);
+    await expect.poll(() => runs.inspect(second)).toBeUndefined();
+    expect([(await runs.inspect(first)).ended, (await runs.conversation(tag)).head]).toEqual([true, second]);
+    await keep(first, "at_most", 1);
+    await expect.poll(() => runs.inspect(first)).toBeUndefined();
+    expect(await runs.conversation(tag)).toBeDefined();
+    await keep(second, "at_most", 1);
+    await expect.poll(() => runs.conversation(tag)).toBeUndefined();
+  });
+
   test("lists a bounded number of runs under a join key, or one alone", async () => {
     const { joins } = await open();
     expect(await Promise.all(["x", "y", "x"].map((id) => joins.add("key", id, LONG, true)))).toEqual([

@@ -149,3 +149,6 @@ export const saidIn = (items) =>
 export const sequenceOf = (events) => events.flatMap((event) => event.sequence_number ?? []);
 
 export const rises = (numbers) => numbers.every((number, at) => at === 0 || number > numbers[at - 1]);
+
+/** What shows in a stream of the upstream dialect after a frame and this many heartbeats. */
+export const heartbeats = (count) => "\n\n".repeat(count + 1);

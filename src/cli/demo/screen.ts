@@ -48,6 +48,7 @@ export class Screen {
         this.print(event);
         onEvent?.(event);
       },
+      onStrayLine() {},
       onOversizedFrame() {},
     });
     try {

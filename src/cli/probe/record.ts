@@ -8,10 +8,12 @@ import {
   readEvent,
   type UpstreamEvent,
 } from "../../responses/events.ts";
+import { isKeepAlive } from "../../responses/unfamiliar.ts";
+import { weighStrayLine } from "../../run/doubts.ts";
 import type { HeaderMap } from "../../run/spec.ts";
 import { DONE } from "../../sse/frames.ts";
 import { AFTER_CHECKPOINT, isCheckpoint } from "../../supervisor/checkpoint.ts";
-import { errorInReply, errorInStream } from "../../supervisor/error-forms.ts";
+import { errorInReply, errorInStream, troubleIn } from "../../supervisor/error-forms.ts";
 import { LegExchange, type LegOutcome } from "../../upstream/leg.ts";
 import { type Upstream, unreachable } from "../../upstream/upstream.ts";
 
@@ -23,7 +25,7 @@ export interface Recording {
   events: (UpstreamEvent & { at: number })[];
   items: Item[];
   checkpoint?: Item;
-  /** `left`: the probe closed the connection on purpose. `cut`: the body ended in mid-item or mid-call. */
+  /** `left`: the probe closed the connection on purpose. `cut`: the body ended in mid-item or mid-call, or could not be read. */
   end: "done" | "body_ended" | "cut" | "reset" | "silence" | "left" | "refused";
   took: number;
   failure?: Failure;
@@ -50,6 +52,8 @@ export async function record(
     const finish = (end: Recording["end"]) => {
       clearTimeout(lingering);
       exchange.abort();
+      const last = seen.events.findLast((event) => !isKeepAlive(event));
+      if (last && last.type === undefined && !seen.checkpoint) seen.failure ??= troubleIn(last);
       resolve({ ...seen, end, took: Date.now() - startedAt });
     };
     const exchange = new LegExchange(target.maxEventBytes, {
@@ -57,6 +61,7 @@ export async function record(
       onFrame(data, name) {
         if (data.trim() === DONE) return finish("done");
         const event = readEvent(data, name);
+        if (event.unparsed && !isKeepAlive(event)) return finish("cut");
         const item = event.type === ITEM_DONE ? itemOf(event) : undefined;
         seen.events.push({ ...event, at: Date.now() - startedAt });
         seen.failure ??= errorInStream(event);
@@ -65,6 +70,9 @@ export async function record(
           lingering ??= setTimeout(() => finish("silence"), AFTER_CHECKPOINT);
         } else if (item) seen.items.push(item);
         if (!onEvent(event)) finish("left");
+      },
+      onStrayLine(line) {
+        if (weighStrayLine(line)) finish("cut");
       },
       onRead() {},
       onOutcome(outcome) {

@@ -3,10 +3,12 @@ import type { Conversation } from "../../run/conversation.ts";
 import { tagOf } from "../../run/id.ts";
 import { Hints } from "../hints.ts";
 import {
+  type Amendment,
   type Appended,
   type Closing,
   type Erasure,
   type Fence,
+  type Keeping,
   type NewRun,
   PAGE_BYTES,
   type Page,
@@ -20,10 +22,11 @@ interface Sized {
   expiresAt: number;
 }
 
-interface RunRow extends Sized, Omit<StoredRun, "length" | "unreadFor" | "queue"> {
+interface RunRow extends Sized, Omit<StoredRun, "length" | "unreadFor" | "usefulFor" | "queue"> {
   request?: Buffer;
   entries: Buffer[];
   readAt: number;
+  usefulUntil?: number;
   previousHead?: string;
 }
 
@@ -59,7 +62,7 @@ export class MemoryRuns implements RunStore {
     return row && { head: row.head, queue: row.queue };
   }
 
-  async create({ id, replica, steers, head, ...parts }: NewRun): Promise<boolean> {
+  async create({ id, replica, steers, head, usefulFor, ...parts }: NewRun): Promise<boolean> {
     if (this.has(id)) return true;
     const bytes = ROW_BYTES + sizeOf(parts.header, parts.request, parts.credential);
     this.makeRoom(bytes + ROW_BYTES);
@@ -79,7 +82,8 @@ export class MemoryRuns implements RunStore {
     this.conversations.set(tagOf(id), conversation);
 
     const state = { fence: { replica, epoch: 1 }, ended: false, cancelled: false, readAt: Date.now() };
-    const run = { ...blank, ...parts, ...state, entries: [], previousHead: head };
+    const usefulUntil = usefulFor && Date.now() + usefulFor;
+    const run = { ...blank, ...parts, ...state, entries: [], previousHead: head, usefulUntil };
     this.resize(run, bytes);
     this.runs.set(id, run);
     return true;
@@ -89,7 +93,7 @@ export class MemoryRuns implements RunStore {
     const run = this.run(id);
     if (!run) return undefined;
     if (asReader) run.readAt = Date.now();
-    const { header, fence, ended, cancelled, delivery, credential } = run;
+    const { header, fence, ended, cancelled, delivery, credential, spares, joinKey, usefulUntil } = run;
     const queue = this.conversationOf(id)?.queue ?? [];
     const unreadFor = Date.now() - run.readAt;
     return {
@@ -99,6 +103,9 @@ export class MemoryRuns implements RunStore {
       cancelled,
       delivery,
       credential,
+      spares,
+      joinKey,
+      usefulFor: usefulUntil && usefulUntil - Date.now(),
       queue,
       unreadFor,
       length: run.entries.length,
@@ -159,9 +166,17 @@ export class MemoryRuns implements RunStore {
     return run.fence.epoch === epoch + 1 && run.fence.replica === replica;
   }
 
-  async amend(id: string, change: { cancelled: true } | { credential: Buffer }): Promise<void> {
+  async amend(id: string, change: Amendment): Promise<void> {
     const run = this.run(id);
-    if (run && !run.ended) Object.assign(run, change);
+    if (run && (!run.ended || "header" in change)) Object.assign(run, change);
+  }
+
+  async keep(id: string, keeping: Keeping): Promise<void> {
+    const conversation = keeping.conversation ? this.conversationOf(id) : undefined;
+    const within = keeping.bound === "at_most" ? Math.min : Math.max;
+    for (const row of [this.run(id), conversation?.head === id ? conversation : undefined]) {
+      if (row && row.expiresAt < Infinity) row.expiresAt = within(row.expiresAt, Date.now() + keeping.time);
+    }
   }
 
   async swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean> {
@@ -184,7 +199,13 @@ export class MemoryRuns implements RunStore {
 
   private close(id: string, run: RunRow, closing: Closing): void {
     this.resize(run, -sizeOf(run.request, run.credential));
-    Object.assign(run, { ended: true, request: undefined, credential: undefined, readAt: Date.now() });
+    Object.assign(run, {
+      ended: true,
+      request: undefined,
+      credential: undefined,
+      spares: undefined,
+      readAt: Date.now(),
+    });
     this.retire(run, closing.keepRunFor, () => this.runs.delete(id));
 
     const conversation = this.conversationOf(id);

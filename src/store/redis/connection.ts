@@ -111,7 +111,7 @@ export class Connection {
     const reports = await Promise.all(nodes.map((node) => node.info("memory").catch(() => "")));
     const policy = /maxmemory_policy:(allkeys\S+)/.exec(reports.join())?.[1];
     if (policy) {
-      this.log.warn({ policy }, "Redis's eviction policy can drop live runs; use noeviction or volatile-ttl");
+      this.log.warn({ policy }, "Redis's eviction policy can drop live runs; use noeviction");
     }
   }
 }

@@ -1,10 +1,12 @@
 import type { Conversation, QueuedTurn } from "../../run/conversation.ts";
 import { tagOf } from "../../run/id.ts";
 import {
+  type Amendment,
   type Appended,
   type Closing,
   type Erasure,
   type Fence,
+  type Keeping,
   type NewRun,
   PAGE_BYTES,
   type Page,
@@ -28,16 +30,19 @@ export class RedisRuns implements RunStore {
   }
 
   async create(run: NewRun): Promise<boolean> {
-    const { id, replica, delivery, head = "" } = run;
+    const { id, replica, delivery, head = "", joinKey = "", usefulFor = "" } = run;
     const sealed = [run.header, run.request, run.credential];
     const word = run.steers ? `${id}!` : id;
-    return String(await this.on(id, "create", id, replica, ...sealed, delivery, word, head)) === "created";
+    const plain = [delivery, word, head, joinKey, usefulFor];
+    return String(await this.on(id, "create", id, replica, ...sealed, ...plain)) === "created";
   }
 
   async inspect(id: string, asReader = false): Promise<StoredRun | undefined> {
     const result = (await this.on(id, "inspect", Number(asReader))) as Result[] | null;
     if (!result) return undefined;
-    const [header, replica, epoch, length, ended, cancelled, delivery, credential, unreadFor, queue] = result;
+    const [header, replica, epoch, length, ended, cancelled, delivery, credential, unreadFor, ...rest] =
+      result;
+    const [spares, joinKey, usefulFor, queue] = rest;
     return {
       header: header as Buffer,
       fence: { replica: String(replica), epoch: Number(epoch) },
@@ -46,6 +51,9 @@ export class RedisRuns implements RunStore {
       cancelled: cancelled !== null,
       delivery: String(delivery),
       credential: (credential as Buffer | null) ?? undefined,
+      spares: (spares as Buffer | null) ?? undefined,
+      joinKey: joinKey?.toString(),
+      usefulFor: (usefulFor as number | null) ?? undefined,
       unreadFor: Number(unreadFor),
       queue: parseQueue(String(queue ?? "")),
     };
@@ -93,12 +101,13 @@ export class RedisRuns implements RunStore {
     return String(await this.on(id, "claim", epoch, replica)) === "claimed";
   }
 
-  async amend(id: string, change: { cancelled: true } | { credential: Buffer }): Promise<void> {
-    await this.on(
-      id,
-      "amend",
-      ...("credential" in change ? ["credential", change.credential] : ["cancelled", 1]),
-    );
+  async amend(id: string, change: Amendment): Promise<void> {
+    const [[field, value]] = Object.entries(change) as [[string, Buffer | true]];
+    await this.on(id, "amend", field, value === true ? 1 : value);
+  }
+
+  async keep(id: string, { bound, time, conversation }: Keeping): Promise<void> {
+    await this.on(id, "keep", id, bound, time, Number(conversation));
   }
 
   async swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean> {

@@ -8,5 +8,5 @@ if ARGV[4] == '1' and listed and listed ~= ARGV[1] then return 'refused' end
 
 redis.call('ZADD', KEYS[1], time + ARGV[2], ARGV[1])
 redis.call('ZREMRANGEBYRANK', KEYS[1], 0, -1 - ARGV[3])
-redis.call('PEXPIREAT', KEYS[1], redis.call('ZRANGE', KEYS[1], -1, -1, 'WITHSCORES')[2])
+expire_with_last(KEYS[1])
 return 'added'

@@ -1,5 +1,5 @@
--- Sets one field of a live run.
+-- Sets one field of a live run, or the header of any.
 -- KEYS    run, conversation
 -- ARGV    field, value
 local header, ended = unpack(redis.call('HMGET', KEYS[1], 'header', 'ended'))
-if header and not ended then redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) end
+if header and (not ended or ARGV[1] == 'header') then redis.call('HSET', KEYS[1], ARGV[1], ARGV[2]) end

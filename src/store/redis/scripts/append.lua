@@ -19,7 +19,7 @@ if not ARGV[7] then return 'stored' end
 
 local slot, previous_head = unpack(redis.call('HMGET', run, 'slot', 'previous_head'))
 redis.call('HSET', run, 'ended', 1, 'read_at', now())
-redis.call('HDEL', run, 'request', 'credential')
+redis.call('HDEL', run, 'request', 'credential', 'spares')
 redis.call('PEXPIRE', run, ARGV[9])
 
 local head, queue, first, slot_id = unpack(

@@ -1,9 +1,10 @@
 -- A run's standing, without its log.
 -- KEYS    run, conversation
 -- ARGV    '1' if a reader asks
--- Result  nil, or header, replica, epoch, length, ended, cancelled, delivery, credential, unread ms, queue
+-- Result  nil, or header, replica, epoch, length, ended, cancelled, delivery, credential, unread ms,
+--         spares, join key, useful ms, queue
 local run = redis.call('HMGET', KEYS[1], 'header', 'replica', 'epoch', 'length', 'ended', 'cancelled',
-  'delivery', 'credential', 'read_at')
+  'delivery', 'credential', 'read_at', 'spares', 'join', 'useful_until')
 if not run[1] then return nil end
 
 run[9] = now() - run[9]
@@ -12,5 +13,6 @@ if ARGV[1] == '1' then
   redis.pcall('HSET', KEYS[1], 'read_at', now())
   run[9] = 0
 end
-run[10] = redis.call('HGET', KEYS[2], 'queue')
+run[12] = run[12] and run[12] - now()
+run[13] = redis.call('HGET', KEYS[2], 'queue')
 return run

@@ -1,0 +1,131 @@
+/** Whose a run is. To anyone but its caller, and on a replica of any other upstream, it does not exist. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { type Failure, GatewayError, unlessStoreIsAway } from "../errors.ts";
+import type { Credential, Header } from "../store/records.ts";
+import { type Caller, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../upstream/auth.ts";
+import type { Replica, Services } from "./replica.ts";
+
+/** For how long the workspace is asked again who made a run, if it could not say at the start. */
+const KEEP_ASKING = 600_000;
+const MOST_SPARES = 8;
+
+export const IDENTITY_UNAVAILABLE: Failure = {
+  code: "identity_unavailable",
+  message: "The workspace did not say who the caller is. Try again.",
+};
+
+const REVOKED: Failure = {
+  code: "credential_refused",
+  message: "The workspace no longer accepts this token. A fresh one of the same user reaches the response.",
+};
+
+/** A run that names no upstream belongs to whichever one a replica has. */
+export function isForUpstream({ upstream }: Services, header: Header): boolean {
+  return (header.upstream ?? upstream.name) === upstream.name;
+}
+
+export class Callers {
+  /** The makers of runs whose user is not known yet. */
+  private readonly unnamed = new Map<string, Caller>();
+
+  constructor(private readonly replica: Replica) {}
+
+  /** A caller who turns out to be the run's user under a new credential also lends the run that credential. */
+  async owns(caller: Caller, header: Header): Promise<boolean> {
+    if (!isForUpstream(this.replica.services, header)) return false;
+    const madeIt = this.namesOf("credentials", caller.presented, caller, header).includes(
+      header.caller.credentials,
+    );
+    const identity = await caller.identify();
+    if (!identity && madeIt && (await this.goesUnchecked(header))) return true;
+    if (!identity) throw new GatewayError(IDENTITY_UNAVAILABLE);
+
+    const owner = header.caller.user ?? (await this.learnOwner(header, madeIt ? caller : undefined, true));
+    const isOwner =
+      owner !== undefined && this.namesOf("user", identity.user, caller, header).includes(owner);
+    // A token that never had a user stands for itself still, and is its own owner.
+    if (madeIt && owner !== undefined && !isOwner && identity.refused) throw new GatewayError(REVOKED);
+    if (madeIt) return true;
+    if (owner === undefined && (await this.mayYetBeNamed(header)))
+      throw new GatewayError(IDENTITY_UNAVAILABLE);
+    if (isOwner) await this.lend(header.spec.id, caller.credential).catch(unlessStoreIsAway);
+    return isOwner;
+  }
+
+  /** The run's credential goes with its end, so its maker is kept here until the workspace has answered. */
+  async keepAsking(header: Header, credential: Credential): Promise<void> {
+    const maker = header.caller.user === undefined && this.makerOf(credential);
+    if (!maker) return;
+    this.unnamed.set(header.spec.id, maker);
+    for (let left = KEEP_ASKING; left > 0 && header.caller.user === undefined; left -= REMEMBER_FAILURE) {
+      await sleep(REMEMBER_FAILURE, undefined, { ref: false });
+      if (this.replica.closed) break;
+      await this.learnOwner(header, maker, false).catch(() => {});
+    }
+    this.unnamed.delete(header.spec.id);
+  }
+
+  /** An outage of the workspace must not cut a live run off from its reader. An old one can wait. */
+  private async goesUnchecked({ spec, caller }: Header): Promise<boolean> {
+    return caller.user === undefined || Date.now() - spec.createdAt < REMEMBER_ANSWER || this.isLive(spec.id);
+  }
+
+  private async mayYetBeNamed({ spec }: Header): Promise<boolean> {
+    return Date.now() - spec.createdAt < KEEP_ASKING || this.isLive(spec.id);
+  }
+
+  private async isLive(id: string): Promise<boolean> {
+    return this.replica.drivers.has(id) || (await this.replica.store.runs.inspect(id))?.ended === false;
+  }
+
+  /** Another replica may have found out first, and then its answer stands. */
+  private async learnOwner(
+    header: Header,
+    known: Caller | undefined,
+    insist: boolean,
+  ): Promise<string | undefined> {
+    const { id } = header.spec;
+    const { runs } = this.replica.store;
+    const records = this.replica.recordsOf(id);
+    const stored = await runs.inspect(id).catch(unlessStoreIsAway);
+    if (!stored) return undefined;
+    header.caller.user ??= records.open("header", stored.header).caller.user;
+    if (header.caller.user !== undefined) return header.caller.user;
+
+    const fromStore = () => stored.credential && this.makerOf(records.open("credential", stored.credential));
+    const maker = known ?? this.unnamed.get(id) ?? fromStore();
+    const identity = await maker?.identify(insist);
+    if (!maker || !identity) return undefined;
+    const [user] = this.namesOf("user", identity.user, maker, header);
+    const named = { ...header, caller: { ...header.caller, user } };
+    await runs
+      .amend(id, { header: records.seal("header", named) })
+      .then(() => Object.assign(header, named), unlessStoreIsAway);
+    return user;
+  }
+
+  /** The one that made the run is never displaced, since a newer token may well expire sooner. */
+  private async lend(id: string, credential: Credential): Promise<void> {
+    const { runs } = this.replica.store;
+    const records = this.replica.recordsOf(id);
+    const stored = await runs.inspect(id);
+    if (!stored || stored.ended) return;
+    const spares = stored.spares ? records.open("spares", stored.spares) : [];
+    if (spares.some((spare) => isDeepStrictEqual(spare, credential))) return;
+    await runs.amend(id, { spares: records.seal("spares", [credential, ...spares].slice(0, MOST_SPARES)) });
+  }
+
+  private makerOf(credential: Credential): Caller | undefined {
+    const { auth, config } = this.replica.services;
+    return config.upstreamAuth === "caller" ? auth.callerOf(credential) : undefined;
+  }
+
+  private namesOf(what: "credentials" | "user", value: unknown, caller: Caller, header: Header) {
+    return this.replica.services.keyring.names(
+      what,
+      value,
+      ...(header.upstream === undefined ? [] : caller.keys),
+    );
+  }
+}

@@ -1,0 +1,52 @@
+/** Reading a request body that could become a run. */
+import { isUtf8 } from "node:buffer";
+import type { IncomingMessage } from "node:http";
+import { GatewayError } from "../errors.ts";
+import { encodingOf, KNOWN_ENCODINGS, unpackerFor } from "../upstream/encodings.ts";
+
+export async function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
+  if (Number(request.headers["content-length"]) > limit) throw tooLarge(limit);
+  // Destroying the request would take the connection with it, and the refusal could not be sent.
+  const bytes = await gather(request.iterator({ destroyOnReturn: false }), limit);
+  if (!bytes) throw tooLarge(limit);
+  return bytes;
+}
+
+/** Empty for a body that is no text, which makes it the upstream's to refuse. */
+export async function textOf(request: IncomingMessage, bytes: Buffer, limit: number): Promise<string> {
+  const encoding = encodingOf(request.headers["content-encoding"]);
+  const plain = encoding === undefined ? bytes : await unpack(bytes, encoding, limit);
+  // Bytes that are not UTF-8 are not JSON, and decoding them would change them.
+  return isUtf8(plain) ? new TextDecoder().decode(plain) : "";
+}
+
+async function unpack(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {
+  const unpacker = unpackerFor(encoding);
+  if (!unpacker) {
+    // Passed through, it would get half an answer if it were meant for an agent.
+    const message = `The content-encoding must be ${KNOWN_ENCODINGS}. To pass the request through, send x-throughline-bypass: true.`;
+    throw new GatewayError({ code: "invalid_request", message, param: "content-encoding" });
+  }
+  const plain = await gather(unpacker.end(bytes), limit).catch(() => Buffer.alloc(0));
+  if (!plain) throw tooLarge(limit);
+  return plain;
+}
+
+/** Nothing if there are more bytes than `limit`. */
+async function gather(source: AsyncIterable<Buffer>, limit: number): Promise<Buffer | undefined> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of source) {
+    length += chunk.length;
+    if (length > limit) return undefined;
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+function tooLarge(limit: number): GatewayError {
+  return new GatewayError({
+    code: "request_too_large",
+    message: `The request body is larger than ${limit} bytes.`,
+  });
+}

@@ -1,0 +1,64 @@
+/**
+ * A terminal response lists its items again, and has the last word on them. Its version may be
+ * reworded, sealed anew or under another id, so telling which item is which takes several clues.
+ */
+import type { JsonObject } from "../json/value.ts";
+import { textOfMessage, typeOfItem, withoutFootnotes } from "./events.ts";
+
+/** An item that the stream has told of, in whole or in part, under the upstream's id. */
+export interface Streamed {
+  index: number;
+  value: JsonObject;
+  open: boolean;
+}
+
+export interface Recapped {
+  value: JsonObject;
+  /** The item that was streamed with this one's position as its `output_index`. */
+  placedAt?: number;
+}
+
+type Clue = (item: JsonObject, place: number | undefined) => string | undefined;
+
+/** Enough of an item to know it again, where its id cannot be trusted. */
+export function gistOf(item: JsonObject): string {
+  const type = typeOfItem(item);
+  const identity =
+    type === "message" ? withoutFootnotes(textOfMessage(item)).trim() : (item.call_id ?? item.id);
+  return JSON.stringify([type, identity]);
+}
+
+const sameId: Clue = (item) =>
+  item.id === undefined ? undefined : JSON.stringify([typeOfItem(item), item.id, item.call_id]);
+
+const samePlace: Clue = (item, place) => (place === undefined ? undefined : `${typeOfItem(item)} ${place}`);
+
+/** For reasoning and the like, which have nothing but an id to be known by. */
+const sameType: Clue = (item) =>
+  typeOfItem(item) === "message" || item.call_id !== undefined ? undefined : typeOfItem(item);
+
+/** For each item of the recap, the streamed item that it is, if any. The surest clue is used first. */
+export function matchRecap(recap: Recapped[], streamed: Streamed[]): (Streamed | undefined)[] {
+  const matches: (Streamed | undefined)[] = recap.map(() => undefined);
+  const unmatched = new Set(streamed);
+  const pair = (clue: Clue, eligible: (item: Streamed) => boolean = () => true) => {
+    const candidates = new Map<string | undefined, Streamed[]>();
+    for (const item of [...unmatched].filter(eligible).reverse()) {
+      const key = clue(item.value, item.index);
+      if (!candidates.get(key)?.push(item)) candidates.set(key, [item]);
+    }
+    candidates.delete(undefined);
+    for (const [position, { value, placedAt }] of recap.entries()) {
+      matches[position] ??= candidates.get(clue(value, placedAt))?.pop();
+      unmatched.delete(matches[position] as Streamed);
+    }
+  };
+
+  // A sparse upstream repeats message ids, and its recap may hold only what it never streamed.
+  const listsAll = recap.length === streamed.length || recap.some(({ placedAt }) => placedAt !== undefined);
+  pair(gistOf);
+  pair(sameId, ({ value, open }) => listsAll || open || typeOfItem(value) !== "message");
+  pair(samePlace);
+  pair(sameType);
+  return matches;
+}

@@ -1,0 +1,47 @@
+/** Whether a run may go on, and how: its limits, and what is safe to send twice. */
+import type { Failure } from "../errors.ts";
+import * as failures from "./failures.ts";
+import type { Limits } from "./spec.ts";
+import type { Timeline } from "./timeline.ts";
+import type { Stop } from "./verdict.ts";
+
+/** A leg that fails sooner than this, with no event, met an outage. One that fails later may have run tools. */
+const PROMPTLY = 5000;
+
+/** What is known of a leg that has been lost. */
+export interface Loss {
+  stop: Stop;
+  /** Milliseconds since it left. */
+  took: number;
+  anyEvent: boolean;
+  approvedCallInDoubt: boolean;
+  /** Whether the client has had part of an answer in a format in which the gateway cannot call it void. */
+  unmendable: boolean;
+  /** A client that waits for a run with no work behind it is better told of an outage at once. */
+  worthWaiting: boolean;
+}
+
+/** The leg may have arrived, so it is only sent again where an interrupted one would be. */
+export function isOutage(loss: Loss, { onInterrupt }: Limits): boolean {
+  const prompt = loss.took < PROMPTLY && loss.stop !== "silence" && !loss.anyEvent;
+  return prompt && loss.worthWaiting && !loss.approvedCallInDoubt && onInterrupt === "continue";
+}
+
+export function whyNotContinue(loss: Loss, timeline: Timeline, limits: Limits): Failure | undefined {
+  const { onInterrupt, maxInterruptions } = limits;
+  if (loss.approvedCallInDoubt) return failures.outcomeUnknown(loss.stop);
+  if (onInterrupt === "fail" || loss.unmendable) return failures.interrupted(loss.stop);
+  const tooMany = timeline.counts.interruptions - lostToDeploys(timeline) > maxInterruptions;
+  return tooMany ? failures.tooManyInterruptions(maxInterruptions) : undefined;
+}
+
+export function whyNoMoreLegs(timeline: Timeline, { maxLegs }: Limits): Failure | undefined {
+  const tooMany = !timeline.legIsOpen && timeline.counts.legs - lostToDeploys(timeline) >= maxLegs;
+  return tooMany ? failures.tooManyLegs(maxLegs) : undefined;
+}
+
+/** Legs that a shutdown cut short. The gateway's own deploys use up none of a run's bounds. */
+function lostToDeploys({ marks }: Timeline): number {
+  return [...marks.values()].filter(({ kind, detail }) => kind === "interruption" && detail === "handover")
+    .length;
+}
