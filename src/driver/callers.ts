@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { type Failure, GatewayError, unlessStoreIsAway } from "../errors.ts";
 import type { Credential, Header } from "../store/records.ts";
-import { type Caller, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../upstream/auth.ts";
+import { type Caller, type Identity, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../upstream/auth.ts";
 import type { Replica, Services } from "./replica.ts";
 
 /** For how long the workspace is asked again who made a run, if it could not say at the start. */
@@ -31,26 +31,13 @@ export class Callers {
 
   constructor(private readonly replica: Replica) {}
 
-  /** A caller who turns out to be the run's user under a new credential also lends the run that credential. */
   async owns(caller: Caller, header: Header): Promise<boolean> {
     if (!isForUpstream(this.replica.services, header)) return false;
     const madeIt = this.namesOf("credentials", caller.presented, caller, header).includes(
       header.caller.credentials,
     );
-    const identity = await caller.identify();
-    if (!identity && madeIt && (await this.goesUnchecked(header))) return true;
-    if (!identity) throw new GatewayError(IDENTITY_UNAVAILABLE);
-
-    const owner = header.caller.user ?? (await this.learnOwner(header, madeIt ? caller : undefined, true));
-    const isOwner =
-      owner !== undefined && this.namesOf("user", identity.user, caller, header).includes(owner);
-    // A token that never had a user stands for itself still, and is its own owner.
-    if (madeIt && owner !== undefined && !isOwner && identity.refused) throw new GatewayError(REVOKED);
-    if (madeIt) return true;
-    if (owner === undefined && (await this.mayYetBeNamed(header)))
-      throw new GatewayError(IDENTITY_UNAVAILABLE);
-    if (isOwner) await this.lend(header.spec.id, caller.credential).catch(unlessStoreIsAway);
-    return isOwner;
+    if (madeIt) await this.checkMaker(caller, header);
+    return madeIt || this.isSameUser(caller, header);
   }
 
   /** The run's credential goes with its end, so its maker is kept here until the workspace has answered. */
@@ -64,6 +51,34 @@ export class Callers {
       await this.learnOwner(header, maker, false).catch(() => {});
     }
     this.unnamed.delete(header.spec.id);
+  }
+
+  /** Throws if the credentials that made the run are no longer good for it. */
+  private async checkMaker(maker: Caller, header: Header): Promise<void> {
+    const known = await maker.identify();
+    if (!known && (await this.goesUnchecked(header))) return;
+    if (!known) throw new GatewayError(IDENTITY_UNAVAILABLE);
+    const owner = header.caller.user ?? (await this.learnOwner(header, maker, false));
+    const isOwner = ({ user }: Identity) => this.namesOf("user", user, maker, header).includes(owner ?? "");
+    // A token that never had a user stands for itself still, and so is its own owner.
+    if (owner === undefined || isOwner(known)) return;
+    // One odd answer from the workspace must not lock a good token out for as long as it is remembered.
+    const identity = (await maker.identify(true)) ?? known;
+    if (isOwner(identity)) return;
+    if (!identity.named) throw new GatewayError(REVOKED);
+    await this.nameOwner(header, maker, identity);
+  }
+
+  /** A caller who turns out to be the run's user under a new credential also lends the run that credential. */
+  private async isSameUser(caller: Caller, header: Header): Promise<boolean> {
+    const identity = await caller.identify();
+    if (!identity) throw new GatewayError(IDENTITY_UNAVAILABLE);
+    const owner = header.caller.user ?? (await this.learnOwner(header, undefined, true));
+    if (owner === undefined && (await this.mayYetBeNamed(header)))
+      throw new GatewayError(IDENTITY_UNAVAILABLE);
+    if (!this.namesOf("user", identity.user, caller, header).includes(owner ?? "")) return false;
+    await this.lend(header.spec.id, caller.credential).catch(unlessStoreIsAway);
+    return true;
   }
 
   /** An outage of the workspace must not cut a live run off from its reader. An old one can wait. */
@@ -96,11 +111,16 @@ export class Callers {
     const fromStore = () => stored.credential && this.makerOf(records.open("credential", stored.credential));
     const maker = known ?? this.unnamed.get(id) ?? fromStore();
     const identity = await maker?.identify(insist);
-    if (!maker || !identity) return undefined;
+    return maker && identity ? this.nameOwner(header, maker, identity) : undefined;
+  }
+
+  private async nameOwner(header: Header, maker: Caller, identity: Identity): Promise<string> {
+    const { id } = header.spec;
     const [user] = this.namesOf("user", identity.user, maker, header);
     const named = { ...header, caller: { ...header.caller, user } };
-    await runs
-      .amend(id, { header: records.seal("header", named) })
+    const change = { header: this.replica.recordsOf(id).seal("header", named) };
+    await this.replica.store.runs
+      .amend(id, change)
       .then(() => Object.assign(header, named), unlessStoreIsAway);
     return user;
   }

@@ -87,7 +87,9 @@ export async function createRun(
   });
   replica.arriving.delete(id);
   if (!created) {
-    await Promise.all([joins.remove(key, id), roster.delist(replica.id, id)]);
+    // The key has no expiry, so its removal must not be given up.
+    replica.chore(replica.persist(() => joins.remove(key, id)));
+    await roster.delist(replica.id, id);
     return undefined;
   }
   monitor.started(seat.header.spec, replica.isFallback);
@@ -149,5 +151,5 @@ async function settleDoubt(replica: Replica, run: NewRun, joinKey: string): Prom
     .catch(() => false);
   replica.arriving.delete(run.id);
   if (exists) await replica.poke(run.id);
-  else await store.joins.remove(joinKey, run.id);
+  else await replica.persist(() => store.joins.remove(joinKey, run.id));
 }

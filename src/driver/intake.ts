@@ -6,6 +6,7 @@ import { type Conversation, PREVIOUS_NOT_FOUND, refuseTurn } from "../run/conver
 import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../run/id.ts";
 import { WITHDRAWN } from "../run/join.ts";
 import type { Caller } from "../upstream/auth.ts";
+import { API_KEYS } from "../upstream/headers.ts";
 import { IDENTITY_UNAVAILABLE } from "./callers.ts";
 import { createRun, type Prepared, type RunRequest } from "./creation.ts";
 import { findRun, locate } from "./finding.ts";
@@ -20,6 +21,12 @@ const TOO_MANY: Failure = {
 const WITHDRAWING: Failure = {
   code: "store_unavailable",
   message: "A turn that the store had trouble accepting is being taken out of the conversation. Try again.",
+};
+
+const UNKNOWN_UPSTREAM: Failure = {
+  ...PREVIOUS_NOT_FOUND,
+  message:
+    "The upstream gave that response no id. Send the history, or x-throughline-steering to have it supplied.",
 };
 
 export class Intake {
@@ -55,9 +62,9 @@ export class Intake {
     if (turn || previousId === undefined) return { ...prepared, previous };
     // With steering off, the field goes upstream, which knows the run by another id.
     if (!previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
-    const firstLeg = patch(request.firstLeg, {
-      previous_response_id: (await previous.standing()).upstreamId,
-    });
+    const { upstreamId } = await previous.standing();
+    if (upstreamId === undefined) throw new GatewayError(UNKNOWN_UPSTREAM);
+    const firstLeg = patch(request.firstLeg, { previous_response_id: upstreamId });
     return { ...prepared, request: { ...request, firstLeg } };
   }
 
@@ -65,13 +72,18 @@ export class Intake {
     const { keyring } = this.services;
     const { caller, idempotencyKey, path, body, dialect, isRetry } = request;
     const digest = createHash("sha256").update(`${path}\n`).update(body).digest("hex");
+    // Release 0.1.0 listed all twins without their API keys, which it kept among the headers.
+    const twins = (keys: unknown[]) => keyring.names("twin", caller.presented, dialect, digest, ...keys);
+    const apiKeys = Object.entries(caller.credential).filter(([name]) => API_KEYS.includes(name));
+    const keys = idempotencyKey
+      ? this.namesOf(caller, "idempotency", user, idempotencyKey)
+      : [twins(caller.keys), apiKeys.length > 0 ? twins([]) : []];
     return {
-      keys: idempotencyKey
-        ? (this.namesOf(caller, "idempotency", user, idempotencyKey).flat() as Joining["keys"])
-        : keyring.names("twin", caller.presented, dialect, digest, ...caller.keys),
+      caller,
+      keys: keys.flat() as Joining["keys"],
       keyed: Boolean(idempotencyKey),
       digest,
-      fingerprint: fingerprint(request.offeredHeaders),
+      fingerprint: fingerprint({ ...request.offeredHeaders, ...Object.fromEntries(apiKeys) }),
       isRetry,
       reads: request.stream || !request.background,
     };
@@ -82,7 +94,7 @@ export class Intake {
     const { maxPending, maxRuns } = this.services.config;
     for (;;) {
       const joined = await replica.briefly(() => findJoin(replica, joining));
-      if (joined && (await joined.handle.belongsTo(request.caller))) return joined;
+      if (joined) return joined;
 
       const { tag, conversation } = await replica.briefly(() => this.conversationOf(replica, prepared));
       const refusal = request.turn && refuseTurn(conversation, request.turn, maxPending);
@@ -114,10 +126,10 @@ export class Intake {
     const tags = previous ? [tagOf(previous.id)] : [...named, ...unscoped];
     for (const tag of tags) {
       const conversation = await replica.store.runs.conversation(tag);
-      // One under an unscoped name belongs to whoever carries it on first.
-      const head =
-        conversation && !previous && unscoped.includes(tag) && (await locate([replica], conversation.head));
-      if (conversation && (!head || (await head.belongsTo(caller)))) return { tag, conversation };
+      if (!conversation) continue;
+      const isOwn =
+        previous || named.includes(tag) || (await inherits(replica, caller, named, tag, conversation));
+      if (isOwn) return { tag, conversation };
     }
     return { tag: tags[0] ?? randomHex(TAG_LENGTH), conversation: undefined };
   }
@@ -127,6 +139,24 @@ export class Intake {
     const { keyring, upstream } = this.services;
     return [keyring.names(...parts, upstream.name, ...caller.keys), keyring.names(...parts)];
   }
+}
+
+/**
+ * A conversation of release 0.1.0 belongs to whoever carries it on first. Its head shows who that
+ * was, but a head with `store: false` is soon gone, so the heir is also listed like a keyed run.
+ */
+async function inherits(
+  replica: Replica,
+  caller: Caller,
+  ownTags: string[],
+  tag: string,
+  { head }: Conversation,
+) {
+  if ((await (await locate([replica], head))?.belongsTo(caller)) === false) return false;
+  const { store, services } = replica;
+  const [heir = ownTags[0] as string] = await store.joins.list(tag);
+  const keepFor = services.config.runTimeout + services.config.retention;
+  return ownTags.includes(heir) && store.joins.add(tag, heir, keepFor, true);
 }
 
 /** Whether the head is about to move back, or just has, so that a refusal would wrongly be final. */

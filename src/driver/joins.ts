@@ -6,11 +6,12 @@ import { differences, type Fingerprint, fingerprintOf } from "../run/fingerprint
 import { type Delivery, deliveryOf, mayJoin, WITHDRAWN } from "../run/join.ts";
 import type { HeaderMap } from "../run/spec.ts";
 import type { StoredRun } from "../store/store.ts";
-import { isForUpstream } from "./callers.ts";
+import type { Caller } from "../upstream/auth.ts";
 import { ARE_YOU_ALIVE, type Replica } from "./replica.ts";
 import { handleOf, type RunHandle } from "./run-handle.ts";
 
 export interface Joining {
+  caller: Caller;
   /** Every key under which the run may be listed. The first is the one to write. */
   keys: [string, ...string[]];
   keyed: boolean;
@@ -73,7 +74,9 @@ class Search {
       return undefined;
     }
     const handle = handleOf(this.replica, id, stored);
-    if (this.joining.digest !== handle.header.digest) throw new GatewayError(KEY_REUSED);
+    const { digest, caller } = this.joining;
+    if (digest !== handle.header.digest || !(await handle.belongsTo(caller)))
+      throw new GatewayError(KEY_REUSED);
     // Only a run that has not begun can still be withdrawn.
     if (stored.length > 0 || !deliveryOf(stored).original) return { handle };
     return (await handle.setDelivery(attachmentTo(this.replica), stored.delivery))
@@ -90,7 +93,7 @@ class Search {
       const twin = stored && (await this.joinable(id, stored));
       if (!twin) continue;
       const handle = handleOf(replica, id, twin);
-      if (!isForUpstream(replica.services, handle.header) || !(await this.hasSameHeaders(handle))) continue;
+      if (!(await handle.belongsTo(this.joining.caller)) || !(await this.hasSameHeaders(handle))) continue;
       const attachment = this.joining.reads ? attachmentTo(replica) : undefined;
       if (await handle.setDelivery(attachment ?? UNREAD, twin.delivery)) return { handle, attachment };
     }

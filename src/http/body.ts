@@ -22,12 +22,10 @@ export async function textOf(request: IncomingMessage, bytes: Buffer, limit: num
 
 async function unpack(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {
   const unpacker = unpackerFor(encoding);
-  if (!unpacker) {
-    // Passed through, it would get half an answer if it were meant for an agent.
-    const message = `The content-encoding must be ${KNOWN_ENCODINGS}. To pass the request through, send x-throughline-bypass: true.`;
-    throw new GatewayError({ code: "invalid_request", message, param: "content-encoding" });
-  }
-  const plain = await gather(unpacker.end(bytes), limit).catch(() => Buffer.alloc(0));
+  if (!unpacker) throw unreadable(`must be ${KNOWN_ENCODINGS}`);
+  const plain = await gather(unpacker.end(bytes), limit).catch(() => {
+    throw unreadable("does not fit the body");
+  });
   if (!plain) throw tooLarge(limit);
   return plain;
 }
@@ -49,4 +47,10 @@ function tooLarge(limit: number): GatewayError {
     code: "request_too_large",
     message: `The request body is larger than ${limit} bytes.`,
   });
+}
+
+/** Passed through, the request would get half an answer if the upstream could read it and it is meant for an agent. */
+function unreadable(why: string): GatewayError {
+  const message = `The content-encoding ${why}. To pass the request through, send x-throughline-bypass: true.`;
+  return new GatewayError({ code: "invalid_request", message, param: "content-encoding" });
 }

@@ -24,8 +24,8 @@ export function fingerprintOf(
 ): Fingerprint {
   const values = new Map(Object.entries(headers).map(([name, value]) => [name, String(value)]));
   for (const pair of String(cookie).split(";")) {
-    // A cookie with no name must not have its value taken for one, and logged.
-    const name = COOKIE + pair.slice(0, Math.max(0, pair.indexOf("="))).trim();
+    // A cookie with no name, padded or not, must not have its value taken for one, and logged.
+    const name = COOKIE + (/^([^=]*)=[^=]/.exec(pair.trim())?.[1] ?? "").trim();
     if (pair.trim()) values.set(name, `${values.get(name) ?? ""}${pair.trim()};`);
   }
   return [...values]

@@ -18,15 +18,15 @@ export interface Caller {
   presented: unknown;
   /** Its API keys, if it sent any. Nobody can be asked whose they are, so they stand for themselves. */
   keys: unknown[];
-  /** Nothing if it cannot be found out just now. `insist` asks even if that has only just failed. */
+  /** Nothing if it cannot be found out just now. `insist` remembers no answer but a user's id. */
   identify(insist?: boolean): Promise<Identity | undefined>;
 }
 
 export interface Identity {
   /** Who stands behind the tokens. */
   user: unknown;
-  /** Whether the workspace turned one of them away. It may have been revoked, or only lack the scope to ask. */
-  refused: boolean;
+  /** False if one of them stands for itself. It may have been revoked, or only lack the scope to ask. */
+  named: boolean;
 }
 
 export interface Forwarding {
@@ -59,10 +59,7 @@ export const REMEMBER_ANSWER = 300_000;
 export const REMEMBER_FAILURE = 5000;
 
 /** A token's user id, or its hash if the workspace will not say. */
-interface Answer {
-  name: { user: string } | { hash: string };
-  refused: boolean;
-}
+type Answer = { user: string } | { hash: string };
 
 /** The agent acts with the caller's permissions, so the caller's own credentials go upstream. */
 export class CallerAuth implements Auth {
@@ -83,7 +80,7 @@ export class CallerAuth implements Auth {
     const identify = async (insist = false) => {
       const answers = await Promise.all(presented.map((one) => (one ? this.answerFor(one, insist) : null)));
       if (answers.includes(undefined)) return undefined;
-      return { user: answers.map((one) => one?.name ?? null), refused: answers.some((one) => one?.refused) };
+      return { user: answers, named: answers.every((one) => !one || "user" in one) };
     };
     return { credential, presented, keys: keys.some(Boolean) ? keys : [], identify };
   }
@@ -106,7 +103,7 @@ export class CallerAuth implements Auth {
     const hash = createHash("sha256").update(authorization).digest("hex");
     const known = this.answers.get(hash);
     if (known === "failed" && !insist) return undefined;
-    if (known && known !== "failed") return known;
+    if (known && known !== "failed" && (!insist || "user" in ((await known) ?? {}))) return known;
     const signal = AbortSignal.timeout(ASK_TIMEOUT);
     const ask = () => this.ask(authorization, hash, signal);
     const answer = ask()
@@ -125,8 +122,7 @@ export class CallerAuth implements Auth {
       throw new Error(`status ${statusCode}`);
     }
     const user = statusCode === 200 ? asString(parseObject(text)?.id) : undefined;
-    // Some workspaces send a token that they do not know to their sign-in page.
-    return { name: user ? { user } : { hash }, refused: statusCode >= 300 && statusCode < 404 };
+    return user ? { user } : { hash };
   }
 }
 

@@ -40,7 +40,7 @@ export class ServiceAuth implements Auth {
         message: "Send one of the gateway's API keys as a bearer token.",
       });
     }
-    const identify = async () => ({ user: { key }, refused: false });
+    const identify = async () => ({ user: { key }, named: true });
     return { credential: { [ON_BEHALF]: "true" }, presented: { key }, keys: [], identify };
   }
 

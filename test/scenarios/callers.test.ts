@@ -1,8 +1,9 @@
 /** Who a caller is, as tokens come and go. */
+import { createServer } from "node:http";
 import { describe, expect, onTestFinished, test, vi } from "vitest";
 import { ask, clientOf, saidIn } from "../support/client.ts";
 import { ended, fleet, onRedis, PATIENT, portOf, redis, relay } from "../support/fleet.ts";
-import { at, gateway, simulator, stage } from "../support/stage.ts";
+import { at, gateway, LAST_LEG, listen, simulator, sse, stage, streaming } from "../support/stage.ts";
 
 const BACKGROUND = ask("Q3?", { background: true, stream: false });
 const RETRY = { "x-stainless-retry-count": "1" };
@@ -61,6 +62,7 @@ describe("a retry without a key", () => {
   test.each([
     ["cookie:session", { cookie: "session=bob; lb=1" }],
     ["cookie:", { cookie: "session=ada; lb=1; bob" }],
+    ["cookie:", { cookie: "session=ada; lb=1; bob==" }],
     ["x-forwarded-email", { "x-forwarded-email": "bob@example.com" }],
     ["x-tenant", { "x-tenant": "bob" }],
   ])("that differs in %s is a run of its own, and the log names that alone", async (name, changes) => {
@@ -184,5 +186,42 @@ describe("a refreshed token reaches a run", () => {
       .poll(async () => statuses.add((await b.as("ada.2").retrieve(id)).status).has(200))
       .toBe(true);
     expect([statuses.has(404), (await b.as("bob").retrieve(id)).status]).toEqual([false, 404]);
+  });
+});
+
+describe.each([
+  [404, ""],
+  [200, "<html>Sign in</html>"],
+])("where the workspace answers a token with %i %s", (status, page) => {
+  async function workspace() {
+    const unknown = new Set();
+    const server = createServer(({ url, headers }, response) => {
+      if (!url.includes("/scim/")) streaming(response).end(sse(...LAST_LEG));
+      else if (unknown.has(headers.authorization.split(" ")[1])) response.writeHead(status).end(page);
+      else response.end('{"id":"ada"}');
+    });
+    const [upstream, store] = [await listen(server), await redis()];
+    return { unknown, add: () => gateway(upstream, onRedis(store, PATIENT)) };
+  }
+
+  test("one that had a user is refused, for only as long as that lasts", async () => {
+    const { unknown, add } = await workspace();
+    const { id } = await (await add()).as("one").post();
+    const b = (await add()).as("one");
+    unknown.add("one");
+    const refused = await b.retrieve(id);
+    unknown.clear();
+    expect([refused.status, (await b.retrieve(id)).status]).toEqual([401, 200]);
+  });
+
+  test("a run that it made becomes its user's once that is known", async () => {
+    const { unknown, add } = await workspace();
+    unknown.add("one");
+    const { id } = await (await add()).as("one").post();
+    unknown.clear();
+    const b = await add();
+    expect([(await b.as("one").retrieve(id)).status, (await b.as("two").retrieve(id)).status]).toEqual([
+      200, 200,
+    ]);
   });
 });

@@ -21,7 +21,6 @@ describe("what is not a run reaches the upstream untouched:", () => {
     ["a stream flag of the wrong type", JSON.stringify(ask("a", { stream: "true" }))],
     ["bytes that are not UTF-8", Buffer.from(JSON.stringify(ask("é")), "latin1")],
     ["a compressed body that is no run", gzipSync('{"input": ["a"]}'), { "content-encoding": "gzip" }],
-    ["a body that does not unpack", gzipSync(valid).subarray(0, 30), { "content-encoding": "gzip" }],
     ["a request that asks to bypass", valid, { "x-throughline-bypass": "True" }],
     ["an endpoint that is not listed", valid, {}, "/serving-endpoints/other/invocations"],
     [
@@ -191,6 +190,7 @@ test.each([
     { "content-encoding": "gzip" },
   ],
   ["invalid_request", 400, ask(), { "content-encoding": "zstd" }],
+  ["invalid_request", 400, gzipSync(valid).subarray(0, 30), { "content-encoding": "gzip" }],
   ["request_too_deep", 400, `{"input":${"[".repeat(200)}${"]".repeat(200)}}`, {}],
   ["invalid_request", 400, ask(), { "x-throughline-dialect": "klingon" }],
   ["invalid_request", 400, ask("a", { conversation: 7 }), { "x-throughline-steering": "steer" }],

@@ -74,8 +74,11 @@ test("callers reach what was stored before API keys, upstreams and headers count
   const turn = (prompt) => ask(prompt, { conversation: "kept" });
   expect(saidIn((await withKey("one").retrieve(keyed)).json.output)).toEqual(upstream.whole("keyed"));
   expect((await withKey("one").post(turn("keyed"), { "idempotency-key": "key" })).id).toBe(keyed);
-  await withKey("one").post(turn("next"));
+  const next = await withKey("one").post({ ...turn("next"), store: false });
   expect(upstream.requests.at(-1).text).toMatch(/keyed.*next/);
+  await store.client.del(await store.client.keys(`*:run:${next.id}`));
   await withKey("two").post(turn("other"));
   expect(upstream.requests.at(-1).history).toHaveLength(1);
+  await withKey("one").post(turn("last"));
+  expect(upstream.requests.at(-1).text).toMatch(/keyed.*next.*last/);
 });
