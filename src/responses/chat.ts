@@ -3,6 +3,8 @@ import { asArray, asObject, asString, isFilled, type JsonObject } from "../json/
 
 export interface ChatChunk {
   text: string;
+  /** Whether the text is the whole message so far, and not its next piece. */
+  isWhole: boolean;
   /** Whether it also has content that a message's text cannot hold: a tool call, an image, a second choice. */
   hasMore: boolean;
   /** Whether its format always gives a `finish_reason`. */
@@ -14,8 +16,10 @@ export interface ChatChunk {
 const REASONING = /^(reasoning|thinking|redacted_thinking)/;
 const ABOUT_THE_TEXT = /^(content|role|id|name|annotations|custom_outputs|provider_specific_fields)$/;
 
+const WHOLE = /^(stop|stop_sequence|end_turn|eos|eos_token|completed?|tool_calls|function_call)$/i;
 const INCOMPLETE_REASONS = new Map([
   ["length", "max_output_tokens"],
+  ["max_tokens", "max_output_tokens"],
   ["content_filter", "content_filter"],
 ]);
 
@@ -33,15 +37,21 @@ export function chatChunkOf(event: JsonObject): ChatChunk | undefined {
   const firstOnly = choices.length <= 1 && !choice?.index;
   return {
     text: texts.join(""),
-    hasMore: !firstOnly || texts.includes(undefined) || extras.some(([, value]) => isFilled(value)),
+    isWhole: choice?.delta === undefined && choice?.message !== undefined,
+    hasMore: !firstOnly || texts.includes(undefined) || extras.some(([, value]) => isContent(value)),
     announcesEnd: choice !== undefined,
     finishReason: asString((choice ?? event).finish_reason) || undefined,
   };
 }
 
-/** The Responses API's name for a `finish_reason` that means a short answer. */
-export function incompleteReasonOf({ finishReason = "" }: ChatChunk): string | undefined {
-  return INCOMPLETE_REASONS.get(finishReason);
+/** Why the answer is short, in the gateway's own words, unless its `finish_reason` is known to mean that it is not. */
+export function incompleteReasonOf({ finishReason }: ChatChunk): string | undefined {
+  if (finishReason === undefined || WHOLE.test(finishReason)) return undefined;
+  return INCOMPLETE_REASONS.get(finishReason.toLowerCase()) ?? "unknown_finish_reason";
+}
+
+function isContent(value: unknown): boolean {
+  return (typeof value === "string" || typeof value === "object") && isFilled(value);
 }
 
 function textOfPart(part: unknown): string | undefined {

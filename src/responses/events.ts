@@ -86,6 +86,10 @@ export function textOfMessage(message: JsonObject): string {
   return asString(message.content) ?? parts.join("");
 }
 
+export function hasText(item: JsonObject): boolean {
+  return typeOfItem(item) === "message" && textOfMessage(item) !== "";
+}
+
 export function textPart(text: string) {
   return { type: "output_text", text, annotations: [] };
 }

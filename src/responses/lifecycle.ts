@@ -3,7 +3,7 @@ import { errorBody, type Failure } from "../errors.ts";
 import type { Ledger, Table } from "../json/ledger.ts";
 import { elements, escapeLineSeparators, member, patch, Raw, rawArray } from "../json/text.ts";
 import { asObject, isObject, type JsonObject } from "../json/value.ts";
-import type { Dialect, UpstreamEvent } from "./events.ts";
+import { type Dialect, hasText, readItem, type UpstreamEvent } from "./events.ts";
 import type { Outbox } from "./outbox.ts";
 import { envelopeChanges } from "./stitcher.ts";
 import { strictOutput } from "./strict.ts";
@@ -121,9 +121,10 @@ export class Lifecycle {
       const text = this.kept.get(rider);
       return text === undefined ? [] : [[rider, new Raw(text)]];
     });
-    // Some upstreams leave out of their terminal response what they have streamed, which this client has not had.
+    // Some upstreams leave out of their terminal response the answer that they have streamed, which this client has not had.
     const written = elements(member(this.asWritten(standing), "output"));
-    const complete = written.length >= standing.output.length;
+    const answers = (items: string[]) => items.some((item) => hasText(readItem(item).value));
+    const complete = written.length > 0 && (answers(written) || !answers(standing.output));
     const output = complete ? written : strictOutput(standing.output, this.identity.id);
     return this.response({ ...standing, output }, Object.fromEntries(riders));
   }

@@ -12,13 +12,7 @@ export interface Streamed {
   open: boolean;
 }
 
-export interface Recapped {
-  value: JsonObject;
-  /** The item that was streamed with this one's position as its `output_index`. */
-  placedAt?: number;
-}
-
-type Clue = (item: JsonObject, place: number | undefined) => string | undefined;
+type Clue = (item: JsonObject, position: number) => string | undefined;
 
 /** Enough of an item to know it again, where its id cannot be trusted. */
 export function gistOf(item: JsonObject): string {
@@ -31,34 +25,43 @@ export function gistOf(item: JsonObject): string {
 const sameId: Clue = (item) =>
   item.id === undefined ? undefined : JSON.stringify([typeOfItem(item), item.id, item.call_id]);
 
-const samePlace: Clue = (item, place) => (place === undefined ? undefined : `${typeOfItem(item)} ${place}`);
+const samePlace: Clue = (item, position) => `${typeOfItem(item)} ${position}`;
 
 /** For reasoning and the like, which have nothing but an id to be known by. */
 const sameType: Clue = (item) =>
   typeOfItem(item) === "message" || item.call_id !== undefined ? undefined : typeOfItem(item);
 
-/** For each item of the recap, the streamed item that it is, if any. The surest clue is used first. */
-export function matchRecap(recap: Recapped[], streamed: Streamed[]): (Streamed | undefined)[] {
+/**
+ * For each item of the recap, the streamed item that it is, if any. The surest clue is used first.
+ * `sparse`: the upstream repeats message ids, and its recap may hold only what it never streamed.
+ */
+export function matchRecap(
+  recap: JsonObject[],
+  streamed: Streamed[],
+  sparse: boolean,
+): (Streamed | undefined)[] {
   const matches: (Streamed | undefined)[] = recap.map(() => undefined);
-  const unmatched = new Set(streamed);
+  const unmatched = new Map(
+    streamed.toSorted((a, b) => a.index - b.index).map((item, position) => [item, position]),
+  );
   const pair = (clue: Clue, eligible: (item: Streamed) => boolean = () => true) => {
     const candidates = new Map<string | undefined, Streamed[]>();
-    for (const item of [...unmatched].filter(eligible).reverse()) {
-      const key = clue(item.value, item.index);
+    for (const [item, position] of [...unmatched].reverse()) {
+      const key = eligible(item) ? clue(item.value, position) : undefined;
       if (!candidates.get(key)?.push(item)) candidates.set(key, [item]);
     }
     candidates.delete(undefined);
-    for (const [position, { value, placedAt }] of recap.entries()) {
-      matches[position] ??= candidates.get(clue(value, placedAt))?.pop();
+    for (const [position, value] of recap.entries()) {
+      matches[position] ??= candidates.get(clue(value, position))?.pop();
       unmatched.delete(matches[position] as Streamed);
     }
   };
 
-  // A sparse upstream repeats message ids, and its recap may hold only what it never streamed.
-  const listsAll = recap.length === streamed.length || recap.some(({ placedAt }) => placedAt !== undefined);
+  const listsAll = recap.length === streamed.length;
+  const trusted = ({ value }: Streamed) => !sparse || typeOfItem(value) !== "message";
   pair(gistOf);
-  pair(sameId, ({ value, open }) => listsAll || open || typeOfItem(value) !== "message");
-  pair(samePlace);
+  pair(sameId, (item) => listsAll || item.open || trusted(item));
+  if (listsAll) pair(samePlace, trusted);
   pair(sameType);
   return matches;
 }

@@ -92,13 +92,15 @@ export class Stitcher {
   }
 
   /**
-   * The leg ended well, so a message that has only deltas is whole. Anything else open is not, nor is
-   * any item from the index `before` on.
+   * The leg ended well, so a message that has only deltas is whole, and so is a call that has all its
+   * arguments. Anything else open is not, nor is any item from the index `before` on.
    */
   finishOpen(before = Infinity): Finished[] {
+    const isWhole = ({ type, parts }: OpenItem) =>
+      type === "message" || (type === "function_call" && parts[0] === "done");
     const finished = this.items
       .allOpen()
-      .flatMap((item) => (item.type === "message" && item.index < before ? this.finish(item) : []));
+      .flatMap((item) => (isWhole(item) && item.index < before ? this.finish(item) : []));
     this.cutOpen("discard");
     return finished;
   }
@@ -226,7 +228,8 @@ export class Stitcher {
     const rewritten = this.rewrite(event, item, step, this.place(item, part));
     this.outbox.extend(this.outbox.unnumbered(TEXT_DELTA, rewritten));
     // An upstream's own numbering changes every event, so a template would never match.
-    if (!("sequence_number" in event.value)) {
+    // After an empty delta, the next must take the general path, which notes that the work goes on.
+    if (!("sequence_number" in event.value) && event.value.delta !== "") {
       this.template = new DeltaTemplate(event, rewritten, text, this.outbox);
     }
   }
@@ -270,9 +273,11 @@ export class Stitcher {
     if (untyped) return this.receiveDone(event, untyped, step);
     const chunk = chatChunkOf(event.value);
     if (!chunk) return undefined;
-    const item =
-      this.items.find(event, true) ?? (chunk.text ? this.open(event, "message", undefined, step) : undefined);
-    if (item) this.addText(item, chunk.text);
+    const known = this.items.find(event, true);
+    const sent = known && chunk.isWhole ? this.items.textOf(known, 0).whole : "";
+    const text = chunk.text.startsWith(sent) ? chunk.text.slice(sent.length) : "";
+    const item = known ?? (text ? this.open(event, "message", undefined, step) : undefined);
+    if (item) this.addText(item, text);
     return item && chunk.finishReason ? this.finish(item) : undefined;
   }
 

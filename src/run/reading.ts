@@ -13,6 +13,7 @@ import {
   isTerminal,
   itemOf,
   readEvent,
+  TEXT_DELTA,
   typeOfItem,
   type UpstreamEvent,
 } from "../responses/events.ts";
@@ -21,10 +22,10 @@ import type { Outbox } from "../responses/outbox.ts";
 import type { Finished, Stitcher } from "../responses/stitcher.ts";
 import { isKeepAlive } from "../responses/unfamiliar.ts";
 import { CheckpointFilter, isCheckpoint, isContinuation, outputOf } from "../supervisor/checkpoint.ts";
-import { errorInStream } from "../supervisor/error-forms.ts";
+import { errorInStream, errorInText } from "../supervisor/error-forms.ts";
 import { Steps } from "../supervisor/steps.ts";
 import type { Transcript } from "../supervisor/transcript.ts";
-import { Doubts, type Setback, type Setting } from "./doubts.ts";
+import { Doubts, type Setback, type Setting, weighStrayLine } from "./doubts.ts";
 import { Recapping } from "./recapping.ts";
 import { type RunSpec, relaysAll } from "./spec.ts";
 import type { Timeline } from "./timeline.ts";
@@ -137,15 +138,19 @@ export class Reading {
     lifecycle.keepRiders(event);
     if (isTerminal(event.type)) return this.readTerminal(event);
     if (isOpening(event.type)) return this.readOpening(event);
-    const setback =
-      event.type === undefined ? this.readForeign(event) : this.doubts.weighDetail(event, event.type);
-    if (setback) return setback;
+    const setback = this.weigh(event);
+    // Text that is let pass among Responses events would only make their clients throw.
+    if (setback || (event.unparsed && this.state.speaksResponses)) return setback;
     const finished = stitcher.receive(event, step);
     if (finished) this.record(finished, step);
     else if (stitcher.items.anyOpen && (event.type !== undefined || chatChunkOf(event.value)))
       this.noteWork("other");
     this.leg.signedOff = event.value.databricks_output != null || (this.leg.signedOff && !finished);
     return undefined;
+  }
+
+  readStrayLine(line: string): Setback | undefined {
+    return this.isTrailer(line) ? undefined : weighStrayLine(line);
   }
 
   /** Reads a response object as if it had come as a stream. */
@@ -176,6 +181,7 @@ export class Reading {
       openItems: stitcher.items.allOpen().map(({ type }) => type),
       anyUnsettled: transcript.anyUnsettled,
       inLifecycle,
+      owesWork: transcript.endsInCheckpoint,
       owesEnding: this.state.sendsDone || (isSupervisor && !signedOff) || awaitsFinishReason,
       foreign,
     });
@@ -195,7 +201,7 @@ export class Reading {
     this.keep(finished, step);
     this.noteWork(typeOfItem(finished.value) === "message" ? "message" : "other");
     this.state.seen.incomplete = finished.value.status === "incomplete";
-    this.doubts.dispel();
+    this.doubts.dispel(finished.index);
   }
 
   private keep(finished: Finished, step: number | undefined): void {
@@ -254,13 +260,14 @@ export class Reading {
     lifecycle.receiveOpening(event, anyItems, this.inFirstLifecycle && !(created && anyItems));
   }
 
-  private readForeign(event: UpstreamEvent): Setback | undefined {
+  private weigh(event: UpstreamEvent): Setback | undefined {
     const { doubts, state } = this;
-    const setting: Setting = {
-      speaksResponses: state.speaksResponses === true,
-      inItem: this.parts.stitcher.items.anyOpen,
-    };
+    const { anyOpen: inItem, count: items } = this.parts.stitcher.items;
+    const setting: Setting = { speaksResponses: state.speaksResponses === true, inItem, items };
     const chunk = chatChunkOf(event.value);
+    const bringsWork = chunk || event.type === TEXT_DELTA || Array.isArray(event.value.output);
+    if (!bringsWork && this.isTrailer(event.unparsed ? event.data : "")) return undefined;
+    if (event.type !== undefined) return doubts.weighDetail(event, event.type, setting);
     let setback: Setback | undefined;
     if (event.unparsed) setback = doubts.weighText(event.data, setting);
     else if (Array.isArray(event.value.output)) setback = this.readResponseObject(event);
@@ -269,6 +276,11 @@ export class Reading {
       setback = doubts.weighObject(event, setting);
     state.seen.foreign = doubts.anyForeign && !state.speaksResponses;
     return setback;
+  }
+
+  /** After a terminal event, only what is a plain error or could be half an event is worth a doubt. */
+  private isTrailer(text: string): boolean {
+    return this.state.seen.last === "terminal" && !text.includes("{") && !errorInText(text);
   }
 
   private readResponseObject({ data, value }: UpstreamEvent): Failure | undefined {
@@ -310,7 +322,7 @@ export class Reading {
       event.type === "response.incomplete" || asObject(event.value.response)?.status === "incomplete";
     const soleTerminal = sole && seen.checkpoint === undefined ? event : undefined;
     Object.assign(this.leg, { inLifecycle: false, soleTerminal });
-    this.doubts.dispel();
+    if (!this.parts.stitcher.items.anyOpen) this.doubts.dispel(0);
     if (seen.checkpoint !== undefined) this.keepHiddenOutput(event);
     return failure;
   }
@@ -321,7 +333,7 @@ export class Reading {
     const output = outputOf(response);
     const checkpoint = output.findLast((item) => isCheckpoint(item.value));
     const quietly = sole && !checkpoint && this.spec.dialect === "upstream";
-    this.recapping.apply(output, (item, openAt) => {
+    this.recapping.apply(output, !this.leg.inLifecycle, (item, openAt) => {
       const finished = stitcher.finishFromRecap(item, openAt, quietly);
       this.record(finished, undefined);
       return finished.index;

@@ -1,5 +1,5 @@
 /** Brings a leg's items in line with the response objects that list them. */
-import type { Item } from "../responses/events.ts";
+import { hasText, type Item } from "../responses/events.ts";
 import { gistOf, matchRecap, type Streamed } from "../responses/recap.ts";
 import type { Finished, Stitcher } from "../responses/stitcher.ts";
 import { isContinuation } from "../supervisor/checkpoint.ts";
@@ -20,16 +20,24 @@ export class Recapping {
     this.streamed.push({ index, value, open: false });
   }
 
-  /** An item that the recap leaves out stays as it is. `finish` is given those that the stream never finished. */
-  apply(output: Item[], finish: (item: Item, openAt: number | undefined) => number): void {
+  /**
+   * An item that the recap leaves out, or lists without its text, stays as it is. `finish` is given
+   * those that the stream never finished, and returns their index.
+   */
+  apply(output: Item[], sparse: boolean, finish: (item: Item, openAt: number | undefined) => number): void {
     const { stitcher, transcript } = this;
-    const recap = output
-      .map((item, position) => ({ ...item, placedAt: stitcher.items.clientIndex(position) }))
-      .filter(({ value }) => !isContinuation(value));
-    const matches = matchRecap(recap, [...this.streamed, ...stitcher.openItems()]);
+    const recap = output.filter(({ value }) => !isContinuation(value));
+    const streamed = recap.length > 0 ? [...this.streamed, ...stitcher.openItems()] : [];
+    const matches = matchRecap(
+      recap.map(({ value }) => value),
+      streamed,
+      sparse,
+    );
     const versions = recap.flatMap((item, position) => {
       const match = matches[position];
-      if (!match && this.earlier.has(gistOf(item.value))) return [];
+      if (match ? hasText(match.value) && !hasText(item.value) : this.earlier.has(gistOf(item.value)))
+        return [];
+      if (match) transcript.renameCall(match.value, item.value);
       const index = match && !match.open ? match.index : finish(item, match?.index);
       return { index, shown: stitcher.reworded(index, item), text: item.text };
     });

@@ -24,7 +24,7 @@ import { interruptedOutput, Transcript } from "../supervisor/transcript.ts";
 import { nextTry, type Retry } from "./back-off.ts";
 import { isOutage, type Loss, whyNoMoreLegs, whyNotContinue } from "./bounds.ts";
 import type { Place } from "./conversation.ts";
-import { type Setback, weighStrayLine } from "./doubts.ts";
+import type { Setback } from "./doubts.ts";
 import * as failures from "./failures.ts";
 import { FollowUpField } from "./follow-up-field.ts";
 import { Reading } from "./reading.ts";
@@ -202,7 +202,7 @@ export class Run {
   }
 
   receiveStrayLine(line: string, now: number): void {
-    if (this.current.phase === "leg") this.suffer(weighStrayLine(line), now);
+    if (this.current.phase === "leg") this.suffer(this.reading.readStrayLine(line), now);
   }
 
   /** The upstream answered the leg with anything but a stream. */

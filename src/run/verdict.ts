@@ -31,6 +31,8 @@ export interface Evidence {
   anyUnsettled: boolean;
   /** Whether a `response.created` has yet to get its terminal event. */
   inLifecycle: boolean;
+  /** Whether it has finished nothing since a checkpoint, which said that it had more to do. */
+  owesWork: boolean;
   /** Whether the upstream has shown that it marks its end in some way, and has not done so. */
   owesEnding: boolean;
   /** Whether the leg has brought an answer in another format than the Responses API's. */
@@ -50,11 +52,14 @@ export function judge(stop: Stop, evidence: Evidence): Verdict {
   }
   if (atCheckpoint) return "checkpoint";
   if (last === "terminal" && (ended || stop === "silence" || evidence.incomplete)) return "finished";
-  if (stop === "done") {
-    // Servers send `[DONE]` after a crash too. Only a sparse upstream's message can be whole without its done event.
-    const halfDone = last === "other" && openItems.some((type) => inLifecycle || type !== "message");
-    return halfDone || (inLifecycle && last === undefined) ? "interrupted" : "finished";
-  }
+  if (stop === "done") return isAtRest(evidence) ? "finished" : "interrupted";
   if (!ended || inLifecycle || evidence.owesEnding || evidence.anyUnsettled) return "interrupted";
   return evidence.foreign || (last === "message" && openItems.length === 0) ? "finished" : "interrupted";
+}
+
+/** Servers send `[DONE]` after a crash too. Only a sparse upstream's message can be whole without its done event. */
+function isAtRest({ last, openItems, inLifecycle, anyUnsettled, owesWork }: Evidence): boolean {
+  if (inLifecycle) return openItems.length === 0 && (last === "message" || anyUnsettled);
+  if (last === undefined) return !owesWork;
+  return !openItems.some((type) => type === "function_call" || (type !== "message" && last === "other"));
 }

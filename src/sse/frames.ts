@@ -30,7 +30,9 @@ export interface FrameListener {
   onOversizedFrame(): void;
 }
 
-const BETWEEN_FRAMES = /^$|\n\n$|[\n\r]\r\n?$/;
+/** After the last whole frame, only white space and whole comments can be let pass. */
+const BETWEEN_FRAMES = /(^|\n\n)([ \t]*\n|:.*\n)*[ \t]*$/;
+const TAIL_LENGTH = 200;
 
 /** Turns bytes, cut anywhere, into frames. */
 export class FrameParser {
@@ -38,7 +40,7 @@ export class FrameParser {
   private readonly parser: EventSourceParser;
   private oversized = false;
   private told = 0;
-  private lastCharacters = "";
+  private tail = "";
 
   constructor(
     maxFrameLength: number,
@@ -64,15 +66,15 @@ export class FrameParser {
   feed(bytes: Buffer): void {
     if (this.oversized) return;
     const text = this.decoder.decode(bytes, { stream: true });
-    this.lastCharacters = (this.lastCharacters + text.slice(-3)).slice(-3);
+    this.tail = text.endsWith("\n\n") ? "" : (this.tail + text.slice(-TAIL_LENGTH)).slice(-TAIL_LENGTH);
     this.parser.feed(text);
   }
 
   /** The body ended properly. Servers often leave out the last blank line. */
   end(): void {
-    const { told, lastCharacters } = this;
+    const { told, tail } = this;
     this.feed(Buffer.from("\n\n"));
-    const torn = !BETWEEN_FRAMES.test(lastCharacters) && this.told === told;
+    const torn = !BETWEEN_FRAMES.test(tail.replace(/\r\n?/g, "\n")) && this.told === told;
     if (torn && !this.oversized) this.listener.onStrayLine("");
   }
 }

@@ -1,23 +1,26 @@
 /** The many ways in which a Databricks endpoint says that something went wrong. */
 import type { Failure } from "../errors.ts";
 import {
+  asArray,
   asNumber,
   asObject,
   asString,
   isFilled,
+  isObject,
   type JsonObject,
   parseJson,
   parseObject,
 } from "../json/value.ts";
-import { chatChunkOf } from "../responses/chat.ts";
-import type { UpstreamEvent } from "../responses/events.ts";
+import { typeOfItem, type UpstreamEvent } from "../responses/events.ts";
 
 const QUOTED_LENGTH = 300;
 
 const TROUBLE =
-  /error|exception|traceback|(?<![a-z])(err(?![a-z])|fail|fault|fatal|abort|cancel|crash|timed?.?out|overload|unavailable|denied|exceed|bad gateway)/i;
-const EXPLAINS = /^(message|msg|details?|reason|title|description)$/i;
+  /error|exception|traceback|(?<![a-z])(err(?![a-z])|fail|fault|fatal|abort|cancel|crash|timed?.?out|overload|unavailable|denied|exceed|exhaust|too many|bad gateway)/i;
+const EXPLAINS = /^(message|msg|details?|reason)$/i;
+const LABELS = /^(type|event|object|status|state|level|code)$/;
 const ALL_IS_WELL = /^(ok|done|succe|complete|finish)/i;
+const FAILED: unknown[] = ["failed", "cancelled", "error"];
 
 /** The error that an event inside a 200 stream reports, if it reports one. */
 export function errorInStream({ value, type, name, data }: UpstreamEvent): Failure | undefined {
@@ -25,42 +28,42 @@ export function errorInStream({ value, type, name, data }: UpstreamEvent): Failu
   if (riding) return describe(riding, reported(data));
   const untyped = value.type === undefined;
   const response = untyped && value.object === "response" ? value : asObject(value.response);
-  if (
-    type === "response.failed" ||
-    type === "response.cancelled" ||
-    response?.status === "failed" ||
-    response?.status === "cancelled" ||
-    Object.values(response?.error ?? {}).some(isFilled)
-  ) {
-    return describe(response?.error ?? value.error);
+  if (type === "response.failed" || type === "response.cancelled" || hasFailed(response)) {
+    return describe(response?.error ?? value.error ?? response);
   }
   const saysSo = type === "response.error" || [value.type, value.object, name].includes("error");
-  const hasOne = untyped && (value.error || value.error_code || value.detail);
-  if (saysSo || hasOne) return describe(value.error || value, reported(data));
-  return type === undefined && chatChunkOf(value)?.finishReason === "error" ? describe(undefined) : undefined;
+  // A tool's own failure, as in `response.mcp_call.failed`, is the agent's to deal with.
+  const carriesOne = type !== undefined && !type.endsWith(".failed") && statesError(value.error);
+  const isOne = untyped && (value.error || value.error_code || value.detail);
+  if (saysSo || carriesOne || isOne) return describe(value.error || value, reported(data));
+
+  const item = asObject(value.item);
+  if (item && typeOfItem(item) === "message" && hasFailed(item)) return describe(item.error);
+  const choice = asObject(asArray(value.choices)[0]) ?? value;
+  const broke = choice.finish_reason === "error" || (choice !== value && statesError(choice.error));
+  return broke ? describe(choice.error) : undefined;
 }
 
-/**
- * What an unfamiliar event says, if it reads like an error. It may only be a note on a tool that
- * failed, so it counts against a leg only as its last word.
- */
+/** What an unfamiliar event says, if it reads like an error. It may only be a note on a tool that failed. */
 export function troubleIn({ value, name, data }: UpstreamEvent): Failure | undefined {
-  const labels = [name, value.type, value.event, value.object, value.status, value.state, value.level];
   const status = [value.status, value.status_code, value.statusCode, value.code].map(asNumber);
-  const fields = Object.entries(value).filter(([, field]) => isFilled(field));
-  const marked =
-    labels.some((label) => readsLikeError(asString(label) ?? "")) ||
+  const troubled =
+    readsLikeError(name ?? "") ||
     status.some((number) => number !== undefined && number >= 400) ||
     [value.ok, value.success].includes(false) ||
-    fields.some(([key]) => readsLikeError(key));
-  // Without a type to say what it is about, a message is as likely an error's as anything.
-  const unexplained =
-    value.type === undefined &&
-    !labels.some((label) => ALL_IS_WELL.test(asString(label) ?? "")) &&
-    fields.some(
-      ([key, field]) => EXPLAINS.test(key) || (!key.endsWith("id") && readsLikeError(asString(field) ?? "")),
+    [value, asObject(value.data), asObject(value.payload)].some((fields = {}) =>
+      Object.entries(fields).some((field) => isTroubled(field, value.type !== undefined)),
     );
-  return marked || unexplained ? describe(value.error || value, reported(data)) : undefined;
+  return troubled ? describe(value.error || value, reported(data)) : undefined;
+}
+
+/** A message with no type to say what it is about is as likely an error's as anything. */
+export function bareMessageIn({ value, data }: UpstreamEvent): Failure | undefined {
+  const labelled =
+    value.type !== undefined ||
+    [value.status, value.event].some((label) => ALL_IS_WELL.test(asString(label) ?? ""));
+  const explains = Object.entries(value).some(([key, field]) => EXPLAINS.test(key) && isFilled(field));
+  return explains && !labelled ? describe(value, reported(data)) : undefined;
 }
 
 /** The same for text that is no event at all. Half an event is not an error, whatever words it has. */
@@ -100,6 +103,24 @@ function describe(error: unknown, fallback = "The upstream reported an error wit
     message: asString(fields.message) || asString(fields.detail) || fallback,
     upstreamCode: asString(fields.error_code) ?? asString(fields.code),
   };
+}
+
+function hasFailed(fields: JsonObject | undefined): boolean {
+  return FAILED.includes(fields?.status) || statesError(fields?.error) || isFilled(fields?.error_code);
+}
+
+/** Some servers send an error of empty fields for none. */
+function statesError(error: unknown): boolean {
+  return isObject(error) ? Object.values(error).some(isFilled) : isFilled(error);
+}
+
+/** A number is a count or a limit, whatever its name. A typed event may quote anything outside its labels. */
+function isTroubled([key, field]: [string, unknown], typed: boolean): boolean {
+  if (!isFilled(field) || typeof field === "number" || /(^|_)id$/.test(key)) return false;
+  return (
+    readsLikeError(key) ||
+    ((!typed || LABELS.test(key) || EXPLAINS.test(key)) && readsLikeError(asString(field) ?? ""))
+  );
 }
 
 function readsLikeError(text: string): boolean {

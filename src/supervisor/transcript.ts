@@ -2,6 +2,7 @@
 import type { Ledger, Table } from "../json/ledger.ts";
 import { asString, type JsonObject } from "../json/value.ts";
 import { type Item, readItem } from "../responses/events.ts";
+import { CONTINUE_MESSAGE } from "./checkpoint.ts";
 
 interface Line {
   /** The item's place in the run. A hidden line lies between two places. */
@@ -42,6 +43,12 @@ export class Transcript {
     return this.asked.size > 0;
   }
 
+  /** Whether the upstream's last word is a checkpoint, which says that it has more to do. */
+  get endsInCheckpoint(): boolean {
+    const last = this.lines.get(this.lines.size - 1);
+    return last?.hidden === true && last.text !== CONTINUE_MESSAGE;
+  }
+
   unsettled(): string[] {
     return [...this.calls.keys()];
   }
@@ -70,6 +77,13 @@ export class Transcript {
   revise(index: number, text: string): void {
     const line = this.lineOf.get(index);
     if (line !== undefined && this.lines.get(line)?.text !== text) this.lines.set(line, { index, text });
+  }
+
+  renameCall({ call_id: from }: JsonObject, { call_id: to }: JsonObject): void {
+    const step = this.calls.get(from as string);
+    if (step === undefined || typeof to !== "string" || to === from) return;
+    this.calls.delete(from as string);
+    this.calls.set(to, step);
   }
 
   addHidden(text: string, itemsSoFar: number): void {

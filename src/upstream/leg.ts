@@ -29,6 +29,11 @@ export interface LegListener {
 
 const SILENCE = ["UND_ERR_BODY_TIMEOUT", "UND_ERR_HEADERS_TIMEOUT"];
 
+const NOT_UNPACKED: Failure = {
+  code: "upstream_invalid_response",
+  message: `The upstream compressed its reply, and not with valid ${KNOWN_ENCODINGS}.`,
+};
+
 const BOM_AND_BLANKS = /^[\xef\xbb\xbf\s]+/;
 
 /** How long a body may take to end once all of it that matters has been read. */
@@ -93,18 +98,18 @@ export class LegExchange implements Dispatcher.DispatchHandler {
       ?.on("data", (chunk) => this.take(chunk))
       .on("drain", () => this.resumeSocket())
       .on("end", () => this.finish())
-      .on("error", (error) => {
-        this.finish(error);
+      .on("error", (error: NodeJS.ErrnoException) => {
+        // Bytes that stop short are a break like any other. Bytes that make no sense would come again.
+        if (error.code === "Z_BUF_ERROR" || status >= 300) this.finish(error);
+        else this.giveUp(NOT_UNPACKED);
         this.abort();
       });
     const readable = encoding === undefined || this.unpacker !== undefined;
     const headers = endToEnd(received, readable ? ["content-encoding"] : []);
     this.reply = { status, headers, chunks: [], bytes: 0 };
     if (status >= 300) return;
-    if (!readable) {
-      const message = `The upstream compressed its reply, and not with ${KNOWN_ENCODINGS}.`;
-      this.giveUp({ code: "upstream_invalid_response", message });
-    } else if (/^\s*text\/event-stream/i.test(String(headers["content-type"]))) this.startStream(headers);
+    if (!readable) this.giveUp(NOT_UNPACKED);
+    else if (/^\s*text\/event-stream/i.test(String(headers["content-type"]))) this.startStream(headers);
     else this.start = "";
   }
 

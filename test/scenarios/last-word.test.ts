@@ -1,7 +1,7 @@
 /** One leg is the upstream's own answer. Over several, each terminal response has the last word on its leg. */
 import { describe, expect, test } from "vitest";
 import { ask, saidIn } from "../support/client.ts";
-import { at, checkpoint, DONE, gateway, LAST_LEG, message, scripted, stage } from "../support/stage.ts";
+import { at, call, checkpoint, DONE, gateway, LAST_LEG, message, scripted, stage } from "../support/stage.ts";
 
 const PLAIN = ask("Q3?", { stream: false });
 const STRICT = { "x-throughline-dialect": "openai" };
@@ -44,6 +44,11 @@ describe.each([
   ],
   ["an item that is sealed anew", whole(reasoning("r", "a"), 0), [reasoning("r", "b")]],
   ["a message that is reworded under another id", whole(said("one", "a"), 0), [said("One.", "b")]],
+  [
+    "a call under another call id",
+    whole({ ...call("a"), status: "completed" }, 0),
+    [{ ...call("b"), status: "completed" }],
+  ],
   ["reasoning that only the end has", whole(said("one", "m"), 0), [reasoning("r", "a"), said("one", "m")]],
   [
     "messages that differ only late",
@@ -79,11 +84,28 @@ describe.each([
   });
 });
 
-test("a client that does not stream gets what the terminal response leaves out", async () => {
-  const proxy = await gateway(
-    await scripted([opening, ...whole(said("one", "m"), 0), terminal("completed", [])]),
+test.each([[[]], [[{ type: "message", id: "m" }]]])(
+  "an answer that the terminal response has as %j is not lost",
+  async (output) => {
+    const proxy = await gateway(
+      await scripted([opening, ...whole(said("one", "m"), 0), terminal("completed", output)]),
+    );
+    const outputs = [
+      (await proxy.post(PLAIN)).json.output,
+      (await proxy.post(ask(), STRICT)).terminal.response.output,
+    ];
+    expect(outputs.map(saidIn)).toEqual([["one"], ["one"]]);
+  },
+);
+
+test("a terminal response that lists fewer items overwrites none by its position", async () => {
+  const streamed = [...whole(said("one", "a"), 0), ...whole(said("two", "b"), 1)];
+  const upstream = await scripted(
+    [opening, ...streamed, terminal("completed", [said("Two.", "b"), checkpoint()])],
+    LAST_LEG,
   );
-  expect(saidIn((await proxy.post(PLAIN)).json.output)).toEqual(["one"]);
+  await (await gateway(upstream)).post();
+  expect(saidIn(upstream.requests[1].body.input)).toEqual(["one", "Two."]);
 });
 
 test("a failed response is the upstream's own too", async () => {

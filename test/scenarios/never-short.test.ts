@@ -56,6 +56,11 @@ test.each([
   ["a delta that is no text", [ONE, delta({ text: "lost" }), DONE]],
   ["half a call and [DONE]", [ONE, { type: "response.output_item.added", item: call("c") }, DONE]],
   ["half a message of a lifecycle and [DONE]", [CREATED, ONE, delta("ha"), DONE]],
+  [
+    "a call that a later message leaves half done",
+    [{ type: "response.output_item.added", item: call("c") }, ONE, DONE],
+  ],
+  ["reasoning that a lifecycle never follows up", [CREATED, ONE, done({ type: "reasoning", id: "r" }), DONE]],
   ["a lifecycle with no terminal event", [CREATED, ONE]],
   ["a Supervisor's step and no more", [{ ...ONE, step: 1 }]],
 ])("a leg that ends in %s is interrupted, and no fragment reaches a client", async (_, leg) => {
@@ -94,6 +99,13 @@ describe.each([
     { status: "failed", why: "boom" },
     { code: 503, info: "boom" },
     { success: false, info: "boom" },
+    { code: "RESOURCE_EXHAUSTED", info: "boom" },
+    { type: "system", message: "Internal Server Error: boom" },
+    { type: "status", data: { error: "boom" } },
+    delta("", "m", { error: { message: "boom" } }),
+    done({ ...message("ha"), status: "failed", error: { message: "boom" } }),
+    { choices: [{ delta: {}, error: { message: "boom" } }] },
+    { type: "response.completed", response: { output: [], error_code: "INTERNAL", message: "boom" } },
     { fault: { string: "boom" } },
     { type: "overloaded_error", message: "boom" },
     { type: "about:blank", status: 500, title: "boom" },
@@ -130,14 +142,43 @@ test.each([
   {},
   "ping",
   "[KEEP-ALIVE]",
+  { title: "Sources", urls: ["a"] },
+  { type: "citation", quote: "Error rates fell." },
+  { type: "limits", timeout_ms: 30_000 },
+  { type: "response.progress.delta", delta: "100%" },
 ])("%j is harmless, anywhere", async (event) => {
   const leg = [event, ONE, event, delta("two"), done(message("two")), event, DONE];
   expect(await outcomes(leg)).toEqual(Array(3).fill(["one", "two"]));
 });
 
+test.each([
+  [delta("")],
+  [done(message("ha"))],
+  [{ type: "response.completed", response: { output: [message("ha")] } }],
+])("an error in mid-message stands, though %j follows", async (closing) => {
+  const leg = [delta("ha"), { type: "server_error", message: "boom" }, closing, DONE];
+  expect(await outcomes(leg)).toEqual(Array(3).fill("boom"));
+});
+
+test.each([
+  ": bye\n",
+  "event: done\n",
+  "event: done\ndata: done\n\n",
+  "data: null\n\n",
+  "[DONE]\n\n",
+  sse({ message: "Bye" }),
+])("%j after a terminal event repeats nothing", async (trailer) => {
+  const leg = body(sse(CREATED, ONE, { type: "response.completed", response: {} }) + trailer);
+  expect(await outcomes(leg, LAST_LEG)).toEqual(Array(3).fill(["one"]));
+});
+
+test("a follow-up that brings only [DONE] is asked for again, since its checkpoint promised more", async () => {
+  expect(await outcomes(FIRST_LEG, [DONE], LAST_LEG)).toEqual(Array(3).fill(["one", "two"]));
+});
+
 test("a note of trouble is harmless if the agent goes on", async () => {
   const leg = body(
-    `${sse(ONE, { type: "tool_error", message: "No rows." })}vendor: 7\n\n${sse(...LAST_LEG)}`,
+    `${sse(ONE, { type: "tool_error", message: "No rows." }, { result: "ok" }, "17")}vendor: 7\n\n${sse(...LAST_LEG)}`,
   );
   expect(await outcomes(leg)).toEqual(Array(3).fill(["one", "two"]));
 });
@@ -184,6 +225,16 @@ describe("a compressed", () => {
     expect(await outcomes(cut, LAST_LEG)).toEqual(Array(3).fill(["one", "two"]));
   });
 
+  test("stream that makes no sense fails after one request", async () => {
+    const upstream = await scripted((response) =>
+      response.writeHead(200, { "content-encoding": "deflate" }).end("nonsense"),
+    );
+    expect([(await (await gateway(upstream)).post()).json.error.code, upstream.requests.length]).toEqual([
+      "upstream_invalid_response",
+      1,
+    ]);
+  });
+
   test("stream is held to the limit on an event once unpacked", async () => {
     const bomb = (response) =>
       response.writeHead(200, { "content-encoding": "gzip" }).end(gzipSync(`data: ${"x".repeat(9_000_000)}`));
@@ -220,10 +271,21 @@ describe("chat chunks", () => {
     expect((await (await gateway(await scripted(leg))).post()).text).toBe(sse(...leg));
   });
 
-  test("that stop at the token limit are incomplete", async () => {
-    const leg = [chat({ content: "a" }, "length"), DONE];
+  test("that end with the whole message have it once", async () => {
+    const leg = [
+      chat({ content: "H", index: 1 }),
+      { choices: [{ message: { content: "Hi" }, finish_reason: "stop" }] },
+    ];
+    expect((await outcomes(leg)).slice(1)).toEqual([["Hi"], ["Hi"]]);
+  });
+
+  test.each([
+    ["length", "max_output_tokens"],
+    ["abort", "unknown_finish_reason"],
+  ])("that stop for %s are incomplete", async (finish, reason) => {
+    const leg = [chat({ content: "a" }, finish), DONE];
     const proxy = await gateway(await scripted(leg));
-    const expected = { status: "incomplete", incomplete_details: { reason: "max_output_tokens" } };
+    const expected = { status: "incomplete", incomplete_details: { reason } };
     expect([(await proxy.post(PLAIN)).json, (await proxy.post()).text]).toMatchObject([
       expected,
       sse(...leg),

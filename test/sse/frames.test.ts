@@ -52,7 +52,8 @@ test.each([
   ['data: {"ha', ['{"ha']],
   ["<h1>Oops</h1>\n\n", [{ stray: "<h1>Oops</h1>" }]],
   ["event: error\ndata:\n\n", [["error", ""]]],
-  [": bye\n\n\n", []],
+  [": by", [{ stray: "" }]],
+  [": bye\r\n ", []],
 ])("a body that ends in %j hides nothing", (tail, expected) => {
   expect(parse(["data: one\n\n", tail])).toEqual(["one", ...expected]);
 });

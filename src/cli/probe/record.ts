@@ -13,7 +13,7 @@ import { weighStrayLine } from "../../run/doubts.ts";
 import type { HeaderMap } from "../../run/spec.ts";
 import { DONE } from "../../sse/frames.ts";
 import { AFTER_CHECKPOINT, isCheckpoint } from "../../supervisor/checkpoint.ts";
-import { errorInReply, errorInStream, troubleIn } from "../../supervisor/error-forms.ts";
+import { bareMessageIn, errorInReply, errorInStream, troubleIn } from "../../supervisor/error-forms.ts";
 import { LegExchange, type LegOutcome } from "../../upstream/leg.ts";
 import { type Upstream, unreachable } from "../../upstream/upstream.ts";
 
@@ -53,7 +53,8 @@ export async function record(
       clearTimeout(lingering);
       exchange.abort();
       const last = seen.events.findLast((event) => !isKeepAlive(event));
-      if (last && last.type === undefined && !seen.checkpoint) seen.failure ??= troubleIn(last);
+      if (last && last.type === undefined && !seen.checkpoint)
+        seen.failure ??= troubleIn(last) ?? bareMessageIn(last);
       resolve({ ...seen, end, took: Date.now() - startedAt });
     };
     const exchange = new LegExchange(target.maxEventBytes, {
