@@ -38,6 +38,7 @@ export function errorInStream({ value, type, name, data }: UpstreamEvent): Failu
   if (saysSo || carriesOne || isOne) return describe(value.error || value, reported(data));
 
   const item = asObject(value.item);
+  if (item?.type === "error") return describe(item, reported(data));
   if (item && typeOfItem(item) === "message" && hasFailed(item)) return describe(item.error);
   const choice = asObject(asArray(value.choices)[0]) ?? value;
   const broke = choice.finish_reason === "error" || (choice !== value && statesError(choice.error));

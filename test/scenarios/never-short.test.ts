@@ -106,6 +106,7 @@ describe.each([
     done({ ...message("ha"), status: "failed", error: { message: "boom" } }),
     { choices: [{ delta: {}, error: { message: "boom" } }] },
     { type: "response.completed", response: { output: [], error_code: "INTERNAL", message: "boom" } },
+    done({ type: "error", message: "boom" }),
     { fault: { string: "boom" } },
     { type: "overloaded_error", message: "boom" },
     { type: "about:blank", status: 500, title: "boom" },
