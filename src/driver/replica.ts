@@ -178,8 +178,8 @@ export class Replica {
     }
   }
 
-  dismiss(readers: Iterable<Reader> = [], why = RESTARTING): void {
-    for (const reader of readers) reader.dismiss(why);
+  dismiss(readers: Iterable<Reader> = []): void {
+    for (const reader of readers) reader.dismiss(RESTARTING);
   }
 
   async close(): Promise<void> {

@@ -3,7 +3,6 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { GatewayError, hasCode } from "../errors.ts";
 import { member, patch, Raw } from "../json/text.ts";
 import { placeOf } from "../run/conversation.ts";
-import { CANCELLED } from "../run/failures.ts";
 import type { Delivery } from "../run/join.ts";
 import { Run } from "../run/run.ts";
 import { type Ending, wasRefused } from "../run/spec.ts";
@@ -123,7 +122,6 @@ export class RunHandle {
     if (driver.run.ending.status === "cancelled") {
       const tell = () => replica.store.runs.amend(id, { cancelled: true }).then(() => replica.poke(id));
       replica.chore(replica.persist(tell));
-      replica.dismiss(replica.readers.get(id), new GatewayError(CANCELLED));
     }
     return standingOf(driver.run);
   }

@@ -82,12 +82,9 @@ test.each(["ada.1", "ada.2"])(
     await store.kill();
     const { status, json } = await a.as(token).cancel(answer.id);
     await (await hold.reached).closed;
-    expect([status, json.status, (await answer.ended).error.code]).toEqual([
-      200,
-      "cancelled",
-      "run_cancelled",
-    ]);
+    expect([status, json.status]).toEqual([200, "cancelled"]);
     await store.restart();
+    expect((await answer.ended).terminal.response.status).toBe("cancelled");
     expect([(await ended(b.as(token), answer.id)).status, upstream.stepsRun()]).toEqual(["cancelled", [1]]);
   },
 );
