@@ -16,12 +16,13 @@ import {
 
 const AT_ONCE = 300;
 
-const shape = fc.record({
-  text: fc.constantFrom("word", "日本🙂", 'a "b"\n'),
-  lifecycle: fc.boolean(),
-  lineEnd: fc.constantFrom("\n", "\r\n"),
-  dialect: fc.constantFrom("upstream", "openai"),
-});
+const shapeOf = (lifecycle) =>
+  fc.record({
+    text: fc.constantFrom("word", "日本🙂", 'a "b"\n'),
+    lifecycle: fc.constant(lifecycle),
+    lineEnd: fc.constantFrom("\n", "\r\n"),
+    dialect: fc.constantFrom("upstream", "openai"),
+  });
 
 const itemsOf = (text) => [
   message(`1 ${text}`),
@@ -53,10 +54,15 @@ function legAfter(history, { text, lifecycle, lineEnd }) {
   return { items, bytes: Buffer.from(sse(...framed).replaceAll("\n", lineEnd)) };
 }
 
-test.each(["a reset", "a proper end of body"])(
-  "a run of three legs that is cut at any byte by %s is whole, and every frame parses",
-  async (how) => {
-    const property = fc.asyncProperty(shape, async (shape) => {
+test.each([
+  ["sparse", "a reset", 1],
+  ["sparse", "a proper end of body", 2],
+  ["lifecycle", "a reset", 3],
+  ["lifecycle", "a proper end of body", 4],
+])(
+  "a %s run of three legs that is cut at any byte by %s is whole, and every frame parses",
+  async (form, how, seed) => {
+    const property = fc.asyncProperty(shapeOf(form === "lifecycle"), async (shape) => {
       // Each prompt is the byte of its run at which to cut.
       const left = new Map();
       const upstream = await scripted((response, { body: { input } }) => {
@@ -89,9 +95,8 @@ test.each(["a reset", "a proper end of body"])(
       await Promise.all(Array.from({ length: AT_ONCE }, client));
       await proxy.stop();
     });
-    const examples = [false, true].map((lifecycle) => [
-      { text: "é", lifecycle, lineEnd: "\n", dialect: "upstream" },
-    ]);
-    await fc.assert(property, { seed: 9, numRuns: 3, examples, endOnFailure: true });
+    // One shape is over a thousand runs on real sockets. Raise this to try more.
+    await fc.assert(property, { seed, numRuns: 1, endOnFailure: true });
   },
+  240_000,
 );

@@ -4,7 +4,7 @@ import { redisStore } from "../../src/store/redis/store.ts";
 import { createLogger } from "../../src/telemetry/log.ts";
 import { ask, saidIn } from "../support/client.ts";
 import { ended, fleet, logged, onRedis, PATIENT, redis, redisBehind } from "../support/fleet.ts";
-import { at, DONE, done, gate, gateway, message, scripted, simulator } from "../support/stage.ts";
+import { at, DONE, done, gate, gateway, LAST_LEG, message, scripted, simulator } from "../support/stage.ts";
 
 const BACKGROUND = { background: true, stream: false };
 const KEY = { "idempotency-key": "k" };
@@ -46,7 +46,7 @@ describe("a run with store: false", () => {
 
   test("is kept for a slow reader, though a poll has had it", async () => {
     const note = { type: "response.note", text: "x".repeat(1_000_000) };
-    const upstream = await scripted([...Array(30).fill(note), done(message("end")), DONE]);
+    const upstream = await scripted([...Array(30).fill(note), done(message("end")), DONE], LAST_LEG);
     const proxy = await gateway(upstream, onRedis(await redis(), { ...PATIENT, ...env }));
     const slow = await proxy.start(ask("Q3?", { store: false }));
     slow.response.pause();
