@@ -18,7 +18,8 @@ const AT_ONCE = 300;
 
 const shapeOf = (lifecycle) =>
   fc.record({
-    text: fc.constantFrom("word", "日本🙂", 'a "b"\n'),
+    // Each has a character of several bytes, so that some cuts fall inside one.
+    text: fc.constantFrom("café", "日本🙂", 'é "b"\n'),
     lifecycle: fc.constant(lifecycle),
     lineEnd: fc.constantFrom("\n", "\r\n"),
     dialect: fc.constantFrom("upstream", "openai"),
