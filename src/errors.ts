@@ -10,6 +10,7 @@ export const STATUS_OF = {
   credential_refused: 401,
   endpoint_not_allowed: 403,
   response_not_found: 404,
+  upstream_not_found: 404,
   conversation_locked: 409,
   conversation_fork_not_supported: 409,
   last_input_id_precondition_failed: 412,

@@ -1,21 +1,20 @@
 /** Puts the gateway together, and takes it apart again. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { getHeapStatistics } from "node:v8";
 import { adminApp } from "./admin/app.ts";
+import { ROOMS_IN_A_HEAP, Room } from "./cluster/room.ts";
 import type { Config } from "./config/config.ts";
-import { Replica, type Replicas } from "./driver/replica.ts";
 import { gatewayApp } from "./http/app.ts";
 import { Listener } from "./http/server.ts";
+import { Replica } from "./replica.ts";
 import { Keyring } from "./store/keyring.ts";
 import { memoryStore } from "./store/memory/store.ts";
 import { redisStore } from "./store/redis/store.ts";
 import type { Store } from "./store/store.ts";
 import { createLogger, type Logger } from "./telemetry/log.ts";
-import type { Levels } from "./telemetry/metrics.ts";
+import { type Levels, Metrics } from "./telemetry/metrics.ts";
 import { Monitor } from "./telemetry/monitor.ts";
-import { CallerAuth } from "./upstream/auth.ts";
-import { ServiceAuth } from "./upstream/service-auth.ts";
-import { tokenSource } from "./upstream/service-token.ts";
-import { Upstream } from "./upstream/upstream.ts";
+import { Upstreams } from "./transport/upstreams.ts";
 
 export interface Gateway {
   url: string;
@@ -29,6 +28,7 @@ export interface Parts {
   log?: Logger;
   /** A store to use in place of Redis. */
   store?: Store;
+  room?: Room;
 }
 
 /** After the drain: time to write the handovers and tell the clients. */
@@ -37,28 +37,38 @@ const IDLE_POLL = 10;
 
 export async function startGateway(config: Config, parts: Parts = {}): Promise<Gateway> {
   const log = parts.log ?? createLogger(config.logLevel);
-  const upstream = new Upstream(config.upstreamUrl, config.idleTimeout);
-  const tokens = config.upstreamAuth === "service" && tokenSource(config, upstream, log);
-  const auth = tokens ? new ServiceAuth(config, tokens) : new CallerAuth(upstream);
+  const upstreams = new Upstreams(config, log);
   const traces =
     config.otlpEndpoint && new (await import("./telemetry/traces.ts")).Traces(config.otlpEndpoint);
-  const monitor = new Monitor(log, traces);
-  const services = { config, upstream, auth, monitor, keyring: new Keyring(config.secrets) };
+  const monitor = new Monitor(log, new Metrics(upstreams.all.map(({ name }) => name)), traces);
+  const room = parts.room ?? new Room(Math.floor(getHeapStatistics().heap_size_limit / ROOMS_IN_A_HEAP));
+  const services = { config, upstreams, monitor, room, keyring: new Keyring(config.secrets) };
 
   const { redisUrls } = config;
   const local = new Replica(services, memoryStore(config.memoryBytes));
   const shared = parts.store ?? (redisUrls && (await redisStore({ ...config, redisUrls }, log)));
-  const replicas: Replicas = shared ? [local, new Replica(services, shared, local.store)] : [local];
-  await Promise.all(replicas.map((replica) => replica.start()));
+  const replicas: [Replica, ...Replica[]] = shared
+    ? [local, new Replica(services, shared, local.member.store)]
+    : [local];
+  await Promise.all(replicas.map(({ member }) => member.start()));
 
   monitor.metrics.watch(() => levelsOf(replicas));
 
   const { adminHost, adminPort } = config;
   const admin =
-    adminPort === undefined ? undefined : await new Listener(adminApp(replicas)).listen(adminHost, adminPort);
-  const listener = await new Listener(gatewayApp(replicas)).listen(config.host, config.port);
+    adminPort === undefined
+      ? undefined
+      : await new Listener(adminApp(replicas, monitor)).listen(adminHost, adminPort);
+  const listener = await new Listener(gatewayApp(replicas, upstreams, monitor)).listen(
+    config.host,
+    config.port,
+  );
   const store = shared ? "redis" : "in-process";
-  log.info({ url: listener.url, admin: admin?.url, replica: replicas.at(-1)?.id, store }, "listening");
+  const served = config.upstreams.map(({ name, kind, url }) => ({ name, kind, url: url.href }));
+  log.info(
+    { url: listener.url, admin: admin?.url, replica: replicas.at(-1)?.id, store, upstreams: served },
+    "listening",
+  );
 
   async function idleWithin(time: number): Promise<boolean> {
     const idle = () => listener.inFlight === 0 && replicas.every((replica) => replica.idle);
@@ -72,13 +82,17 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
     log.info("draining");
     if (!(await idleWithin(config.drain))) {
       listener.refuseNew();
-      for (const replica of replicas) replica.evict();
+      for (const replica of replicas) replica.drivers.evict();
       await idleWithin(LAST_WORDS);
     }
     listener.close();
     admin?.close();
     await Promise.all(replicas.map((replica) => replica.close()));
-    await Promise.all([upstream.close(), traces?.close(), ...replicas.map(({ store }) => store.close())]);
+    await Promise.all([
+      upstreams.close(),
+      traces?.close(),
+      ...replicas.map(({ member }) => member.store.close()),
+    ]);
     log.info("stopped");
   }
 
@@ -86,13 +100,13 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
 }
 
 function levelsOf(replicas: Replica[]): Levels {
-  const drivers = replicas.flatMap((replica) => [...replica.drivers.values()]);
+  const drivers = replicas.flatMap((replica) => replica.drivers.all());
   return {
     runs: drivers.length,
     queued: drivers.filter(({ run }) => run.state.phase === "queued").length,
     readers: replicas
       .flatMap(({ readers }) => [...readers.values()])
       .reduce((sum, { size }) => sum + size, 0),
-    storeUp: replicas.every(({ lease }) => lease.healthy),
+    storeUp: replicas.every(({ member }) => member.lease.healthy),
   };
 }

@@ -7,37 +7,39 @@ const LAYERS = [
   "main.ts",
   "cli",
   "gateway.ts",
+  "replica.ts",
   "admin",
   "http",
+  "intake",
+  "readers",
   "driver",
+  "cluster",
   "store",
-  "upstream",
+  "transport",
   "telemetry",
   "config",
-  "run",
-  "supervisor",
+  "format-1",
+  "kinds",
+  "views",
   "responses",
+  "run",
+  "log",
   "sse",
   "json",
   "errors.ts",
 ];
-const PURE = LAYERS.slice(LAYERS.indexOf("run"));
+const PURE = LAYERS.slice(LAYERS.indexOf("format-1"));
 
 const files = readdirSync("src", { recursive: true })
   .filter((path) => path.endsWith(".ts"))
   .map((path) => {
     const source = readFileSync(join("src", path), "utf8");
-    const imports = [...source.matchAll(/(?:from |import\()"([^"]+)"/g)].map(([, target]) => target);
-    const layers = imports
+    const targets = [...source.matchAll(/(?:from |import\()"([^"]+)"/g)].map(([, target]) => target);
+    const imports = targets
       .filter((to) => to.startsWith("."))
-      .map((to) => layerOf(normalize(join(dirname(path), to))));
-    return {
-      path,
-      source,
-      layer: layerOf(path),
-      layers,
-      packages: imports.filter((to) => !to.startsWith(".")),
-    };
+      .map((to) => normalize(join(dirname(path), to)));
+    const packages = targets.filter((to) => !to.startsWith("."));
+    return { path, source, imports, packages, layer: layerOf(path), layers: imports.map(layerOf) };
   });
 
 function layerOf(path) {
@@ -53,6 +55,37 @@ test("imports point down the layers", () => {
       .map((to) => `${path} -> ${to}`),
   );
   expect(upward).toEqual([]);
+});
+
+test("no files import each other in a circle, not even for types", () => {
+  const left = new Map(files.map(({ path, imports }) => [path, imports]));
+  for (let before = Infinity; left.size < before; ) {
+    before = left.size;
+    for (const [path, imports] of left) if (!imports.some((to) => left.has(to))) left.delete(path);
+  }
+  expect([...left.keys()]).toEqual([]);
+});
+
+test("a kind or a view is reached through its table alone", () => {
+  const folderOf = (path) => /^(kinds|views)\/[\w-]+\//.exec(path)?.[0];
+  // The probe and the reader of format 1 are each about one kind.
+  const others = files.filter(
+    ({ path }) => !/^(kinds\/kinds|views\/views)\.ts$|^(cli\/probe|format-1)\//.test(path),
+  );
+  const reaching = others.flatMap(({ path, imports }) =>
+    imports.filter((to) => folderOf(to) && folderOf(to) !== folderOf(path)).map((to) => `${path} -> ${to}`),
+  );
+  expect(reaching).toEqual([]);
+});
+
+test("nothing particular to Databricks lies outside its kind and its credentials", () => {
+  const elsewhere =
+    /^(kinds|transport)\/databricks\/|^(kinds\/kinds|transport\/(upstreams|headers)|errors)\.ts$|^(format-1|config|cli|simulator)\//;
+  const naming = files.filter(
+    ({ path, source }) =>
+      !elsewhere.test(path) && /databricks|supervisor|task_continue|serving-endpoints/i.test(source),
+  );
+  expect(naming.map(({ path }) => path)).toEqual([]);
 });
 
 test("the simulator shares nothing with the gateway", () => {

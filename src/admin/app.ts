@@ -4,11 +4,12 @@ import type { HttpBindings } from "@hono/node-server";
 import { Hono } from "hono";
 import { secureHeaders } from "hono/secure-headers";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import { locate } from "../driver/finding.ts";
-import type { Replicas } from "../driver/replica.ts";
-import { NOT_FOUND, type RunHandle } from "../driver/run-handle.ts";
 import { errorBody, failureOf, GatewayError, STATUS_OF } from "../errors.ts";
+import { locate } from "../readers/finding.ts";
+import type { Homes } from "../readers/home.ts";
+import { NOT_FOUND, type RunHandle } from "../readers/run-handle.ts";
 import { isRunId } from "../run/id.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
 import { guard } from "./guard.ts";
 import { Overview } from "./overview.ts";
 
@@ -20,13 +21,13 @@ const FILES = [
   ["/timeline.js", "timeline.js", "text/javascript"],
 ] as const;
 
-export function adminApp(replicas: Replicas): Hono<{ Bindings: HttpBindings }> {
-  const { config, monitor } = replicas[0].services;
+export function adminApp(homes: Homes, monitor: Monitor): Hono<{ Bindings: HttpBindings }> {
+  const [{ config }] = homes;
   const { registry } = monitor.metrics;
-  const overview = new Overview(replicas);
+  const overview = new Overview(homes);
 
   async function find(id: string): Promise<RunHandle> {
-    const handle = isRunId(id) && (await locate(replicas, id));
+    const handle = isRunId(id) && (await locate(homes, id));
     if (!handle) throw NOT_FOUND;
     return handle;
   }

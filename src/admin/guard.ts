@@ -1,6 +1,6 @@
 /** Who may use the operator page and its API. */
 import type { MiddlewareHandler } from "hono";
-import { bearerOf, isOneOf } from "../upstream/secrets.ts";
+import { bearerOf, isOneOf } from "../transport/secrets.ts";
 
 const LOOPBACK = /^(localhost|127(\.\d{1,3}){3}|\[?::1\]?)$/i;
 

@@ -1,35 +1,25 @@
 /** What an operator may know of runs: when and where things happened, and none of what was said. */
 import { LRUCache } from "lru-cache";
-import { type Replayed, replay } from "../driver/replay.ts";
-import type { Replica } from "../driver/replica.ts";
-import type { RunHandle } from "../driver/run-handle.ts";
-import { unlessStoreIsAway } from "../errors.ts";
-import { Ledger } from "../json/ledger.ts";
-import { Run } from "../run/run.ts";
-import type { RunSpec } from "../run/spec.ts";
-import { NOBODY, RECENT_RUNS } from "../store/store.ts";
+import { GatewayError, hasCode, unlessStoreIsAway } from "../errors.ts";
+import type { RunSpec, Summary } from "../log/format.ts";
+import type { Home } from "../readers/home.ts";
+import { NOT_FOUND, type RunHandle } from "../readers/run-handle.ts";
+import { Records } from "../store/records.ts";
+import { NOBODY, RECENT_RUNS, type StoredRun } from "../store/store.ts";
 
-type Summary = ReturnType<typeof summarise>;
+type Standing = Omit<Summary, "bytes" | "epoch">;
 
 /** The page reads each of these every second. */
 const LIVE_RUNS_SHOWN = 200;
 
 export class Overview {
-  /** The last entry of a finished run holds its whole answer, and is not worth reading twice. */
-  private readonly finished = new LRUCache<string, Summary>({ max: 4 * RECENT_RUNS });
-  /** For the runs being looked at, so that each poll reads only what is new. */
-  private readonly logs = new LRUCache<string, Promise<Replayed>>({
-    max: 4,
-    ttl: 10_000,
-    ttlAutopurge: true,
-  });
+  /** For runs that have no summary: those of format 1, whose whole log is not worth reading at every poll. */
+  private readonly replayed = new LRUCache<string, Standing>({ max: 4 * RECENT_RUNS });
 
-  constructor(private readonly replicas: Replica[]) {}
+  constructor(private readonly homes: Home[]) {}
 
   async list() {
-    const parts = await Promise.all(
-      this.replicas.map((replica) => this.listOn(replica).catch(unlessStoreIsAway)),
-    );
+    const parts = await Promise.all(this.homes.map((home) => this.listOn(home).catch(unlessStoreIsAway)));
     const main = parts.at(-1);
     const runs = parts.flatMap((part) => part?.runs ?? []);
     runs.sort(
@@ -39,44 +29,35 @@ export class Overview {
     return {
       now: Date.now(),
       store: {
-        kind: this.replicas.length > 1 ? "Redis" : "in-process",
-        up: main !== undefined && this.replicas.every(({ lease }) => lease.healthy),
+        kind: this.homes.length > 1 ? "Redis" : "in-process",
+        up: main !== undefined && this.homes.every(({ member }) => member.lease.healthy),
       },
       replicas: main?.replicas ?? [],
       runs,
     };
   }
 
-  async detail({ replica, header, id }: RunHandle) {
-    const read = (sofar?: Replayed) => replay(replica.store.runs, id, replica.recordsOf(id), sofar);
-    const log = this.logs.get(id)?.then(read, () => read()) ?? read();
-    this.logs.set(id, log);
-    const run = new Run(header.spec, replica.services.config, (await log).ledger);
-    const { legs, marks } = run.timeline;
-    const owner = (await replica.store.runs.inspect(id))?.fence.replica;
-    return {
-      now: Date.now(),
-      ...summarise(run, owner),
-      legs: [...legs.values()],
-      marks: [...marks.values()],
-    };
+  async detail({ home, header: { spec } }: RunHandle) {
+    const stored = await home.member.store.runs.inspect(spec.id);
+    if (!stored) throw NOT_FOUND;
+    const standing = await this.standingOf(home, spec, stored);
+    const { legs, marks } = await home.replays.read(spec, stored, ({ state }) => state.timeline);
+    return { now: Date.now(), ...describe(spec, standing, stored), legs, marks };
   }
 
-  private async listOn(replica: Replica) {
-    const { roster } = replica.store;
-    const describe = async (id: string) => ({
+  private async listOn(home: Home) {
+    const { roster } = home.member.store;
+    const memberOf = async (id: string) => ({
       id,
       alive: (await roster.leaseEnd(id)) !== undefined,
       runs: await roster.runsOf(id),
     });
     const [members, recent] = await Promise.all([
-      roster.replicas().then((ids) => Promise.all(ids.map(describe))),
+      roster.replicas().then((ids) => Promise.all(ids.map(memberOf))),
       roster.recent(),
     ]);
     const live = members.flatMap(({ runs }) => runs.slice(0, Math.ceil(LIVE_RUNS_SHOWN / members.length)));
-    const runs = await Promise.all(
-      [...new Set([...live, ...recent])].map((id) => this.summaryOf(replica, id)),
-    );
+    const runs = await Promise.all([...new Set([...live, ...recent])].map((id) => this.rowOf(home, id)));
     return {
       replicas: members
         .filter(({ id }) => id !== NOBODY)
@@ -85,38 +66,41 @@ export class Overview {
     };
   }
 
-  private async summaryOf(replica: Replica, id: string): Promise<Summary | undefined> {
-    const stored = await replica.store.runs.inspect(id);
-    if (!stored || this.finished.has(id)) return stored && this.finished.get(id);
-    const index = Math.max(0, stored.length - 1);
-    const [last] = (await replica.store.runs.read(id, index))?.entries ?? [];
-    const records = replica.recordsOf(id);
-    const ledger = new Ledger();
-    let spec: RunSpec;
+  private async rowOf(home: Home, id: string) {
+    const stored = await home.member.store.runs.inspect(id);
+    if (!stored) return undefined;
     try {
-      spec = records.open("header", stored.header).spec;
-      if (last) ledger.apply(records.openEntry(index, last).changes);
-    } catch {
+      const { spec } = new Records(home.keyring, id).open("header", stored.header);
+      return describe(spec, await this.standingOf(home, spec, stored), stored);
+    } catch (error) {
+      if (!(error instanceof GatewayError) || hasCode(error, "store_unavailable")) throw error;
       // Sealed with a secret that this replica lacks. The rest of the list is still worth showing.
       return undefined;
     }
-    const summary = summarise(new Run(spec, replica.services.config, ledger), stored.fence.replica);
-    if (stored.ended) this.finished.set(id, summary);
-    return summary;
+  }
+
+  private async standingOf({ keyring, replays }: Home, spec: RunSpec, stored: StoredRun): Promise<Standing> {
+    if (stored.summary) return new Records(keyring, spec.id).open("summary", stored.summary);
+    const key = `${spec.id} ${stored.length}`;
+    const standing =
+      this.replayed.get(key) ?? (await replays.read(spec, stored, ({ state }) => state.summary(spec)));
+    this.replayed.set(key, standing);
+    return standing;
   }
 }
 
-function summarise({ spec, state, timeline }: Run, replica: string | undefined) {
-  const { at: endedAt, status, reason } = state.end ?? {};
+function describe(spec: RunSpec, { status, reason, endedAt, counts }: Standing, { fence }: StoredRun) {
+  const { id, upstream, model: endpoint, background, createdAt } = spec;
   return {
-    id: spec.id,
-    endpoint: spec.model,
-    background: spec.background,
-    status: status ?? (state.phase === "queued" && spec.queued ? "queued" : "running"),
+    id,
+    upstream,
+    endpoint,
+    background,
+    status,
     reason,
-    createdAt: spec.createdAt,
+    createdAt,
     endedAt,
-    replica,
-    counts: timeline.counts,
+    replica: fence.replica,
+    counts,
   };
 }

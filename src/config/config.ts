@@ -1,10 +1,12 @@
 import { readFileSync } from "node:fs";
 import { SETTINGS, type Setting, type Values } from "./settings.ts";
+import { isUpstreamVariable, namedUpstreams, type UpstreamSetting, upstreamAt } from "./upstreams.ts";
 
 export type Environment = Record<string, string | undefined>;
 
-export interface Config extends Values {
-  upstreamUrl: URL;
+export interface Config extends Omit<Values, "upstreamUrl" | "databricksHost" | "upstreamKind"> {
+  /** The default one first, if there is one. */
+  upstreams: UpstreamSetting[];
 }
 
 export class ConfigError extends Error {
@@ -22,26 +24,34 @@ const SERVICE_LINK = /_SERVICE_(HOST|PORT)|_PORT_\d+_[A-Z]+/;
 export function loadConfig(env: Environment): Config {
   const faults = misspeltNames(env);
   const unreadable = new Set<string>();
-  const entries = Object.entries(SETTINGS).map(([key, setting]) => {
-    // Other tools read this variable too, so it is only ours to judge when we use it.
-    if (setting === SETTINGS.databricksHost && env.UPSTREAM_URL?.trim()) return [key, undefined];
+  const read = <T>(setting: Setting<T>): T | undefined => {
     try {
-      return [key, readSetting(setting, env)];
+      return readSetting(setting, env);
     } catch (error) {
       faults.push(`${setting.name} ${(error as Error).message}`);
-      unreadable.add(key);
-      return [key, undefined];
+      unreadable.add(setting.name);
+      return undefined;
     }
+  };
+  const entries = Object.entries(SETTINGS).map(([key, setting]) => {
+    // Other tools read this variable too, so it is only ours to judge when we use it.
+    const unused = setting === SETTINGS.databricksHost && env.UPSTREAM_URL?.trim();
+    return [key, unused ? undefined : read(setting)];
   });
   const values = Object.fromEntries(entries) as Values;
+  const variables = Object.keys(env).filter((name) => isUpstreamVariable(name) && env[name]?.trim());
+  const named = namedUpstreams(variables, (name, reader) => read({ name, read: reader, about: "" }), faults);
   // A value that could not be read has been reported, and must not be called missing as well.
-  faults.push(...conflicts(values, (key) => values[key] !== undefined || unreadable.has(key)));
+  const has = (key: keyof Values) => values[key] !== undefined || unreadable.has(SETTINGS[key]?.name ?? "");
+  faults.push(...conflicts(values, has, variables.length > 0));
   if (faults.length > 0) throw new ConfigError(faults);
+
   const port = env.PORT?.trim() ? values.port : (values.appPort ?? values.port);
-  return { ...values, port, upstreamUrl: (values.upstreamUrl ?? values.databricksHost) as URL };
+  const url = values.upstreamUrl ?? values.databricksHost;
+  return { ...values, port, upstreams: url ? [upstreamAt(url, values.upstreamKind), ...named] : named };
 }
 
-function readSetting({ name, read, fallback, secret }: Setting<unknown>, env: Environment): unknown {
+function readSetting<T>({ name, read, fallback, secret }: Setting<T>, env: Environment): T | undefined {
   const direct = env[name]?.trim();
   const file = secret ? env[`${name}_FILE`]?.trim() : undefined;
   if (direct && file) throw new Error(`and ${name}_FILE are both set; keep one`);
@@ -70,16 +80,19 @@ function misspeltNames(env: Environment): string[] {
     secret ? [name, `${name}_FILE`] : name,
   );
   return Object.keys(env)
-    .filter((name) => /^throughline_/i.test(name) && !known.includes(name))
+    .filter((name) => /^throughline_/i.test(name) && !known.includes(name) && !isUpstreamVariable(name))
     .filter((name) => !SERVICE_LINK.test(name) && !env[name]?.startsWith("tcp://"))
     .map((name) => `${name} is not a setting; see throughline --help`);
 }
 
-function conflicts(values: Values, has: (key: keyof Values) => boolean): string[] {
+function conflicts(values: Values, has: (key: keyof Values) => boolean, anyNamed: boolean): string[] {
   const service = values.upstreamAuth === "service";
+  const hasDefault = has("upstreamUrl") || has("databricksHost");
   const sentinel = has("sentinelMaster");
   const rules: [boolean | undefined, string][] = [
-    [!has("upstreamUrl") && !has("databricksHost"), "UPSTREAM_URL or DATABRICKS_HOST is required"],
+    [!hasDefault && !anyNamed, "UPSTREAM_URL or DATABRICKS_HOST is required"],
+    [!hasDefault && anyNamed && has("upstreamKind"), "UPSTREAM_KIND needs UPSTREAM_URL"],
+    [service && anyNamed, "UPSTREAM_AUTH=service cannot be used with named upstreams"],
     [
       has("redisUrls") && !has("secrets"),
       "THROUGHLINE_SECRET is required with REDIS_URL; try: openssl rand -hex 32",

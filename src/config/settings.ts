@@ -1,4 +1,5 @@
 /** The one definition of every setting. `--help` is printed from it, and a test holds the docs to it. */
+import { kindName } from "./upstreams.ts";
 import {
   duration,
   flag,
@@ -43,7 +44,8 @@ const logLevel = oneOf("trace", "debug", "info", "warn", "error", "fatal", "sile
 export const GROUPS = {
   Upstream: {
     upstreamUrl: optional("UPSTREAM_URL", httpUrl, "Where requests go. A missing scheme means https; a path is a prefix."),
-    databricksHost: optional("DATABRICKS_HOST", httpUrl, "Stands in for UPSTREAM_URL. One of the two is required."),
+    databricksHost: optional("DATABRICKS_HOST", httpUrl, "Stands in for UPSTREAM_URL. One of the two is required, unless there are named upstreams."),
+    upstreamKind: optional("UPSTREAM_KIND", kindName, "The protocol that it speaks: databricks."),
     endpoints: setting("THROUGHLINE_ENDPOINTS", "*", list, "Comma-separated globs of the endpoints whose requests become runs."),
     followUpField: setting("THROUGHLINE_FOLLOW_UP_FIELD", "auto", oneOf("auto", "input", "messages"), "The field that carries a follow-up's history: auto, input or messages."),
     onInterrupt: setting("THROUGHLINE_ON_INTERRUPT", "continue", oneOf("continue", "fail"), "What follows an interrupted leg: continue or fail."),

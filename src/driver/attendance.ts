@@ -1,19 +1,20 @@
-import type { Replica } from "./replica.ts";
+import type { Member } from "../cluster/member.ts";
 
 /** Stop means stop: notices when a foreground run has had no reader, on any replica, for too long. */
 export class Attendance {
   private timer?: NodeJS.Timeout;
 
   constructor(
-    private readonly replica: Replica,
+    private readonly member: Member,
     private readonly id: string,
+    private readonly abandonAfter: number,
     private readonly onAbandoned: () => void,
   ) {}
 
   /** The last reader on this replica has left, or there never was one. */
-  start(delay = this.replica.services.config.abandonAfter): void {
+  start(delay = this.abandonAfter): void {
     this.stop();
-    const timer = setTimeout(() => this.replica.chore(this.check(timer)), delay);
+    const timer = setTimeout(() => this.member.inBackground(this.check(timer)), delay);
     this.timer = timer;
   }
 
@@ -23,13 +24,12 @@ export class Attendance {
   }
 
   private async check(timer: NodeJS.Timeout): Promise<void> {
-    const { store, lease, services } = this.replica;
-    const { abandonAfter } = services.config;
+    const { store, lease } = this.member;
     const stored = await store.runs.inspect(this.id).catch(() => "unknown" as const);
     if (timer !== this.timer) return;
     // Readers elsewhere cannot show themselves while the store is away, nor in the moment it returns.
     if (stored === "unknown" || (store.shared && !lease.steady)) this.start(lease.pause);
-    else if (stored && stored.unreadFor < abandonAfter) this.start(abandonAfter - stored.unreadFor);
+    else if (stored && stored.unreadFor < this.abandonAfter) this.start(this.abandonAfter - stored.unreadFor);
     else this.onAbandoned();
   }
 }

@@ -1,312 +1,376 @@
-/** Carries out what one run decides: waits for its turn, sends its legs, and knows when to let go. */
-import { type Failure, failureOf, GatewayError } from "../errors.ts";
-import { type Place, placeOf, type QueuedTurn } from "../run/conversation.ts";
+/** Carries out what one run decides, for as long as `ownership.ts` says that it may. */
+import type { Member } from "../cluster/member.ts";
+import type { Room } from "../cluster/room.ts";
+import { handOver } from "../cluster/takeovers.ts";
+import type { Config } from "../config/config.ts";
+import { type Failure, failureOf, GatewayError, hasCode } from "../errors.ts";
+import type { Ending, HeaderMap, Json, Mark, Summary, TurnRecord } from "../log/format.ts";
+import type { Playback } from "../log/playback.ts";
+import { Recorder } from "../log/recorder.ts";
+import { placeOf } from "../run/conversation.ts";
 import * as failures from "../run/failures.ts";
-import { nextLegBody } from "../run/history.ts";
 import { Run } from "../run/run.ts";
-import type { HeaderMap } from "../run/spec.ts";
-import type { Credential, Header, Records, StoredRequest } from "../store/records.ts";
-import { type Closing, type Fence, NOBODY, supersedes } from "../store/store.ts";
-import { historyIn } from "../supervisor/request.ts";
-import type { TurnRecord } from "../supervisor/turns.ts";
-import { closingOf, endDetached, tidyUp } from "./aftermath.ts";
+import type { Effect, Input } from "../run/signals.ts";
+import { closeRun } from "../store/closing.ts";
+import { type Store, supersedes } from "../store/store.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
+import type { Assignment } from "./assignment.ts";
 import { Attendance } from "./attendance.ts";
-import { Bell } from "./bell.ts";
 import { Credentials, storedCredentials } from "./credentials.ts";
-import { Journal, type JournalOwner } from "./journal.ts";
+import { type EarlierTurns, lengthOf } from "./earlier-turns.ts";
+import { endWithoutStore, partingOf, tidyUp, writeAfterGap } from "./ending.ts";
+import { Entries } from "./entries.ts";
+import { LogWriter, type WriterOwner } from "./log-writer.ts";
+import { MemoryUse } from "./memory-use.ts";
 import { type LegOwner, OpenLeg } from "./open-leg.ts";
-import type { Replayed } from "./replay.ts";
-import type { Replica } from "./replica.ts";
+import { after, holdsRun, maySend, mayStartLeg, type Ownership, type OwnershipEvent } from "./ownership.ts";
 
-/** All that it takes to drive a run. */
-export interface Seat extends Replayed {
-  header: Header;
-  request: StoredRequest;
-  /** The newest first, and the one that made the run last. */
-  credentials: Credential[];
-  fence: Fence;
-  queue: QueuedTurn[];
-  cancelled: boolean;
-  /** `withdrawn`: it is only here to be ended, since its client has been answered another way. */
-  arrival: "created" | "withdrawn" | "takeover" | "handover";
-  /** Whether the request that made it is about to become its reader. */
-  awaited?: boolean;
+export interface DriverParts {
+  member: Member;
+  config: Config;
+  monitor: Monitor;
+  room: Room;
+  earlierTurns: EarlierTurns;
+  /** Keeps the ending of a run that the member's store has lost. */
+  fallback?: Store;
 }
 
-/** A waiting turn is poked when its time comes. Polling covers for a replica that died before it poked. */
-const QUEUE_POLL = 1000;
+const ROOM_POLL = 50;
 
-export class Driver implements JournalOwner, LegOwner {
+export class Driver implements WriterOwner, LegOwner {
   readonly run: Run;
-  readonly journal: Journal;
+  readonly writer: LogWriter;
+  ownership: Ownership = "driving";
+  /** Whether its replica's time for draining is up. */
+  evicted = false;
   upstreamHeaders?: HeaderMap;
-  private readonly records: Records;
-  private readonly bell = new Bell();
-  private readonly attendance?: Attendance;
-  private place: Place = { waiting: 0, steered: false };
-  private leg?: OpenLeg;
-  /** Kept once read, so that a run outlasts the loss of its conversation. */
-  private earlier?: TurnRecord[];
+  private readonly entries: Entries;
   private readonly credentials: Credentials;
-  private sentWith = { credential: {}, headers: {} };
-  private renewedCredential = false;
+  private readonly memory: MemoryUse;
+  private readonly attendance?: Attendance;
+  private readonly effects: Effect[] = [];
+  private leg?: OpenLeg;
+  /** A leg is due, and has not been prepared. */
+  private due?: { withHistory: boolean };
+  /** Kept once read, so that a run outlasts the loss of its conversation. */
+  private earlier?: { turns: TurnRecord[]; length: number };
   private attended = false;
-  private evicted = false;
-  /** Another driver has the run, or will. */
-  private gone = false;
+  private marksReported: number;
+  private alarm?: NodeJS.Timeout;
+  private roomPoll?: NodeJS.Timeout;
+  private done = (_?: Promise<void>) => {};
 
   constructor(
-    private readonly replica: Replica,
-    readonly seat: Seat,
+    private readonly parts: DriverParts,
+    readonly assignment: Assignment,
   ) {
-    const { spec } = seat.header;
-    this.run = new Run(spec, replica.services.config, seat.ledger);
-    this.records = replica.recordsOf(spec.id);
-    this.credentials = new Credentials(seat.credentials);
-    this.journal = new Journal(replica, this.run, this.records, seat, this);
-    if (!spec.background) this.attendance = new Attendance(replica, spec.id, () => this.cancel());
+    const { config, member, room } = parts;
+    const { header, request, upstream, replay, records, credentials } = assignment;
+    const { spec } = header;
+    const recorder = new Recorder(replay.playback);
+    this.run = new Run(
+      spec,
+      config,
+      recorder,
+      upstream.kind.start(spec, request.body, recorder, config),
+      Math.random,
+    );
+    this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);
+    this.entries = new Entries(records);
+    this.credentials = new Credentials(upstream.auth, credentials);
+    this.memory = new MemoryUse(room, config);
+    this.marksReported = recorder.state.timeline.marks.length;
+    if (!spec.background)
+      this.attendance = new Attendance(member, spec.id, config.abandonAfter, () => this.cancel());
   }
 
-  private get live(): boolean {
-    return !this.gone && this.run.state.phase !== "ended";
+  /** Resolves once the run has ended and is stored, or has gone to another driver. */
+  drive(attended: boolean): Promise<void> {
+    const { arrival: how, cancelled, conversation } = this.assignment;
+    return new Promise<void>((resolve) => {
+      this.done = resolve;
+      this.note({ is: "arrived", how, cancelled, place: placeOf(this.run.spec.id, conversation) });
+      this.setAttended(attended);
+    }).finally(() => this.memory.release());
   }
 
-  async drive(): Promise<void> {
-    const { replica, run, journal, seat } = this;
-    const { runTimeout } = replica.services.config;
-    const timeLeft = run.spec.createdAt + runTimeout - Date.now();
-    const timer = setTimeout(() => this.fail(failures.timedOut(runTimeout)), timeLeft);
-    this.setAttended(seat.awaited || replica.readers.has(run.spec.id));
-    this.act((now) => this.arrive(now));
-    while (this.live) await this.step().catch((error) => this.crash(error));
-    clearTimeout(timer);
-    this.attendance?.stop();
-
-    await journal.flush();
-    if (this.gone || !run.ending) return;
-    if (journal.detached) await endDetached(replica, run, seat);
-    replica.chore(tidyUp(replica, seat.header, run.ending));
-  }
-
-  act(change?: (now: number) => void): void {
-    const { run, journal } = this;
-    if (this.gone) return;
-    try {
-      if (change && this.live) change(Date.now());
-    } catch (error) {
-      this.crash(error);
-    }
-    const { config, monitor } = this.replica.services;
-    if (journal.bytes > config.maxLogBytes) run.fail(failures.logTooLarge(config.maxLogBytes), Date.now());
-    this.upstreamHeaders ??= this.leg?.headers;
-    journal.commit();
-    for (const mark of run.timeline.takeMarks()) monitor.marked(run, mark);
-    if (run.state.phase === "leg") this.leg?.tend(journal.backedUp);
-    else {
-      // A leg that was given up must not work on beside the next.
-      const endedWell = run.ending
-        ? run.ending.status === "completed"
-        : run.timeline.lastLeg?.end === "checkpoint";
-      this.closeLeg(endedWell ? "release" : "abort");
-    }
-  }
-
-  crash(err: unknown): void {
-    if (!(err instanceof GatewayError)) {
-      this.replica.services.monitor.log.error({ run: this.run.spec.id, err }, "internal error");
-    }
-    if (this.live) this.run.fail(failureOf(err), Date.now());
-    this.act();
+  get playback(): Playback {
+    return this.assignment.replay.playback;
   }
 
   cancel(): void {
     this.fail(failures.CANCELLED);
   }
 
-  /** Has the driver look at the store for a cancellation, a new turn or a new owner. */
-  refresh(): void {
-    this.replica.chore(this.look().then(() => this.bell.ring()));
-  }
-
-  wake(): void {
-    this.bell.ring();
-  }
-
   setAttended(attended: boolean): void {
     this.attended = attended;
     if (attended || !this.live) this.attendance?.stop();
     else this.attendance?.start();
-    this.bell.ring();
+    this.carryOut();
   }
 
-  /** The replica is about to exit. */
   evict(): void {
     this.evicted = true;
-    if (this.canHandOver) this.closeLeg("abort");
-    else this.fail(failures.NOBODY_TO_TAKE_IT);
+    this.carryOut();
   }
 
-  /** Stops without writing anything more. Readers here go on from the log. */
-  stepDown(): void {
-    this.gone = true;
-    this.closeLeg("abort");
-    this.journal.close();
+  /** Stops without writing anything more. */
+  stop(): void {
+    this.become("stop");
   }
 
-  closing(): Closing {
-    return closingOf(this.replica, this.run, this.seat);
-  }
-
-  onWritten(): void {
-    if (this.leg) this.act();
-  }
-
-  onTrouble(trouble: "fenced" | "lost" | "unavailable"): void {
-    this.replica.services.monitor.troubled(this.run.spec, trouble);
-    if (trouble === "fenced") {
-      this.stepDown();
-      return;
+  note(input: Input): void {
+    if (!this.live) return;
+    try {
+      const effects = this.run.step(input, Date.now());
+      if (effects.length > 0) this.effects.push(...effects);
+    } catch (error) {
+      if (input.is === "failed") this.breakDown(error);
+      else this.note({ is: "failed", failure: this.failureOf(error) });
     }
-    this.journal.detach();
-    if (trouble === "unavailable") this.fail(failures.STORE_STAYED_AWAY);
+  }
+
+  carryOut(): void {
+    const { run, writer, parts } = this;
+    if (!holdsRun(this.ownership)) return;
+    const mayRead = this.live && this.checkSize();
+    if (this.evicted && !this.canHandOver) this.note({ is: "failed", failure: failures.NOBODY_TO_TAKE_IT });
+    this.upstreamHeaders ??= this.leg?.headers;
+    writer.commit();
+    const { marks } = run.state.timeline;
+    while (this.marksReported < marks.length) parts.monitor.marked(run, marks[this.marksReported++] as Mark);
+    for (let effect = this.effects.shift(); effect; effect = this.effects.shift()) this.apply(effect);
+    this.leg?.setPaused(writer.backedUp || !mayRead);
+
+    const leaves = this.evicted || (parts.member.status === "draining" && !this.attended && !this.leg);
+    if (leaves && this.live && this.canHandOver) this.become("leave");
+    if (this.due && this.live && mayStartLeg(this.ownership))
+      this.attempt(this.prepare(this.due.withHistory));
+  }
+
+  onFirstEvent(): void {
+    this.parts.monitor.firstEventOfLeg(this.run, Date.now());
   }
 
   maySend(): boolean {
-    return this.replica.lease.confirmed || this.journal.detached !== undefined;
+    return maySend(this.ownership, this.parts.member.lease.confirmed);
   }
 
-  onCredentialRefused(): boolean {
-    const { credential, headers } = this.sentWith;
-    const renewed = !this.renewedCredential && this.replica.services.auth.refused(headers);
-    this.renewedCredential ||= renewed;
-    return renewed || this.credentials.refused(credential);
+  async look(): Promise<void> {
+    const { assignment } = this;
+    const { member, config } = this.parts;
+    const { id } = this.run.spec;
+    // A run that no longer depends on the store must not wait for it.
+    if (this.ownership === "without_store" && !member.lease.healthy) return;
+    const inspect = async () => (this.live ? member.store.runs.inspect(id) : undefined);
+    const stored = await member.retry(inspect, config.storePatience).catch(() => "unavailable" as const);
+    if (!this.live) return;
+    if (stored === "unavailable") return this.troubled(stored);
+    if (stored && this.ownership !== "without_store" && supersedes(stored.fence, assignment.fence)) {
+      return this.troubled("fenced");
+    }
+    if (stored?.cancelled) return this.cancel();
+    if (stored?.credential) this.credentials.update(storedCredentials(stored, assignment.records));
+    assignment.conversation = stored?.conversation;
+    this.note({ is: "placed", place: placeOf(id, stored?.conversation) });
+    this.carryOut();
+  }
+
+  async store(index: number, facts: Json, ending: Ending | undefined): Promise<void> {
+    if (this.ownership === "without_store") return;
+    const { run, assignment } = this;
+    const { member, config } = this.parts;
+    const { runs } = member.store;
+    try {
+      const write = await this.entries.next(index, facts, this.summary());
+      const parting = ending && (await partingOf(run, assignment, config));
+      const append = () =>
+        parting
+          ? closeRun(runs, run.spec.id, assignment, write, parting)
+          : runs.append(run.spec.id, assignment.fence, write);
+      const outcome = await member.retry(append, config.storePatience);
+      if (outcome !== "stored") this.troubled(outcome);
+    } catch (error) {
+      if (hasCode(error, "store_unavailable")) this.troubled("unavailable");
+      else this.breakDown(error);
+    }
+  }
+
+  onWritten(): void {
+    if (this.leg) this.carryOut();
+  }
+
+  private get live(): boolean {
+    return holdsRun(this.ownership) && this.run.state.phase !== "ended";
   }
 
   private get canHandOver(): boolean {
-    return this.replica.store.shared && !this.journal.detached;
+    return this.parts.member.store.shared && this.ownership !== "without_store";
+  }
+
+  private get holds(): number {
+    const { run, assignment, earlier, writer } = this;
+    return (
+      run.state.size + assignment.request.body.length + (earlier?.length ?? 0) + (writer.kept?.length ?? 0)
+    );
+  }
+
+  private apply(effect: Effect): void {
+    if (effect.do === "prepare") this.due = effect;
+    else if (effect.do === "send") this.attempt(this.send(effect.body, effect.repeatable));
+    else if (effect.do === "close") this.closeLeg(effect.how);
+    else if (effect.do === "ask_place") this.attempt(this.askPlace());
+    else if (effect.do === "end") this.done(this.finish());
+    else {
+      clearTimeout(this.alarm);
+      this.alarm = setTimeout(() => this.tell({ is: "woken" }), effect.at - Date.now());
+    }
+  }
+
+  private async prepare(withHistory: boolean): Promise<void> {
+    this.due = undefined;
+    if (withHistory && !this.earlier) {
+      const turns = await this.parts.earlierTurns.of(this.run.spec.id, this.assignment.slot);
+      this.earlier = { turns, length: lengthOf(turns) };
+    }
+    if (mayStartLeg(this.ownership))
+      this.tell({ is: "prepared", replica: this.parts.member.id, earlier: this.earlier?.turns });
+    else this.due = { withHistory };
+  }
+
+  private async send(body: string, repeatable: boolean): Promise<void> {
+    const { run } = this;
+    const { config, room, member, monitor } = this.parts;
+    const { request, upstream, arrival } = this.assignment;
+    const { legs } = run.state.timeline.counts;
+    const limits = { maxEventBytes: config.maxEventBytes, room, leasePause: member.lease.pause };
+    const leg = new OpenLeg(upstream, this.credentials.forLeg(legs), limits, this);
+    this.leg = leg;
+    // A successor that found no trace of the leg would tell its client that nothing had been done.
+    await Promise.all([
+      this.writer.flush(),
+      (arrival === "created" && this.marksReported === 0) || this.look(),
+    ]);
+    await leg.send(
+      { ...request, headers: { ...request.headers, ...monitor.traceHeaders(run) }, body },
+      repeatable,
+    );
+  }
+
+  private async askPlace(): Promise<void> {
+    const { member } = this.parts;
+    await this.look();
+    const { behind } = placeOf(this.run.spec.id, this.assignment.conversation);
+    if (behind !== undefined && this.live) member.inBackground(member.poke(behind));
+  }
+
+  private async finish(): Promise<void> {
+    const { run, assignment } = this;
+    const { member, config, fallback } = this.parts;
+    const ending = run.state.ending as Ending;
+    this.clearTimers();
+    await this.writer.flush();
+    if (!holdsRun(this.ownership)) return;
+    if (this.ownership === "without_store") {
+      const writeAt = (index: number) =>
+        writeAfterGap(assignment.records, index, ending, this.playback.response(), this.summary());
+      await endWithoutStore(member, fallback, assignment, await partingOf(run, assignment, config), writeAt);
+    }
+    member.inBackground(tidyUp(member, assignment.header, ending, config));
+  }
+
+  /** The one place where ownership changes, and what each new state calls for. */
+  private become(event: OwnershipEvent): void {
+    const before = this.ownership;
+    this.ownership = after(before, event);
+    if (this.ownership === before) return;
+    if (this.ownership === "without_store") {
+      this.writer.keepFromHere();
+      return;
+    }
+    this.closeLeg("abort");
+    if (this.ownership === "handing_over") {
+      this.attempt(this.writer.flush().then(() => (this.live ? this.become("stored") : undefined)));
+      return;
+    }
+    this.clearTimers();
+    this.writer.close();
+    this.done(this.ownership === "handed_over" ? this.release() : undefined);
+  }
+
+  private async release(): Promise<void> {
+    const { member, monitor } = this.parts;
+    await handOver(member, this.run.spec.id, this.assignment.fence);
+    monitor.handedOver(this.run.spec);
+  }
+
+  private troubled(trouble: "fenced" | "lost" | "unavailable"): void {
+    if (!holdsRun(this.ownership)) return;
+    this.parts.monitor.troubled(this.run.spec, trouble);
+    this.become(trouble === "fenced" ? "superseded" : "store_lost");
+    if (trouble === "unavailable") this.note({ is: "failed", failure: failures.STORE_STAYED_AWAY });
+    this.carryOut();
+  }
+
+  /** Fails a run that has grown too large. False if it must not grow just now. */
+  private checkSize(): boolean {
+    const { writer, memory, leg } = this;
+    const { maxLogBytes } = this.parts.config;
+    const verdict =
+      writer.bytes > maxLogBytes
+        ? failures.logTooLarge(maxLogBytes)
+        : memory.weigh(this.holds, writer.backlog, leg?.arriving ?? 0);
+    if (typeof verdict !== "string") this.note({ is: "failed", failure: verdict });
+    else if (memory.heavy) this.note({ is: "heavy" });
+    if (verdict === "wait" && leg) {
+      clearTimeout(this.roomPoll);
+      this.roomPoll = setTimeout(() => this.carryOut(), ROOM_POLL);
+    }
+    return verdict === "read";
+  }
+
+  private summary(): Summary {
+    return {
+      ...this.run.state.summary(this.run.spec),
+      bytes: this.holds,
+      epoch: this.assignment.fence.epoch,
+    };
+  }
+
+  private tell(input: Input): void {
+    this.note(input);
+    this.carryOut();
   }
 
   private fail(failure: Failure): void {
-    this.act((now) => this.run.fail(failure, now));
+    this.tell({ is: "failed", failure });
   }
 
-  private arrive(now: number): void {
-    const { run } = this;
-    const { arrival, cancelled, queue } = this.seat;
-    this.observe(queue, now);
-    if (arrival === "withdrawn") {
-      run.fail(failures.NOT_ACCEPTED, now);
-      return;
-    }
-    if (arrival !== "created") run.resume(arrival, now);
-    // Its client has its id already, so from here on it cannot be refused, only ended.
-    if (run.spec.background || run.spec.queued) run.open();
-    if (cancelled) run.fail(failures.CANCELLED, now);
-    else if (arrival !== "created" && run.state.phase === "leg") run.stopLeg(arrival, now);
+  private attempt(work: Promise<void>): void {
+    work.catch((error) => this.fail(this.failureOf(error)));
   }
 
-  private async step(): Promise<void> {
-    const { phase, steeredAt, notBefore } = this.run.state;
-    const leaving = this.evicted || (this.replica.draining && !this.attended && !this.leg);
-    if (leaving && this.canHandOver) await this.handOver();
-    else if (this.leg) await this.bell.wait();
-    else if (phase === "queued") await this.awaitTurn();
-    else if (steeredAt !== undefined) this.act((now) => this.run.steer(now));
-    else if (notBefore > Date.now()) await this.bell.wait(notBefore - Date.now());
-    else await this.sendLeg();
+  private failureOf(err: unknown): Failure {
+    if (!(err instanceof GatewayError))
+      this.parts.monitor.log.error({ run: this.run.spec.id, err }, "internal error");
+    return failureOf(err);
   }
 
-  private async awaitTurn(): Promise<void> {
-    const { run, seat, replica } = this;
-    if (this.place.behind !== undefined) await this.look();
-    const { behind } = this.place;
-    if (behind === undefined) {
-      this.act(() => run.begin(historyIn(seat.request.body, run.spec.field)));
-      return;
-    }
-    replica.chore(replica.poke(behind));
-    await this.bell.wait(QUEUE_POLL);
-  }
-
-  private async sendLeg(): Promise<void> {
-    const { run, seat, replica, journal } = this;
-    const { upstream, auth, monitor } = replica.services;
-    if (run.spec.suppliesHistory) this.earlier ??= await replica.earlierTurns.of(run.spec.id);
-    const body = nextLegBody(run, seat.request.body, this.earlier);
-    const first = run.timeline.counts.legs === 0;
-    if (!run.timeline.legIsOpen) {
-      this.credentials.startLeg();
-      this.renewedCredential = false;
-    }
-    this.act((now) => run.startLeg(Buffer.byteLength(body), replica.id, now));
-    // A successor that found no trace of the leg would tell its client that nothing had been done.
-    journal.storeSoon();
-    await Promise.all([journal.flush(), first || this.look()]);
-    try {
-      const credential = this.credentials.next;
-      this.sentWith = { credential, headers: await auth.headersFor(credential) };
-    } catch (error) {
-      this.act((now) => run.unsent(failureOf(error), now, Math.random()));
-      return;
-    }
-    while (this.live && !this.maySend()) await this.awaitLease();
-    if (run.state.steeredAt !== undefined) this.act((now) => run.steer(now));
-    if (!this.live || this.evicted) return;
-
-    const headers = { ...seat.request.headers, ...monitor.traceHeaders(run), ...this.sentWith.headers };
-    const request = { method: "POST", path: seat.request.path, headers, body };
-    this.leg = new OpenLeg(replica.services, run, this);
-    const repeatable = first && !run.transcript.approvedCallInDoubt;
-    upstream.dispatch(request, repeatable ? "pooled" : "fresh", this.leg.exchange);
-  }
-
-  private async awaitLease(): Promise<void> {
-    const { lease } = this.replica;
-    while (this.live && !this.maySend()) await this.bell.wait(lease.pause);
-    await this.look();
-  }
-
-  private async look(): Promise<void> {
-    const { replica, seat, journal } = this;
-    // A run that no longer depends on the store must not wait for it.
-    if (journal.detached && !replica.lease.healthy) return;
-    const inspect = async () => (this.live ? replica.store.runs.inspect(this.run.spec.id) : undefined);
-    const patience = replica.services.config.storePatience;
-    const stored = await replica.persist(inspect, patience).catch(() => "away" as const);
-    if (!this.live) return;
-    if (stored === "away") this.onTrouble("unavailable");
-    else if (stored && !journal.detached && supersedes(stored.fence, seat.fence)) this.onTrouble("fenced");
-    else if (stored?.cancelled) this.cancel();
-    else {
-      if (stored?.credential) this.credentials.update(storedCredentials(stored, this.records));
-      this.act((now) => this.observe(stored?.queue ?? [], now));
-    }
-  }
-
-  private observe(queue: QueuedTurn[], now: number): void {
-    this.place = placeOf(this.run.spec.id, queue);
-    this.run.observe(this.place, now);
-  }
-
-  private async handOver(): Promise<void> {
-    const { replica, run, seat } = this;
-    const { id } = run.spec;
-    await this.journal.flush();
-    if (!this.live || !this.canHandOver) {
-      if (this.evicted) this.evict();
-      return;
-    }
-    this.stepDown();
-    // It stays on this replica's list as well, in case the process ends between these two writes.
-    await replica.persist(() => replica.store.runs.claim(id, seat.fence.epoch, NOBODY));
-    await replica.persist(() => replica.enlist([id], NOBODY));
-    replica.services.monitor.log.info({ run: id }, "run handed over");
-    if (this.evicted) replica.dismiss(replica.readers.get(id));
+  /** The run cannot even be ended from here. Another driver starts again from what is stored. */
+  private breakDown(error: unknown): void {
+    const failure = new GatewayError(this.failureOf(error));
+    for (const follower of this.writer.followers) follower.dismiss(failure);
+    this.stop();
   }
 
   private closeLeg(how: "abort" | "release"): void {
-    if (this.leg || !this.live || this.evicted) this.bell.ring();
     this.leg?.close(how);
     this.leg = undefined;
+  }
+
+  private clearTimers(): void {
+    clearTimeout(this.alarm);
+    clearTimeout(this.roomPoll);
+    this.attendance?.stop();
   }
 }

@@ -1,7 +1,11 @@
 import { LRUCache } from "lru-cache";
+import type { Member } from "../cluster/member.ts";
 import { GatewayError } from "../errors.ts";
-import type { TurnRecord } from "../supervisor/turns.ts";
-import type { Replica } from "./replica.ts";
+import type { TurnRecord } from "../log/format.ts";
+import { historyIn } from "../run/conversation.ts";
+import { tagOf } from "../run/id.ts";
+import type { Keyring } from "../store/keyring.ts";
+import { Records } from "../store/records.ts";
 
 const CACHED_BYTES = 16 * 1024 * 1024;
 const ENTRY_BYTES = 512;
@@ -16,15 +20,17 @@ export class EarlierTurns {
     ttlAutopurge: true,
   });
 
-  constructor(private readonly replica: Replica) {}
+  constructor(
+    private readonly member: Member,
+    private readonly keyring: Keyring,
+    private readonly patience: number,
+  ) {}
 
-  async of(id: string): Promise<TurnRecord[]> {
-    const { replica } = this;
-    const earlier = await replica.persist(
-      () => replica.store.runs.earlierTurns(id),
-      replica.services.config.storePatience,
-    );
-    if (earlier) return earlier.flatMap((one) => (one.turn.length > 0 ? this.open(one.id, one.turn) : []));
+  async of(id: string, slot: number): Promise<TurnRecord[]> {
+    const { member } = this;
+    const slots = await member.retry(() => member.store.runs.slots(tagOf(id), 1, slot), this.patience);
+    const earlier = historyIn(slots, id);
+    if (earlier) return earlier.map((turn) => this.open(turn.id, turn.record));
     const message = "Part of this conversation's history has been deleted or lost. Start a new conversation.";
     throw new GatewayError({ code: "conversation_history_missing", message });
   }
@@ -34,8 +40,14 @@ export class EarlierTurns {
     const key = id + sealed.toString("base64", sealed.length - 12);
     const cached = this.opened.get(key);
     if (cached) return cached;
-    const turn = this.replica.recordsOf(id).open("turn", sealed);
-    this.opened.set(key, turn, { size: sealed.length + ENTRY_BYTES });
+    const turn = new Records(this.keyring, id).open("turn", sealed);
+    this.opened.set(key, turn, { size: lengthOf([turn]) + ENTRY_BYTES });
     return turn;
   }
+}
+
+export function lengthOf(turns: TurnRecord[]): number {
+  return turns
+    .flatMap(({ input, output }) => [...input, ...output])
+    .reduce((sum, { length }) => sum + length, 0);
 }

@@ -1,127 +1,132 @@
-/** A leg in flight: feeds the run what the upstream sends, and keeps the leg's three clocks. */
-import type { Run } from "../run/run.ts";
-import type { HeaderMap } from "../run/spec.ts";
-import { AFTER_CHECKPOINT } from "../supervisor/checkpoint.ts";
-import { refusesCredential } from "../supervisor/error-forms.ts";
-import { replyHeaders } from "../upstream/headers.ts";
-import { LegExchange, type LegListener, type LegOutcome } from "../upstream/leg.ts";
-import { unreachable } from "../upstream/upstream.ts";
-import type { Services } from "./replica.ts";
-
-/** A final message is followed at once by the leg's end. Waiting that out keeps a whole answer `completed`. */
-const AT_BOUNDARY = 10;
+/** One leg, from the moment that it is due until it is closed: tells the run what the upstream sends. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Room } from "../cluster/room.ts";
+import { failureOf } from "../errors.ts";
+import type { HeaderMap, StoredRequest } from "../log/format.ts";
+import * as failures from "../run/failures.ts";
+import type { Reply } from "../run/kind.ts";
+import type { Input } from "../run/signals.ts";
+import { unreachable } from "../transport/connections.ts";
+import { replyHeaders } from "../transport/headers.ts";
+import { LegExchange, type LegListener, type LegOutcome } from "../transport/leg.ts";
+import type { Upstream } from "../transport/upstreams.ts";
+import type { Credentials } from "./credentials.ts";
 
 export interface LegOwner {
-  /** Makes a change to the run and sees it out. */
-  act(change?: (now: number) => void): void;
-  crash(error: unknown): void;
+  /** Tells the run, and leaves what follows for `carryOut`, since one read can bring hundreds of frames. */
+  note(input: Input): void;
+  carryOut(): void;
+  onFirstEvent(): void;
   /** Whether no other replica can have claimed the run. */
   maySend(): boolean;
-  /** True if the leg is worth sending again with another credential. */
-  onCredentialRefused(): boolean;
+  /** Looks at the store for a cancellation, a new turn, a new credential or a new owner. */
+  look(): Promise<void>;
+}
+
+export interface LegLimits {
+  maxEventBytes: number;
+  room: Room;
+  /** How often the lease may change. */
+  leasePause: number;
 }
 
 export class OpenLeg implements LegListener {
-  readonly exchange: LegExchange;
   headers?: HeaderMap;
-  private lingerTimer?: NodeJS.Timeout;
-  private boundaryTimer?: NodeJS.Timeout;
-  private graceTimer?: NodeJS.Timeout;
+  private readonly exchange: LegExchange;
+  private closed = false;
   private paused = false;
   private heard = false;
 
   constructor(
-    private readonly services: Services,
-    private readonly run: Run,
+    private readonly upstream: Upstream,
+    private readonly credentials: Credentials,
+    private readonly limits: LegLimits,
     private readonly owner: LegOwner,
   ) {
-    this.exchange = new LegExchange(services.config.maxEventBytes, this);
+    this.exchange = new LegExchange(limits.maxEventBytes, this);
   }
 
-  /** Connecting takes time, in which the process may have been paused and the run taken over. */
-  onConnected(): void {
-    this.run.legLeft(Date.now());
-    if (this.owner.maySend()) return;
-    this.exchange.abort();
-    this.owner.act((now) => this.run.sendAgain("lease", now, 0));
+  /** How many bytes have come of an event that is not whole yet. */
+  get arriving(): number {
+    return this.exchange.arriving;
   }
 
-  onStream(headers: HeaderMap, requestId: string | undefined): void {
-    this.headers = replyHeaders(headers);
-    this.run.accept(requestId);
-  }
-
-  onFrame(data: string, name: string | undefined): void {
-    const now = Date.now();
-    if (!this.heard) this.services.monitor.firstEventOfLeg(this.run, now);
-    this.heard = true;
+  async send({ path, headers, body }: StoredRequest, repeatable: boolean): Promise<void> {
+    const { owner } = this;
+    let credential: HeaderMap;
     try {
-      this.run.receive(data, name, now);
+      credential = await this.credentials.headers();
     } catch (error) {
-      this.owner.crash(error);
+      this.tell({ is: "unsent", failure: failureOf(error) });
+      return;
     }
-  }
-
-  onStrayLine(line: string): void {
-    this.owner.act((now) => this.run.receiveStrayLine(line, now));
-  }
-
-  onRead(): void {
-    this.owner.act();
-  }
-
-  onOutcome(outcome: LegOutcome): void {
-    const { run } = this;
-    this.owner.act((now) => {
-      // The last bytes may have ended the leg already.
-      if (run.state.phase !== "leg") return;
-      if (outcome.kind === "stopped") run.loseLeg(outcome.how, now, Math.random());
-      else if (outcome.kind === "unsent") run.unsent(unreachable(outcome.error), now, Math.random());
-      else if (outcome.kind === "unreadable") run.fail(outcome.failure, now);
-      else if (
-        refusesCredential(outcome.reply.status, outcome.reply.body.toString()) &&
-        this.owner.onCredentialRefused()
-      )
-        run.sendAgain("credential", now, 0);
-      else run.receiveReply(outcome.reply, outcome.requestId, now, Math.random());
-    });
-  }
-
-  /** Called after every change to the run while the leg is open. */
-  tend(backedUp: boolean): void {
-    const { run, owner } = this;
-    if (run.lingers) {
-      this.lingerTimer ??= setTimeout(
-        () => owner.act((now) => run.stopLeg("silence", now)),
-        AFTER_CHECKPOINT,
-      );
+    while (!this.closed && !owner.maySend()) {
+      while (!this.closed && !owner.maySend()) await sleep(this.limits.leasePause);
+      await owner.look();
     }
-    if (run.state.steeredAt !== undefined || this.graceTimer) this.tendSteer();
-    if (backedUp === this.paused) return;
-    this.paused = backedUp;
-    if (backedUp) this.exchange.pause();
+    if (this.closed) return;
+    const request = { method: "POST", path, headers: { ...headers, ...credential }, body };
+    this.upstream.connections.dispatch(request, repeatable ? "pooled" : "fresh", this.exchange);
+  }
+
+  setPaused(paused: boolean): void {
+    if (paused === this.paused) return;
+    this.paused = paused;
+    if (paused) this.exchange.pause();
     else this.exchange.resume();
   }
 
   close(how: "abort" | "release"): void {
-    for (const timer of [this.lingerTimer, this.boundaryTimer, this.graceTimer]) clearTimeout(timer);
+    this.closed = true;
     this.exchange[how]();
   }
 
-  private tendSteer(): void {
-    const { steeredAt } = this.run.state;
-    const steer = () => this.owner.act((now) => this.run.steer(now));
-    if (steeredAt === undefined) {
-      clearTimeout(this.graceTimer);
-      this.graceTimer = undefined;
-    } else {
-      this.graceTimer ??= setTimeout(steer, steeredAt + this.services.config.steerGrace - Date.now());
-    }
-    if (steeredAt === undefined || !this.run.atBoundary) {
-      clearTimeout(this.boundaryTimer);
-      this.boundaryTimer = undefined;
-    } else {
-      this.boundaryTimer ??= setTimeout(steer, AT_BOUNDARY);
-    }
+  /** Connecting takes time, in which the process may have been paused and the run taken over. */
+  onConnected(): void {
+    this.tell(this.owner.maySend() ? { is: "left" } : { is: "taken_back", why: "lease" });
+  }
+
+  onStream(headers: HeaderMap): void {
+    this.headers = replyHeaders(headers);
+    this.owner.note({ is: "stream", requestId: this.upstream.kind.requestIdIn(headers) });
+  }
+
+  onFrame(data: string, name: string | undefined): void {
+    if (!this.heard) this.owner.onFirstEvent();
+    this.heard = true;
+    this.owner.note(this.ifTooDense(data) ?? { is: "frame", data, name });
+  }
+
+  onStrayLine(line: string): void {
+    this.owner.note(this.ifTooDense(line) ?? { is: "stray_line", line });
+  }
+
+  onRead(): void {
+    this.owner.carryOut();
+  }
+
+  onOutcome(outcome: LegOutcome): void {
+    if (outcome.kind === "stopped") this.tell({ is: "stopped", how: outcome.how });
+    else if (outcome.kind === "unsent")
+      this.tell({ is: "unsent", failure: failureOf(unreachable(outcome.error)) });
+    else if (outcome.kind === "unreadable") this.tell({ is: "failed", failure: outcome.failure });
+    else this.tell(this.inputOf(outcome.reply));
+  }
+
+  private inputOf(reply: Reply): Input {
+    const { kind } = this.upstream;
+    if (kind.refusesCredential(reply) && this.credentials.refused())
+      return { is: "taken_back", why: "credential" };
+    return this.ifTooDense(reply.body) ?? { is: "reply", reply, requestId: kind.requestIdIn(reply.headers) };
+  }
+
+  private ifTooDense(json: string | Buffer): Input | undefined {
+    return this.limits.room.canParse(json) ? undefined : { is: "failed", failure: failures.TOO_DENSE };
+  }
+
+  private tell(input: Input): void {
+    if (this.closed) return;
+    this.owner.note(input);
+    this.owner.carryOut();
   }
 }

@@ -2,46 +2,63 @@
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
-import { Intake } from "../driver/intake.ts";
-import type { Replicas } from "../driver/replica.ts";
 import { failureOf, GatewayError } from "../errors.ts";
+import { Intake } from "../intake/intake.ts";
+import type { Homes } from "../readers/home.ts";
+import { labelOf } from "../telemetry/metrics.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
+import type { Upstream, Upstreams } from "../transport/upstreams.ts";
 import { post } from "./create.ts";
 import { sendError } from "./json.ts";
 import { passThrough } from "./pass-through.ts";
 import { serveStored, storedRoute } from "./stored.ts";
 
-export function gatewayApp(replicas: Replicas): Hono<{ Bindings: HttpBindings }> {
-  const [local] = replicas;
-  const { services } = local;
-  const intake = new Intake(replicas);
+export function gatewayApp(
+  homes: Homes,
+  upstreams: Upstreams,
+  monitor: Monitor,
+): Hono<{ Bindings: HttpBindings }> {
+  const [{ config, room, member }] = homes;
+  const parts = { config, room, intake: new Intake(homes, monitor) };
+  const isDraining = () => member.status !== "serving";
 
-  async function route({ incoming: request, outgoing: response }: HttpBindings, path: string): Promise<void> {
+  async function route(
+    { incoming: request, outgoing: response }: HttpBindings,
+    upstream: Upstream,
+    path: string,
+  ): Promise<void> {
+    const mount = (config.basePath ?? "") + (upstream.name ? `/${upstream.name}` : "");
     const query = /\?[^#]*/.exec(request.url ?? "")?.[0] ?? "";
-    const exchange = { request, response, path, query, caller: services.auth.callerOf(request.headers) };
+    const caller = upstream.auth.callerOf(request.headers);
+    const exchange = { request, response, upstream, mount, path, query, caller };
     const stored = storedRoute(path);
-    if (stored) return serveStored(replicas, exchange, stored.id, stored.action);
-    if (request.method === "POST") return post(services, intake, exchange);
-    services.auth.permit({ method: request.method ?? "", path, query });
-    return passThrough(services, exchange);
+    if (stored) return serveStored(homes, exchange, stored.id, stored.action);
+    if (request.method === "POST") return post(parts, exchange);
+    upstream.auth.permit({ method: request.method ?? "", path, query });
+    return passThrough(exchange);
   }
 
   const app = new Hono<{ Bindings: HttpBindings }>({ strict: false });
   app.get("/healthz", (c) => c.json({ status: "ok" }));
   // Redis is left out on purpose: a replica without it still serves, and all would lose it together.
   app.get("/readyz", (c) =>
-    local.draining ? c.json({ status: "draining" }, 503) : c.json({ status: "ready" }),
+    isDraining() ? c.json({ status: "draining" }, 503) : c.json({ status: "ready" }),
   );
   app.all("*", async (c) => {
     const { outgoing } = c.env;
-    if (local.draining) outgoing.setHeader("connection", "close");
+    if (isDraining()) outgoing.setHeader("connection", "close");
+    const { upstream, path = "" } =
+      upstreams.route(withoutBase(new URL(c.req.url).pathname, config.basePath)) ?? {};
     try {
-      await route(c.env, withoutBase(new URL(c.req.url).pathname, services.config.basePath));
+      if (!upstream) throw unknownUpstream(upstreams);
+      await route(c.env, upstream, path);
     } catch (err) {
       if (!(err instanceof GatewayError) && !outgoing.destroyed) {
-        services.monitor.log.error({ err }, "internal error");
+        monitor.log.error({ err }, "internal error");
       }
       const failure = failureOf(err);
-      if (!outgoing.destroyed) services.monitor.metrics.rejections.inc({ code: failure.code });
+      if (!outgoing.destroyed)
+        monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
       if (outgoing.headersSent) outgoing.destroy();
       else sendError(outgoing, failure);
     }
@@ -52,4 +69,9 @@ export function gatewayApp(replicas: Replicas): Hono<{ Bindings: HttpBindings }>
 
 function withoutBase(path: string, base: string | undefined): string {
   return base !== undefined && path.startsWith(`${base}/`) ? path.slice(base.length) : path;
+}
+
+function unknownUpstream({ all }: Upstreams): GatewayError {
+  const message = `The path names no upstream. Begin it with one of: ${all.map(({ name }) => `/${name}/`).join(", ")}.`;
+  return new GatewayError({ code: "upstream_not_found", message });
 }

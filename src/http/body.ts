@@ -1,10 +1,28 @@
 /** Reading a request body that could become a run. */
 import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
+import type { Room } from "../cluster/room.ts";
 import { GatewayError } from "../errors.ts";
-import { encodingOf, KNOWN_ENCODINGS, unpackerFor } from "../upstream/encodings.ts";
+import { encodingOf, KNOWN_ENCODINGS, unpackerFor } from "../transport/encodings.ts";
 
-export async function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
+/** Reads the body, and has room for its text for as long as `use` takes. Its bytes lie outside the heap. */
+export async function holdBody<T>(
+  request: IncomingMessage,
+  limit: number,
+  room: Room,
+  use: (text: string) => Promise<T>,
+): Promise<{ bytes: Buffer; used: T }> {
+  const bytes = await readBody(request, limit);
+  const text = await textOf(request, bytes, limit);
+  if (!room.canParse(text)) {
+    const message = "The request body has more values than a replica has the memory to parse.";
+    throw new GatewayError({ code: "request_too_large", message });
+  }
+  const share = room.takeOrRefuse(text.length);
+  return { bytes, used: await use(text).finally(share.release) };
+}
+
+async function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
   if (Number(request.headers["content-length"]) > limit) throw tooLarge(limit);
   // Destroying the request would take the connection with it, and the refusal could not be sent.
   const bytes = await gather(request.iterator({ destroyOnReturn: false }), limit);
@@ -13,7 +31,7 @@ export async function readBody(request: IncomingMessage, limit: number): Promise
 }
 
 /** Empty for a body that is no text, which makes it the upstream's to refuse. */
-export async function textOf(request: IncomingMessage, bytes: Buffer, limit: number): Promise<string> {
+async function textOf(request: IncomingMessage, bytes: Buffer, limit: number): Promise<string> {
   const encoding = encodingOf(request.headers["content-encoding"]);
   const plain = encoding === undefined ? bytes : await unpack(bytes, encoding, limit);
   // Bytes that are not UTF-8 are not JSON, and decoding them would change them.

@@ -1,68 +1,75 @@
 /** A POST that may become a run. */
+import type { Room } from "../cluster/room.ts";
+import type { Config } from "../config/config.ts";
 import { readFlag } from "../config/values.ts";
-import type { Intake } from "../driver/intake.ts";
-import type { Services } from "../driver/replica.ts";
-import { admit, mayBecomeRun } from "../run/admission.ts";
-import type { Ending } from "../run/spec.ts";
-import { blamesAddition } from "../supervisor/error-forms.ts";
-import { legHeaders } from "../upstream/headers.ts";
-import { readBody, textOf } from "./body.ts";
+import type { Intake } from "../intake/intake.ts";
+import type { Ending } from "../log/format.ts";
+import { legHeaders } from "../transport/headers.ts";
+import { holdBody } from "./body.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
 import { type Exchange, passThrough } from "./pass-through.ts";
 
-export async function post(services: Services, intake: Intake, exchange: Exchange): Promise<void> {
-  const { config, auth } = services;
-  const { request, response, caller, path, query } = exchange;
-  const header = (name: string) => request.headers[name]?.toString();
-  const bypass = readFlag(header("x-throughline-bypass") ?? "") === true;
-  if (!mayBecomeRun(path, config) || (bypass && !auth.guardsEndpoints)) {
-    auth.permit({ method: "POST", path, query });
-    return passThrough(services, exchange);
+export interface PostParts {
+  config: Config;
+  room: Room;
+  intake: Intake;
+}
+
+export async function post(parts: PostParts, exchange: Exchange): Promise<void> {
+  const { config, room } = parts;
+  const { request, response, upstream, path, query } = exchange;
+  const bypass = readFlag(request.headers["x-throughline-bypass"]?.toString() ?? "") === true;
+  if (!upstream.kind.mayBecomeRun(path, config) || (bypass && !upstream.auth.guardsEndpoints)) {
+    upstream.auth.permit({ method: "POST", path, query });
+    return passThrough(exchange);
   }
 
-  const bytes = await readBody(request, config.maxBodyBytes);
-  const body = await textOf(request, bytes, config.maxBodyBytes);
-  const candidate = {
-    path,
-    body,
-    dialectHeader: header("x-throughline-dialect"),
-    steeringHeader: header("x-throughline-steering"),
+  const { bytes, used: accepted } = await holdBody(request, config.maxBodyBytes, room, (body) =>
+    accept(parts, exchange, body, bypass),
+  );
+  if (!accepted) return passThrough(exchange, bytes);
+  const { ticket, stream: streams, background, passesThroughOn } = accepted;
+  if (background && !streams) {
+    const { handle } = ticket;
+    nameRun(response, handle);
+    // The run is accepted, so its id must reach the client even if the store has just gone away.
+    const driven = handle.home.drivers.get(handle.id)?.playback.response();
+    return sendJson(response, 200, driven ?? (await handle.standing()).response);
+  }
+
+  let passes = false;
+  const intercept = ({ relay }: Ending) => {
+    passes =
+      relay !== undefined && passesThroughOn(relay.status, Buffer.from(relay.body, "base64").toString());
+    return passes;
   };
-  const admission = bypass ? undefined : admit(candidate, config);
-  auth.permit({ method: "POST", path, query, body });
-  if (!admission) return passThrough(services, exchange, bytes);
+  await deliver(exchange, ticket, { streams, intercept });
+  if (!passes) return;
+  response.removeHeader("x-throughline-response-id");
+  await passThrough(exchange, bytes);
+}
+
+/** Nothing means that the request is passed through. */
+async function accept({ config, intake }: PostParts, exchange: Exchange, body: string, bypass: boolean) {
+  const { request, upstream, caller, path, query } = exchange;
+  const header = (name: string) => request.headers[name]?.toString();
+  const admission = bypass ? undefined : upstream.kind.admit({ path, body, header }, config);
+  upstream.auth.permit({ method: "POST", path, query, body });
+  if (!admission) return undefined;
 
   const offeredHeaders = legHeaders(request.headers);
   const ticket = await intake.accept({
     ...admission,
+    upstream,
     caller,
     path: path + query,
-    headers: auth.forwardable(offeredHeaders),
+    headers: upstream.auth.forwardable(offeredHeaders),
     offeredHeaders,
     body,
     idempotencyKey: header("idempotency-key")?.trim() || undefined,
     isRetry: Number(header("x-stainless-retry-count")) > 0,
   });
-  if (admission.background && !admission.stream) {
-    nameRun(response, ticket.handle);
-    // The run is accepted, so its id must reach the client even if the store has just gone away.
-    const driven = ticket.handle.replica.drivers.get(ticket.handle.id)?.run.snapshot();
-    return sendJson(response, 200, driven ?? (await ticket.handle.standing()).response);
-  }
-
-  // An endpoint that rejects what the gateway added is no Supervisor, and is better left to its client.
-  const { stream: streams, additions, turn } = admission;
-  const needsGateway = turn?.suppliesHistory || turn?.ifLastId !== undefined;
-  let notSupervisor = false;
-  const intercept = ({ relay }: Ending) => {
-    const refusal = relay && Buffer.from(relay.body, "base64").toString();
-    notSupervisor =
-      !needsGateway && relay !== undefined && blamesAddition(relay.status, refusal ?? "", additions);
-    return notSupervisor;
-  };
-  await deliver(response, ticket, { path, streams, intercept });
-  if (!notSupervisor) return;
-  response.removeHeader("x-throughline-response-id");
-  await passThrough(services, exchange, bytes);
+  const { stream, background, passesThroughOn } = admission;
+  return { ticket, stream, background, passesThroughOn };
 }

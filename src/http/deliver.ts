@@ -1,15 +1,16 @@
 /** Sees a run out to one client, and records how that went, for a retry to go by. */
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
-import type { Ticket } from "../driver/joins.ts";
-import { type Finale, Reader } from "../driver/reader.ts";
-import type { RunHandle } from "../driver/run-handle.ts";
 import { GatewayError } from "../errors.ts";
-import type { Ending } from "../run/spec.ts";
+import type { Ticket } from "../intake/joins.ts";
+import type { Ending } from "../log/format.ts";
+import { type Outcome, Reader } from "../readers/reader.ts";
+import type { RunHandle } from "../readers/run-handle.ts";
+import { viewOf } from "../views/views.ts";
+import type { Exchange } from "./pass-through.ts";
 import { Reply } from "./reply.ts";
 
 export interface Delivering {
-  path: string;
   streams: boolean;
   /** Set when a client resumes. Its status is then sent at once, since there is no refusal to wait for. */
   cursor?: number;
@@ -17,19 +18,19 @@ export interface Delivering {
   intercept?(ending: Ending): boolean;
 }
 
-export function nameRun(response: ServerResponse, { id, replica }: RunHandle): void {
+export function nameRun(response: ServerResponse, { id, home }: RunHandle): void {
   response.setHeader("x-throughline-response-id", id);
-  if (replica.isFallback) response.setHeader("x-throughline-durable", "false");
+  if (home.isFallback) response.setHeader("x-throughline-durable", "false");
 }
 
 export async function deliver(
-  response: ServerResponse,
+  { response, mount, path }: Exchange,
   { handle, attachment }: Ticket,
   how: Delivering,
 ): Promise<void> {
-  const { replica, id } = handle;
-  const reply = new Reply(response, how.streams, handle.header.spec.dialect, replica.services.config);
-  const reader = new Reader(replica, id, reply, how.cursor ?? -1);
+  const { home, id, header } = handle;
+  const reply = new Reply(response, how.streams, viewOf(header.spec), home.config);
+  const reader = new Reader(home, header.spec, reply, how.cursor ?? -1);
   // Awaited before the gateway breaks a connection, so that the retry finds it written.
   const lose = async (by: "client" | "gateway") => {
     if (attachment) {
@@ -39,32 +40,31 @@ export async function deliver(
 
   nameRun(response, handle);
   if (how.cursor !== undefined) reply.open(undefined);
-  let finale: Finale | undefined;
+  let outcome: Outcome | undefined;
   try {
-    finale = await reader.read().finally(() => reply.stop());
+    outcome = await reader.read().finally(() => reply.stop());
   } catch (error) {
     if (!(error instanceof GatewayError)) throw error;
     await lose("gateway");
     const resumable = error.code === "gateway_restarting" || error.code === "store_unavailable";
-    const path = (replica.services.config.basePath ?? "") + how.path;
-    const advice = resumable ? ` Resume with GET ${resumePath(path, id, reader.cursor)}` : "";
+    const advice = resumable ? ` Resume with GET ${resumePath(mount + path, id, reader.cursor)}` : "";
     reply.giveUp({ code: error.code, message: error.message + advice });
     return;
   }
 
-  if (!finale) await lose("client");
-  else if (reply.breaksOn(finale)) {
+  if (!outcome) await lose("client");
+  else if (reply.breaksOn(outcome)) {
     await lose("gateway");
-    reply.finish(finale);
-  } else if (!reply.committed && how.intercept?.(finale.ending)) {
-    await handle.delivered(finale.ending).catch(() => {});
+    reply.finish(outcome);
+  } else if (!reply.committed && how.intercept?.(outcome.ending)) {
+    await handle.delivered(outcome.ending).catch(() => {});
   } else {
-    const { ending } = finale;
+    const { ending } = outcome;
     // A client retries a refusal at once, and its key must not lead it back here.
     if (!ending.opened) await handle.delivered(ending).catch(() => {});
-    reply.finish(finale);
+    reply.finish(outcome);
     if (ending.opened) {
-      replica.chore(
+      home.member.inBackground(
         finished(response).then(
           () => handle.delivered(ending),
           () => lose("client"),

@@ -1,6 +1,6 @@
 import type { ServerResponse } from "node:http";
 import { errorBody, type Failure, isRetryable, STATUS_OF } from "../errors.ts";
-import type { HeaderMap } from "../run/spec.ts";
+import type { HeaderMap } from "../log/format.ts";
 
 export function sendJson(
   response: ServerResponse,
@@ -8,10 +8,10 @@ export function sendJson(
   json: string,
   headers: HeaderMap = {},
 ): void {
-  const length = Buffer.byteLength(json);
+  const body = Buffer.from(json);
   response
-    .writeHead(status, { ...headers, "content-type": "application/json", "content-length": length })
-    .end(json);
+    .writeHead(status, { ...headers, "content-type": "application/json", "content-length": body.length })
+    .end(body);
 }
 
 export function sendError(

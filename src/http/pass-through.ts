@@ -1,16 +1,19 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import type { Services } from "../driver/replica.ts";
-import type { Caller } from "../upstream/auth.ts";
-import { endToEnd, forwardedHeaders } from "../upstream/headers.ts";
-import { unreachable } from "../upstream/upstream.ts";
+import type { Caller } from "../transport/auth.ts";
+import { unreachable } from "../transport/connections.ts";
+import { endToEnd, forwardedHeaders } from "../transport/headers.ts";
+import type { Upstream } from "../transport/upstreams.ts";
 
 /** A request as the handlers need it. */
 export interface Exchange {
   request: IncomingMessage;
   response: ServerResponse;
+  upstream: Upstream;
   caller: Caller;
+  /** What goes before the path at this gateway, and not at the upstream. */
+  mount: string;
   /** With dot segments resolved, so that it cannot climb out of the upstream's prefix. */
   path: string;
   /** Exactly as sent, `?` included. */
@@ -18,12 +21,9 @@ export interface Exchange {
 }
 
 /** Streams a request to the upstream and its reply back, bytes unchanged. `body` is given if it was read already. */
-export async function passThrough(
-  { upstream, auth }: Services,
-  exchange: Exchange,
-  body?: Buffer,
-): Promise<void> {
+export async function passThrough(exchange: Exchange, body?: Buffer): Promise<void> {
   const { request, response, caller, path, query } = exchange;
+  const { auth, connections } = exchange.upstream;
   const { method = "GET", headers: received } = request;
   const hasBody = received["transfer-encoding"] !== undefined || received["content-length"] !== undefined;
   const credential = await auth.headersFor(caller.credential);
@@ -33,7 +33,7 @@ export async function passThrough(
   const headers = { ...auth.forwardable(forwardedHeaders(received)), ...credential };
   // undici destroys a body that it fails to send, and with the request would go the way to answer it.
   const streamed = hasBody && !body ? request.pipe(new PassThrough()) : undefined;
-  const reply = await upstream
+  const reply = await connections
     .request({ method, path: path + query, headers, body: body ?? streamed }, left.signal)
     .catch((error) => {
       throw unreachable(error);

@@ -1,12 +1,10 @@
 /** A run's reply on one client connection: when its status is sent, its heartbeats, and how it ends. */
 import type { ServerResponse } from "node:http";
 import type { Config } from "../config/config.ts";
-import type { Finale, Sink } from "../driver/reader.ts";
 import { errorBody, type Failure, STATUS_OF } from "../errors.ts";
-import type { Dialect } from "../responses/events.ts";
-import { errorEvent } from "../responses/lifecycle.ts";
-import type { HeaderMap } from "../run/spec.ts";
-import { BLANK_LINES, DONE, frame, PING } from "../sse/frames.ts";
+import type { HeaderMap } from "../log/format.ts";
+import type { View } from "../log/view.ts";
+import type { Outcome, Sink } from "../readers/reader.ts";
 import { sendError, sendJson } from "./json.ts";
 
 /** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
@@ -17,8 +15,6 @@ const STREAM_HEADERS = {
   "cache-control": "no-cache, no-transform",
   "x-accel-buffering": "no",
 };
-
-const HEARTBEATS = { upstream: BLANK_LINES, openai: PING };
 
 export class Reply implements Sink {
   /** Whether the status has been sent. */
@@ -31,7 +27,7 @@ export class Reply implements Sink {
   constructor(
     private readonly response: ServerResponse,
     readonly streams: boolean,
-    private readonly dialect: Dialect,
+    private readonly view: View,
     private readonly config: Pick<Config, "heartbeat" | "commitAfter" | "idleTimeout">,
   ) {
     // Clients give up on a request without headers, and then send it again.
@@ -61,17 +57,20 @@ export class Reply implements Sink {
     if (!this.committed) this.commit();
     this.wroteAt = Date.now();
     const { socket, chunkedEncoding } = this.response;
+    // As bytes, what waits for a slow client lies outside the heap.
+    if (text.length > CONGESTED_BYTES) this.response.write(Buffer.from(text));
     // Node would make the chunk of four strings and gather them a tick later, for every event.
-    if (socket && chunkedEncoding) socket.write(`${Buffer.byteLength(text).toString(16)}\r\n${text}\r\n`);
+    else if (socket && chunkedEncoding)
+      socket.write(`${Buffer.byteLength(text).toString(16)}\r\n${text}\r\n`);
     else this.response.write(text);
   }
 
   /** Whether only breaking the connection can tell the client of this ending. */
-  breaksOn({ ending }: Finale): boolean {
+  breaksOn({ ending }: Outcome): boolean {
     return this.committed && !this.streams && ending.failure !== undefined && ending.relay?.status !== 200;
   }
 
-  finish({ frames, ending }: Finale): void {
+  finish({ rest, ending }: Outcome): void {
     const { response, committed, streams } = this;
     const { relay, failure } = ending;
     if (relay && !committed) {
@@ -80,16 +79,16 @@ export class Reply implements Sink {
     } else if (failure && !committed && !(streams && ending.opened)) {
       // A client would retry a 5xx, and so repeat the work.
       sendError(response, failure, ending.worked ? 400 : STATUS_OF[failure.code]);
-    } else if (streams) this.endStream(frames);
+    } else if (streams) this.endStream(rest);
     else if (relay?.status === 200) response.end(Buffer.from(relay.body, "base64"));
     else if (failure) this.breakOff(failure);
-    else if (committed) response.end(ending.response);
-    else sendJson(response, 200, ending.response, this.upstreamHeaders);
+    else if (committed) response.end(Buffer.from(rest));
+    else sendJson(response, 200, rest, this.upstreamHeaders);
   }
 
   /** This connection cannot have the rest of the run, which may well go on. */
   giveUp(failure: Failure): void {
-    if (this.committed && this.streams) this.endStream(frame(errorEvent(failure)));
+    if (this.committed && this.streams) this.endStream(this.view.errorFrame(failure));
     else if (this.committed || failure.code === "gateway_restarting") this.breakOff(failure);
     else sendError(this.response, failure, 400);
   }
@@ -115,7 +114,7 @@ export class Reply implements Sink {
     const due = quietFor >= this.config.heartbeat;
     // A client that has stopped reading without closing would otherwise stay for ever.
     if (this.congested && quietFor > this.config.idleTimeout) this.response.destroy();
-    if (due && !this.congested) this.write(this.streams ? HEARTBEATS[this.dialect] : " ");
+    if (due && !this.congested) this.write(this.streams ? this.view.heartbeat : " ");
     this.arm(this.config.heartbeat - (due ? 0 : quietFor));
   }
 
@@ -126,7 +125,7 @@ export class Reply implements Sink {
 
   private endStream(frames: string): void {
     if (!this.committed) this.commit();
-    this.response.end(frames + frame(DONE));
+    this.response.end(Buffer.from(frames + this.view.lastFrame));
   }
 
   /** After a 200, a broken connection is the only signal that every client notices. */

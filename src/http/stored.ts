@@ -1,10 +1,10 @@
 /** The Responses routes for a run that exists: retrieve, resume, cancel and delete. */
 import { readFlag } from "../config/values.ts";
-import { findRun } from "../driver/finding.ts";
-import { attachmentTo } from "../driver/joins.ts";
-import type { Replica } from "../driver/replica.ts";
-import { NOT_FOUND } from "../driver/run-handle.ts";
 import { GatewayError } from "../errors.ts";
+import { attachmentTo } from "../intake/joins.ts";
+import { findRun } from "../readers/finding.ts";
+import type { Home } from "../readers/home.ts";
+import { NOT_FOUND } from "../readers/run-handle.ts";
 import { isRunId } from "../run/id.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
@@ -17,12 +17,12 @@ export function storedRoute(path: string): { id: string; action: string } | unde
 }
 
 export async function serveStored(
-  replicas: Replica[],
+  homes: Home[],
   exchange: Exchange,
   id: string,
   action: string,
 ): Promise<void> {
-  const { request, response, caller, path } = exchange;
+  const { request, response, caller } = exchange;
   const route = `${request.method} ${action}`.trim();
   if (!["GET", "DELETE", "POST cancel"].includes(route)) {
     const message =
@@ -30,16 +30,16 @@ export async function serveStored(
     throw new GatewayError({ code: "invalid_request", message });
   }
   const cursor = route === "GET" ? cursorIn(new URLSearchParams(exchange.query)) : undefined;
-  const handle = await findRun(replicas, id, caller);
+  const handle = await findRun(homes, id, caller);
   if (!handle) throw NOT_FOUND;
   const { background } = handle.header.spec;
   // Its client has its id, so an identical POST is no retry of a reply that was lost.
   if (background && route === "GET") await handle.setDelivery({ state: "delivered" }).catch(() => {});
   if (cursor !== undefined) {
     // From now on it is this reader's leaving that says whether an identical POST is a retry.
-    const attachment = background ? undefined : attachmentTo(handle.replica);
+    const attachment = background ? undefined : attachmentTo(handle.home);
     if (attachment) await handle.setDelivery(attachment).catch(() => {});
-    return deliver(response, { handle, attachment }, { path, streams: true, cursor });
+    return deliver(exchange, { handle, attachment }, { streams: true, cursor });
   }
 
   nameRun(response, handle);
@@ -49,7 +49,7 @@ export async function serveStored(
   }
   const { response: json, ending } = await (route === "GET" ? handle.standing() : handle.cancel());
   sendJson(response, 200, json);
-  if (ending && route === "GET") handle.replica.chore(handle.delivered(ending));
+  if (ending && route === "GET") handle.home.member.inBackground(handle.delivered(ending));
 }
 
 /** Nothing unless the client asks for a stream. */

@@ -1,7 +1,7 @@
 /**
  * Editing JSON as text. Parsing and serialising again would turn 9007199254740993 into ...992 and
  * 1.0 into 1, so values that only pass through the gateway are cut out and pasted, never decoded.
- * Except for `nestsDeeperThan`, everything here expects valid JSON.
+ * Except for `nestsDeeperThan` and `parsedSize`, everything here expects valid JSON.
  */
 
 /** JSON text that is pasted as it is, where any other value would be serialised. */
@@ -15,7 +15,7 @@ export interface Span {
 }
 
 export function rawArray(elements: readonly string[]): Raw {
-  return new Raw(`[${elements.join(",")}]`);
+  return new Raw(`[${listed(elements)}]`);
 }
 
 /** The text of each element of an array. Anything but an array has none. */
@@ -52,15 +52,45 @@ export function member(json: string | undefined, key: string): string | undefine
   return span && json?.slice(span.start, span.end);
 }
 
-/** The object with members replaced or added. A change to `undefined` removes the member. */
-export function patch(json: string, changes: Record<string, unknown>): string {
-  const members = new Map<string, string>();
+/** An object taken apart: the text of each member's value, in their order. */
+export type Members = Map<string, string>;
+
+export function membersOf(json: string): Members {
+  const members: Members = new Map();
   for (const [key, { start, end }] of memberSpans(json)) members.set(key, json.slice(start, end));
+  return members;
+}
+
+/** Replaces or adds members, in place. A change to `undefined` removes the member. */
+export function change(members: Members, changes: Record<string, unknown>): Members {
   for (const [key, value] of Object.entries(changes)) {
     if (value === undefined) members.delete(key);
     else members.set(key, value instanceof Raw ? value.text : JSON.stringify(value));
   }
-  return `{${Array.from(members, ([key, value]) => `${JSON.stringify(key)}:${value}`).join(",")}}`;
+  return members;
+}
+
+export function textOfMembers(members: Members): string {
+  return `{${listed(Array.from(members, ([key, value]) => `${JSON.stringify(key)}:${value}`))}}`;
+}
+
+/** With commas between. Unlike `join`, `+` copies nothing until the result is read, and a value may be 30 MB. */
+export function listed(texts: readonly string[]): string {
+  return texts.length === 0 ? "" : texts.reduce((list, text) => `${list},${text}`);
+}
+
+/** The string that this JSON text is, if it is one. */
+export function stringIn(json: string | undefined): string | undefined {
+  return json?.startsWith('"') ? (JSON.parse(json) as string) : undefined;
+}
+
+/** A string as JSON writes it, without the quotes. */
+export function escaped(text: string): string {
+  return JSON.stringify(text).slice(1, -1);
+}
+
+export function patch(json: string, changes: Record<string, unknown>): string {
+  return textOfMembers(change(membersOf(json), changes));
 }
 
 export function objectText(members: Record<string, unknown>): string {
@@ -87,6 +117,23 @@ export function nestsDeeperThan(text: string, limit: number): boolean {
   return false;
 }
 
+/** V8 holds a string in one byte a character, unless any of them needs two. */
+export function bytesHeld(text: string): number {
+  return /[\u0100-\uffff]/.test(text) ? 2 * text.length : text.length;
+}
+
+/** About how many bytes parsing would take for the text's objects and lists. Safe on any text. */
+export function parsedSize(text: string): number {
+  let bytes = 0;
+  for (let at = 0; at < text.length; at++) {
+    const char = text[at];
+    if (char === '"') at = closingQuote(text, at);
+    else if (char === ",") bytes += 16;
+    else if (char === "[" || char === "{") bytes += 64;
+  }
+  return bytes;
+}
+
 /** The top-level elements of an array, or the keys and values of an object in turn. */
 function pieces(json: string): Span[] {
   const spans: Span[] = [];
@@ -111,7 +158,7 @@ function pieces(json: string): Span[] {
   return spans;
 }
 
-function closingQuote(text: string, opening: number): number {
+export function closingQuote(text: string, opening: number): number {
   for (let at = text.indexOf('"', opening + 1); at >= 0; at = text.indexOf('"', at + 1)) {
     let backslashes = 0;
     while (text[at - 1 - backslashes] === "\\") backslashes++;

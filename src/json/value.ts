@@ -38,3 +38,15 @@ export function asArray(value: unknown): unknown[] {
 export function isFilled(value: unknown): boolean {
   return typeof value === "object" && value !== null ? Object.keys(value).length > 0 : Boolean(value);
 }
+
+/** Two objects of counts as one. Numbers are summed, a few levels deep; of anything else the later stands. */
+export function addUp(total: JsonObject, more: JsonObject, depth = 4): JsonObject {
+  const sums = new Map(Object.entries(total));
+  for (const [key, value] of Object.entries(more)) {
+    const before = sums.get(key);
+    if (typeof value === "number") sums.set(key, value + (typeof before === "number" ? before : 0));
+    else if (isObject(value) && depth > 0) sums.set(key, addUp(asObject(before) ?? {}, value, depth - 1));
+    else if (value !== null || before === undefined) sums.set(key, value);
+  }
+  return Object.fromEntries(sums);
+}

@@ -1,8 +1,6 @@
 /** The events and items of the Responses API, as far as the gateway needs to know them. */
-import { member, memberSpans } from "../json/text.ts";
+import { member, patch } from "../json/text.ts";
 import { asArray, asObject, asString, type JsonObject, parseObject } from "../json/value.ts";
-
-export type Dialect = "upstream" | "openai";
 
 export interface UpstreamEvent {
   /** The frame's data, and its `event:` line if it had one. */
@@ -29,6 +27,9 @@ export const PART_ADDED = "response.content_part.added";
 export const PART_DONE = "response.content_part.done";
 export const ARGUMENTS_DELTA = "response.function_call_arguments.delta";
 export const ARGUMENTS_DONE = "response.function_call_arguments.done";
+
+/** Never renamed: the client answers by its id, and the upstream must know that answer. */
+export const APPROVAL = "mcp_approval_request";
 
 export function readEvent(data: string, name?: string): UpstreamEvent {
   const value = parseObject(data);
@@ -70,12 +71,6 @@ export function itemOf(event: UpstreamEvent): Item | undefined {
   return value && { text: member(event.data, "item") as string, value };
 }
 
-/** A delta event's text before and after the value of its `delta`. */
-export function aroundDelta(event: string): [string, string] {
-  const { start = 0, end = 0 } = memberSpans(event).get("delta") ?? {};
-  return [event.slice(0, start), event.slice(end)];
-}
-
 /** Messages may leave their type out. */
 export function typeOfItem(item: JsonObject): string {
   return asString(item.type) ?? "message";
@@ -92,6 +87,12 @@ export function hasText(item: JsonObject): boolean {
 
 export function textPart(text: string) {
   return { type: "output_text", text, annotations: [] };
+}
+
+/** An item that is still open: how it was announced, with the text that its deltas have brought. */
+export function itemSoFar(announced: string, type: string, texts: string[], status?: string): string {
+  if (type === "function_call") return patch(announced, { status, arguments: texts[0] ?? "" });
+  return patch(announced, { status, ...(type === "message" && { content: texts.map(textPart) }) });
 }
 
 /** A done message repeats its deltas, but for the footnotes that citations add. */

@@ -1,3 +1,5 @@
+import type { Retry } from "../log/format.ts";
+
 const FIRST_DELAY = 250;
 const LONGEST_DELAY = 30_000;
 
@@ -11,12 +13,6 @@ export function backOff(
   const ceiling = Math.min(FIRST_DELAY * 2 ** refusals, LONGEST_DELAY);
   // The jitter comes on top of `Retry-After`, or every run told the same time would return at once.
   return askedDelay(retryAfter, now) + Math.round(ceiling * (0.5 + random / 2));
-}
-
-/** An outage that a leg is waiting out. */
-export interface Retry {
-  since: number;
-  refusals: number;
 }
 
 /** How long to wait for the next try, which comes at the very end of `retryFor` at the latest. Nothing if there is none. */

@@ -1,9 +1,19 @@
 /** Whether a run may go on, and how: its limits, and what is safe to send twice. */
 import type { Failure } from "../errors.ts";
+import type { Timeline } from "../log/timeline.ts";
 import * as failures from "./failures.ts";
-import type { Limits } from "./spec.ts";
-import type { Timeline } from "./timeline.ts";
-import type { Stop } from "./verdict.ts";
+import type { Stop } from "./kind.ts";
+
+export interface Limits {
+  maxLegs: number;
+  maxStalledLegs: number;
+  maxInterruptions: number;
+  maxHistoryBytes: number;
+  runTimeout: number;
+  retryFor: number;
+  steerGrace: number;
+  onInterrupt: "continue" | "fail";
+}
 
 /** A leg that fails sooner than this, with no event, met an outage. One that fails later may have run tools. */
 const PROMPTLY = 5000;
@@ -15,7 +25,6 @@ export interface Loss {
   took: number;
   anyEvent: boolean;
   approvedCallInDoubt: boolean;
-  /** Whether the client has had part of an answer in a format in which the gateway cannot call it void. */
   unmendable: boolean;
   /** A client that waits for a run with no work behind it is better told of an outage at once. */
   worthWaiting: boolean;
@@ -31,6 +40,7 @@ export function whyNotContinue(loss: Loss, timeline: Timeline, limits: Limits): 
   const { onInterrupt, maxInterruptions } = limits;
   if (loss.approvedCallInDoubt) return failures.outcomeUnknown(loss.stop);
   if (onInterrupt === "fail" || loss.unmendable) return failures.interrupted(loss.stop);
+  if (loss.stop === "takeover" && killsReplicas(timeline)) return failures.KILLS_REPLICAS;
   const tooMany = timeline.counts.interruptions - lostToDeploys(timeline) > maxInterruptions;
   return tooMany ? failures.tooManyInterruptions(maxInterruptions) : undefined;
 }
@@ -42,6 +52,12 @@ export function whyNoMoreLegs(timeline: Timeline, { maxLegs }: Limits): Failure 
 
 /** Legs that a shutdown cut short. The gateway's own deploys use up none of a run's bounds. */
 function lostToDeploys({ marks }: Timeline): number {
-  return [...marks.values()].filter(({ kind, detail }) => kind === "interruption" && detail === "handover")
-    .length;
+  return marks.filter(({ kind, detail }) => kind === "interruption" && detail === "handover").length;
+}
+
+/** Whether this leg and an earlier one each took much of a replica's memory, and lost that replica. */
+function killsReplicas({ legs, marks }: Timeline): boolean {
+  const stops = marks.filter(({ kind }) => kind === "interruption").map(({ detail }) => detail);
+  const deaths = legs.filter(({ end }) => end === "interrupted").filter((_, at) => stops[at] === "takeover");
+  return deaths.at(-1)?.heavy === true && deaths.filter(({ heavy }) => heavy).length > 1;
 }

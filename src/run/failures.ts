@@ -15,27 +15,6 @@ export const NOBODY_TO_TAKE_IT: Failure = {
   message: "The gateway stopped before the run had finished.",
 };
 
-export const NOT_A_RESPONSE: Failure = {
-  code: "upstream_invalid_response",
-  message: "The upstream answered with neither an event stream nor a response object.",
-};
-
-export const NOT_ASSEMBLED: Failure = {
-  code: "upstream_invalid_response",
-  message:
-    "The upstream's events hold content that a response object cannot. Stream them in the upstream dialect, or send x-throughline-bypass.",
-};
-
-export const NOT_FINAL: Failure = {
-  code: "upstream_invalid_response",
-  message: "The upstream answered with a response that it had not finished.",
-};
-
-export function endedOnUnknown(event: string): Failure {
-  const message = `The upstream's stream ended in mid-answer, on an event of no known form: ${event}`;
-  return { code: "upstream_invalid_response", message };
-}
-
 export function brokeOff(stop: string): Failure {
   return {
     code: "upstream_error",
@@ -50,6 +29,28 @@ export function timedOut(limit: number): Failure {
 export function logTooLarge(limit: number): Failure {
   return { code: "run_too_large", message: `The run's events exceed ${limit} bytes.` };
 }
+
+export function tooLargeToHold(limit: number): Failure {
+  return {
+    code: "run_too_large",
+    message: `The run needs more than the ${limit} bytes that a replica can hold.`,
+  };
+}
+
+export const TOO_DENSE: Failure = {
+  code: "event_too_large",
+  message: "The upstream sent an event with more values than a replica has the memory to parse.",
+};
+
+export const NO_ROOM: Failure = {
+  code: "run_too_large",
+  message: "The run waited in vain for memory that other runs on its replica hold.",
+};
+
+export const KILLS_REPLICAS: Failure = {
+  code: "run_too_large",
+  message: "The run was stopped because one replica after another has died with it.",
+};
 
 export function historyTooLarge(bytes: number, limit: number): Failure {
   return {

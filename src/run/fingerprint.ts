@@ -2,10 +2,7 @@
  * Whether two requests with the same credentials and body came from the same person. People who share
  * a token may differ in any header, so all count but those that change with each attempt.
  */
-import type { HeaderMap } from "./spec.ts";
-
-/** Each header's name, or `cookie:` and a cookie's, with a hash of its value. */
-export type Fingerprint = [name: string, hash: string][];
+import type { Fingerprint, HeaderMap } from "../log/format.ts";
 
 const COOKIE = "cookie:";
 

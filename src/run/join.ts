@@ -17,6 +17,7 @@ export type Delivery =
     original?: true;
   };
 
+export const DELIVERED = JSON.stringify({ state: "delivered" } satisfies Delivery);
 export const WITHDRAWN = JSON.stringify({ state: "withdrawn" } satisfies Delivery);
 
 /** The store keeps it as text, to compare and swap without understanding it. */

@@ -1,436 +1,350 @@
 /**
- * A run, as a machine with no I/O: the driver tells it what happened and when, then takes the
- * frames to send and the changes to store.
+ * A run, as a machine with no I/O and no protocol. `step` takes what happened and when, tells the log
+ * the facts that follow from it, and returns what the driver is to do.
  *
- *     queued ──begin──▶ ready ──startLeg──▶ leg ──finished──▶ ended
- *                         ▲                  │
- *                         └──────────────────┘
- *                 checkpoint, interruption, refusal worth a retry
+ *     queued ──first in line──▶ ready ──prepared──▶ leg ──finished──▶ ended
+ *                                 ▲                  │
+ *                                 └──────────────────┘
+ *                       checkpoint, interruption, refusal worth a retry
  *
- * `fail` and `steer` end it from anywhere. In `ready` no request is in flight, so a successor can
+ * A failure or a steer ends it from anywhere. In `ready` no request is in flight, so a successor can
  * go on without repeating anything. A successor that finds `leg` must assume that tools have run.
  */
 import type { Failure } from "../errors.ts";
-import type { Ledger } from "../json/ledger.ts";
-import { parseObject } from "../json/value.ts";
-import { isFinal, readEvent, readItem, TEXT_DELTA } from "../responses/events.ts";
-import { type FinalStatus, Lifecycle, type Standing } from "../responses/lifecycle.ts";
-import { Outbox } from "../responses/outbox.ts";
-import { Stitcher } from "../responses/stitcher.ts";
-import { DONE } from "../sse/frames.ts";
-import { answerTo, CONTINUE_MESSAGE, mentionsCheckpoint } from "../supervisor/checkpoint.ts";
-import { errorInReply, errorInStream } from "../supervisor/error-forms.ts";
-import { interruptedOutput, Transcript } from "../supervisor/transcript.ts";
-import { nextTry, type Retry } from "./back-off.ts";
-import { isOutage, type Loss, whyNoMoreLegs, whyNotContinue } from "./bounds.ts";
+import type { Ending, FinalStatus, LegEnd, Mark, Retry, RunSpec, TurnRecord } from "../log/format.ts";
+import type { RunLog } from "../log/recorder.ts";
+import { type RunState, reasonOf } from "../log/state.ts";
+import { Alarms } from "./alarms.ts";
+import { nextTry } from "./back-off.ts";
+import { isOutage, type Limits, type Loss, whyNoMoreLegs, whyNotContinue } from "./bounds.ts";
 import type { Place } from "./conversation.ts";
-import type { Setback } from "./doubts.ts";
 import * as failures from "./failures.ts";
-import { FollowUpField } from "./follow-up-field.ts";
-import { Reading } from "./reading.ts";
-import { type Ending, type Limits, type Reply, type RunSpec, relaysAll } from "./spec.ts";
-import { Timeline } from "./timeline.ts";
-import type { Stop } from "./verdict.ts";
-
-export type Phase = "queued" | "ready" | "leg" | "ended";
-
-export interface RunState {
-  phase: Phase;
-  /** Whether the turn ever reached the front of its conversation. */
-  began: boolean;
-  /** Whether the client's stream has begun. Until then, a refusal is simply passed on. */
-  opened: boolean;
-  worked: boolean;
-  /** Set if the very first request was too large, or the upstream called it invalid. */
-  unacceptable?: boolean;
-  /** Legs in a row that finished nothing. */
-  stalls: number;
-  /** Set while a refused leg waits to be sent again. */
-  retry?: Retry;
-  /** The next leg must not leave before this time. */
-  notBefore: number;
-  steeredAt?: number;
-  /** `reason` is an error code, or why the run is incomplete. */
-  end?: { at: number; status: FinalStatus; reason?: string };
-}
-
-type Relay = Ending["relay"];
+import type { Protocol, Reply, Signal, Stop } from "./kind.ts";
+import type { Arrival, Effect, Input } from "./signals.ts";
 
 const STALL_PAUSE = 200;
+/** A waiting turn is poked when its time comes. Asking covers for a replica that died before it poked. */
+const ASK_PLACE_EVERY = 1000;
+/** A final message is followed at once by the leg's end. Waiting that out keeps a whole answer `completed`. */
+const AT_BOUNDARY = 10;
 
 export class Run {
-  readonly outbox: Outbox;
-  readonly timeline: Timeline;
-  readonly transcript: Transcript;
-  readonly field: FollowUpField;
-  ending?: Ending;
-  private readonly current: RunState;
-  private readonly stitcher: Stitcher;
-  private readonly lifecycle: Lifecycle;
-  private readonly reading: Reading;
-  private waiting = 0;
-  private leftAt = 0;
+  readonly state: RunState;
+  /** Set if the very first request was too large, or the upstream called it invalid. */
+  unacceptable = false;
+  private readonly alarms = new Alarms();
+  private effects: Effect[] = [];
+  private place: Place = { waiting: 0, steered: false };
+  /** What the driver has been asked to do, and has not been told to stop. */
+  private asked?: "prepare" | "send" | "end";
+  private leftAt?: number;
+  /** A reply that is the whole answer, and may reach the client as it came. */
+  private wholeReply?: Ending["relay"];
+  private now = 0;
 
+  /** `random` gives numbers in [0, 1). */
   constructor(
     readonly spec: RunSpec,
     private readonly limits: Limits,
-    readonly ledger: Ledger,
+    private readonly log: RunLog,
+    readonly protocol: Protocol,
+    private readonly random: () => number,
   ) {
-    this.current = ledger.record("run", {
-      phase: "queued",
-      began: false,
-      opened: false,
-      worked: false,
-      stalls: 0,
-      notBefore: 0,
-    });
-    this.outbox = new Outbox(ledger, spec.dialect);
-    this.timeline = new Timeline(ledger);
-    this.transcript = new Transcript(ledger);
-    this.field = new FollowUpField(ledger, spec.field, limits.followUpField);
-    this.stitcher = new Stitcher(ledger, this.outbox, spec.id, spec.dialect);
-    this.lifecycle = new Lifecycle(ledger, this.outbox, spec);
-    const { outbox, stitcher, lifecycle, transcript, timeline } = this;
-    this.reading = new Reading(ledger, spec, { outbox, stitcher, lifecycle, transcript, timeline });
+    this.state = log.state;
+    this.alarms.keep("timeout", spec.createdAt + limits.runTimeout);
   }
 
-  get state(): Readonly<RunState> {
-    return this.current;
+  step(input: Input, now: number): Effect[] {
+    this.now = now;
+    if (this.state.phase !== "ended") this.take(input);
+    this.moveOn();
+    const { effects } = this;
+    this.effects = [];
+    return effects;
   }
 
-  get upstreamId(): string | undefined {
-    return this.reading.upstreamId;
+  private take(input: Input): void {
+    if (input.is === "arrived") this.arrive(input.how, input.place, input.cancelled);
+    else if (input.is === "placed") this.observe(input.place);
+    else if (input.is === "failed") this.fail(input.failure);
+    else if (input.is === "woken") this.wake();
+    else if (input.is === "prepared") this.startLeg(input.replica, input.earlier);
+    // What a leg brings after its end counts for nothing.
+    else if (this.state.phase === "leg") this.takeFromLeg(input);
   }
 
-  get atCheckpoint(): boolean {
-    return this.current.phase === "leg" && this.reading.seen.checkpoint !== undefined;
-  }
-
-  /** The leg's outcome is known, and it is only read on for its last words. */
-  get lingers(): boolean {
-    return this.atCheckpoint || (this.current.phase === "leg" && this.reading.noticed.error !== undefined);
-  }
-
-  /** Nothing is half-streamed, no call is unsettled, and the leg is not about to end by itself. */
-  get atBoundary(): boolean {
-    if (this.current.phase !== "leg") return this.current.phase === "ready";
-    // A terminal event that is about to come has the leg's usage.
-    const about = this.lingers ? this.reading.noticed.inLifecycle : this.reading.seen.last === "terminal";
-    const ending = this.transcript.awaitsApproval || about;
-    return !ending && !this.stitcher.items.anyOpen && !this.transcript.anyUnsettled;
-  }
-
-  /** The response object as it stands. */
-  snapshot(): string {
-    return this.lifecycle.reply(this.standing());
-  }
-
-  /** Begins the client's stream. From here on a failure is told in events. */
-  open(): void {
-    if (this.current.opened) return;
-    this.current.opened = true;
-    this.outbox.urge();
-    this.lifecycle.open(this.standing());
-  }
-
-  /** The turn has reached the front of its conversation. */
-  begin(input: string[]): void {
-    this.transcript.readInput(input);
-    this.current.phase = "ready";
-    this.current.began = true;
-  }
-
-  observe({ waiting, steered }: Place, now: number): void {
-    this.waiting = waiting;
-    if (steered && this.current.steeredAt === undefined) this.timeline.mark(now, "steer");
-    this.current.steeredAt = steered ? (this.current.steeredAt ?? now) : undefined;
-  }
-
-  /** A new driver carries on from what the last one stored. A leg that was in flight is its to stop. */
-  resume(how: "takeover" | "handover", now: number): void {
-    this.outbox.jump();
-    this.outbox.urge();
-    this.timeline.mark(now, how);
-    if (how === "handover") this.current.retry = undefined;
-  }
-
-  startLeg(bodyBytes: number, replica: string, now: number): void {
-    const { maxHistoryBytes } = this.limits;
-    const tooMany = whyNoMoreLegs(this.timeline, this.limits);
-    // A client's own first request is the upstream's to refuse.
-    const built = this.timeline.counts.legs > 0 || this.spec.suppliesHistory;
-    if (built && bodyBytes > maxHistoryBytes) {
-      this.current.unacceptable = !this.current.worked;
-      this.fail(failures.historyTooLarge(bodyBytes, maxHistoryBytes), now);
-    } else if (tooMany) {
-      this.fail(tooMany, now);
-    } else {
-      this.current.phase = "leg";
-      this.timeline.startLeg(now, replica);
-      this.reading.startLeg();
+  private takeFromLeg(input: Input): void {
+    if (input.is === "frame") this.heed(this.protocol.readFrame(input.data, input.name));
+    else if (input.is === "stray_line") this.heed(this.protocol.readStrayLine(input.line));
+    else if (input.is === "left") this.leftAt = this.now;
+    else if (input.is === "stream") this.accept(input.requestId);
+    else if (input.is === "reply") this.readReply(input.reply, input.requestId);
+    else if (input.is === "stopped") this.loseLeg(input.how, failures.brokeOff(input.how));
+    else if (input.is === "taken_back") this.sendAgain(input.why);
+    else if (input.is === "unsent") this.notSent(input.failure);
+    else if (input.is === "heavy" && !this.state.timeline.lastLeg?.heavy) {
+      this.log.tell({ type: "leg_noted", notes: { heavy: true } });
     }
   }
 
-  /** The leg has its connection, and leaves. */
-  legLeft(now: number): void {
-    this.leftAt = now;
+  /** What follows from the state alone, whatever led to it. */
+  private moveOn(): void {
+    const { state, alarms, now } = this;
+    if (state.phase === "queued" && this.place.behind === undefined) {
+      this.protocol.begin();
+      this.log.tell({ type: "run_began" });
+    }
+    const nothingInFlight = state.phase === "ready" || (state.phase === "leg" && this.leftAt === undefined);
+    if (nothingInFlight && state.steeredAt !== undefined) this.steer();
+
+    const { phase, ending, steeredAt, notBefore } = state;
+    if (this.asked === "send" && phase !== "leg") {
+      const endedWell = ending ? ending.status === "completed" : state.timeline.lastLeg?.end === "checkpoint";
+      this.ask({ do: "close", how: endedWell ? "release" : "abort" }, undefined);
+    }
+    if (phase === "ready" && now >= notBefore && !this.asked) {
+      this.ask({ do: "prepare", withHistory: this.spec.suppliesHistory }, "prepare");
+    }
+    if (ending && this.asked !== "end") this.ask({ do: "end" }, "end");
+    if (ending) return;
+
+    const lingerFor = phase === "leg" ? this.protocol.leg.lingerFor : undefined;
+    const steered = phase === "leg" && steeredAt !== undefined;
+    alarms.keep("linger", lingerFor && now + lingerFor);
+    alarms.keep("grace", steered ? steeredAt + this.limits.steerGrace : undefined);
+    alarms.keep("boundary", steered && this.protocol.leg.atBoundary ? now + AT_BOUNDARY : undefined);
+    alarms.keep("rest", phase === "ready" && !this.asked ? notBefore : undefined);
+    alarms.keep("place", phase === "queued" ? now + ASK_PLACE_EVERY : undefined);
+    const at = alarms.takeNext();
+    if (at !== undefined) this.effects.push({ do: "wake", at });
   }
 
-  /** The upstream answered the leg with a stream. */
-  accept(requestId: string | undefined): void {
-    this.current.worked = true;
-    this.field.accepted(this.timeline.counts.checkpoints > 0);
-    this.timeline.updateLeg({ requestId });
+  private ask(effect: Effect, asked: Run["asked"]): void {
+    this.effects.push(effect);
+    this.asked = asked;
+  }
+
+  private wake(): void {
+    const alarm = this.alarms.takeDue(this.now);
+    if (alarm === "timeout") this.fail(failures.timedOut(this.limits.runTimeout));
+    else if (alarm === "linger") this.stopLeg("silence");
+    else if (alarm === "boundary" || alarm === "grace") this.steer();
+    else if (alarm === "place") this.effects.push({ do: "ask_place" });
+  }
+
+  private arrive(how: Arrival, place: Place, cancelled: boolean): void {
+    this.observe(place);
+    if (how === "withdrawn") {
+      this.fail(failures.NOT_ACCEPTED);
+      return;
+    }
+    if (how !== "created") this.mark(how);
+    // Its client has its id already, so from here on it cannot be refused, only ended.
+    if (this.spec.background || this.spec.queued) this.open();
+    if (cancelled) this.fail(failures.CANCELLED);
+    else if (how !== "created" && this.state.phase === "leg") this.stopLeg(how);
+    else if (place.behind !== undefined) this.effects.push({ do: "ask_place" });
+  }
+
+  private observe(place: Place): void {
+    this.place = place;
+    if (place.steered === (this.state.steeredAt !== undefined)) return;
+    if (place.steered) this.mark("steer");
+    else this.log.tell({ type: "steer_lifted" });
+  }
+
+  private startLeg(replica: string, earlier: TurnRecord[] | undefined): void {
+    const { state, limits } = this;
+    if (this.asked !== "prepare") return;
+    const body = this.protocol.nextLeg(earlier);
+    const bytes = Buffer.byteLength(body);
+    const first = state.timeline.counts.legs === 0;
+    const tooMany = whyNoMoreLegs(state.timeline, limits);
+    // A client's own first request is the upstream's to refuse.
+    if ((!first || earlier) && bytes > limits.maxHistoryBytes) {
+      this.unacceptable = !state.worked;
+      this.fail(failures.historyTooLarge(bytes, limits.maxHistoryBytes));
+    } else if (tooMany) {
+      this.fail(tooMany);
+    } else {
+      this.leftAt = undefined;
+      this.log.tell({ type: "leg_started", at: this.now, replica });
+      this.protocol.legStarted();
+      this.ask({ do: "send", body, repeatable: first && state.output.approved.size === 0 }, "send");
+    }
+  }
+
+  private accept(requestId: string | undefined): void {
+    this.noteWork();
+    this.protocol.legAccepted();
+    this.noteRequestId(requestId);
     this.open();
   }
 
-  receive(data: string, name: string | undefined, now: number): void {
-    if (this.current.phase !== "leg" || this.stitcher.receiveQuickly(data, name)) return;
-    if (data.trim() === DONE) {
-      this.reading.noteDone();
-      this.stopLeg("done", now);
-      return;
-    }
-    const event = readEvent(data, name);
-    const step = this.reading.stepOf(event);
-    // The next message may be long, and nothing is lost by not starting it.
-    if (this.current.steeredAt !== undefined && event.type === TEXT_DELTA && this.atBoundary) {
-      this.steer(now);
-      return;
-    }
-    this.suffer(this.reading.read(event, step), now);
+  private heed(signal: Signal | undefined): void {
+    if (signal === "boundary") this.steer();
+    else if (typeof signal === "string") this.stopLeg(signal);
+    else if (signal) this.fail(signal);
   }
 
-  receiveStrayLine(line: string, now: number): void {
-    if (this.current.phase === "leg") this.suffer(this.reading.readStrayLine(line), now);
-  }
-
-  /** The upstream answered the leg with anything but a stream. */
-  receiveReply(reply: Reply, requestId: string | undefined, now: number, random: number): void {
+  private readReply(reply: Reply, requestId: string | undefined): void {
     const relay = this.mayRelay ? { ...reply, body: reply.body.toString("base64") } : undefined;
-    const body = new TextDecoder().decode(reply.body);
-    const response = parseObject(body);
-    this.timeline.updateLeg({ requestId });
-    if (reply.status >= 300) this.refuse(reply, relay, now, random);
-    else if (Array.isArray(response?.output) && isFinal(response))
-      this.receiveWhole(body, requestId, relay, now);
-    else {
-      const unfinished = Array.isArray(response?.output) ? failures.NOT_FINAL : failures.NOT_A_RESPONSE;
-      // Passed on, a checkpoint in some other format would look like the end.
-      const shown = mentionsCheckpoint(body) ? undefined : relay;
-      this.end("failed", now, { failure: errorInStream(readEvent(body)) ?? unfinished, relay: shown });
-    }
+    const retryAfter = reply.headers["retry-after"]?.toString();
+    const verdict = this.protocol.judgeReply(reply);
+    this.noteRequestId(requestId);
+    if (verdict.is === "whole") this.readWhole(reply, relay);
+    else if (verdict.is === "unusable") {
+      this.end("failed", { failure: verdict.failure, relay: verdict.wouldMislead ? undefined : relay });
+    } else if (relay) this.end("failed", { failure: verdict.failure, relay });
+    else if (verdict.is === "busy") this.retry(verdict.failure, String(reply.status), retryAfter);
+    else if (verdict.is === "lost") this.loseLeg(`status_${reply.status}`, verdict.failure, retryAfter);
+    else if (verdict.is === "invalid") {
+      this.unacceptable = !this.state.worked;
+      const final = this.protocol.rephrase(verdict.failure);
+      if (final) this.fail(final);
+      else this.sendAgain("other_field");
+    } else this.fail(verdict.failure);
   }
 
-  /** The leg never reached the upstream. */
-  unsent(failure: Failure, now: number, random: number): void {
-    this.rest(now);
-    if (this.mayRelay) this.fail(failure, now);
-    else this.retry(failure, "unsent", undefined, now, random);
-  }
-
-  /** The leg's connection or body has ended, or a proxy on the way says that it did. */
-  loseLeg(
-    stop: Stop,
-    now: number,
-    random: number,
-    failure = failures.brokeOff(stop),
-    retryAfter?: string,
-  ): void {
-    if (isOutage(this.lossOf(stop, now), this.limits)) {
-      this.current.worked = true;
-      this.retry(failure, stop.replace("status_", ""), retryAfter, now, random);
-    } else this.stopLeg(stop, now);
-  }
-
-  stopLeg(stop: Stop, now: number): void {
-    const verdict = this.reading.judge(stop);
-    if (verdict === "interrupted") this.interrupt(stop, now);
-    else if (typeof verdict !== "string") this.fail(verdict, now);
-    else {
-      if (verdict === "cut_after_approval") this.closeLooseEnds("discard");
-      else this.reading.finishOpen(stop);
-      if (verdict === "checkpoint") this.passCheckpoint(now);
-      else this.finish(now);
-    }
-  }
-
-  steer(now: number): void {
-    if (this.atCheckpoint) this.reading.finishOpen();
-    this.closeLooseEnds("discard");
-    this.end("incomplete", now, { incompleteReason: "steered" });
-  }
-
-  fail(failure: Failure, now: number): void {
-    if (this.current.phase === "ended") return;
-    this.closeLooseEnds("keep");
-    const terminal = this.reading.noticed.soleTerminal;
-    const soleTerminal = terminal?.type === "response.failed" ? terminal : undefined;
-    this.end(failure.code === "run_cancelled" ? "cancelled" : "failed", now, { failure, soleTerminal });
+  private readWhole(reply: Reply, relay: Ending["relay"]): void {
+    this.accept(undefined);
+    const signal = this.protocol.readWhole(reply);
+    // A turn needs the gateway's id in its reply, for the next turn to name.
+    if (!this.spec.suppliesHistory && !this.state.leg.checkpoint) this.wholeReply = relay;
+    this.heed(signal);
+    if (this.state.phase === "leg") this.stopLeg("body_ended");
+    this.wholeReply = undefined;
   }
 
   /** A foreground client whose first leg is refused retries by its own policy, as it always did. */
   private get mayRelay(): boolean {
-    return !this.current.opened && !this.current.worked;
+    return !this.state.opened && !this.state.worked;
   }
 
-  private lossOf(stop: Stop, now: number): Loss {
-    const { spec, reading, timeline } = this;
+  private notSent(failure: Failure): void {
+    if (!this.mayRelay) this.retry(failure, "unsent");
+    else {
+      this.rest(this.now);
+      this.fail(failure);
+    }
+  }
+
+  private loseLeg(stop: Stop, failure: Failure, retryAfter?: string): void {
+    if (!isOutage(this.lossOf(stop), this.limits)) this.stopLeg(stop);
+    else {
+      this.noteWork();
+      this.retry(failure, stop.replace("status_", ""), retryAfter);
+    }
+  }
+
+  private lossOf(stop: Stop): Loss {
+    const { spec, state } = this;
+    const { anyEvent, unmendable } = this.protocol.leg;
     return {
       stop,
-      took: now - this.leftAt,
-      anyEvent: reading.noticed.anything === true || reading.noticed.error !== undefined,
-      approvedCallInDoubt: this.transcript.approvedCallInDoubt,
-      unmendable: reading.seen.foreign === true && relaysAll(spec),
+      took: this.now - (this.leftAt ?? 0),
+      anyEvent,
+      unmendable,
+      approvedCallInDoubt: state.output.approved.size > 0,
       worthWaiting:
-        spec.background || spec.queued || this.stitcher.items.count + timeline.counts.checkpoints > 0,
+        spec.background || spec.queued || state.output.count + state.timeline.counts.checkpoints > 0,
     };
   }
 
-  private suffer(setback: Setback | undefined, now: number): void {
-    if (setback === "unreadable") this.stopLeg(setback, now);
-    else if (setback) this.fail(setback, now);
-  }
-
-  private receiveWhole(body: string, requestId: string | undefined, relay: Relay, now: number): void {
-    this.accept(requestId);
-    this.suffer(this.reading.readWhole(body), now);
-    if (this.current.phase === "leg") this.stopLeg("body_ended", now);
-    // A turn needs the gateway's id in its reply, for the next turn to name.
-    if (this.ending && !this.spec.suppliesHistory && this.reading.seen.checkpoint === undefined) {
-      this.ending.relay = relay;
-    }
-  }
-
-  private refuse({ status, headers, body }: Reply, relay: Relay, now: number, random: number): void {
-    // A body that could not be unpacked has no words to quote.
-    const failure = errorInReply(status, headers["content-encoding"] ? "" : new TextDecoder().decode(body));
-    const retryAfter = headers["retry-after"]?.toString();
-    if (relay) {
-      this.end("failed", now, { failure, relay });
-    } else if (status === 408 || status === 429 || status === 503) {
-      this.retry(failure, String(status), retryAfter, now, random);
-    } else if (status === 502 || status === 504) {
-      this.loseLeg(`status_${status}`, now, random, failure, retryAfter);
-    } else if ((status === 400 || status === 422) && failure.code === "upstream_error") {
-      this.current.unacceptable = !this.current.worked;
-      const final = this.field.refused(this.timeline.counts.checkpoints > 0, failure);
-      if (final) this.fail(final, now);
-      else this.sendAgain("other_field", now, 0);
-    } else {
-      this.fail(failure, now);
-    }
-  }
-
-  private retry(failure: Failure, why: string, retryAfter: string | undefined, now: number, random: number) {
-    this.current.retry ??= { since: now, refusals: 0 };
-    const delay = nextTry(this.current.retry, this.limits.retryFor, retryAfter, now, random);
-    this.current.retry.refusals++;
-    if (delay === undefined) this.fail(failure, now);
-    else this.sendAgain(why, now, delay);
+  private retry(failure: Failure, why: string, retryAfter?: string): void {
+    const { since = this.now, refusals = 0 } = this.state.retry ?? {};
+    const delay = nextTry({ since, refusals }, this.limits.retryFor, retryAfter, this.now, this.random());
+    if (delay === undefined) this.fail(failure);
+    else this.sendAgain(why, delay, { since, refusals: refusals + 1 });
   }
 
   /** The upstream did nothing with the leg, so it can go again. */
-  sendAgain(why: string, now: number, delay: number): void {
-    this.timeline.mark(now, "retry", why);
-    this.rest(now + delay);
+  private sendAgain(why: string, delay = 0, retry = this.state.retry): void {
+    this.mark("retry", why);
+    this.rest(this.now + delay, retry);
   }
 
-  private finish(now: number): void {
-    const { seen, noticed, doubts } = this.reading;
-    const { anyUnknown, incompleteReason } = doubts;
-    const nothingToShow = anyUnknown && seen.finishedItems === 0 && seen.last !== "terminal";
-    const status = seen.incomplete || incompleteReason ? "incomplete" : "completed";
-    if (nothingToShow && !relaysAll(this.spec)) this.fail(failures.NOT_ASSEMBLED, now);
-    else
-      this.end(status, now, {
-        soleTerminal: noticed.soleTerminal,
-        incompleteReason,
-        toldOtherwise: seen.foreign,
-      });
-  }
-
-  private passCheckpoint(now: number): void {
-    const checkpoint = readItem(this.reading.seen.checkpoint as string);
-    this.transcript.settleAll();
-    for (const text of [checkpoint.text, answerTo(checkpoint)]) {
-      this.transcript.addHidden(text, this.stitcher.items.count);
-    }
-    this.timeline.endLeg(now, "checkpoint");
-    this.timeline.mark(now, "checkpoint");
-    this.continueUnlessStalled("checkpoint", now);
-  }
-
-  private interrupt(stop: Stop, now: number): void {
-    this.current.worked = true;
-    this.timeline.endLeg(now, "interrupted");
-    this.timeline.mark(now, "interruption", stop);
-    const failure = whyNotContinue(this.lossOf(stop, now), this.timeline, this.limits);
-    if (this.current.steeredAt !== undefined) this.steer(now);
-    else if (failure) this.fail(failure, now);
+  private stopLeg(stop: Stop): void {
+    const verdict = this.protocol.endLeg(stop);
+    if (verdict.is === "failed") this.fail(verdict.failure);
+    else if ("conclusion" in verdict) this.end(verdict.is, verdict.conclusion);
+    else if (verdict.is === "interrupted") this.interrupt(stop);
     else {
-      const { last, finishedItems } = this.reading.seen;
-      // The agent may say its last message again, and that must not run on from the first time.
-      if (finishedItems > 0 && last !== "other") this.stitcher.items.breakDue = true;
-      this.stitcher.cutOpen("discard");
-      // A leg that finished nothing goes again as it was, and has no calls of its own to close.
-      if (finishedItems > 0) {
-        this.closeLooseEnds("discard");
-        this.transcript.addHidden(CONTINUE_MESSAGE, this.stitcher.items.count);
-      }
-      this.continueUnlessStalled(stop, now);
+      this.endLeg("checkpoint");
+      this.mark("checkpoint");
+      this.continueUnlessStalled("checkpoint");
     }
   }
 
-  private continueUnlessStalled(stop: Stop | "checkpoint", now: number): void {
-    this.current.retry = undefined;
-    if (this.reading.seen.finishedItems > 0) this.current.stalls = 0;
+  private interrupt(stop: Stop): void {
+    this.noteWork();
+    this.endLeg("interrupted");
+    this.mark("interruption", stop);
+    const failure = whyNotContinue(this.lossOf(stop), this.state.timeline, this.limits);
+    if (this.state.steeredAt !== undefined) this.steer();
+    else if (failure) this.fail(failure);
+    else {
+      this.protocol.mend();
+      this.continueUnlessStalled(stop);
+    }
+  }
+
+  private continueUnlessStalled(stop: Stop | "checkpoint"): void {
     // Losing a driver says nothing about whether the upstream is getting anywhere.
-    else if (stop !== "takeover" && stop !== "handover") this.current.stalls++;
-    const { stalls } = this.current;
-    if (stalls < this.limits.maxStalledLegs) this.rest(now + stalls * STALL_PAUSE);
-    else this.fail(failures.noProgress(stalls, stop), now);
+    const stalled = stop === "takeover" || stop === "handover" ? 0 : 1;
+    const stalls = this.state.leg.finishedItems > 0 ? 0 : this.state.stalls + stalled;
+    if (stalls < this.limits.maxStalledLegs) this.rest(this.now + stalls * STALL_PAUSE, undefined, stalls);
+    else this.fail(failures.noProgress(stalls, stop));
   }
 
-  private rest(until: number): void {
-    this.current.phase = "ready";
-    this.current.notBefore = until;
-    this.outbox.urge();
+  private steer(): void {
+    this.end("incomplete", { ...this.protocol.cutShort("steered"), incompleteReason: "steered" });
   }
 
-  /** The client sees each closing too, so that a history which it sends back has no orphan call. */
-  private closeLooseEnds(openItems: "discard" | "keep"): void {
-    this.stitcher.cutOpen(openItems);
-    if (!this.current.opened) return;
-    for (const callId of this.transcript.unsettled()) {
-      const output = readItem(interruptedOutput(callId));
-      this.transcript.add(output, this.stitcher.insert(output), undefined);
-    }
+  private fail(failure: Failure): void {
+    const status = failure.code === "run_cancelled" ? "cancelled" : "failed";
+    this.end(status, { ...this.protocol.cutShort("failed"), failure });
   }
 
-  private end(status: FinalStatus, now: number, how: Partial<Standing> & Pick<Ending, "relay">): void {
-    const { relay, ...told } = how;
-    const { failure, incompleteReason } = told;
-    const opened = this.current.opened || !failure;
-    // A leg in flight may have started tools. One that was refused or never left has not.
-    const worked = this.current.worked || (this.current.phase === "leg" && !relay);
-    this.open();
-    this.current.phase = "ended";
-    this.timeline.endLeg(now, "ended");
-    this.current.end = { at: now, status, reason: failure?.code ?? incompleteReason };
-    this.timeline.mark(now, "ending", this.current.end.reason ?? status);
-    const standing = { ...this.standing(), ...told, status };
-    this.lifecycle.end(standing);
-    this.outbox.urge();
-    const response = this.lifecycle.reply(standing);
-    this.ending = { status, response, failure, opened, worked, relay, upstreamId: this.reading.upstreamId };
-  }
-
-  private standing(): Standing {
-    return {
-      status: this.current.phase === "queued" && this.spec.queued ? "queued" : "in_progress",
-      output: this.stitcher.outputSoFar(),
-      throughline: this.timeline.describe(this.spec.isSteeredTurn, this.waiting),
+  private end(status: FinalStatus, how: Partial<Ending>): void {
+    const { state } = this;
+    const ending: Ending = {
+      at: this.now,
+      status,
+      opened: state.opened || !how.failure,
+      // A leg in flight may have started tools. One that was refused or never left has not.
+      worked: state.worked || (state.phase === "leg" && !how.relay),
+      waiting: this.place.waiting,
+      relay: this.wholeReply,
+      ...how,
     };
+    this.open();
+    this.endLeg("ended");
+    this.mark("ending", reasonOf(ending) ?? status);
+    this.log.tell({ type: "run_ended", ending });
+  }
+
+  private open(): void {
+    if (!this.state.opened) this.log.tell({ type: "stream_opened", waiting: this.place.waiting });
+  }
+
+  private noteWork(): void {
+    if (!this.state.worked) this.log.tell({ type: "work_begun" });
+  }
+
+  private noteRequestId(requestId: string | undefined): void {
+    if (requestId !== undefined) this.log.tell({ type: "leg_noted", notes: { requestId } });
+  }
+
+  private endLeg(end: LegEnd): void {
+    if (this.state.timeline.legIsOpen) this.log.tell({ type: "leg_ended", at: this.now, end });
+  }
+
+  private mark(kind: Mark["kind"], detail?: string): void {
+    this.log.tell({ type: "marked", at: this.now, kind, detail });
+  }
+
+  private rest(until: number, retry?: Retry, stalls = this.state.stalls): void {
+    this.log.tell({ type: "resting", until, stalls, retry });
   }
 }

@@ -5,25 +5,37 @@
  *
  * Each run has a key of its own. That binds a value to its run, and keeps every key far below the
  * 2^32 random nonces that GCM allows. The value's slot in the run is authenticated with it.
+ *
+ * In format 1 the plaintext is text. From format 2 on, its first byte says whether the text after it
+ * is deflated, and the format is authenticated too.
  */
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
+import { promisify } from "node:util";
+import { deflateRaw, inflateRawSync } from "node:zlib";
 import { GatewayError } from "../errors.ts";
-
-const FORMAT = 1;
+import { FORMAT } from "../log/format.ts";
 
 const CIPHER = "aes-256-gcm";
-const LABEL_BYTES = 5;
+const ID_BYTES = 4;
+const LABEL_BYTES = 1 + ID_BYTES;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
+const PLAIN = 0;
+const DEFLATED = 1;
+/** Deflating less saves less than it takes. */
+const WORTH_DEFLATING = 1024;
+
+const deflate = promisify(deflateRaw);
+
 interface Secret {
   text: string;
-  /** The format and the secret's id. */
-  label: Buffer;
+  id: Buffer;
 }
 
+/** The 1 is not the format: keys and names must stay the same for ever, or all that they name is orphaned. */
 function derive(secret: string, purpose: string, text: string): Buffer {
-  return createHmac("sha256", secret).update(`throughline/${FORMAT}/${purpose}\n`).update(text).digest();
+  return createHmac("sha256", secret).update(`throughline/1/${purpose}\n`).update(text).digest();
 }
 
 export class Keyring {
@@ -31,10 +43,7 @@ export class Keyring {
 
   /** What never leaves the process needs no configured secret. */
   constructor(secrets = [randomBytes(32).toString("hex")]) {
-    this.secrets = secrets.map((text) => ({
-      text,
-      label: Buffer.concat([Buffer.of(FORMAT), derive(text, "id", "")], LABEL_BYTES),
-    }));
+    this.secrets = secrets.map((text) => ({ text, id: derive(text, "id", "").subarray(0, ID_BYTES) }));
   }
 
   /** A keyed hash under each secret. Write the first and look for all, and names survive a rotation. */
@@ -60,17 +69,35 @@ export class Sealer {
   ) {}
 
   seal(slot: string, text: string): Buffer {
-    const nonce = randomBytes(NONCE_BYTES);
-    const cipher = createCipheriv(CIPHER, this.key(0), nonce).setAAD(Buffer.from(slot));
-    const { label } = this.secrets[0] as Secret;
-    return Buffer.concat([label, nonce, cipher.update(text, "utf8"), cipher.final(), cipher.getAuthTag()]);
+    return this.encrypt(slot, PLAIN, text);
+  }
+
+  /** Never for a credential: what deflates well together gives away what it has in common. */
+  async sealSmall(slot: string, text: string): Promise<Buffer> {
+    if (text.length < WORTH_DEFLATING) return this.seal(slot, text);
+    return this.encrypt(slot, DEFLATED, await deflate(text, { level: 1, chunkSize: text.length >> 1 }));
   }
 
   open(slot: string, sealed: Buffer): string {
-    if (sealed[0] !== FORMAT) {
-      throw unreadable(`has format ${sealed[0]}, and this release reads format ${FORMAT}`);
+    const format = formatOf(sealed);
+    if (format < 1 || format > FORMAT) {
+      throw unreadable(`has format ${format}, and this release reads up to format ${FORMAT}`);
     }
-    const position = this.secrets.findIndex(({ label }) => label.equals(sealed.subarray(0, LABEL_BYTES)));
+    if (format === 1) return this.decrypt(slot, sealed).toString();
+    const plain = this.decrypt(`${format}/${slot}`, sealed);
+    return (plain[0] === DEFLATED ? inflateRawSync(plain.subarray(1)) : plain.subarray(1)).toString();
+  }
+
+  private encrypt(slot: string, encoding: number, value: string | Buffer): Buffer {
+    const nonce = randomBytes(NONCE_BYTES);
+    const cipher = createCipheriv(CIPHER, this.key(0), nonce).setAAD(Buffer.from(`${FORMAT}/${slot}`));
+    const label = [Buffer.of(FORMAT), (this.secrets[0] as Secret).id, nonce];
+    const body = [cipher.update(Buffer.of(encoding)), cipher.update(value), cipher.final()];
+    return Buffer.concat([...label, ...body, cipher.getAuthTag()]);
+  }
+
+  private decrypt(slot: string, sealed: Buffer): Buffer {
+    const position = this.secrets.findIndex(({ id }) => id.equals(sealed.subarray(1, LABEL_BYTES)));
     if (position < 0) {
       const message =
         "The run was sealed with a secret that this replica's THROUGHLINE_SECRET does not list.";
@@ -82,10 +109,9 @@ export class Sealer {
         authTagLength: TAG_BYTES,
       });
       decipher.setAAD(Buffer.from(slot)).setAuthTag(sealed.subarray(-TAG_BYTES));
-      return Buffer.concat([
-        decipher.update(sealed.subarray(start, -TAG_BYTES)),
-        decipher.final(),
-      ]).toString();
+      const plain = decipher.update(sealed.subarray(start, -TAG_BYTES));
+      decipher.final();
+      return plain;
     } catch {
       throw unreadable("has been altered");
     }
@@ -95,6 +121,10 @@ export class Sealer {
     this.keys[position] ??= derive((this.secrets[position] as Secret).text, "seal", this.runId);
     return this.keys[position];
   }
+}
+
+export function formatOf(sealed: Buffer): number {
+  return sealed[0] ?? 0;
 }
 
 function unreadable(why: string): GatewayError {

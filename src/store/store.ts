@@ -3,7 +3,7 @@
  * nothing. Any call may throw `store_unavailable`, and may have taken effect all the same, so every
  * write can safely be made twice.
  */
-import type { Conversation, QueuedTurn } from "../run/conversation.ts";
+import type { Conversation, Position, Revision, Slot } from "../run/conversation.ts";
 
 export interface Store {
   readonly runs: RunStore;
@@ -28,26 +28,25 @@ export function supersedes(stored: Fence, own: Fence): boolean {
   return stored.epoch > own.epoch || (stored.epoch === own.epoch && stored.replica !== own.replica);
 }
 
-export interface NewRun {
+export interface NewRun extends Position {
   id: string;
   replica: string;
   header: Buffer;
   request: Buffer;
   credential: Buffer;
   delivery: string;
-  steers: boolean;
-  /** The conversation's head as the caller saw it. */
-  head: string | undefined;
   /** These two are kept unsealed, so that a replica which cannot open the run can still clear it away. */
   joinKey?: string;
   /** How long from now it could be of any use, were it never ended. */
   usefulFor?: number;
 }
 
-export interface StoredRun {
+export interface StoredRun extends Position {
   header: Buffer;
   fence: Fence;
-  /** Entries in its log. */
+  /** A run of format 1 has none, nor has one with an empty log. */
+  summary?: Buffer;
+  /** Writes to its log. */
   length: number;
   ended: boolean;
   cancelled: boolean;
@@ -60,64 +59,61 @@ export interface StoredRun {
   joinKey?: string;
   /** What is left of the time that it was created with. */
   usefulFor?: number;
-  queue: QueuedTurn[];
+  conversation?: Conversation;
 }
 
-/** What goes with a run's last entry. The request and the credentials are erased in the same write. */
+export interface Write {
+  index: number;
+  entry: Buffer;
+  /** How many writes before this one the entry also holds. Their own entries are dropped. */
+  replaces?: number;
+  summary?: Buffer;
+}
+
+/** What goes with a run's last write. The request and the credentials are erased with it. */
 export interface Closing {
-  /** Empty if the turn adds nothing to the history. There is then nothing to erase, or to miss. */
-  turn: Buffer;
-  /**
-   * `replace`: the turn holds the whole history, so earlier ones can go. `withdraw`: if it is still
-   * the head, the conversation becomes what it was before; otherwise as `append`.
-   */
-  history: "append" | "replace" | "withdraw";
-  keepRunFor: number;
-  keepConversationFor: number;
+  keepFor: number;
+  revision?: Revision;
 }
 
-/** `lost`: the run, or an entry that was acknowledged, is no longer there. */
+/** `lost`: the run, or a write that was acknowledged, is no longer there. */
 export type Appended = "stored" | "fenced" | "lost";
 
+export interface StoredEntry {
+  /** That of the last write that it holds. */
+  index: number;
+  sealed: Buffer;
+}
+
 export interface Page {
-  entries: Buffer[];
+  entries: StoredEntry[];
   length: number;
   ended: boolean;
 }
 
 export type Amendment = { cancelled: true } | { spares: Buffer } | { header: Buffer };
 
-export interface Keeping {
-  bound: "at_least" | "at_most";
-  time: number;
-  /** Whether it also holds for the conversation, if that is idle and this run is its head. */
-  conversation: boolean;
-}
-
-export interface Erasure {
-  /** Erase what the run added to its conversation's history. */
-  turn: boolean;
-  /** Erase the whole conversation, if it is idle and this run is its head. */
-  conversation: boolean;
-}
-
 /** A page ends with the entry that takes it past this size. */
 export const PAGE_BYTES = 256 * 1024;
 
 export interface RunStore {
   conversation(tag: string): Promise<Conversation | undefined>;
-  /** Stores the run, at epoch 1, and makes it its conversation's head. False if the head has moved. */
-  create(run: NewRun): Promise<boolean>;
+  /** Those of these slots that the conversation keeps. */
+  slots(tag: string, from: number, to: number): Promise<Slot[]>;
+  /** False if the conversation has moved on. */
+  revise(tag: string, revision: Revision): Promise<boolean>;
+  /** Stores the run, at epoch 1. False, with nothing done, if its conversation has moved on. */
+  create(run: NewRun, revision: Revision): Promise<boolean>;
   /** `asReader` resets `unreadFor`. */
   inspect(id: string, asReader?: boolean): Promise<StoredRun | undefined>;
   request(id: string): Promise<Buffer | undefined>;
-  append(id: string, fence: Fence, index: number, entry: Buffer, closing?: Closing): Promise<Appended>;
-  /** `asReader` also asks that later appends be announced to `watch`. */
+  append(id: string, fence: Fence, write: Write): Promise<Appended>;
+  /** Appends the last write. `moved`: nothing was done, since the conversation has moved on. */
+  end(id: string, fence: Fence, write: Write, closing: Closing): Promise<Appended | "moved">;
+  /** The entries that hold the writes from `from` on. `asReader` also asks that later appends be announced to `watch`. */
   read(id: string, from: number, asReader?: boolean): Promise<Page | undefined>;
   /** A hint that the log has grown. It may come late, twice or never. */
   watch(id: string, onHint: () => void): () => void;
-  /** The turns before this one, oldest first. Nothing if any of them is missing. */
-  earlierTurns(id: string): Promise<{ id: string; turn: Buffer }[] | undefined>;
   /** Gives a live run at `epoch` to `replica`, at the next epoch. */
   claim(id: string, epoch: number, replica: string): Promise<boolean>;
   /** Of a run that has ended, only the header can be changed. */
@@ -125,9 +121,9 @@ export interface RunStore {
   /** Without `expected`, replaces whatever is there. */
   swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean>;
   /** Moves the expiry of a run that has ended, if it is not within the bound already. */
-  keep(id: string, keeping: Keeping): Promise<void>;
+  keep(id: string, bound: "at_least" | "at_most", time: number): Promise<void>;
   /** Does nothing to a run that has not ended. */
-  erase(id: string, erasure: Erasure): Promise<void>;
+  erase(id: string): Promise<void>;
 }
 
 export interface Renewal {

@@ -1,4 +1,4 @@
-/** Every label takes its values from a fixed list in the code. None comes from a request. */
+/** Every label takes its values from a fixed list in the code or from the settings. None comes from a request. */
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 
 /** What is true of the process now, read at each scrape. */
@@ -11,6 +11,11 @@ export interface Levels {
 
 const OUTCOMES = ["completed", "incomplete", "steered", "cancelled", "failed", "refused"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
+
+/** The default upstream has no name, and so no label. */
+export function labelOf({ upstream }: { upstream?: string }): { upstream?: string } {
+  return upstream === undefined ? {} : { upstream };
+}
 
 export class Metrics {
   readonly registry = new Registry();
@@ -37,9 +42,22 @@ export class Metrics {
     "From the end of a leg at a checkpoint to the next leg's first event.",
   );
 
-  constructor() {
+  /** `upstreams` are their names. */
+  constructor(upstreams: (string | undefined)[] = [undefined]) {
     // A series that first appears at 1 shows no increase, so its first event would raise no alert.
-    for (const outcome of OUTCOMES) this.runs.inc({ outcome }, 0);
+    for (const label of upstreams.map((upstream) => labelOf({ upstream }))) {
+      for (const outcome of OUTCOMES) this.runs.inc({ ...label, outcome }, 0);
+      for (const counter of [
+        this.checkpoints,
+        this.takeovers,
+        this.handovers,
+        this.steers,
+        this.notDurable,
+      ]) {
+        counter.inc(label, 0);
+      }
+      for (const histogram of [this.firstEvent, this.checkpointGap]) histogram.zero(label);
+    }
     this.gauge("resident_memory_bytes", "The process's resident memory.", () => process.memoryUsage.rss());
   }
 
@@ -54,13 +72,20 @@ export class Metrics {
     this.gauge("store_up", "1 while the store renews this replica's lease.", () => Number(levels().storeUp));
   }
 
-  private counter(name: string, help: string, ...labelNames: string[]): Counter {
+  private counter(name: string, help: string, ...labels: string[]): Counter {
+    const labelNames = ["upstream", ...labels];
     return new Counter({ name: `throughline_${name}`, help, labelNames, registers: [this.registry] });
   }
 
   private histogram(name: string, help: string): Histogram {
     const buckets = [0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 180];
-    return new Histogram({ name: `throughline_${name}`, help, buckets, registers: [this.registry] });
+    return new Histogram({
+      name: `throughline_${name}`,
+      help,
+      buckets,
+      labelNames: ["upstream"],
+      registers: [this.registry],
+    });
   }
 
   private gauge(name: string, help: string, read: () => number): void {

@@ -1,63 +1,81 @@
 /** Turns what happens to runs into log lines, metrics and spans. */
+import type { Failure } from "../errors.ts";
+import type { Ending, HeaderMap, Mark, RunSpec } from "../log/format.ts";
+import { wasRefused } from "../log/state.ts";
 import type { Run } from "../run/run.ts";
-import { type Ending, type HeaderMap, type RunSpec, wasRefused } from "../run/spec.ts";
-import type { Mark } from "../run/timeline.ts";
 import type { Logger } from "./log.ts";
-import { Metrics, type Outcome } from "./metrics.ts";
+import { labelOf, type Metrics, type Outcome } from "./metrics.ts";
 import type { Traces } from "./traces.ts";
 
 export class Monitor {
-  readonly metrics = new Metrics();
-
   constructor(
     readonly log: Logger,
+    readonly metrics: Metrics,
     private readonly traces?: Traces,
   ) {}
 
-  started({ id, background, queued }: RunSpec, fellBack: boolean): void {
-    this.log.info({ run: id, background, queued, ...(fellBack && { durable: false }) }, "run started");
-    if (fellBack) this.metrics.notDurable.inc();
+  started(spec: RunSpec, fellBack: boolean): void {
+    const { background, queued } = spec;
+    this.log.info({ ...about(spec), background, queued, ...(fellBack && { durable: false }) }, "run started");
+    if (fellBack) this.metrics.notDurable.inc(labelOf(spec));
   }
 
-  troubled({ id }: RunSpec, trouble: "fenced" | "lost" | "unavailable"): void {
-    this.log.warn({ run: id, detail: trouble }, "the store no longer takes this run's writes");
-    if (trouble !== "fenced") this.metrics.notDurable.inc();
+  troubled(spec: RunSpec, trouble: "fenced" | "lost" | "unavailable"): void {
+    this.log.warn({ ...about(spec), detail: trouble }, "the store no longer takes this run's writes");
+    if (trouble !== "fenced") this.metrics.notDurable.inc(labelOf(spec));
+  }
+
+  handedOver(spec: RunSpec): void {
+    this.log.info(about(spec), "run handed over");
+  }
+
+  endedUnread(spec: RunSpec, { code }: Failure): void {
+    this.log.warn({ ...about(spec), detail: code }, "run ended");
+    this.metrics.runs.inc({ ...labelOf(spec), outcome: "failed" });
+    this.metrics.failures.inc({ ...labelOf(spec), code });
   }
 
   /** With no collector there are none, and the client's own `traceparent` goes upstream. */
-  traceHeaders({ spec, timeline }: Run): HeaderMap {
-    return this.traces ? { traceparent: this.traces.traceparentFor(spec, timeline.counts.legs) } : {};
+  traceHeaders({ spec, state }: Run): HeaderMap {
+    return this.traces ? { traceparent: this.traces.traceparentFor(spec, state.timeline.counts.legs) } : {};
   }
 
-  firstEventOfLeg({ spec, timeline }: Run, now: number): void {
-    const previous = timeline.legs.get(timeline.counts.legs - 1);
+  firstEventOfLeg({ spec, state }: Run, now: number): void {
+    const previous = state.timeline.legs.at(-2);
     if (previous?.end === "checkpoint") {
-      this.metrics.checkpointGap.observe((now - (previous.endedAt ?? now)) / 1000);
+      this.metrics.checkpointGap.observe(labelOf(spec), (now - (previous.endedAt ?? now)) / 1000);
     }
-    if (!previous && !spec.queued) this.metrics.firstEvent.observe((now - spec.createdAt) / 1000);
+    if (!previous && !spec.queued)
+      this.metrics.firstEvent.observe(labelOf(spec), (now - spec.createdAt) / 1000);
   }
 
   marked(run: Run, { at, kind, detail }: Mark): void {
     const { metrics } = this;
-    const { spec, timeline, ending } = run;
+    const { spec } = run;
+    const { timeline, ending } = run.state;
     const leg = timeline.lastLeg;
     const level = kind === "ending" && ending && needsOperator(ending) ? "warn" : "info";
-    this.log[level]({ run: spec.id, leg: leg?.number, detail }, kind === "ending" ? "run ended" : kind);
+    this.log[level]({ ...about(spec), leg: leg?.number, detail }, kind === "ending" ? "run ended" : kind);
 
     const endsLeg =
       kind === "checkpoint" || kind === "interruption" || (kind === "ending" && leg?.end === "ended");
     if (leg && endsLeg) this.traces?.legEnded(spec, leg);
-    if (kind === "retry") metrics.retries.inc({ cause: detail });
-    else if (kind === "interruption") metrics.interruptions.inc({ cause: detail });
-    else if (kind !== "ending") metrics[`${kind}s`].inc();
+    const label = labelOf(spec);
+    if (kind === "retry") metrics.retries.inc({ ...label, cause: detail });
+    else if (kind === "interruption") metrics.interruptions.inc({ ...label, cause: detail });
+    else if (kind !== "ending") metrics[`${kind}s`].inc(label);
     else if (ending) {
       const outcome = outcomeOf(ending, detail);
-      metrics.runs.inc({ outcome });
-      if (outcome === "failed") metrics.failures.inc({ code: detail });
-      if (outcome === "refused" && needsOperator(ending)) metrics.rejections.inc({ code: detail });
+      metrics.runs.inc({ ...label, outcome });
+      if (outcome === "failed") metrics.failures.inc({ ...label, code: detail });
+      if (outcome === "refused" && needsOperator(ending)) metrics.rejections.inc({ ...label, code: detail });
       this.traces?.runEnded(run, at);
     }
   }
+}
+
+function about({ id, upstream }: RunSpec) {
+  return { run: id, upstream };
 }
 
 function outcomeOf(ending: Ending, detail: string | undefined): Outcome {

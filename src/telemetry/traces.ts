@@ -17,9 +17,8 @@ import {
 import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-http";
 import { resourceFromAttributes } from "@opentelemetry/resources";
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import type { Leg, RunSpec } from "../log/format.ts";
 import type { Run } from "../run/run.ts";
-import type { RunSpec } from "../run/spec.ts";
-import type { Leg } from "../run/timeline.ts";
 
 interface FinishedSpan {
   name: string;
@@ -75,7 +74,7 @@ export class Traces {
     });
   }
 
-  runEnded({ spec, ending, timeline }: Run, at: number): void {
+  runEnded({ spec, state: { ending, timeline } }: Run, at: number): void {
     this.write(spec, {
       name: "run",
       kind: SpanKind.SERVER,
@@ -85,6 +84,7 @@ export class Traces {
       to: at,
       attributes: {
         "throughline.run": spec.id,
+        "throughline.upstream": spec.upstream,
         "throughline.endpoint": spec.model,
         "throughline.status": ending?.status,
         "throughline.takeovers": timeline.counts.takeovers,

@@ -50,10 +50,10 @@ test("values are read as people write them", () => {
 });
 
 test("DATABRICKS_HOST stands in for UPSTREAM_URL, even when copied from a browser", () => {
-  expect(loadConfig({ DATABRICKS_HOST: "dbc.example.test/?o=123" }).upstreamUrl.href).toBe(
+  expect(loadConfig({ DATABRICKS_HOST: "dbc.example.test/?o=123" }).upstreams[0].url.href).toBe(
     "https://dbc.example.test/",
   );
-  expect(load({ DATABRICKS_HOST: "not a host" }).upstreamUrl.href).toBe("https://example.test/");
+  expect(load({ DATABRICKS_HOST: "not a host" }).upstreams[0].url.href).toBe("https://example.test/");
 });
 
 test("a fault never quotes a secret", () => {

@@ -1,6 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { accepting, expiringWith, historyIn } from "../../src/run/conversation.ts";
 import { runId, tagOf } from "../../src/run/id.ts";
+import { closeRun, eraseRun } from "../../src/store/closing.ts";
 import { memoryStore } from "../../src/store/memory/store.ts";
 import { redisStore } from "../../src/store/redis/store.ts";
 import { JOIN_CANDIDATES, PAGE_BYTES } from "../../src/store/store.ts";
@@ -12,24 +14,16 @@ const newId = (tag = hex(24)) => runId(tag, hex(32));
 const bytes = (text) => Buffer.concat([Buffer.of(0, 255), Buffer.from(text)]);
 const A1 = { replica: "a", epoch: 1 };
 const LONG = 600_000;
-const closing = (more = {}) => ({
-  turn: bytes("turn"),
-  history: "append",
-  keepRunFor: LONG,
-  keepConversationFor: LONG,
-  ...more,
-});
-const newRun = (id, more = {}) => ({
-  id,
-  replica: "a",
-  header: bytes("header"),
-  request: bytes("request"),
-  credential: bytes("token"),
-  delivery: "new",
-  steers: false,
-  head: undefined,
-  ...more,
-});
+const ALONE = { head: "", queue: [], first: 1, last: 1 };
+const write = (index, entry = bytes("x"), more = {}) => ({ index, entry, ...more });
+
+/** Stores a run as the next turn of the conversation as it was `seen`. */
+function create(runs, id, seen, { steers = false, ...more } = {}) {
+  const revision = accepting(seen, { id, steers });
+  const sealed = { header: bytes("header"), request: bytes("request"), credential: bytes("token") };
+  const position = { slot: revision.to.last, previousHead: seen?.head };
+  return runs.create({ id, replica: "a", delivery: "new", ...sealed, ...position, ...more }, revision);
+}
 
 let server;
 beforeAll(async () => {
@@ -50,18 +44,26 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     /** Accepts the conversation's next turn. */
     const turn = async (more) => {
       const id = newId(tag);
-      await store.runs.create(newRun(id, { head: (await store.runs.conversation(tag))?.head, ...more }));
+      await create(store.runs, id, await store.runs.conversation(tag), more);
       return id;
     };
-    const end = (id, more) =>
-      store.runs.append(id, A1, 0, bytes("end"), closing({ turn: bytes(id), ...more }));
-    return { ...store, tag, turn, end };
+    const end = async (id, { keepRunFor = LONG, ...legacy } = {}) => {
+      const parting = {
+        keepRunFor,
+        legacy: { history: "append", record: bytes(id), keepFor: LONG, ...legacy },
+      };
+      return closeRun(store.runs, id, await store.runs.inspect(id), write(0), parting);
+    };
+    const history = async (id) =>
+      historyIn(await store.runs.slots(tag, 1, (await store.runs.inspect(id)).slot), id);
+    const erase = async (id) => eraseRun(store.runs, id, (await store.runs.inspect(id)).slot);
+    return { ...store, tag, turn, end, history, erase };
   }
 
   test("creates a run once, however often it is asked", async () => {
     const { runs } = await open();
     const id = newId();
-    expect([await runs.create(newRun(id)), await runs.create(newRun(id))]).toEqual([true, true]);
+    expect([await create(runs, id), await create(runs, id)]).toEqual([true, true]);
     expect(await runs.inspect(id)).toEqual({
       header: bytes("header"),
       credential: bytes("token"),
@@ -71,7 +73,8 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       cancelled: false,
       delivery: "new",
       unreadFor: expect.any(Number),
-      queue: [{ id, steers: false }],
+      slot: 1,
+      conversation: { ...ALONE, head: id, queue: [{ id, steers: false }] },
     });
     expect(await runs.request(id)).toEqual(bytes("request"));
   });
@@ -84,15 +87,15 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       runs.inspect(id, true),
       runs.read(id, 0, true),
       runs.request(id),
-      runs.earlierTurns(id),
       runs.conversation(tagOf(id)),
     ];
-    expect(await Promise.all(answers)).toEqual(Array(5).fill(undefined));
+    expect(await Promise.all(answers)).toEqual(Array(4).fill(undefined));
+    expect(await runs.slots(tagOf(id), 1, 9)).toEqual([]);
     expect([await runs.claim(id, 1, "b"), await runs.swapDelivery(id, undefined, "x")]).toEqual([
       false,
       false,
     ]);
-    expect(await runs.append(id, A1, 0, bytes("x"))).toBe("lost");
+    expect(await runs.append(id, A1, write(0))).toBe("lost");
   });
 
   test("takes an append that is sent twice once, and notices one that follows a lost one", async () => {
@@ -100,11 +103,11 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     const id = await turn();
     const outcomes = [];
     for (const index of [0, 0, 1, 3]) {
-      outcomes.push(await runs.append(id, A1, index, bytes(`entry ${index}`)));
+      outcomes.push(await runs.append(id, A1, write(index, bytes(`entry ${index}`))));
     }
     expect(outcomes).toEqual(["stored", "stored", "stored", "lost"]);
     expect(await runs.read(id, 0)).toEqual({
-      entries: [bytes("entry 0"), bytes("entry 1")],
+      entries: [0, 1].map((index) => ({ index, sealed: bytes(`entry ${index}`) })),
       length: 2,
       ended: false,
     });
@@ -118,30 +121,74 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       false,
       true,
     ]);
-    const append = (replica, epoch) => runs.append(id, { replica, epoch }, 0, bytes(replica));
+    const append = (replica, epoch) => runs.append(id, { replica, epoch }, write(0, bytes(replica)));
     expect([await append("a", 1), await append("c", 2), await append("b", 3), await append("b", 2)]).toEqual([
       "fenced",
       "fenced",
       "lost",
       "stored",
     ]);
-    expect((await runs.read(id, 0)).entries).toEqual([bytes("b")]);
+    expect((await runs.read(id, 0)).entries).toEqual([{ index: 0, sealed: bytes("b") }]);
   });
 
   test("reads a long log in bounded pages", async () => {
     const { runs, turn } = await open();
     const id = await turn();
     for (let index = 0; index < 5; index++) {
-      await runs.append(id, A1, index, Buffer.alloc(PAGE_BYTES / 2, index));
+      await runs.append(id, A1, write(index, Buffer.alloc(PAGE_BYTES / 2, index)));
     }
-    expect((await runs.read(id, 1)).entries.map((entry) => entry[0])).toEqual([1, 2]);
+    expect((await runs.read(id, 1)).entries.map(({ sealed }) => sealed[0])).toEqual([1, 2]);
     expect(await runs.read(id, 9)).toEqual({ entries: [], length: 5, ended: false });
+  });
+
+  test("lets one entry replace those before it, for a reader at any of them", async () => {
+    const { runs, turn } = await open();
+    const id = await turn();
+    for (const index of [0, 1, 2]) await runs.append(id, A1, write(index));
+    await runs.append(id, A1, write(3, bytes("all"), { replaces: 2, summary: bytes("summary") }));
+    await runs.append(id, A1, write(4));
+    const from = async (index) => (await runs.read(id, index)).entries.map((entry) => entry.index);
+    expect([await from(0), await from(2), (await runs.inspect(id)).summary]).toEqual([
+      [0, 3, 4],
+      [3, 4],
+      bytes("summary"),
+    ]);
+  });
+
+  test("takes and gives back values of many megabytes", async () => {
+    const { runs, turn, end, history } = await open();
+    const large = randomBytes(5_000_000);
+    const [first, second] = [await turn(), await turn({ request: large })];
+    await end(first, { record: large });
+    for (const [index, entry] of [bytes("small"), large].entries())
+      await runs.append(second, A1, write(index, entry));
+    const got = [
+      await runs.request(second),
+      (await history(second))[0].record,
+      (await runs.read(second, 1)).entries[0].sealed,
+    ];
+    expect(got.map((value) => value.equals(large))).toEqual([true, true, true]);
+    expect((await runs.read(second, 0)).entries[0].sealed).toEqual(bytes("small"));
+  });
+
+  test("ends no run on a view of its conversation that is out of date", async () => {
+    const { runs, turn, tag } = await open();
+    const id = await turn();
+    const known = await runs.inspect(id);
+    const next = await turn();
+    const stale = { keepFor: LONG, revision: { from: known.conversation, to: undefined } };
+    expect([await runs.end(id, A1, write(0), stale), (await runs.inspect(id)).length]).toEqual(["moved", 0]);
+    await closeRun(runs, id, known, write(0), {
+      keepRunFor: LONG,
+      legacy: { history: "append", keepFor: 1 },
+    });
+    expect((await runs.conversation(tag)).queue).toEqual([{ id: next, steers: false }]);
   });
 
   test("ends a run for good, erasing its credential and promoting the next turn", async () => {
     const { runs, turn, end, tag } = await open();
     const [first, second] = [await turn(), await turn({ steers: true })];
-    expect([await end(first), await end(first), await runs.append(first, A1, 1, bytes("more"))]).toEqual([
+    expect([await end(first), await end(first), await runs.append(first, A1, write(1))]).toEqual([
       "stored",
       "stored",
       "fenced",
@@ -149,66 +196,70 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     await runs.amend(first, { credential: bytes("late") });
     expect(await runs.inspect(first)).toMatchObject({ ended: true, credential: undefined, length: 1 });
     expect([await runs.request(first), await runs.claim(first, 1, "b")]).toEqual([undefined, false]);
-    expect(await runs.conversation(tag)).toEqual({ head: second, queue: [{ id: second, steers: true }] });
+    expect(await runs.conversation(tag)).toMatchObject({
+      head: second,
+      queue: [{ id: second, steers: true }],
+    });
   });
 
   test("lets exactly one of several turns have the head", async () => {
     const { runs, turn, tag } = await open();
-    const head = await turn();
-    const outcomes = await Promise.all([1, 2, 3].map(() => runs.create(newRun(newId(tag), { head }))));
+    await turn();
+    const seen = await runs.conversation(tag);
+    const outcomes = await Promise.all([1, 2, 3].map(() => create(runs, newId(tag), seen)));
     expect(outcomes.filter(Boolean)).toHaveLength(1);
     expect((await runs.conversation(tag)).queue).toHaveLength(2);
   });
 
   test("keeps history in order of acceptance, and never gives a shorter one", async () => {
-    const { runs, turn, end } = await open();
+    const { runs, turn, end, history, erase } = await open();
     const ids = [await turn(), await turn(), await turn()];
     await end(ids[1]);
-    expect(await runs.earlierTurns(ids[2])).toBeUndefined();
+    expect(await history(ids[2])).toBeUndefined();
     await end(ids[0]);
-    expect(await runs.earlierTurns(ids[2])).toEqual(ids.slice(0, 2).map((id) => ({ id, turn: bytes(id) })));
-    await runs.erase(ids[0], { turn: false, conversation: true });
-    expect(await runs.earlierTurns(ids[2])).toHaveLength(2);
-    await runs.erase(ids[1], { turn: true, conversation: true });
-    expect(await runs.earlierTurns(ids[2])).toBeUndefined();
+    expect(await history(ids[2])).toEqual(ids.slice(0, 2).map((id) => ({ id, record: bytes(id) })));
+    await runs.erase(ids[0]);
+    expect(await history(ids[2])).toHaveLength(2);
+    await erase(ids[1]);
+    expect(await history(ids[2])).toBeUndefined();
   });
 
   test("drops the history before a turn that replaces it", async () => {
-    const { runs, turn, end } = await open();
+    const { turn, end, history } = await open();
     await end(await turn());
     const whole = await turn();
     await end(whole, { history: "replace" });
-    expect(await runs.earlierTurns(await turn())).toEqual([{ id: whole, turn: bytes(whole) }]);
+    expect(await history(await turn())).toEqual([{ id: whole, record: bytes(whole) }]);
   });
 
   test("withdraws a turn only while it is the head", async () => {
-    const { runs, turn, end, tag } = await open();
+    const { runs, turn, end, tag, history } = await open();
     await end(await turn(), { history: "withdraw" });
     expect(await runs.conversation(tag)).toBeUndefined();
     const [first, second] = [await turn(), await turn()];
     await end(first, { history: "withdraw" });
     await end(second, { history: "withdraw" });
-    expect(await runs.conversation(tag)).toEqual({ head: first, queue: [] });
-    expect(await runs.earlierTurns(await turn())).toEqual([{ id: first, turn: bytes(first) }]);
+    expect(await runs.conversation(tag)).toEqual({ ...ALONE, head: first });
+    expect(await history(await turn())).toEqual([{ id: first, record: bytes(first) }]);
   });
 
   test("erases only what has ended, and a conversation with its newest turn", async () => {
-    const { runs, turn, end, tag } = await open();
+    const { runs, turn, end, tag, erase } = await open();
     const id = await turn();
-    await runs.erase(id, { turn: true, conversation: true });
+    await runs.erase(id);
     expect(await runs.inspect(id)).toBeDefined();
     await end(id);
-    await runs.erase(id, { turn: true, conversation: true });
+    await erase(id);
     expect([await runs.inspect(id), await runs.conversation(tag)]).toEqual([undefined, undefined]);
   });
 
   test("expires a finished run, and its conversation only once that is idle", async () => {
-    const { runs, turn, end, tag } = await open();
+    const { runs, turn, end, tag, history } = await open();
     const [first, second] = [await turn(), await turn()];
-    const brief = { keepRunFor: 1, keepConversationFor: 1 };
+    const brief = { keepRunFor: 1, keepFor: 1 };
     await end(first, brief);
     await expect.poll(() => runs.inspect(first)).toBeUndefined();
-    expect(await runs.earlierTurns(second)).toHaveLength(1);
+    expect(await history(second)).toHaveLength(1);
     await end(second, brief);
     await expect.poll(() => runs.conversation(tag)).toBeUndefined();
   });
@@ -231,7 +282,7 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     let [hints, index] = [0, 0];
     onTestFinished(runs.watch(id, () => hints++));
     await runs.read(id, 0, true);
-    await expect.poll(() => runs.append(id, A1, index++, bytes("x")).then(() => hints)).toBeGreaterThan(0);
+    await expect.poll(() => runs.append(id, A1, write(index++)).then(() => hints)).toBeGreaterThan(0);
   });
 
   test("tells who has lapsed, and forgets a replica only when it has no runs", async () => {
@@ -287,8 +338,12 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
   });
 
   test("moves the expiry of a run that has ended, only in the direction asked", async () => {
-    const { runs, tag, turn, end } = await open();
-    const keep = (id, bound, time) => runs.keep(id, { bound, time, conversation: true });
+    const { runs, turn, end, tag } = await open();
+    const keep = async (id, bound, time) => {
+      await runs.keep(id, bound, time);
+      const revision = bound === "at_most" && expiringWith(await runs.conversation(tag), id, time);
+      if (revision) await runs.revise(tag, revision);
+    };
     const [first, second] = [await turn(), await turn()];
     await keep(first, "at_most", 1);
     await end(first, { keepRunFor: 2000 });
@@ -325,11 +380,11 @@ test("the in-process store evicts finished runs first, and refuses when only liv
   const { runs, close } = memoryStore(100_000);
   onTestFinished(close);
   const [finished, live] = [newId(), newId()];
-  for (const id of [finished, live]) await runs.create(newRun(id));
-  await runs.append(finished, A1, 0, Buffer.alloc(60_000), closing());
-  await runs.append(live, A1, 0, Buffer.alloc(60_000));
+  for (const id of [finished, live]) await create(runs, id);
+  await runs.end(finished, A1, write(0, Buffer.alloc(60_000)), { keepFor: LONG });
+  await runs.append(live, A1, write(0, Buffer.alloc(60_000)));
   expect(await runs.inspect(finished)).toBeUndefined();
-  await expect(runs.append(live, A1, 1, Buffer.alloc(60_000))).rejects.toMatchObject({
+  await expect(runs.append(live, A1, write(1, Buffer.alloc(60_000)))).rejects.toMatchObject({
     code: "store_unavailable",
   });
   expect((await runs.inspect(live)).length).toBe(1);

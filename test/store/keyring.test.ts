@@ -21,7 +21,12 @@ test("a sealed value is good for one slot of one run, unaltered", () => {
 });
 
 test("a later format is named as such", () => {
-  expect(() => open(["old"], "run", "header", Buffer.concat([Buffer.of(2), sealed.subarray(1)]))).toThrow(
-    /format 2/,
+  expect(() => open(["old"], "run", "header", Buffer.concat([Buffer.of(3), sealed.subarray(1)]))).toThrow(
+    /format 3/,
   );
+});
+
+test("a value cannot be passed off as one of format 1", () => {
+  const relabelled = Buffer.concat([Buffer.of(1), sealed.subarray(1)]);
+  expect(() => open(["old"], "run", "header", relabelled)).toThrow(withCode("stored_data_unreadable"));
 });

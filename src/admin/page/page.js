@@ -18,6 +18,10 @@ async function api(path, options) {
   );
 }
 
+function targetOf({ upstream, endpoint }) {
+  return upstream ? `${upstream} / ${endpoint}` : endpoint;
+}
+
 function showTrouble(error) {
   byId("trouble").hidden = !error;
   byId("trouble").textContent = error?.message ?? "";
@@ -40,7 +44,7 @@ function rowOf(run) {
     { className: run.id === selectedId() ? "selected" : "" },
     cell(element("a", { href: `#${run.id}`, title: run.id }, `…${run.id.slice(-10)}`)),
     cell(badge(run)),
-    cell(run.endpoint, "endpoint"),
+    cell(targetOf(run), "endpoint"),
     cell(element("code", {}, run.replica)),
     cell(run.counts.legs, "number"),
     cell(run.counts.interruptions, "number"),
@@ -51,8 +55,8 @@ function rowOf(run) {
 
 function drawRuns() {
   const wanted = byId("filter").value.trim().toLowerCase();
-  const matches = ({ id, status, reason, endpoint, replica }) =>
-    [id, status, reason, endpoint, replica].join(" ").toLowerCase().includes(wanted);
+  const matches = ({ id, status, reason, upstream, endpoint, replica }) =>
+    [id, status, reason, upstream, endpoint, replica].join(" ").toLowerCase().includes(wanted);
   const shown = overview.runs.filter(matches);
   const live = overview.runs.filter((run) => run.endedAt === undefined).length;
   update(byId("runs"), shown.map(rowOf));
@@ -69,7 +73,7 @@ async function drawDetail() {
   if (!id) return;
   const run = await api(`runs/${id}`);
   if (id !== selectedId()) return;
-  update(byId("detail-title"), [element("span", {}, run.endpoint), badge(run)]);
+  update(byId("detail-title"), [element("span", {}, targetOf(run)), badge(run)]);
   if (byId("detail-id").textContent !== id) byId("detail-id").textContent = id;
   byId("cancel").hidden = run.endedAt !== undefined;
   update(byId("timeline"), timelineOf(run));

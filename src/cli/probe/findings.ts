@@ -1,8 +1,8 @@
 /** Holds what an endpoint did against each thing that the gateway assumes and nobody has published. */
 import { asNumber, asObject } from "../../json/value.ts";
+import { isCheckpoint } from "../../kinds/databricks/checkpoint.ts";
+import type { HistoryField } from "../../kinds/databricks/request.ts";
 import { isTerminal } from "../../responses/events.ts";
-import { isCheckpoint } from "../../supervisor/checkpoint.ts";
-import type { HistoryField } from "../../supervisor/request.ts";
 import type { Recording } from "./record.ts";
 
 export interface Evidence {

@@ -3,13 +3,13 @@ import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import { type Config, loadConfig } from "../../config/config.ts";
 import { objectText, rawArray } from "../../json/text.ts";
+import { interruptedOutput } from "../../kinds/databricks/calls.ts";
+import { answerTo, CONTINUE_MESSAGE } from "../../kinds/databricks/checkpoint.ts";
+import type { HistoryField } from "../../kinds/databricks/request.ts";
 import { ITEM_DONE, itemOf, typeOfItem } from "../../responses/events.ts";
-import { answerTo, CONTINUE_MESSAGE } from "../../supervisor/checkpoint.ts";
-import type { HistoryField } from "../../supervisor/request.ts";
-import { interruptedOutput } from "../../supervisor/transcript.ts";
-import { legHeaders } from "../../upstream/headers.ts";
-import { tokenSource } from "../../upstream/service-token.ts";
-import { Upstream } from "../../upstream/upstream.ts";
+import { Connections } from "../../transport/connections.ts";
+import { tokenSource } from "../../transport/databricks/service-token.ts";
+import { legHeaders } from "../../transport/headers.ts";
 import { loadEnvironment } from "../environment.ts";
 import { UsageError } from "../usage.ts";
 import { asksApproval, type Evidence, findingsOf } from "./findings.ts";
@@ -44,7 +44,9 @@ export async function probe(args: string[]): Promise<void> {
   }
 
   const config = loadConfig(loadEnvironment());
-  const upstream = new Upstream(config.upstreamUrl, config.idleTimeout);
+  const url = config.upstreams.find(({ name }) => name === undefined)?.url;
+  if (!url) throw new UsageError("The probe needs UPSTREAM_URL or DATABRICKS_HOST.");
+  const upstream = new Connections(url, config.idleTimeout);
   const tokens = tokenSource(config, upstream);
   if (!tokens) {
     throw new UsageError(

@@ -1,5 +1,11 @@
 /** Sends one request straight to the endpoint, and writes down all that comes back. */
 import type { Failure } from "../../errors.ts";
+import { AFTER_CHECKPOINT, isCheckpoint } from "../../kinds/databricks/checkpoint.ts";
+import { weighStrayLine } from "../../kinds/databricks/doubts.ts";
+import { bareMessageIn, errorInReply, errorInStream, troubleIn } from "../../kinds/databricks/error-forms.ts";
+import { databricks } from "../../kinds/databricks/kind.ts";
+import { isKeepAlive } from "../../kinds/databricks/unfamiliar.ts";
+import type { HeaderMap } from "../../log/format.ts";
 import {
   ITEM_DONE,
   type Item,
@@ -8,14 +14,9 @@ import {
   readEvent,
   type UpstreamEvent,
 } from "../../responses/events.ts";
-import { isKeepAlive } from "../../responses/unfamiliar.ts";
-import { weighStrayLine } from "../../run/doubts.ts";
-import type { HeaderMap } from "../../run/spec.ts";
 import { DONE } from "../../sse/frames.ts";
-import { AFTER_CHECKPOINT, isCheckpoint } from "../../supervisor/checkpoint.ts";
-import { bareMessageIn, errorInReply, errorInStream, troubleIn } from "../../supervisor/error-forms.ts";
-import { LegExchange, type LegOutcome } from "../../upstream/leg.ts";
-import { type Upstream, unreachable } from "../../upstream/upstream.ts";
+import { type Connections, unreachable } from "../../transport/connections.ts";
+import { LegExchange, type LegOutcome } from "../../transport/leg.ts";
 
 export interface Recording {
   /** Unset if the upstream never answered. */
@@ -32,7 +33,7 @@ export interface Recording {
 }
 
 export interface Target {
-  upstream: Upstream;
+  upstream: Connections;
   path: string;
   headers(): Promise<HeaderMap>;
   maxEventBytes: number;
@@ -58,7 +59,7 @@ export async function record(
       resolve({ ...seen, end, took: Date.now() - startedAt });
     };
     const exchange = new LegExchange(target.maxEventBytes, {
-      onStream: (_, requestId) => Object.assign(seen, { status: 200, requestId }),
+      onStream: (headers) => Object.assign(seen, { status: 200, requestId: databricks.requestIdIn(headers) }),
       onFrame(data, name) {
         if (data.trim() === DONE) return finish("done");
         const event = readEvent(data, name);

@@ -1,20 +1,21 @@
+import { isDeepStrictEqual } from "node:util";
 import { GatewayError } from "../../errors.ts";
-import type { Conversation } from "../../run/conversation.ts";
+import type { Conversation, Revision, Slot } from "../../run/conversation.ts";
 import { tagOf } from "../../run/id.ts";
 import { Hints } from "../hints.ts";
 import {
   type Amendment,
   type Appended,
   type Closing,
-  type Erasure,
   type Fence,
-  type Keeping,
   type NewRun,
   PAGE_BYTES,
   type Page,
   type RunStore,
+  type StoredEntry,
   type StoredRun,
   supersedes,
+  type Write,
 } from "../store.ts";
 
 interface Sized {
@@ -22,17 +23,18 @@ interface Sized {
   expiresAt: number;
 }
 
-interface RunRow extends Sized, Omit<StoredRun, "length" | "unreadFor" | "usefulFor" | "queue"> {
+interface RunRow extends Sized {
+  run: Omit<StoredRun, "unreadFor" | "usefulFor" | "conversation">;
   request?: Buffer;
-  entries: Buffer[];
+  /** By index. Those that were replaced leave holes. */
+  entries: (Buffer | undefined)[];
   readAt: number;
   usefulUntil?: number;
-  previousHead?: string;
 }
 
-interface ConversationRow extends Sized, Conversation {
-  /** In order of acceptance. A turn has no record until it ends. */
-  turns: Map<string, Buffer | undefined>;
+interface ConversationRow extends Sized {
+  conversation: Conversation;
+  slots: Map<number, Slot>;
 }
 
 /** Roughly what the objects around a row, and around each buffer, take. */
@@ -50,7 +52,7 @@ export class MemoryRuns implements RunStore {
   constructor(private readonly capacity: number) {}
 
   has(id: string): boolean {
-    return this.run(id) !== undefined;
+    return this.row(id) !== undefined;
   }
 
   sweep(): void {
@@ -58,186 +60,188 @@ export class MemoryRuns implements RunStore {
   }
 
   async conversation(tag: string): Promise<Conversation | undefined> {
-    const row = this.unlessExpired(this.conversations.get(tag));
-    return row && { head: row.head, queue: row.queue };
+    return this.conversationRow(tag)?.conversation;
   }
 
-  async create({ id, replica, steers, head, usefulFor, ...parts }: NewRun): Promise<boolean> {
+  async slots(tag: string, from: number, to: number): Promise<Slot[]> {
+    const slots = [...(this.conversationRow(tag)?.slots ?? [])];
+    return slots.flatMap(([number, slot]) => (number >= from && number <= to ? slot : []));
+  }
+
+  async revise(tag: string, revision: Revision): Promise<boolean> {
+    return this.reviseNow(tag, revision);
+  }
+
+  async create({ id, replica, request, usefulFor, ...parts }: NewRun, revision: Revision): Promise<boolean> {
     if (this.has(id)) return true;
-    const bytes = ROW_BYTES + sizeOf(parts.header, parts.request, parts.credential);
+    const bytes = ROW_BYTES + sizeOf(parts.header, request, parts.credential);
     this.makeRoom(bytes + ROW_BYTES);
-    const known = this.conversationOf(id);
-    if (known?.head !== head) return false;
+    if (!this.reviseNow(tagOf(id), revision)) return false;
 
-    const blank = { bytes: 0, expiresAt: Infinity };
-    const conversation = known ?? { ...blank, head: id, queue: [], turns: new Map() };
-    if (!known) this.resize(conversation, ROW_BYTES);
-    Object.assign(conversation, {
-      head: id,
-      queue: [...conversation.queue, { id, steers }],
-      expiresAt: Infinity,
-    });
-    conversation.turns.set(id, undefined);
-    this.evictable.delete(conversation);
-    this.conversations.set(tagOf(id), conversation);
-
-    const state = { fence: { replica, epoch: 1 }, ended: false, cancelled: false, readAt: Date.now() };
+    const run = { ...parts, fence: { replica, epoch: 1 }, length: 0, ended: false, cancelled: false };
     const usefulUntil = usefulFor && Date.now() + usefulFor;
-    const run = { ...blank, ...parts, ...state, entries: [], previousHead: head, usefulUntil };
-    this.resize(run, bytes);
-    this.runs.set(id, run);
+    const row = { bytes: 0, expiresAt: Infinity, run, request, entries: [], readAt: Date.now(), usefulUntil };
+    this.resize(row, bytes);
+    this.runs.set(id, row);
     return true;
   }
 
   async inspect(id: string, asReader = false): Promise<StoredRun | undefined> {
-    const run = this.run(id);
-    if (!run) return undefined;
-    if (asReader) run.readAt = Date.now();
-    const { header, fence, ended, cancelled, delivery, credential, spares, joinKey, usefulUntil } = run;
-    const queue = this.conversationOf(id)?.queue ?? [];
-    const unreadFor = Date.now() - run.readAt;
+    const row = this.row(id);
+    if (!row) return undefined;
+    if (asReader) row.readAt = Date.now();
     return {
-      header,
-      fence,
-      ended,
-      cancelled,
-      delivery,
-      credential,
-      spares,
-      joinKey,
-      usefulFor: usefulUntil && usefulUntil - Date.now(),
-      queue,
-      unreadFor,
-      length: run.entries.length,
+      ...row.run,
+      unreadFor: Date.now() - row.readAt,
+      usefulFor: row.usefulUntil && row.usefulUntil - Date.now(),
+      conversation: this.conversationRow(tagOf(id))?.conversation,
     };
   }
 
   async request(id: string): Promise<Buffer | undefined> {
-    return this.run(id)?.request;
+    return this.row(id)?.request;
   }
 
-  async append(id: string, fence: Fence, index: number, entry: Buffer, closing?: Closing): Promise<Appended> {
-    const run = this.run(id);
-    if (!run || run.fence.epoch < fence.epoch) return "lost";
-    if (supersedes(run.fence, fence)) return "fenced";
-    if (index < run.entries.length) return "stored";
-    if (run.ended) return "fenced";
-    if (index > run.entries.length) return "lost";
-    // An ending always fits, since it is what makes a run's room free to take.
-    if (!closing) this.makeRoom(sizeOf(entry));
-    run.entries.push(entry);
-    this.resize(run, sizeOf(entry));
-    if (closing) this.close(id, run, closing);
-    this.hints.tell(id);
-    return "stored";
+  async append(id: string, fence: Fence, write: Write): Promise<Appended> {
+    const row = this.writable(id, fence, write);
+    if (typeof row === "string") return row;
+    this.makeRoom(sizeOf(write.entry));
+    return this.write(id, row, write);
+  }
+
+  /** An ending always fits, since it is what makes a run's room free to take. */
+  async end(
+    id: string,
+    fence: Fence,
+    write: Write,
+    { keepFor, revision }: Closing,
+  ): Promise<Appended | "moved"> {
+    const row = this.writable(id, fence, write);
+    if (typeof row === "string") return row;
+    if (revision && !this.isAt(tagOf(id), revision.from)) return "moved";
+    // First, so that the run is evicted before its conversation is.
+    this.retire(row, keepFor, () => this.runs.delete(id));
+    if (revision) this.reviseNow(tagOf(id), revision);
+    this.resize(row, -sizeOf(row.request, row.run.credential));
+    Object.assign(row, { request: undefined, readAt: Date.now() });
+    Object.assign(row.run, { ended: true, credential: undefined, spares: undefined });
+    return this.write(id, row, write);
   }
 
   async read(id: string, from: number, asReader = false): Promise<Page | undefined> {
-    const run = this.run(id);
-    if (!run) return undefined;
-    if (asReader) run.readAt = Date.now();
-    let to = from;
-    for (let bytes = 0; to < run.entries.length && bytes < PAGE_BYTES; to++) {
-      bytes += run.entries[to]?.length ?? 0;
+    const row = this.row(id);
+    if (!row) return undefined;
+    if (asReader) row.readAt = Date.now();
+    const { length, ended } = row.run;
+    const entries: StoredEntry[] = [];
+    for (let index = from, bytes = 0; index < length && bytes < PAGE_BYTES; index++) {
+      const sealed = row.entries[index];
+      if (sealed) entries.push({ index, sealed });
+      bytes += sealed?.length ?? 0;
     }
-    return { entries: run.entries.slice(from, to), length: run.entries.length, ended: run.ended };
+    return { entries, length, ended };
   }
 
   watch(id: string, onHint: () => void): () => void {
     return this.hints.listen(id, onHint);
   }
 
-  async earlierTurns(id: string): Promise<{ id: string; turn: Buffer }[] | undefined> {
-    const earlier = [];
-    for (const [other, turn] of this.conversationOf(id)?.turns ?? []) {
-      if (other === id) return earlier;
-      if (!turn) break;
-      earlier.push({ id: other, turn });
-    }
-    return undefined;
-  }
-
   async claim(id: string, epoch: number, replica: string): Promise<boolean> {
-    const run = this.run(id);
-    if (!run || run.ended) return false;
-    if (run.fence.epoch === epoch) {
-      Object.assign(run, { fence: { replica, epoch: epoch + 1 }, readAt: Date.now() });
+    const row = this.row(id);
+    if (!row || row.run.ended) return false;
+    if (row.run.fence.epoch === epoch) {
+      row.run.fence = { replica, epoch: epoch + 1 };
+      row.readAt = Date.now();
     }
-    return run.fence.epoch === epoch + 1 && run.fence.replica === replica;
+    return row.run.fence.epoch === epoch + 1 && row.run.fence.replica === replica;
   }
 
   async amend(id: string, change: Amendment): Promise<void> {
-    const run = this.run(id);
+    const run = this.row(id)?.run;
     if (run && (!run.ended || "header" in change)) Object.assign(run, change);
   }
 
-  async keep(id: string, keeping: Keeping): Promise<void> {
-    const conversation = keeping.conversation ? this.conversationOf(id) : undefined;
-    const within = keeping.bound === "at_most" ? Math.min : Math.max;
-    for (const row of [this.run(id), conversation?.head === id ? conversation : undefined]) {
-      if (row && row.expiresAt < Infinity) row.expiresAt = within(row.expiresAt, Date.now() + keeping.time);
-    }
+  async keep(id: string, bound: "at_least" | "at_most", time: number): Promise<void> {
+    const row = this.row(id);
+    if (row?.run.ended)
+      row.expiresAt = Math[bound === "at_most" ? "min" : "max"](row.expiresAt, Date.now() + time);
   }
 
   async swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean> {
-    const run = this.run(id);
-    if (!run || (expected !== undefined && run.delivery !== expected && run.delivery !== next)) return false;
-    Object.assign(run, { delivery: next, readAt: Date.now() });
+    const row = this.row(id);
+    if (!row || (expected !== undefined && ![expected, next].includes(row.run.delivery))) return false;
+    row.run.delivery = next;
+    row.readAt = Date.now();
     return true;
   }
 
-  async erase(id: string, erasure: Erasure): Promise<void> {
-    const run = this.run(id);
-    if (!run?.ended) return;
-    this.evict(run);
-    const conversation = this.conversationOf(id);
-    if (!conversation) return;
-    if (erasure.conversation && conversation.head === id && conversation.queue.length === 0) {
-      this.evict(conversation);
-    } else if (erasure.turn && conversation.turns.get(id)?.length) this.setTurn(conversation, id, undefined);
+  async erase(id: string): Promise<void> {
+    const row = this.row(id);
+    if (row?.run.ended) this.evict(row);
   }
 
-  private close(id: string, run: RunRow, closing: Closing): void {
-    this.resize(run, -sizeOf(run.request, run.credential));
-    Object.assign(run, {
-      ended: true,
-      request: undefined,
-      credential: undefined,
-      spares: undefined,
-      readAt: Date.now(),
-    });
-    this.retire(run, closing.keepRunFor, () => this.runs.delete(id));
+  /** The run's row, or else the answer. */
+  private writable(id: string, fence: Fence, { index }: Write): RunRow | Appended {
+    const row = this.row(id);
+    if (!row || row.run.fence.epoch < fence.epoch) return "lost";
+    if (supersedes(row.run.fence, fence)) return "fenced";
+    if (index < row.run.length) return "stored";
+    if (row.run.ended) return "fenced";
+    return index > row.run.length ? "lost" : row;
+  }
 
-    const conversation = this.conversationOf(id);
-    if (!conversation?.turns.has(id)) return;
-    conversation.queue = conversation.queue.filter((turn) => turn.id !== id);
-    if (closing.history === "withdraw" && conversation.head === id) {
-      conversation.turns.delete(id);
-      conversation.head = run.previousHead ?? "";
-    } else {
-      this.setTurn(conversation, id, closing.turn);
+  private write(id: string, row: RunRow, { index, entry, replaces = 0, summary }: Write): "stored" {
+    this.resize(row, sizeOf(entry) - sizeOf(...row.entries.slice(index - replaces)));
+    row.entries.fill(undefined, index - replaces).push(entry);
+    Object.assign(row.run, { length: index + 1 }, summary && { summary });
+    this.hints.tell(id);
+    return "stored";
+  }
+
+  private isAt(tag: string, seen: Conversation | undefined): boolean {
+    const now = this.conversationRow(tag)?.conversation;
+    return now?.head === seen?.head && isDeepStrictEqual(now?.queue, seen?.queue);
+  }
+
+  private reviseNow(tag: string, { from, to, write, expiry }: Revision): boolean {
+    if (!this.isAt(tag, from)) return false;
+    const known = this.conversationRow(tag);
+    if (!to) {
+      if (known) this.evict(known);
+      this.conversations.delete(tag);
+      return true;
     }
-    for (const earlier of closing.history === "replace" ? conversation.turns.keys() : []) {
-      if (earlier === id) break;
-      this.setTurn(conversation, earlier, undefined);
-      conversation.turns.delete(earlier);
+    const row = known ?? { bytes: 0, expiresAt: Infinity, conversation: to, slots: new Map<number, Slot>() };
+    if (!known) this.resize(row, ROW_BYTES);
+    const { first, last } = row.conversation;
+    for (let slot = first; slot < to.first; slot++) this.setSlot(row, slot, undefined);
+    for (let slot = last; slot > to.last; slot--) this.setSlot(row, slot, undefined);
+    if (write) this.setSlot(row, write.slot, { id: write.id, record: write.record });
+    row.conversation = to;
+    this.conversations.set(tag, row);
+
+    if (expiry === "never") {
+      row.expiresAt = Infinity;
+      this.evictable.delete(row);
+    } else if (expiry) {
+      const time = "after" in expiry ? expiry.after : Math.min(expiry.atMost, row.expiresAt - Date.now());
+      this.retire(row, time, () => this.conversations.delete(tag));
     }
-    if (conversation.queue.length > 0) return;
-    const keepFor = conversation.head === "" ? 0 : closing.keepConversationFor;
-    this.retire(conversation, keepFor, () => this.conversations.delete(tagOf(id)));
+    return true;
   }
 
-  private setTurn(conversation: ConversationRow, id: string, turn: Buffer | undefined): void {
-    this.resize(conversation, sizeOf(turn) - sizeOf(conversation.turns.get(id)));
-    conversation.turns.set(id, turn);
+  private setSlot(row: ConversationRow, number: number, slot: Slot | undefined): void {
+    this.resize(row, sizeOf(slot?.record) - sizeOf(row.slots.get(number)?.record));
+    if (slot) row.slots.set(number, slot);
+    else row.slots.delete(number);
   }
 
-  private run(id: string): RunRow | undefined {
+  private row(id: string): RunRow | undefined {
     return this.unlessExpired(this.runs.get(id));
   }
 
-  private conversationOf(id: string): ConversationRow | undefined {
-    return this.unlessExpired(this.conversations.get(tagOf(id)));
+  private conversationRow(tag: string): ConversationRow | undefined {
+    return this.unlessExpired(this.conversations.get(tag));
   }
 
   private unlessExpired<Row extends Sized>(row: Row | undefined): Row | undefined {

@@ -1,4 +1,8 @@
-/** The connections to Redis: one for commands and one for hints, to a single node, Sentinel or Cluster. */
+/**
+ * The connections to Redis, be it a single node, Sentinel or Cluster. Replies on a connection come in
+ * order, so large values travel on one of their own, where they hold nobody up and need not arrive
+ * within the time-out. Lease renewals, which must never wait, have another, and so have hints.
+ */
 import { readdirSync, readFileSync } from "node:fs";
 import { Cluster, Redis, type RedisOptions } from "ioredis";
 import type { Config } from "../../config/config.ts";
@@ -12,19 +16,27 @@ export type RedisSettings = Pick<
 > & { redisUrls: URL[] };
 
 type Client = Redis | Cluster;
-type Argument = string | number | Buffer;
+export type Argument = string | number | Buffer;
 
 /** A reply with its strings left as bytes, since sealed values are not text. */
 export type Result = Buffer | number | null | Result[];
 
 const REPLY_TIMEOUT = 3000;
+/** The longest silence on the connection for large values: 32 MB at 2 Mbit/s. */
+const BULK_TIMEOUT = 120_000;
+const LARGE_BYTES = 128 * 1024;
 const SCRIPTS = new URL("scripts/", import.meta.url);
+
+const ignore = () => {};
 
 export class Connection {
   readonly hints: Hints;
   readonly prefix: string;
   private readonly client: Client;
+  private readonly leases: Client;
+  private readonly bulk: Client;
   private readonly subscriber: Client;
+  private bulkCalls = 0;
   private lastFault?: string;
 
   constructor(
@@ -39,13 +51,17 @@ export class Connection {
       log.info("connected to Redis");
       void this.checkEviction();
     });
+    this.leases = connect(settings).on("error", ignore);
+    this.bulk = connect(settings, BULK_TIMEOUT).on("error", ignore);
+    // It would not notice for minutes by itself that Redis has gone silent.
+    this.leases.on("close", () => this.bulkCalls > 0 && this.bulk.disconnect(true));
     const script = (file: string) => readFileSync(new URL(file, SCRIPTS), "utf8");
     for (const file of readdirSync(SCRIPTS)) {
-      this.client.defineCommand(file, { lua: script("prelude.lua") + script(file) });
+      const lua = script("prelude.lua") + script(file);
+      for (const client of [this.client, this.leases, this.bulk]) client.defineCommand(file, { lua });
     }
 
     // Hints may be lost, so nothing that goes wrong with them is worth a word.
-    const ignore = () => {};
     const subscribe = (channel: string) => void this.subscriber.subscribe(channel).catch(ignore);
     this.hints = new Hints(subscribe, (channel) => void this.subscriber.unsubscribe(channel).catch(ignore));
     this.subscriber = connect(settings);
@@ -56,7 +72,7 @@ export class Connection {
 
   /** Resolves once Redis is ready or has had its chance. The gateway starts either way. */
   async settled(): Promise<void> {
-    const attempts = [this.client, this.subscriber].map(
+    const attempts = this.clients.map(
       (client) =>
         new Promise((resolve) => client.once("ready", resolve).once("error", resolve).once("close", resolve)),
     );
@@ -67,11 +83,18 @@ export class Connection {
   }
 
   script(name: string, keys: string[], ...args: Argument[]): Promise<Result> {
-    // `defineCommand` adds a method for each script, which the client's type cannot know.
-    const scripts = this.client as unknown as Record<string, (...args: Argument[]) => Promise<Result>>;
-    return this.command(
-      () => scripts[`${name}.luaBuffer`]?.(keys.length, ...keys, ...args) as Promise<Result>,
-    );
+    const large = args.some((arg) => typeof arg === "object" && arg.length > LARGE_BYTES);
+    return large ? this.inBulk(name, keys, args) : this.run(this.client, name, keys, args);
+  }
+
+  /** For a script that takes, before its other arguments, a size past which it only answers 'large'. */
+  async fetch(name: string, keys: string[], ...args: Argument[]): Promise<Result> {
+    const result = await this.run(this.client, name, keys, [LARGE_BYTES, ...args]);
+    return Buffer.isBuffer(result) ? this.inBulk(name, keys, [Number.MAX_SAFE_INTEGER, ...args]) : result;
+  }
+
+  renewal(keys: string[], ...args: Argument[]): Promise<Result> {
+    return this.run(this.leases, "renew", keys, args);
   }
 
   async command<T>(send: (client: Client) => Promise<T>): Promise<T> {
@@ -85,8 +108,25 @@ export class Connection {
   }
 
   close(): void {
-    this.client.disconnect();
-    this.subscriber.disconnect();
+    this.bulkCalls = -Infinity;
+    for (const client of this.clients) client.disconnect();
+  }
+
+  private get clients(): Client[] {
+    return [this.client, this.leases, this.bulk, this.subscriber];
+  }
+
+  private async inBulk(name: string, keys: string[], args: Argument[]): Promise<Result> {
+    this.bulkCalls++;
+    return this.run(this.bulk, name, keys, args).finally(() => this.bulkCalls--);
+  }
+
+  private run(client: Client, name: string, keys: string[], args: Argument[]): Promise<Result> {
+    // `defineCommand` adds a method for each script, which the client's type cannot know.
+    const scripts = client as unknown as Record<string, (...args: Argument[]) => Promise<Result>>;
+    return this.command(
+      () => scripts[`${name}.luaBuffer`]?.(keys.length, ...keys, ...args) as Promise<Result>,
+    );
   }
 
   /** Commands of one turn of the event loop leave in one packet, which spares both ends a system call for each. */
@@ -116,7 +156,7 @@ export class Connection {
   }
 }
 
-function connect(settings: RedisSettings): Client {
+function connect(settings: RedisSettings, timeout = REPLY_TIMEOUT): Client {
   const { redisUrls, redisCluster, sentinelMaster, sentinelPassword, redisCa } = settings;
   const first = redisUrls[0] as URL;
   const nodes = redisUrls.map((url) => ({
@@ -134,8 +174,8 @@ function connect(settings: RedisSettings): Client {
     maxRetriesPerRequest: 0,
     autoResendUnfulfilledCommands: false,
     autoResubscribe: false,
-    commandTimeout: REPLY_TIMEOUT,
-    socketTimeout: REPLY_TIMEOUT,
+    commandTimeout: timeout === REPLY_TIMEOUT ? timeout : undefined,
+    socketTimeout: timeout,
     connectTimeout: REPLY_TIMEOUT,
   } satisfies RedisOptions;
 

@@ -5,7 +5,7 @@ export class RedisRoster implements Roster {
   constructor(private readonly redis: Connection) {}
 
   async renew(replica: string, lease: number): Promise<Renewal> {
-    const result = await this.on(replica, "renew", lease);
+    const result = await this.redis.renewal(this.keysOf(replica), replica, lease);
     const [state, pokes, listed, lapsed, nextLapse] = result as [Buffer, Buffer[], number, Buffer[], number];
     return {
       unbroken: String(state) === "unbroken",

@@ -1,19 +1,18 @@
-import type { Conversation, QueuedTurn } from "../../run/conversation.ts";
+import type { Conversation, QueuedTurn, Revision, Slot } from "../../run/conversation.ts";
 import { tagOf } from "../../run/id.ts";
 import {
   type Amendment,
   type Appended,
   type Closing,
-  type Erasure,
   type Fence,
-  type Keeping,
   type NewRun,
   PAGE_BYTES,
   type Page,
   type RunStore,
   type StoredRun,
+  type Write,
 } from "../store.ts";
-import type { Connection, Result } from "./connection.ts";
+import type { Argument, Connection, Result } from "./connection.ts";
 
 /**
  * A run is one hash, log included, and its conversation another. So a run expires, is evicted or is
@@ -23,78 +22,90 @@ export class RedisRuns implements RunStore {
   constructor(private readonly redis: Connection) {}
 
   async conversation(tag: string): Promise<Conversation | undefined> {
-    const [head, queue] = await this.redis.command((client) =>
-      client.hmget(this.conversationKey(tag), "head", "queue"),
+    const key = this.conversationKey(tag);
+    return conversationIn(
+      await this.redis.command((client) => client.hmgetBuffer(key, "head", "queue", "first", "turns")),
     );
-    return head ? { head, queue: parseQueue(queue ?? "") } : undefined;
   }
 
-  async create(run: NewRun): Promise<boolean> {
-    const { id, replica, delivery, head = "", joinKey = "", usefulFor = "" } = run;
-    const sealed = [run.header, run.request, run.credential];
-    const word = run.steers ? `${id}!` : id;
-    const plain = [delivery, word, head, joinKey, usefulFor];
-    return String(await this.on(id, "create", id, replica, ...sealed, ...plain)) === "created";
+  async slots(tag: string, from: number, to: number): Promise<Slot[]> {
+    const slots = (await this.redis.fetch("slots", [this.conversationKey(tag)], from, to)) as Result[][];
+    return slots.map(([id, record]) => ({ id: String(id), record: bytesIn(record) }));
+  }
+
+  async revise(tag: string, revision: Revision): Promise<boolean> {
+    return (
+      String(await this.redis.script("revise", [this.conversationKey(tag)], ...argumentsOf(revision))) ===
+      "revised"
+    );
+  }
+
+  async create(run: NewRun, revision: Revision): Promise<boolean> {
+    const { id, replica, delivery, slot, previousHead = "", joinKey = "", usefulFor = "" } = run;
+    const fields = [
+      replica,
+      run.header,
+      run.request,
+      run.credential,
+      delivery,
+      slot,
+      previousHead,
+      joinKey,
+      usefulFor,
+    ];
+    return String(await this.on(id, "create", ...fields, ...argumentsOf(revision))) === "created";
   }
 
   async inspect(id: string, asReader = false): Promise<StoredRun | undefined> {
-    const result = (await this.on(id, "inspect", Number(asReader))) as Result[] | null;
+    const result = (await this.on(id, "inspect", Number(asReader))) as Result[][] | null;
     if (!result) return undefined;
-    const [header, replica, epoch, length, ended, cancelled, delivery, credential, unreadFor, ...rest] =
+    const [[header, replica, epoch, length, ended, cancelled, delivery, ...rest] = [], conversation = []] =
       result;
-    const [spares, joinKey, usefulFor, queue] = rest;
+    const [credential, unreadFor, spares, joinKey, usefulFor, summary, slot, previousHead] = rest;
     return {
       header: header as Buffer,
       fence: { replica: String(replica), epoch: Number(epoch) },
+      summary: bytesIn(summary),
       length: Number(length),
       ended: ended !== null,
       cancelled: cancelled !== null,
       delivery: String(delivery),
-      credential: (credential as Buffer | null) ?? undefined,
-      spares: (spares as Buffer | null) ?? undefined,
+      credential: bytesIn(credential),
+      spares: bytesIn(spares),
       joinKey: joinKey?.toString(),
       usefulFor: (usefulFor as number | null) ?? undefined,
       unreadFor: Number(unreadFor),
-      queue: parseQueue(String(queue ?? "")),
+      slot: Number(slot),
+      previousHead: String(previousHead) || undefined,
+      conversation: conversationIn(conversation),
     };
   }
 
   async request(id: string): Promise<Buffer | undefined> {
-    return (await this.redis.command((client) => client.hgetBuffer(this.runKey(id), "request"))) ?? undefined;
+    return bytesIn(((await this.redis.fetch("request", [this.runKey(id)])) as Result[])[0]);
   }
 
-  async append(id: string, fence: Fence, index: number, entry: Buffer, closing?: Closing): Promise<Appended> {
-    const last = closing
-      ? [closing.turn, closing.history, closing.keepRunFor, closing.keepConversationFor]
-      : [];
-    const result = await this.on(
-      id,
-      "append",
-      id,
-      fence.replica,
-      fence.epoch,
-      index,
-      entry,
-      this.channel(id),
-      ...last,
-    );
-    return String(result) as Appended;
+  async append(id: string, fence: Fence, write: Write): Promise<Appended> {
+    return (await this.write(id, fence, write, [])) as Appended;
+  }
+
+  end(id: string, fence: Fence, write: Write, { keepFor, revision }: Closing): Promise<Appended | "moved"> {
+    return this.write(id, fence, write, [keepFor, ...(revision ? argumentsOf(revision) : [])]);
   }
 
   async read(id: string, from: number, asReader = false): Promise<Page | undefined> {
-    const result = (await this.on(id, "read", from, PAGE_BYTES, Number(asReader))) as Result[] | null;
+    const result = await this.redis.fetch("read", [this.runKey(id)], from, PAGE_BYTES, Number(asReader));
     if (!result) return undefined;
-    const [length, ended, ...entries] = result;
-    return { entries: entries as Buffer[], length: Number(length), ended: ended !== null };
+    const [length, ended, ...entries] = result as [Buffer, Buffer | null, ...[number, Buffer][]];
+    return {
+      entries: entries.map(([index, sealed]) => ({ index, sealed })),
+      length: Number(length),
+      ended: ended !== null,
+    };
   }
 
   watch(id: string, onHint: () => void): () => void {
     return this.redis.hints.listen(this.channel(id), onHint);
-  }
-
-  async earlierTurns(id: string): Promise<{ id: string; turn: Buffer }[] | undefined> {
-    const result = (await this.on(id, "earlier-turns", id)) as [Buffer, Buffer][] | null;
-    return result?.map(([earlier, turn]) => ({ id: String(earlier), turn }));
   }
 
   async claim(id: string, epoch: number, replica: string): Promise<boolean> {
@@ -106,19 +117,36 @@ export class RedisRuns implements RunStore {
     await this.on(id, "amend", field, value === true ? 1 : value);
   }
 
-  async keep(id: string, { bound, time, conversation }: Keeping): Promise<void> {
-    await this.on(id, "keep", id, bound, time, Number(conversation));
+  async keep(id: string, bound: "at_least" | "at_most", time: number): Promise<void> {
+    await this.on(id, "keep", bound, time);
   }
 
   async swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean> {
     return String(await this.on(id, "swap-delivery", expected ?? "", next)) === "swapped";
   }
 
-  async erase(id: string, erasure: Erasure): Promise<void> {
-    await this.on(id, "erase", id, Number(erasure.turn), Number(erasure.conversation));
+  async erase(id: string): Promise<void> {
+    await this.on(id, "erase");
   }
 
-  private on(id: string, script: string, ...args: (string | number | Buffer)[]): Promise<Result> {
+  private async write(id: string, { replica, epoch }: Fence, write: Write, closing: Argument[]) {
+    const { index, entry, replaces = 0, summary = "" } = write;
+    const result = await this.on(
+      id,
+      "append",
+      replica,
+      epoch,
+      index,
+      entry,
+      replaces,
+      summary,
+      this.channel(id),
+      ...closing,
+    );
+    return String(result) as Appended | "moved";
+  }
+
+  private on(id: string, script: string, ...args: Argument[]): Promise<Result> {
     return this.redis.script(script, [this.runKey(id), this.conversationKey(tagOf(id))], ...args);
   }
 
@@ -135,9 +163,30 @@ export class RedisRuns implements RunStore {
   }
 }
 
-/** Ids parted by spaces, with `!` after each turn that steers. */
-function parseQueue(words: string): QueuedTurn[] {
-  return words
+function bytesIn(result: Result | undefined): Buffer | undefined {
+  return (result as Buffer | null) ?? undefined;
+}
+
+function conversationIn([head, queue, first, last]: Result[]): Conversation | undefined {
+  if (!head) return undefined;
+  const turns = String(queue)
     .split(" ")
     .flatMap((word) => (word ? { id: word.replace("!", ""), steers: word.endsWith("!") } : []));
+  return { head: String(head), queue: turns, first: Number(first ?? 1), last: Number(last) };
+}
+
+/** Each id is followed by a space, and before that by `!` if its turn steers. */
+function wordsOf(queue: QueuedTurn[] = []): string {
+  return queue.map(({ id, steers }) => (steers ? `${id}! ` : `${id} `)).join("");
+}
+
+/** As `revise` in the prelude takes them. */
+function argumentsOf({ from, to, write, expiry }: Revision): Argument[] {
+  const [[expires = "", time = ""] = []] = typeof expiry === "object" ? Object.entries(expiry) : [[expiry]];
+  return [
+    ...[from?.head ?? "", wordsOf(from?.queue)],
+    ...[to?.head ?? "", wordsOf(to?.queue), to?.first ?? "", to?.last ?? ""],
+    ...[write?.slot ?? "", write?.id ?? "", write?.record ? "set" : "clear", write?.record ?? ""],
+    ...[expires, time],
+  ];
 }

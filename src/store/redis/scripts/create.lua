@@ -1,21 +1,15 @@
--- Stores a new run and makes it its conversation's head.
+-- Stores a new run together with its place in its conversation.
 -- KEYS    run, conversation
--- ARGV    id, replica, header, request, credential, delivery, queue word, expected head, join key or '',
---         ms for which it could be of use or ''
--- Result  'created' or 'head_moved'
-local run, conversation = KEYS[1], KEYS[2]
+-- ARGV    replica, header, request, credential, delivery, slot, previous head or '', join key or '',
+--         ms for which it could be of use or '', a revision
+-- Result  'created' or 'moved'
+local run = KEYS[1]
 if redis.call('EXISTS', run) == 1 then return 'created' end
+if not revise(KEYS[2], 10) then return 'moved' end
 
-local head, queue, turns = unpack(redis.call('HMGET', conversation, 'head', 'queue', 'turns'))
-if (head or '') ~= ARGV[8] then return 'head_moved' end
-
-local slot = (turns or 0) + 1
-redis.call('HSET', run, 'replica', ARGV[2], 'epoch', 1, 'header', ARGV[3], 'request', ARGV[4],
-  'credential', ARGV[5], 'delivery', ARGV[6], 'length', 0, 'read_at', now(), 'slot', slot,
-  'previous_head', ARGV[8])
-if ARGV[9] ~= '' then redis.call('HSET', run, 'join', ARGV[9]) end
-if ARGV[10] ~= '' then redis.call('HSET', run, 'useful_until', now() + ARGV[10]) end
-redis.call('HSET', conversation, 'head', ARGV[1], 'queue', (queue or '') .. ARGV[7] .. ' ',
-  'turns', slot, 'id:' .. slot, ARGV[1])
-redis.call('PERSIST', conversation)
+redis.call('HSET', run, 'replica', ARGV[1], 'epoch', 1, 'header', ARGV[2], 'request', ARGV[3],
+  'credential', ARGV[4], 'delivery', ARGV[5], 'length', 0, 'read_at', now(), 'slot', ARGV[6],
+  'previous_head', ARGV[7])
+if ARGV[8] ~= '' then redis.call('HSET', run, 'join', ARGV[8]) end
+if ARGV[9] ~= '' then redis.call('HSET', run, 'useful_until', now() + ARGV[9]) end
 return 'created'

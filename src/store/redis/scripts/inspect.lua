@@ -1,10 +1,10 @@
--- A run's standing, without its log.
+-- A run's standing and its conversation's, without their content.
 -- KEYS    run, conversation
 -- ARGV    '1' if a reader asks
--- Result  nil, or header, replica, epoch, length, ended, cancelled, delivery, credential, unread ms,
---         spares, join key, useful ms, queue
+-- Result  nil, or {header, replica, epoch, length, ended, cancelled, delivery, credential, unread ms,
+--         spares, join key, useful ms, summary, slot, previous head}, {head, queue, first slot, last slot}
 local run = redis.call('HMGET', KEYS[1], 'header', 'replica', 'epoch', 'length', 'ended', 'cancelled',
-  'delivery', 'credential', 'read_at', 'spares', 'join', 'useful_until')
+  'delivery', 'credential', 'read_at', 'spares', 'join', 'useful_until', 'summary', 'slot', 'previous_head')
 if not run[1] then return nil end
 
 run[9] = now() - run[9]
@@ -14,5 +14,4 @@ if ARGV[1] == '1' then
   run[9] = 0
 end
 run[12] = run[12] and run[12] - now()
-run[13] = redis.call('HGET', KEYS[2], 'queue')
-return run
+return {run, redis.call('HMGET', KEYS[2], 'head', 'queue', 'first', 'turns')}

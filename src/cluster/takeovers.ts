@@ -1,0 +1,174 @@
+/** Claims the runs of replicas that have died, and those that were handed over. */
+import type { Config } from "../config/config.ts";
+import { hasCode } from "../errors.ts";
+import { type Fence, NOBODY, type StoredRun } from "../store/store.ts";
+import type { Member } from "./member.ts";
+import type { Strays } from "./strays.ts";
+
+/** The runs that are driven here. */
+export interface Driven {
+  /** Those that are being created or claimed, and have no driver yet. */
+  readonly arriving: Set<string>;
+  ids(): string[];
+  fenceOf(id: string): Fence | undefined;
+}
+
+/** What this replica can do with a run that needs a driver. Throws if it cannot read the run. */
+export type Assess = (id: string, stored: StoredRun) => "other_upstream" | "full" | "no_room" | Offer;
+
+export interface Offer {
+  /** Called once the claim is won. */
+  drive(fence: Fence): Promise<void>;
+  /** Called in any case. */
+  release(): void;
+}
+
+const AT_ONCE = 128;
+
+/** Why a run stays on the list that it was found on. */
+type Left = "stray" | "owner_lives" | "full" | "no_room";
+
+export class Takeovers {
+  private sweeping = false;
+  private reconcileAfter = 0;
+
+  constructor(
+    private readonly member: Member,
+    private readonly driven: Driven,
+    private readonly assess: Assess,
+    private readonly strays: Strays,
+    private readonly config: Pick<Config, "lease" | "retention">,
+  ) {}
+
+  async sweep(lapsed: string[]): Promise<void> {
+    if (this.sweeping) return;
+    this.sweeping = true;
+    try {
+      for (const owner of lapsed) if (this.mayClaimFrom(owner)) await this.claimAll(owner);
+    } finally {
+      this.sweeping = false;
+    }
+  }
+
+  /**
+   * Brings this replica's own list back in line with its drivers. Others may have struck runs off it
+   * while it seemed dead, and a store that lost writes may have put ended ones back.
+   */
+  async reconcile(): Promise<void> {
+    const { member } = this;
+    // Under load the two counts differ all the time, by the runs that are coming and going.
+    if (performance.now() < this.reconcileAfter) return;
+    this.reconcileAfter = performance.now() + this.config.lease;
+    const listed = new Set(await member.store.roster.runsOf(member.id));
+    await member.enlist(this.driven.ids().filter((id) => !listed.has(id)));
+    for (const id of listed) await this.adopt(id);
+  }
+
+  /** Takes up a run that the store says is this replica's, if no driver here has it. */
+  async adopt(id: string): Promise<void> {
+    if (this.member.status === "serving" && !this.driven.fenceOf(id)) await this.consider(id, this.member.id);
+  }
+
+  private mayClaimFrom(owner: string): boolean {
+    const { status, lease } = this.member;
+    return status === "serving" && (owner === NOBODY || lease.steady);
+  }
+
+  private async claimAll(owner: string): Promise<void> {
+    const { roster } = this.member.store;
+    const ids = (await roster.runsOf(owner)).filter((id) => this.strays.isDue(id));
+    // Every survivor is at the same list. Picking at random shares it out with few collisions.
+    const pick = () => ids.splice(Math.floor(Math.random() * ids.length), 1)[0];
+    const worker = async () => {
+      for (let id = pick(); id && this.mayClaimFrom(owner); id = pick()) {
+        const left = await this.consider(id, owner);
+        if (left === "owner_lives" || left === "full") ids.length = 0;
+      }
+    };
+    await Promise.all(Array.from({ length: AT_ONCE }, worker));
+    await roster.forget(owner);
+  }
+
+  private async consider(id: string, listedUnder: string): Promise<Left | undefined> {
+    const { store, id: self } = this.member;
+    const { arriving } = this.driven;
+    if (arriving.has(id)) return undefined;
+    arriving.add(id);
+    try {
+      const stored = await store.runs.inspect(id);
+      const orphaned = stored && !stored.ended && [listedUnder, NOBODY].includes(stored.fence.replica);
+      const left = orphaned ? await this.takeUp(id, stored) : undefined;
+      if (left) return left;
+      if (stored?.ended && stored.joinKey && listedUnder !== self) await this.expireKey(id, stored.joinKey);
+      if (listedUnder !== self || !this.driven.fenceOf(id)) await store.roster.delist(listedUnder, id);
+      return undefined;
+    } catch (error) {
+      if (!hasCode(error, "secret_mismatch") && !hasCode(error, "stored_data_unreadable")) throw error;
+      this.strays.add(id, error.code, error.message);
+      return "stray";
+    } finally {
+      arriving.delete(id);
+    }
+  }
+
+  private async takeUp(id: string, stored: StoredRun): Promise<Left | undefined> {
+    const { member, strays } = this;
+    if (strays.has(id)) return (await strays.clearIfOverdue(id, stored)) ? undefined : "stray";
+    const own = this.driven.fenceOf(id);
+    if (own && own.epoch > stored.fence.epoch) return this.claimAgain(id, stored.fence.epoch, own.epoch);
+
+    const offer = this.assess(id, stored);
+    if (offer === "other_upstream") {
+      strays.add(id, offer, "It belongs to an upstream that this replica's settings do not name.");
+      return "stray";
+    }
+    if (typeof offer === "string") return offer;
+    try {
+      // The list of lapsed leases is as old as the sweep, and the owner may have come back since.
+      const { replica: owner } = stored.fence;
+      if (owner !== member.id && (await member.store.roster.leaseEnd(owner)) !== undefined)
+        return "owner_lives";
+      return await this.claim(id, stored.fence, offer);
+    } finally {
+      offer.release();
+    }
+  }
+
+  /** The store has lost this replica's claim. Its driver goes on, and nobody must start a second one. */
+  private async claimAgain(id: string, from: number, to: number): Promise<undefined> {
+    const { member } = this;
+    await member.enlist([id]);
+    for (let epoch = from; epoch < to; epoch++) await member.store.runs.claim(id, epoch, member.id);
+  }
+
+  private async claim(id: string, { replica: previous, epoch }: Fence, offer: Offer): Promise<undefined> {
+    const { member } = this;
+    const { runs, roster } = member.store;
+    await member.enlist([id]);
+    if (!(await member.retry(() => runs.claim(id, epoch, member.id)))) {
+      if (!this.driven.fenceOf(id)) await roster.delist(member.id, id);
+      return;
+    }
+    const fence = { replica: member.id, epoch: epoch + 1 };
+    try {
+      await offer.drive(fence);
+    } catch (error) {
+      await handOver(member, id, fence);
+      throw error;
+    }
+    // It may only be paused or cut off, with a leg still open.
+    if (previous !== NOBODY && previous !== member.id) await roster.poke(previous, id);
+  }
+
+  /** For a run whose driver ended it, and died before it gave the key an expiry. */
+  private async expireKey(id: string, key: string): Promise<void> {
+    const { joins } = this.member.store;
+    if ((await joins.list(key)).includes(id)) await joins.add(key, id, this.config.retention);
+  }
+}
+
+/** Gives the run to whoever claims it first. It stays on this replica's list, in case the process ends half-way. */
+export async function handOver(member: Member, id: string, { epoch }: Fence): Promise<void> {
+  await member.retry(() => member.store.runs.claim(id, epoch, NOBODY));
+  await member.retry(() => member.enlist([id], NOBODY));
+}

@@ -1,0 +1,56 @@
+/** The settings that name upstreams: the default one, and any number under `THROUGHLINE_UPSTREAM_<NAME>_`. */
+import { KINDS, type KindName } from "../kinds/kinds.ts";
+import { httpUrl, oneOf } from "./values.ts";
+
+export interface UpstreamSetting {
+  /** In lower case. The default upstream has none. */
+  name?: string;
+  url: URL;
+  kind: KindName;
+}
+
+export const kindName = oneOf(...(Object.keys(KINDS) as KindName[]));
+
+const NAMED = /^THROUGHLINE_UPSTREAM_(.+)_(URL|KIND)$/;
+
+/** The first segments of the gateway's own paths, and of those that clients send a default upstream. */
+const TAKEN = ["v1", "api", "healthz", "readyz", "responses", "invocations"];
+
+export function isUpstreamVariable(variable: string): boolean {
+  return NAMED.test(variable);
+}
+
+export function upstreamAt(url: URL, kind: KindName | undefined, name?: string): UpstreamSetting {
+  return { name, url, kind: kind ?? "databricks" };
+}
+
+/** Two settings with the same identity are the same upstream. It is stored, so its form must not change. */
+export function identityOf({ kind, url }: UpstreamSetting): string {
+  return `${kind} ${url.origin.replace(/\.(?=(:\d+)?$)/, "")}${url.pathname.replace(/\/+$/, "")}`;
+}
+
+/** `read` gives a variable's value, and notes its own faults. */
+export function namedUpstreams(
+  variables: string[],
+  read: <T>(variable: string, reader: (text: string) => T) => T | undefined,
+  faults: string[],
+): UpstreamSetting[] {
+  const spellings = [...new Set(variables.flatMap((variable) => NAMED.exec(variable)?.[1] ?? []))];
+  return spellings.flatMap((spelling, position) => {
+    const name = spelling.toLowerCase();
+    const [url, kind] = ["URL", "KIND"].map((part) => `THROUGHLINE_UPSTREAM_${spelling}_${part}`) as [
+      string,
+      string,
+    ];
+    const [address, chosen] = [read(url, httpUrl), read(kind, kindName)];
+    const variable = variables.includes(url) ? url : kind;
+    if (variable === kind) faults.push(`${kind} needs ${url}`);
+    if (!/^[a-z0-9][\w]*$/.test(name)) faults.push(`${variable} must have a name of letters, digits and _`);
+    if (TAKEN.includes(name))
+      faults.push(`${variable} needs another name, since /${name}/ begins other paths`);
+    if (spellings.slice(0, position).some((other) => other.toLowerCase() === name)) {
+      faults.push(`${variable} names an upstream that is set twice, in different letter case`);
+    }
+    return address ? upstreamAt(address, chosen, name) : [];
+  });
+}

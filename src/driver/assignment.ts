@@ -1,0 +1,26 @@
+import type { Credential, Header, StoredRequest } from "../log/format.ts";
+import type { Conversation, Position } from "../run/conversation.ts";
+import type { Arrival } from "../run/signals.ts";
+import type { Records } from "../store/records.ts";
+import type { Replay } from "../store/replay.ts";
+import type { Fence } from "../store/store.ts";
+import type { Upstream } from "../transport/upstreams.ts";
+
+/** All that it takes to drive one run. */
+export interface Assignment extends Position {
+  header: Header;
+  request: StoredRequest;
+  /** The newest first, and the one that made the run last. */
+  credentials: Credential[];
+  upstream: Upstream;
+  records: Records;
+  /** All that earlier drivers stored. */
+  replay: Replay;
+  fence: Fence;
+  /** As it was last seen. */
+  conversation?: Conversation;
+  cancelled: boolean;
+  arrival: Arrival;
+  /** Whether the request that made it is about to become its reader. */
+  awaited?: boolean;
+}

@@ -1,0 +1,115 @@
+/** What the store is told when a run ends. */
+import type { Member } from "../cluster/member.ts";
+import type { Config } from "../config/config.ts";
+import type { Ending, Header, Json, Summary } from "../log/format.ts";
+import { wasRefused } from "../log/state.ts";
+import { accepting, fateOf } from "../run/conversation.ts";
+import { tagOf } from "../run/id.ts";
+import { DELIVERED } from "../run/join.ts";
+import type { Run } from "../run/run.ts";
+import { closeRun, type Parting } from "../store/closing.ts";
+import type { Records } from "../store/records.ts";
+import { type Store, supersedes, type Write } from "../store/store.ts";
+import type { Assignment } from "./assignment.ts";
+
+type Times = Pick<Config, "retention" | "abandonAfter">;
+
+/** How long a run that is not to be stored waits for its client to fetch it. */
+const UNDELIVERED_FOR = 600_000;
+
+/** Time enough for every reader to see a refusal. */
+const REFUSED_FOR = 30_000;
+
+const NOTHING = Buffer.alloc(0);
+
+export function retentionOf(header: Header, ending: Ending, { retention }: Times): number {
+  if (wasRefused(ending)) return Math.min(REFUSED_FOR, retention);
+  return header.ephemeral ? Math.min(UNDELIVERED_FOR, retention) : retention;
+}
+
+export async function partingOf(run: Run, { header, records }: Assignment, config: Times): Promise<Parting> {
+  const ending = run.state.ending as Ending;
+  const fate = fateOf(run.spec, ending, { began: run.state.began, unacceptable: run.unacceptable });
+  const keepRunFor = retentionOf(header, ending, config);
+  const legacy = {
+    history: fate === "nothing" ? "append" : fate,
+    record: fate === "nothing" || fate === "withdraw" ? NOTHING : await records.sealTurn(run.protocol.turn()),
+    // A withdrawn turn leaves another one the newest, and a named conversation outlasts `store: false`.
+    keepFor: header.named || fate === "withdraw" ? config.retention : keepRunFor,
+  };
+  return { keepRunFor, legacy };
+}
+
+/** The last write of a run whose log does not lead up to its ending. */
+export async function writeAfterGap(
+  records: Records,
+  index: number,
+  ending: Ending,
+  response: Json,
+  summary: Summary,
+): Promise<Write> {
+  const write = JSON.stringify([{ type: "run_ended", ending: { ...ending, response, afterGap: true } }]);
+  return {
+    index,
+    entry: await records.sealWrites(index, [write]),
+    summary: records.seal("summary", summary),
+  };
+}
+
+/**
+ * The run finished in this process after the store lost track of it. Its log is not written back.
+ * But a stale copy would block its conversation and mislead its readers for ever, so that gets the
+ * ending; and if there is no copy, the ending is kept in the in-process store.
+ */
+export async function endWithoutStore(
+  member: Member,
+  fallback: Store | undefined,
+  { header, records, fence }: Assignment,
+  parting: Parting,
+  writeAt: (index: number) => Promise<Write>,
+): Promise<void> {
+  const { id, suppliesHistory } = header.spec;
+  const { runs } = member.store;
+  for (;;) {
+    const stored = await member.retry(() => runs.inspect(id));
+    if (!stored) break;
+    if (stored.ended || supersedes(stored.fence, fence)) return;
+    // Under the store's own fence, since the rollback may have undone this replica's claim.
+    const write = await writeAt(stored.length);
+    await member.retry(() => closeRun(runs, id, stored, write, parting));
+  }
+  if (!fallback) return;
+  const write = await writeAt(0);
+  const revision = accepting(await fallback.runs.conversation(tagOf(id)), { id, steers: false });
+  const position = { slot: revision.to.last, previousHead: revision.from?.head };
+  const sealed = { header: records.seal("header", header), request: NOTHING, credential: NOTHING };
+  await fallback.runs.create(
+    { id, replica: member.id, delivery: DELIVERED, ...position, ...sealed },
+    revision,
+  );
+  // Without the turns before it, its history must count as missing and not as short.
+  const legacy = { ...parting.legacy, ...(suppliesHistory && { keepFor: 0 }) };
+  await closeRun(fallback.runs, id, { ...position, fence: { replica: member.id, epoch: 1 } }, write, {
+    ...parting,
+    legacy,
+  });
+}
+
+/** None of this is needed for safety: indexes may be stale, and a waiting turn also polls. */
+export async function tidyUp(member: Member, header: Header, ending: Ending, config: Times): Promise<void> {
+  const { store } = member;
+  const { id } = header.spec;
+  const { key, keyed } = header.join;
+
+  const promote = async () => {
+    const front = (await store.runs.conversation(tagOf(id)))?.queue[0]?.id;
+    if (front !== undefined) await member.poke(front);
+  };
+  const relist = async () => {
+    if (wasRefused(ending) || (!keyed && ending.status === "cancelled")) await store.joins.remove(key, id);
+    else await store.joins.add(key, id, keyed ? retentionOf(header, ending, config) : config.abandonAfter);
+  };
+  // While it is on this replica's list, a successor would see to its key.
+  const delist = () => relist().then(() => store.roster.delist(member.id, id));
+  await Promise.all([promote, delist].map((call) => member.retry(call)));
+}

@@ -1,0 +1,175 @@
+/**
+ * A run's way out: to the store first, then to the readers on this replica.
+ *
+ * One write is in flight at a time, and what comes meanwhile makes up the next. Deltas that extend
+ * a stored item are the one thing that goes out before it is stored, unless something that must be
+ * stored first is waiting ahead of them.
+ */
+import type { GatewayError } from "../errors.ts";
+import type { Ending, Json } from "../log/format.ts";
+import type { Recorder } from "../log/recorder.ts";
+import type { Piece } from "../store/replay.ts";
+
+export interface Follower {
+  receive(piece: Piece): void;
+  /** The writer has closed without an ending, or another has taken its place. */
+  wake(): void;
+  dismiss(error: GatewayError): void;
+}
+
+export interface WriterOwner {
+  /** Resolves, and never rejects, once the write is stored or never will be. */
+  store(index: number, write: Json, ending: Ending | undefined): Promise<void>;
+  /** After each write, so that a paused leg can go on. */
+  onWritten(): void;
+}
+
+interface Batch {
+  /** The frames that have gone out, and the rest. */
+  sent: string;
+  held: string;
+  storeFirst: boolean;
+  cursor: number;
+}
+
+const BATCH_DELAY = 500;
+/** Batches fall due on a common beat, so that those of many runs go to the store together. */
+const BATCH_BEAT = 50;
+const BATCH_LENGTH = 1024 * 1024;
+const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
+
+export class LogWriter {
+  readonly followers = new Set<Follower>();
+  closed = false;
+  /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
+  kept?: { start: number; pieces: Piece[]; length: number };
+  private filling: Batch;
+  private writing?: Batch & { length: number };
+  private written: Promise<void> = Promise.resolve();
+  private timer?: NodeJS.Timeout;
+  private sentCursor: number;
+  private sentOpened: boolean;
+
+  /** `length` counts the writes that are stored and sent, and `bytes` their size. */
+  constructor(
+    private readonly recorder: Recorder,
+    public length: number,
+    public bytes: number,
+    private readonly owner: WriterOwner,
+  ) {
+    this.sentCursor = recorder.playback.cursor;
+    this.sentOpened = recorder.state.opened;
+    this.filling = this.emptyBatch();
+  }
+
+  /** How much waits to be written. */
+  get backlog(): number {
+    return this.fillingLength + (this.writing?.length ?? 0);
+  }
+
+  get backedUp(): boolean {
+    return this.backlog > BACKLOG_LENGTH;
+  }
+
+  /** Whether readers have had all that the run has produced. */
+  get caughtUp(): boolean {
+    return !this.closed && !this.filling.storeFirst && !this.writing?.storeFirst;
+  }
+
+  /** What followers have had beyond the writes that are stored. */
+  get ahead(): Piece {
+    return {
+      frames: (this.writing?.sent ?? "") + this.filling.sent,
+      cursor: this.sentCursor,
+      opened: this.sentOpened,
+    };
+  }
+
+  /** Takes up whatever the run has produced since the last call. */
+  commit(): void {
+    const { frames, storeFirst } = this.recorder.takeFrames();
+    const batch = this.filling;
+    batch.held += frames;
+    batch.cursor = this.recorder.playback.cursor;
+    batch.storeFirst ||= storeFirst;
+    this.advance();
+  }
+
+  /** Resolves when everything committed so far has been written, or never will be. */
+  async flush(): Promise<void> {
+    this.filling.storeFirst ||= this.recorder.unwritten > 0;
+    this.advance();
+    await this.written;
+    // The write that was in flight was an older one.
+    if (this.writing) await this.written;
+  }
+
+  keepFromHere(): void {
+    this.kept ??= { start: this.length, pieces: [], length: 0 };
+  }
+
+  close(): void {
+    this.closed = true;
+    clearTimeout(this.timer);
+    for (const follower of this.followers) follower.wake();
+  }
+
+  private get fillingLength(): number {
+    return this.filling.sent.length + this.filling.held.length + this.recorder.unwritten;
+  }
+
+  private advance(): void {
+    if (this.closed) return;
+    const batch = this.filling;
+    if (this.caughtUp && batch.held !== "") {
+      const frames = batch.held;
+      batch.sent += frames;
+      batch.held = "";
+      this.send({ frames, cursor: batch.cursor, opened: true });
+    }
+    if (this.writing) return;
+    if (batch.storeFirst || this.fillingLength > BATCH_LENGTH) this.write();
+    else if (this.recorder.unwritten > 0) {
+      this.timer ??= setTimeout(() => this.write(), BATCH_DELAY - (Date.now() % BATCH_BEAT));
+    }
+  }
+
+  private write(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    const batch = { ...this.filling, length: this.fillingLength };
+    const { opened, ending } = this.recorder.state;
+    const write = this.recorder.takeWrite();
+    this.writing = batch;
+    this.filling = this.emptyBatch();
+    this.bytes += write.length;
+    this.written = this.owner
+      .store(this.length, write, ending)
+      .then(() => this.stored(batch, { cursor: batch.cursor, opened, ending }));
+  }
+
+  private stored({ sent, held, storeFirst }: Batch, piece: Omit<Piece, "frames">): void {
+    if (this.closed) return;
+    if (this.kept) {
+      this.kept.pieces.push({ ...piece, frames: sent + held });
+      this.kept.length += sent.length + held.length;
+    }
+    this.length++;
+    this.writing = undefined;
+    // Any other batch went out before it was written.
+    if (storeFirst) this.send({ ...piece, frames: held });
+    if (piece.ending) this.close();
+    this.advance();
+    this.owner.onWritten();
+  }
+
+  private send(piece: Piece): void {
+    this.sentCursor = piece.cursor;
+    this.sentOpened = piece.opened;
+    for (const follower of this.followers) follower.receive(piece);
+  }
+
+  private emptyBatch(): Batch {
+    return { sent: "", held: "", storeFirst: false, cursor: this.recorder.playback.cursor };
+  }
+}

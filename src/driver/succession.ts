@@ -1,0 +1,141 @@
+/** Takes up a run that has lost its driver, if this replica can hold it. */
+import type { Member } from "../cluster/member.ts";
+import type { Room } from "../cluster/room.ts";
+import type { Assess } from "../cluster/takeovers.ts";
+import type { Config } from "../config/config.ts";
+import type { Failure } from "../errors.ts";
+import type { Ending, Header, Summary } from "../log/format.ts";
+import { Playback } from "../log/playback.ts";
+import * as failures from "../run/failures.ts";
+import { deliveryOf, WITHDRAWN } from "../run/join.ts";
+import { closeRun } from "../store/closing.ts";
+import { formatOf, type Keyring } from "../store/keyring.ts";
+import { Records } from "../store/records.ts";
+import { Replay } from "../store/replay.ts";
+import { type Fence, NOBODY, type StoredRun } from "../store/store.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
+import type { Upstream, Upstreams } from "../transport/upstreams.ts";
+import { viewOf } from "../views/views.ts";
+import { storedCredentials } from "./credentials.ts";
+import type { Drivers } from "./drivers.ts";
+import { retentionOf, tidyUp, writeAfterGap } from "./ending.ts";
+import { HEAVY } from "./memory-use.ts";
+
+export interface SuccessionParts {
+  member: Member;
+  drivers: Drivers;
+  config: Config;
+  keyring: Keyring;
+  upstreams: Upstreams;
+  room: Room;
+  monitor: Monitor;
+}
+
+/** A run as it was found, before it was claimed. */
+interface Found {
+  header: Header;
+  records: Records;
+  stored: StoredRun;
+}
+
+/** A handover takes one epoch and stores nothing. Two more such are two replicas that died reading the log. */
+const FRUITLESS_CLAIMS = 3;
+
+export class Succession {
+  /** Offers that are open. */
+  private taking = 0;
+
+  constructor(private readonly parts: SuccessionParts) {}
+
+  readonly assess: Assess = (id, stored) => {
+    const { keyring, upstreams, room, drivers, config } = this.parts;
+    const records = new Records(keyring, id);
+    const found = { header: records.open("header", stored.header), records, stored };
+    const upstream = upstreams.of(found.header);
+    if (!upstream) return "other_upstream";
+    // Throws for a view that only a later release knows, before the run is claimed.
+    viewOf(found.header.spec);
+    const summary = stored.summary && records.open("summary", stored.summary);
+    const fatal = summary && this.whyUnreadable(summary, stored.fence);
+    if (fatal) return { drive: (fence) => this.endUnread(found, fence, summary, fatal), release() {} };
+
+    if (drivers.size + this.taking >= config.maxRuns || !room.fits(0)) return "full";
+    if (!room.fits(summary?.bytes ?? 0)) return "no_room";
+    const share = room.take(summary?.bytes);
+    this.taking++;
+    const release = () => {
+      share.release();
+      this.taking--;
+    };
+    return { drive: (fence) => this.drive(found, fence, upstream), release };
+  };
+
+  private whyUnreadable({ bytes, epoch }: Summary, fence: Fence): Failure | undefined {
+    const { room } = this.parts;
+    if (bytes > room.bytes) return failures.tooLargeToHold(room.bytes);
+    return bytes > room.bytes * HEAVY && fence.epoch - epoch >= FRUITLESS_CLAIMS
+      ? failures.KILLS_REPLICAS
+      : undefined;
+  }
+
+  private async drive(found: Found, fence: Fence, upstream: Upstream): Promise<void> {
+    const { member, drivers } = this.parts;
+    const { runs } = member.store;
+    const { header, records } = found;
+    const { id } = header.spec;
+    const [stored, request, replay] = await member.retry(() =>
+      Promise.all([runs.inspect(id), runs.request(id), new Replay(header.spec, records).catchUp(runs)]),
+    );
+    if (!stored?.credential || !request) return;
+    // A replica that only knows format 1 then leaves the run alone.
+    if (formatOf(stored.header) === 1) {
+      await member.retry(() =>
+        runs.amend(id, { header: records.seal("header", records.open("header", stored.header)) }),
+      );
+    }
+    const { slot, previousHead, conversation, cancelled } = stored;
+    const withdrawn = replay.length === 0 && (await this.withdraws(found));
+    drivers.start({
+      ...{ header, records, upstream, replay, fence, slot, previousHead, conversation, cancelled },
+      request: records.open("request", request),
+      credentials: storedCredentials(stored, records),
+      arrival: withdrawn ? "withdrawn" : found.stored.fence.replica === NOBODY ? "handover" : "takeover",
+    });
+  }
+
+  /**
+   * A run that never began must not begin now if its client was never given its id, as is so of any
+   * in the foreground: that client has been served in another way, or will try again.
+   */
+  private async withdraws({ header: { spec }, stored }: Found): Promise<boolean> {
+    const { member } = this.parts;
+    if (spec.background || spec.queued || !deliveryOf(stored).original) return stored.delivery === WITHDRAWN;
+    return member.retry(() => member.store.runs.swapDelivery(spec.id, stored.delivery, WITHDRAWN));
+  }
+
+  /** Fails a run without reading its log. Its turn then counts as missing from its conversation. */
+  private async endUnread({ header, records }: Found, fence: Fence, summary: Summary, failure: Failure) {
+    const { member, config } = this.parts;
+    const { runs } = member.store;
+    const { spec } = header;
+    const stored = await member.retry(() => runs.inspect(spec.id));
+    if (!stored) return;
+    const ending: Ending = {
+      at: Date.now(),
+      status: "failed",
+      failure,
+      opened: true,
+      worked: true,
+      waiting: 0,
+    };
+    const playback = new Playback(spec, viewOf(spec));
+    playback.play({ type: "run_ended", ending });
+    const last = { ...summary, ...playback.state.summary(spec), counts: summary.counts };
+    const write = await writeAfterGap(records, stored.length, ending, playback.response(), last);
+    const keepRunFor = retentionOf(header, ending, config);
+    const parting = { keepRunFor, legacy: { history: "append", keepFor: keepRunFor } } as const;
+    await member.retry(() => closeRun(runs, spec.id, { ...stored, fence }, write, parting));
+    this.parts.monitor.endedUnread(spec, failure);
+    member.inBackground(tidyUp(member, header, ending, config));
+  }
+}

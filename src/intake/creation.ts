@@ -1,0 +1,176 @@
+/** Stores a new run and starts its driver. */
+import type { Member } from "../cluster/member.ts";
+import type { Assignment } from "../driver/assignment.ts";
+import type { Header, HeaderMap } from "../log/format.ts";
+import type { Home } from "../readers/home.ts";
+import { RunHandle } from "../readers/run-handle.ts";
+import type { Admission } from "../run/admission.ts";
+import { accepting, type Conversation, type Revision } from "../run/conversation.ts";
+import { type Delivery, WITHDRAWN } from "../run/join.ts";
+import type { Keyring } from "../store/keyring.ts";
+import { Records } from "../store/records.ts";
+import { Replay } from "../store/replay.ts";
+import { type NewRun, WHILE_LIVE } from "../store/store.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
+import type { Caller } from "../transport/auth.ts";
+import type { Upstream } from "../transport/upstreams.ts";
+import { attachmentTo, type Joining, type Ticket, UNREAD } from "./joins.ts";
+
+export interface RunRequest extends Admission {
+  upstream: Upstream;
+  caller: Caller;
+  /** With its query string. */
+  path: string;
+  headers: HeaderMap;
+  /** As the client sent it. */
+  body: string;
+  idempotencyKey?: string;
+  isRetry: boolean;
+  /** All that the client sent for the upstream, even those that may not go there. */
+  offeredHeaders: HeaderMap;
+}
+
+/** What is worked out once about a request, however many tries it takes to store. */
+export interface Prepared {
+  request: RunRequest;
+  user: unknown;
+  joining: Joining;
+  previous?: RunHandle;
+}
+
+/** Nothing means that the conversation has moved on, or that another request took the key first. */
+export async function createRun(
+  home: Home,
+  monitor: Monitor,
+  prepared: Prepared,
+  id: string,
+  conversation: Conversation | undefined,
+): Promise<Ticket | undefined> {
+  const { request, joining } = prepared;
+  const { member, drivers, config, keyring } = home;
+  const { runs, joins, roster } = member.store;
+  const revision = accepting(conversation, { id, steers: request.turn?.policy === "steer" });
+  const position = { slot: revision.to.last, previousHead: conversation?.head };
+  const header = headerOf(id, prepared, revision.to.queue.length > 1, keyring);
+  const records = new Records(keyring, id);
+  const assignment: Assignment = {
+    ...position,
+    header,
+    request: { path: request.path, headers: request.headers, body: request.firstLeg },
+    credentials: [request.caller.credential],
+    upstream: request.upstream,
+    records,
+    replay: new Replay(header.spec, records),
+    fence: { replica: member.id, epoch: 1 },
+    conversation: revision.to,
+    cancelled: false,
+    arrival: "created",
+    awaited: joining.reads,
+  };
+  const delivery: Delivery = { ...(joining.reads ? attachmentTo(home) : UNREAD), original: true };
+  const [key] = joining.keys;
+  const run: NewRun = {
+    ...position,
+    id,
+    replica: member.id,
+    header: records.seal("header", header),
+    request: records.seal("request", assignment.request),
+    credential: records.seal("credential", request.caller.credential),
+    delivery: JSON.stringify(delivery),
+    joinKey: key,
+    usefulFor: config.runTimeout + config.retention,
+  };
+
+  const write = async () => {
+    const listFor = config.runTimeout + config.abandonAfter;
+    const [listed] = await Promise.all([joins.add(key, id, listFor, joining.keyed), member.enlist([id])]);
+    if (!listed) return false;
+    // The key loses its expiry only as the run is stored, or a death in between would leave it for ever.
+    const [stored] = await Promise.all([
+      runs.create(run, revision),
+      joins.add(key, id, WHILE_LIVE, joining.keyed),
+    ]);
+    return stored;
+  };
+  // The key has no expiry, so its removal must not be given up.
+  const removeKey = () => member.retry(() => joins.remove(key, id));
+  drivers.arriving.add(id);
+  const created = await member.retryBriefly(write).catch((error) => {
+    const settled = settleDoubt(member, run, conversation, config.storePatience).then((exists) => {
+      drivers.arriving.delete(id);
+      return exists ? member.poke(id) : removeKey();
+    });
+    member.inBackground(settled);
+    throw error;
+  });
+  drivers.arriving.delete(id);
+  if (!created) {
+    member.inBackground(removeKey());
+    await roster.delist(member.id, id);
+    return undefined;
+  }
+  monitor.started(header.spec, home.isFallback);
+  drivers.start(assignment);
+  return { handle: new RunHandle(home, header), attachment: joining.reads ? delivery : undefined };
+}
+
+function headerOf(
+  id: string,
+  { request, user, joining, previous }: Prepared,
+  queued: boolean,
+  keyring: Keyring,
+): Header {
+  const { turn, view, options, model, background, upstream, caller, ephemeral, headers } = request;
+  const conversation = turn?.conversation ?? previous?.header.spec.conversation;
+  return {
+    spec: {
+      id,
+      createdAt: Date.now(),
+      kind: upstream.kindName,
+      view,
+      options,
+      upstream: upstream.name,
+      model,
+      background,
+      previousId: turn?.previousId,
+      conversation,
+      suppliesHistory: turn?.suppliesHistory ?? false,
+      queued,
+      isSteeredTurn: queued && turn?.policy === "steer",
+      traceparent: headers.traceparent?.toString(),
+    },
+    upstream: upstream.identity,
+    caller: {
+      credentials: keyring.names("credentials", caller.presented, ...caller.keys)[0],
+      user: user === undefined ? undefined : keyring.names("user", user, ...caller.keys)[0],
+    },
+    ephemeral,
+    named: conversation !== undefined,
+    digest: joining.digest,
+    fingerprint: joining.keyed ? undefined : joining.fingerprint,
+    join: { key: joining.keys[0], keyed: joining.keyed },
+  };
+}
+
+/**
+ * A write that failed may have landed, or may yet. Making sure that it has is the one way to know.
+ * The run is then an orphan like any other, and is withdrawn unless a retry has joined it.
+ */
+async function settleDoubt(
+  member: Member,
+  run: NewRun,
+  from: Revision["from"],
+  patience: number,
+): Promise<boolean> {
+  const { runs, shared } = member.store;
+  const settle = async () => {
+    await member.enlist([run.id]);
+    const exists = await runs.create(
+      { ...run, delivery: WITHDRAWN },
+      accepting(from, { id: run.id, steers: false }),
+    );
+    await runs.swapDelivery(run.id, run.delivery, WITHDRAWN);
+    return exists;
+  };
+  return member.retry(settle, shared ? patience : 0).catch(() => false);
+}

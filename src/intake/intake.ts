@@ -1,0 +1,175 @@
+/** Decides what becomes of an admitted request: it joins a run, is refused, or makes one, and in which store. */
+import { createHash, randomBytes } from "node:crypto";
+import { NO_ROOM } from "../cluster/room.ts";
+import { type Failure, GatewayError, hasCode } from "../errors.ts";
+import { patch } from "../json/text.ts";
+import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
+import { findRun, locate } from "../readers/finding.ts";
+import type { Home, Homes } from "../readers/home.ts";
+import { type Conversation, PREVIOUS_NOT_FOUND, refuseTurn } from "../run/conversation.ts";
+import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../run/id.ts";
+import { WITHDRAWN } from "../run/join.ts";
+import type { Store } from "../store/store.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
+import type { Caller } from "../transport/auth.ts";
+import { API_KEYS } from "../transport/headers.ts";
+import { createRun, type Prepared, type RunRequest } from "./creation.ts";
+import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
+
+const TOO_MANY: Failure = {
+  code: "too_many_runs",
+  message: "This replica is driving as many runs as it may. Try again shortly.",
+};
+
+const WITHDRAWING: Failure = {
+  code: "store_unavailable",
+  message: "A turn that the store had trouble accepting is being taken out of the conversation. Try again.",
+};
+
+const UNKNOWN_UPSTREAM: Failure = {
+  ...PREVIOUS_NOT_FOUND,
+  message:
+    "The upstream gave that response no id. Send the history, or x-throughline-steering to have it supplied.",
+};
+
+export class Intake {
+  constructor(
+    private readonly homes: Homes,
+    private readonly monitor: Monitor,
+  ) {}
+
+  async accept(request: RunRequest): Promise<Ticket> {
+    const [local, shared = local] = this.homes;
+    const prepared = await this.prepare(request);
+    const { turn, background, idempotencyKey } = request;
+    const plain = !background && !idempotencyKey && !turn?.scope && !turn?.previousId && !turn?.ifLastId;
+    if (!plain || shared === local) return this.acceptOn(prepared.previous?.home ?? shared, prepared);
+    // The gateway must not be the reason for an outage: a plain run can do without Redis.
+    try {
+      if (shared.member.lease.healthy) return await this.acceptOn(shared, prepared);
+    } catch (error) {
+      if (!hasCode(error, "store_unavailable")) throw error;
+    }
+    return this.acceptOn(local, prepared);
+  }
+
+  private async prepare(request: RunRequest): Promise<Prepared> {
+    const { caller, turn, idempotencyKey } = request;
+    const user = (await caller.identify())?.user;
+    if (user === undefined && (idempotencyKey || turn?.scope)) throw new GatewayError(IDENTITY_UNAVAILABLE);
+    const prepared = { request, user, joining: this.joiningOf(request, user) };
+
+    const previousId = turn?.previousId ?? request.foreignPreviousId;
+    const previous = isRunId(previousId) ? await findRun(this.homes, previousId, caller) : undefined;
+    if (turn || previousId === undefined) return { ...prepared, previous };
+    // With steering off, the field goes upstream, which knows the run by another id.
+    if (!previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
+    const { upstreamId } = await previous.read(({ state }) => state.notes);
+    if (upstreamId === undefined) throw new GatewayError(UNKNOWN_UPSTREAM);
+    const firstLeg = patch(request.firstLeg, { previous_response_id: upstreamId });
+    return { ...prepared, request: { ...request, firstLeg } };
+  }
+
+  private joiningOf(request: RunRequest, user: unknown): Joining {
+    const [{ keyring }] = this.homes;
+    const { caller, idempotencyKey, path, body, view, isRetry } = request;
+    const digest = createHash("sha256").update(`${path}\n`).update(body).digest("hex");
+    // Release 0.1.0 listed all twins without their API keys, which it kept among the headers.
+    const twins = (keys: unknown[]) => keyring.names("twin", caller.presented, view, digest, ...keys);
+    const apiKeys = Object.entries(caller.credential).filter(([name]) => API_KEYS.includes(name));
+    const keys = idempotencyKey
+      ? this.namesOf(caller, "idempotency", user, idempotencyKey)
+      : [twins(caller.keys), apiKeys.length > 0 ? twins([]) : []];
+    return {
+      caller,
+      keys: keys.flat() as Joining["keys"],
+      keyed: Boolean(idempotencyKey),
+      digest,
+      fingerprint: fingerprint({ ...request.offeredHeaders, ...Object.fromEntries(apiKeys) }),
+      isRetry,
+      reads: request.stream || !request.background,
+    };
+  }
+
+  private async acceptOn(home: Home, prepared: Prepared): Promise<Ticket> {
+    const { request, joining } = prepared;
+    const { member, config, room } = home;
+    for (;;) {
+      const joined = await member.retryBriefly(() => findJoin(home, joining, this.monitor.log));
+      if (joined) return joined;
+
+      const { tag, conversation } = await member.retryBriefly(() => this.conversationOf(home, prepared));
+      const refusal = request.turn && refuseTurn(conversation, request.turn, config.maxPending);
+      if (refusal) {
+        // The turn that got in first may be this very request, sent twice.
+        if (joining.keyed && (await member.store.joins.list(joining.keys[0])).length > 0) continue;
+        const passing = await member.retryBriefly(() => isWithdrawing(member.store, conversation));
+        throw new GatewayError(passing ? WITHDRAWING : refusal);
+      }
+
+      const load = this.homes.reduce((sum, { drivers }) => sum + drivers.size + drivers.arriving.size, 0);
+      if (load >= config.maxRuns) throw new GatewayError(TOO_MANY);
+      if (!room.fits(0)) throw new GatewayError(NO_ROOM);
+      const ticket = await createRun(
+        home,
+        this.monitor,
+        prepared,
+        runId(tag, randomHex(RANDOM_LENGTH)),
+        conversation,
+      );
+      if (ticket) return ticket;
+    }
+  }
+
+  private async conversationOf(home: Home, { request: { turn, caller }, user, previous }: Prepared) {
+    const names = turn?.scope ? this.namesOf(caller, "conversation", user, turn.scope) : [];
+    const [named = [], unscoped = []] = names.map((some) => some.map((name) => name.slice(0, TAG_LENGTH)));
+    if (turn?.previousId !== undefined && !previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
+    if (
+      previous &&
+      turn?.conversation !== undefined &&
+      ![...named, ...unscoped].includes(tagOf(previous.id))
+    ) {
+      const message = "previous_response_id names a response of another conversation.";
+      throw new GatewayError({ code: "invalid_request", message, param: "previous_response_id" });
+    }
+    const tags = previous ? [tagOf(previous.id)] : [...named, ...unscoped];
+    for (const tag of tags) {
+      const conversation = await home.member.store.runs.conversation(tag);
+      if (!conversation) continue;
+      const isOwn =
+        previous || named.includes(tag) || (await inherits(home, caller, named, tag, conversation));
+      if (isOwn) return { tag, conversation };
+    }
+    return { tag: tags[0] ?? randomHex(TAG_LENGTH), conversation: undefined };
+  }
+
+  /** The names to write, scoped by the upstream and the caller's API keys, and those that release 0.1.0 wrote. */
+  private namesOf(caller: Caller, ...parts: unknown[]): [scoped: string[], unscoped: string[]] {
+    const [{ keyring }] = this.homes;
+    return [keyring.names(...parts, caller.upstream, ...caller.keys), keyring.names(...parts)];
+  }
+}
+
+/**
+ * A conversation of release 0.1.0 belongs to whoever carries it on first. Its head shows who that
+ * was, but a head with `store: false` is soon gone, so the heir is also listed like a keyed run.
+ */
+async function inherits(home: Home, caller: Caller, ownTags: string[], tag: string, { head }: Conversation) {
+  if ((await (await locate([home], head))?.belongsTo(caller)) === false) return false;
+  const { store } = home.member;
+  const [heir = ownTags[0] as string] = await store.joins.list(tag);
+  const keepFor = home.config.runTimeout + home.config.retention;
+  return ownTags.includes(heir) && store.joins.add(tag, heir, keepFor, true);
+}
+
+/** Whether the head is about to move back, or just has, so that a refusal would wrongly be final. */
+async function isWithdrawing(store: Store, seen: Conversation | undefined): Promise<boolean> {
+  const head = seen && (await store.runs.inspect(seen.head));
+  if (!seen || head?.delivery !== WITHDRAWN) return false;
+  return !head.ended || (await store.runs.conversation(tagOf(seen.head)))?.head !== seen.head;
+}
+
+function randomHex(length: number): string {
+  return randomBytes(length / 2).toString("hex");
+}

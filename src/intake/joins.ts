@@ -1,0 +1,152 @@
+/** Retries join, they don't repeat: finds the run that a POST has already started. */
+import { hash, randomUUID } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Failure, GatewayError } from "../errors.ts";
+import type { Fingerprint, HeaderMap } from "../log/format.ts";
+import type { Home } from "../readers/home.ts";
+import { handleOf, type RunHandle } from "../readers/run-handle.ts";
+import { differences, fingerprintOf } from "../run/fingerprint.ts";
+import { type Delivery, deliveryOf, mayJoin, WITHDRAWN } from "../run/join.ts";
+import { Records } from "../store/records.ts";
+import type { StoredRun } from "../store/store.ts";
+import type { Logger } from "../telemetry/log.ts";
+import type { Caller } from "../transport/auth.ts";
+
+export interface Joining {
+  caller: Caller;
+  /** Every key under which the run may be listed. The first is the one to write. */
+  keys: [string, ...string[]];
+  keyed: boolean;
+  digest: string;
+  fingerprint: Fingerprint;
+  isRetry: boolean;
+  /** False for a background POST that is answered at once, and so never becomes a reader. */
+  reads: boolean;
+}
+
+/** A run, and the delivery state that says that this request is its reader. */
+export interface Ticket {
+  handle: RunHandle;
+  attachment?: Delivery;
+}
+
+const LONGEST_PAUSE = 100;
+
+const KEY_REUSED: Failure = {
+  code: "idempotency_key_reused",
+  message: "This Idempotency-Key was used with another request.",
+};
+
+/** A background POST is answered at once, and nobody can tell whether that answer arrived. */
+export const UNREAD: Delivery = { state: "lost", by: "client" };
+
+export function attachmentTo({ member }: Home): Delivery {
+  return { state: "attached", replica: member.id, nonce: randomUUID() };
+}
+
+export function fingerprint(headers: HeaderMap): Fingerprint {
+  return fingerprintOf(headers, (value) => hash("sha256", value, "base64url").slice(0, 16));
+}
+
+export async function findJoin(home: Home, joining: Joining, log: Logger): Promise<Ticket | undefined> {
+  const search = new Search(home, joining, log);
+  for (const key of joining.keys) {
+    const ticket = await (joining.keyed ? search.byKey(key) : search.amongTwins(key));
+    if (ticket) return ticket;
+  }
+  return undefined;
+}
+
+class Search {
+  /** Twins tend to have their readers on the same few replicas, and each verdict takes a wait. */
+  private readonly deaths = new Map<string, boolean>();
+
+  constructor(
+    private readonly home: Home,
+    private readonly joining: Joining,
+    private readonly log: Logger,
+  ) {}
+
+  async byKey(key: string): Promise<Ticket | undefined> {
+    const { joins } = this.home.member.store;
+    const [id] = await joins.list(key);
+    if (id === undefined) return undefined;
+    const stored = await this.awaitCreation(key, id);
+    if (!stored || stored.delivery === WITHDRAWN) {
+      await joins.remove(key, id);
+      return undefined;
+    }
+    const handle = handleOf(this.home, id, stored);
+    const { digest, caller } = this.joining;
+    if (digest !== handle.header.digest || !(await handle.belongsTo(caller)))
+      throw new GatewayError(KEY_REUSED);
+    // Only a run that has not begun can still be withdrawn.
+    if (stored.length > 0 || !deliveryOf(stored).original) return { handle };
+    return (await handle.setDelivery(attachmentTo(this.home), stored.delivery))
+      ? { handle }
+      : this.byKey(key);
+  }
+
+  async amongTwins(key: string): Promise<Ticket | undefined> {
+    const { home } = this;
+    const { joins, runs } = home.member.store;
+    const unread = (await joins.list(key)).filter((id) => !home.drivers.readers.has(id));
+    const twins = await Promise.all(unread.map(async (id) => ({ id, stored: await runs.inspect(id) })));
+    for (const { id, stored } of twins) {
+      const twin = stored && (await this.joinable(id, stored));
+      if (!twin) continue;
+      const handle = handleOf(home, id, twin);
+      if (!(await handle.belongsTo(this.joining.caller)) || !(await this.hasSameHeaders(handle))) continue;
+      const attachment = this.joining.reads ? attachmentTo(home) : undefined;
+      if (await handle.setDelivery(attachment ?? UNREAD, twin.delivery)) return { handle, attachment };
+    }
+    return undefined;
+  }
+
+  private async hasSameHeaders({ id, header }: RunHandle): Promise<boolean> {
+    const { config } = this.home;
+    const theirs = header.fingerprint ?? (await this.fingerprintOfRequest(id));
+    const differs = theirs && differences(theirs, this.joining.fingerprint, config.retryIgnores);
+    if (differs?.length) {
+      this.log.info({ run: id, differs }, "a request is no retry of this run, since its headers differ");
+    }
+    return differs?.length === 0;
+  }
+
+  /** Release 0.1.0 stored no fingerprint, but a live run still has its request. */
+  private async fingerprintOfRequest(id: string): Promise<Fingerprint | undefined> {
+    const request = await this.home.member.store.runs.request(id);
+    return request && fingerprint(new Records(this.home.keyring, id).open("request", request).headers);
+  }
+
+  /** A key is written before its run, whose maker may still be at it, or may have died. */
+  private async awaitCreation(key: string, id: string): Promise<StoredRun | undefined> {
+    const { member, config } = this.home;
+    const { store } = member;
+    const deadline = Date.now() + (store.shared ? config.lease : 0);
+    for (let pause = 1; ; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
+      const stored = await store.runs.inspect(id);
+      if (stored || Date.now() >= deadline || !(await store.joins.list(key)).includes(id)) return stored;
+      await sleep(pause);
+    }
+  }
+
+  /** The twin as it was when it was found fit to join. */
+  private async joinable(id: string, twin: StoredRun): Promise<StoredRun | undefined> {
+    const { member, config } = this.home;
+    const { store } = member;
+    const { isRetry } = this.joining;
+    const judge = (run: StoredRun) =>
+      mayJoin({ ...run, delivery: deliveryOf(run) }, isRetry, config.abandonAfter);
+    const [verdict, delivery] = [judge(twin), deliveryOf(twin)];
+    if (verdict !== "if_dead" || delivery.state !== "attached") return verdict === "yes" ? twin : undefined;
+
+    // A retry usually arrives before the dead replica's lease has lapsed.
+    const dead = this.deaths.get(delivery.replica) ?? (await member.outlives(delivery.replica));
+    this.deaths.set(delivery.replica, dead);
+    if (dead) return twin;
+    // A live replica may have reported its reader lost while we waited for it.
+    const fresh = isRetry ? await store.runs.inspect(id) : undefined;
+    return fresh && judge(fresh) === "yes" ? fresh : undefined;
+  }
+}

@@ -1,0 +1,87 @@
+/**
+ * Which item an event of one leg is about.
+ *
+ * Upstream ids repeat, go missing, and may differ between a message's deltas and its done event.
+ * So an id only ever finds an item that is still open; an item's identity is its `index`.
+ */
+import { asNumber, asString } from "../../json/value.ts";
+import type { OpenItem, Output } from "../../log/output.ts";
+import {
+  type Item,
+  textOfMessage,
+  typeOfItem,
+  type UpstreamEvent,
+  withoutFootnotes,
+} from "../../responses/events.ts";
+
+export class Items {
+  private readonly byUpstreamIndex = new Map<number, number>();
+  private readonly byUpstreamId = new Map<string, number>();
+
+  constructor(private readonly output: Output) {}
+
+  opened({ index, type, id }: OpenItem, upstreamIndex: number | undefined): void {
+    if (upstreamIndex !== undefined) this.byUpstreamIndex.set(upstreamIndex, index);
+    this.byUpstreamId.set(key(type === "message", id), index);
+  }
+
+  startLifecycle(): void {
+    this.byUpstreamIndex.clear();
+  }
+
+  isFinished(upstreamId: string | undefined): boolean {
+    const indexOf = (isMessage: boolean) => this.byUpstreamId.get(key(isMessage, upstreamId)) ?? -1;
+    return (
+      upstreamId !== undefined && [true, false].map(indexOf).some((index) => this.output.finished.has(index))
+    );
+  }
+
+  placeOf(upstreamIndex: number): number | undefined {
+    return this.byUpstreamIndex.get(upstreamIndex);
+  }
+
+  find(event: UpstreamEvent, isMessage: boolean, id = asString(event.value.item_id)): OpenItem | undefined {
+    const { open } = this.output;
+    const byIndex = open.get(this.placeOf(asNumber(event.value.output_index) ?? -1) ?? -1);
+    const idsAgree = id === undefined || byIndex?.id === undefined || byIndex.id === id;
+    if (byIndex && idsAgree && (byIndex.type === "message") === isMessage) return byIndex;
+    return open.get(this.byUpstreamId.get(key(isMessage, id)) ?? -1);
+  }
+
+  /**
+   * The open items that a done event finishes: one, or several if each delta came under a new id.
+   * A done message repeats its deltas, so its text tells where the ids do not.
+   */
+  finishedBy(event: UpstreamEvent, done: Item): OpenItem[] {
+    const { open, count } = this.output;
+    const isMessage = typeOfItem(done.value) === "message";
+    const found = this.find(event, isMessage, asString(done.value.id));
+    if (!isMessage || event.value.output_index !== undefined) return found ? [found] : [];
+    const text = withoutFootnotes(textOfMessage(done.value));
+
+    const fragments: OpenItem[] = [];
+    let length = 0;
+    for (const item of open.values()) {
+      const fragment = streamedOf(item);
+      if (fragment === "" || !text.startsWith(fragment, length)) break;
+      fragments.push(item);
+      length += fragment.length;
+    }
+    if (fragments.length > 0 && (!found || fragments.includes(found))) return fragments;
+
+    const newest = open.get(count - 1);
+    const item = found ?? newest;
+    if (!item) return [];
+    // Once other items have followed, an equal id may just be a repeated one.
+    const repeats = streamedOf(item) !== "" && text.startsWith(streamedOf(item));
+    return repeats || (item === found && item === newest) ? [item] : [];
+  }
+}
+
+function streamedOf({ type, parts }: OpenItem): string {
+  return type === "message" ? withoutFootnotes(parts[0]?.text ?? "") : "";
+}
+
+function key(isMessage: boolean, upstreamId: string | undefined): string {
+  return `${isMessage ? "message" : "other"}:${upstreamId ?? ""}`;
+}

@@ -1,0 +1,310 @@
+/**
+ * Stored format 2: every value that is sealed into a store. Each is JSON, and `store/keyring.ts` has
+ * the envelope. Any change but a new optional field, which every reader can do without, or a fact that
+ * only a new kind tells, is a new format. `format-1/` turns what the last format stored into these.
+ *
+ * A run's log holds facts: what the upstream said and what the gateway decided. What a client sees,
+ * the history and the response are all derived from them. Fields of the type `Json` are the upstream's
+ * own text, which is never parsed and written again.
+ */
+import type { Failure } from "../errors.ts";
+import type { JsonObject } from "../json/value.ts";
+
+export const FORMAT = 2;
+
+export type Json = string;
+export type HeaderMap = Record<string, string | string[]>;
+
+/** The values that are stored beside a run's log, by the name of their slot. */
+export interface Slots {
+  header: Header;
+  /** This and the credentials are erased when the run ends. */
+  request: StoredRequest;
+  credential: Credential;
+  /** Other credentials that the same user has shown since, the newest first. */
+  spares: Credential[];
+  summary: Summary;
+  /** Stored with the conversation, which may outlive the run. */
+  turn: TurnRecord;
+}
+
+/** What never changes about a run. */
+export interface RunSpec {
+  id: string;
+  createdAt: number;
+  /** Names in the tables of kinds and of views. A view's name stands for its exact frames, for ever. */
+  kind: string;
+  view: string;
+  /** What the kind chose for itself, and for the view, when it admitted the request. */
+  options: JsonObject;
+  /** The name under which its upstream is served. The default upstream has none. */
+  upstream?: string;
+  model: string;
+  background: boolean;
+  previousId?: string;
+  conversation?: string;
+  /** Whether the gateway puts the conversation's earlier turns before the input. */
+  suppliesHistory: boolean;
+  /** Whether another turn was under way when this one was accepted. */
+  queued: boolean;
+  isSteeredTurn: boolean;
+  traceparent?: string;
+}
+
+export interface Header {
+  spec: RunSpec;
+  /** Its upstream's kind and URL. Release 0.1.0 stored none, and did not count API keys as part of the caller. */
+  upstream?: string;
+  /** Keyed hashes: of the credentials that made the run, and of the user behind them if known. */
+  caller: { credentials: string; user?: string };
+  /** `store: false`. */
+  ephemeral: boolean;
+  /** Whether its conversation has a name under which the gateway keeps the history. */
+  named: boolean;
+  /** A hash of the path and the body. */
+  digest: string;
+  fingerprint?: Fingerprint;
+  /** Where it is listed for retries. `keyed` means by an `Idempotency-Key`. */
+  join: { key: string; keyed: boolean };
+}
+
+/** Each header's name, or `cookie:` and a cookie's, with a hash of its value. */
+export type Fingerprint = [name: string, hash: string][];
+
+/** The first leg, less its credential. */
+export interface StoredRequest {
+  path: string;
+  headers: HeaderMap;
+  body: string;
+}
+
+/** The headers that say who is asking. */
+export type Credential = Record<string, string>;
+
+/** What can be known of a run without reading its log. It has none of the run's content. */
+export interface Summary {
+  status: "queued" | "running" | FinalStatus;
+  /** An error code, or why the run is incomplete. */
+  reason?: string;
+  endedAt?: number;
+  counts: { legs: number; checkpoints: number; interruptions: number; takeovers: number };
+  /** About how much memory it takes to drive. */
+  bytes: number;
+  /** That of the driver that wrote this. */
+  epoch: number;
+}
+
+/** What one turn adds to its conversation. */
+export interface TurnRecord {
+  input: Json[];
+  output: Json[];
+  /** Calls left without an output. The next turn may bring it: the client may have run the tool. */
+  unsettled: string[];
+}
+
+/**
+ * An entry of the log: the facts of its own write, after those of any writes that it replaces.
+ * Facts are stored as they stand, but for the two savings in `packing.ts`.
+ */
+export type Entry = StoredFact[][];
+
+export type StoredFact = Exclude<Fact, Delta> | Deltas;
+
+/** Deltas in a row that differ only in their values. Without `like`, they are like the delta before. */
+export interface Deltas {
+  type: "deltas";
+  like?: Omit<Delta, "type" | "values">;
+  /** Every delta's first value, and then any second ones. */
+  values: string[][];
+}
+
+export type Fact = RunFact | OutputFact | ResponseFact;
+
+// What the run did.
+
+export type RunFact =
+  /** The turn has reached the front of its conversation. */
+  | { type: "run_began" }
+  /** The client's stream has begun, so a failure is told in events. `waiting` turns are behind this one. */
+  | { type: "stream_opened"; waiting: number }
+  /** The upstream may have done something that a second request would do again. */
+  | { type: "work_begun" }
+  /** A request is about to leave. One that was refused and goes again is still the same leg. */
+  | { type: "leg_started"; at: number; replica: string }
+  | { type: "leg_noted"; notes: Pick<Leg, "requestId" | "heavy"> }
+  | { type: "checkpoint_reached"; text: Json }
+  | { type: "leg_ended"; at: number; end: LegEnd }
+  /** No request is in flight, and none may leave before `until`. */
+  | { type: "resting"; until: number; stalls: number; retry?: Retry }
+  | ({ type: "marked" } & Mark)
+  /** The turn that was steering this one is gone. */
+  | { type: "steer_lifted" }
+  /** What the kind has learnt and a successor must know, for the whole run or for this leg. */
+  | { type: "noted"; scope: "run" | "leg"; notes: JsonObject }
+  | { type: "run_ended"; ending: Ending };
+
+export type LegEnd = "checkpoint" | "interrupted" | "ended";
+
+export interface Leg {
+  number: number;
+  startedAt: number;
+  replica: string;
+  requestId?: string;
+  /** Whether it took a large part of its replica's memory. */
+  heavy?: true;
+  endedAt?: number;
+  end?: LegEnd;
+}
+
+export interface Mark {
+  at: number;
+  kind: "checkpoint" | "retry" | "interruption" | "takeover" | "handover" | "steer" | "ending";
+  /** A word of the gateway's own, or an HTTP status. */
+  detail?: string;
+}
+
+/** An outage that a leg is waiting out. */
+export interface Retry {
+  since: number;
+  refusals: number;
+}
+
+export type FinalStatus = "completed" | "incomplete" | "failed" | "cancelled";
+
+export interface Ending {
+  at: number;
+  status: FinalStatus;
+  failure?: Failure;
+  incompleteReason?: string;
+  /** False if the client's stream never began, so that a failure can still be an HTTP status. */
+  opened: boolean;
+  /** False if the upstream cannot have done anything, so that the client may safely try again. */
+  worked: boolean;
+  waiting: number;
+  /** The last `response_closed` closed the run's only response, and is the upstream's own answer. */
+  asWritten?: boolean;
+  /** The client has had the ending in a format that the gateway only relays. */
+  toldOtherwise?: boolean;
+  /** The upstream's own reply, for a client that has had nothing yet. The body is base64. */
+  relay?: { status: number; headers: HeaderMap; body: string };
+  /** The whole response, where the facts before this one do not add up to it. */
+  response?: Json;
+  /** Facts before this one were lost, so the log cannot be streamed past them. */
+  afterGap?: true;
+}
+
+// The answer. `item` is an item's place in the run, from 0, and its only identity.
+
+export type OutputFact =
+  | ItemOpened
+  | ItemAnnounced
+  | Delta
+  | Detail
+  | ItemFinished
+  | ItemCut
+  | ItemsRevised
+  | Call
+  /** Part of the history that no client sees, such as a checkpoint's answer. It follows the items so far. */
+  | { type: "aside"; text: Json };
+
+export interface ItemOpened {
+  type: "item_opened";
+  item: number;
+  itemType: string;
+  /** The upstream's, which may repeat. */
+  id?: string;
+  /** Whether the upstream's events about it give its place. */
+  indexed?: true;
+  /** What any event that a view makes up about it must also have. */
+  fields?: JsonObject;
+  /** The id that a client of format 1 already has for it. */
+  knownAs?: string;
+}
+
+/** In this and the facts below, `event` has the run's place for the item, and `0` for the item itself. */
+export interface ItemAnnounced {
+  type: "item_announced";
+  item: number;
+  text: Json;
+  event: Json;
+  /** What its first part starts with, escaped as in JSON. */
+  start?: string;
+}
+
+export interface Delta {
+  type: "delta";
+  item: number;
+  part: number;
+  /** The text, and any other string that varies, escaped as in JSON. */
+  values: string[];
+  /** Its event, with blanks for the values. Without one, the text came in some other way. */
+  form?: string;
+  /** Set if the text is no part of the item's own, as with a summary of reasoning. */
+  apart?: true;
+}
+
+/** Any other event of the protocol that may be about an item. */
+export interface Detail {
+  type: "detail";
+  item?: number;
+  part: number;
+  event: Json;
+  /** How far it takes the part. */
+  stage?: Stage;
+}
+
+export type Stage = "added" | "text_done" | "done";
+
+export interface ItemFinished {
+  type: "item_finished";
+  item: number;
+  text: Json;
+  /**
+   * What shows it whole: its own event, a response object that lists it (`answer`, if that is the run's
+   * whole answer), or the leg's good end. `gateway` is for an item that the gateway made.
+   */
+  by: "event" | "recap" | "answer" | "leg_end" | "gateway";
+  event?: Json;
+}
+
+export interface ItemCut {
+  type: "item_cut";
+  item: number;
+  /**
+   * `keep`: it stays in the response. `discard`: other text will follow. `merge`: it was a piece of the
+   * item that is finished next. `break`: it is empty, and only parts two messages.
+   */
+  fate: "keep" | "discard" | "merge" | "break";
+}
+
+/** The upstream's last word on finished items: each one's text, and the place to which it moves. */
+export interface ItemsRevised {
+  type: "items_revised";
+  versions: { item: number; place: number; text: Json }[];
+}
+
+/** `settled`: the agent has moved on. `answered`: its output has come. */
+export interface Call {
+  type: "call";
+  id: string;
+  is: "made" | "asked" | "approved" | "settled" | "answered";
+  /** When it was made, in the kind's own count. */
+  round?: number;
+}
+
+// What the upstream said of its response as a whole.
+
+export type ResponseFact =
+  /** `first`: it belongs to the run's first response, and nothing has come that it would wipe out. */
+  | { type: "response_opened"; event: Json; first: boolean }
+  /** Its output is emptied. `output` has it if it may be the run's answer, with numbers for finished items. */
+  | { type: "response_closed"; event: Json; output?: (number | Json)[] }
+  | { type: "usage"; usage: JsonObject }
+  /** A field that came on an event, and belongs at the top of the response, or to this leg's entry in it. */
+  | { type: "field"; of: "response" | "leg"; name: string; text: Json }
+  /** The upstream writes `event:` lines. */
+  | { type: "frames_named" }
+  /** A frame that is not of the kind's protocol. `data` need not be JSON. */
+  | { type: "opaque"; data: string; name?: string }
+  /** What a client has had of a run that began in format 1. The facts before this one give it no frames. */
+  | { type: "carried_over"; cursor: number; requests: number; ids: string[]; openings: string[] };

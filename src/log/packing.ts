@@ -1,0 +1,129 @@
+/**
+ * Facts as they are stored, with each text in them once.
+ *
+ * - Deltas in a row that are alike are stored as their values alone.
+ * - Where an event or an item repeats a text that the state already has, such as all of a message's
+ *   deltas, it has a reference in its place: the text's key between two U+0003, which no valid JSON has.
+ *
+ * So a fact is packed and unpacked against the state as it was just before that fact.
+ */
+import { listed } from "../json/text.ts";
+import type { Delta, Deltas, Fact, Json, StoredFact } from "./format.ts";
+import type { RunState } from "./state.ts";
+
+const MARK = "\u0003";
+const SHORTEST_REPEAT = 64;
+/** Each is a search through the item, so their number must not grow with its length. */
+const PARTS_SEARCHED = 8;
+
+export class Packer {
+  /** About how long the write is so far. */
+  size = 0;
+  private texts: string[] = [];
+  private deltas?: Deltas;
+  private last?: Delta;
+
+  constructor(private readonly state: RunState) {}
+
+  add(fact: Fact): void {
+    if (fact.type === "delta") {
+      this.addDelta(fact);
+      return;
+    }
+    this.endDeltas();
+    const text = JSON.stringify(withTexts(fact, (json) => this.shorten(json, fact)));
+    this.texts.push(text);
+    this.size += text.length;
+  }
+
+  /** The facts since the last call, as the JSON of one write. */
+  take(): Json {
+    this.endDeltas();
+    const write = `[${listed(this.texts)}]`;
+    this.texts = [];
+    this.size = 0;
+    return write;
+  }
+
+  private addDelta(delta: Delta): void {
+    const { item, part, form, apart, values } = delta;
+    const { last } = this;
+    if (last?.item !== item || last.part !== part || last.form !== form || last.apart !== apart) {
+      this.endDeltas();
+      this.deltas = { type: "deltas", like: { item, part, form, apart }, values: values.map(() => []) };
+      this.size += form?.length ?? 0;
+      this.last = delta;
+    }
+    this.deltas ??= { type: "deltas", values: values.map(() => []) };
+    for (let position = 0; position < values.length; position++) {
+      const value = values[position] as string;
+      this.deltas.values[position]?.push(value);
+      this.size += value.length + '"",'.length;
+    }
+  }
+
+  private endDeltas(): void {
+    if (this.deltas) this.texts.push(JSON.stringify(this.deltas));
+    this.deltas = undefined;
+  }
+
+  private shorten(json: Json, fact: Fact): string {
+    let short = json;
+    for (const [key, known] of knownTexts(this.state, fact, json.length)) {
+      const at = short.indexOf(known);
+      if (at >= 0) short = short.slice(0, at) + MARK + key + MARK + short.slice(at + known.length);
+    }
+    return short;
+  }
+}
+
+export class Unpacker {
+  private like?: Deltas["like"];
+
+  constructor(private readonly state: RunState) {}
+
+  /** Each fact must have been applied to the state before the next is asked for. */
+  *facts(write: StoredFact[]): Generator<Fact> {
+    for (const stored of write) {
+      if (stored.type !== "deltas") {
+        yield withTexts(stored, (short) => this.restore(short, stored));
+        continue;
+      }
+      this.like = stored.like ?? this.like;
+      const { item, part, form, apart } = this.like as Delta;
+      for (const at of stored.values[0]?.keys() ?? []) {
+        const values = stored.values.map((column) => column[at] as string);
+        yield { type: "delta", item, part, form, apart, values };
+      }
+    }
+  }
+
+  private restore(short: string, fact: Fact): Json {
+    if (!short.includes(MARK)) return short;
+    const known = new Map(knownTexts(this.state, fact, Infinity));
+    return short
+      .split(MARK)
+      .map((piece, at) => (at % 2 === 0 ? piece : known.get(piece)))
+      .join("");
+  }
+}
+
+/** The fact with those of its texts changed that may hold references. */
+function withTexts(fact: Fact, changed: (text: string) => string): Fact {
+  if (fact.type === "detail" || fact.type === "response_closed")
+    return { ...fact, event: changed(fact.event) };
+  if (fact.type !== "item_finished") return fact;
+  return { ...fact, text: changed(fact.text), event: fact.event && changed(fact.event) };
+}
+
+/** By key: the response's fields, and the parts of the item that the fact is about. */
+function knownTexts(state: RunState, fact: Fact, longest: number): [string, string][] {
+  const worthIt = ({ length }: { length: number }) => length >= SHORTEST_REPEAT && length <= longest;
+  const parts = state.output.open.get(("item" in fact ? fact.item : undefined) ?? -1)?.parts ?? [];
+  return [
+    ...[...state.fields].filter(([, text]) => worthIt(text)),
+    ...parts
+      .slice(0, PARTS_SEARCHED)
+      .flatMap((part, at): [string, string][] => (worthIt(part) ? [[String(at), `"${part.escaped}"`]] : [])),
+  ];
+}

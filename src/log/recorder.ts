@@ -1,0 +1,67 @@
+/** Takes down a live run's facts: as a write for the store, and as frames for its readers. */
+import type { Fact, Json } from "./format.ts";
+import { Packer } from "./packing.ts";
+import type { Playback } from "./playback.ts";
+import type { RunState } from "./state.ts";
+
+/** How the core sees its log: a fact that is told shows in the state at once. */
+export interface RunLog {
+  readonly state: RunState;
+  tell(fact: Fact): void;
+}
+
+export interface Frames {
+  frames: string;
+  /** False if they only extend stored items, and so may go out before they are stored themselves. */
+  storeFirst: boolean;
+}
+
+/** Unless a client sees them, these can wait for the next write: nothing is repeated or lost for want of them. */
+const CAN_WAIT = new Set<Fact["type"]>([
+  "run_began",
+  "noted",
+  "call",
+  "field",
+  "usage",
+  "frames_named",
+  "detail",
+  "opaque",
+]);
+
+export class Recorder implements RunLog {
+  readonly state: RunState;
+  private readonly packer: Packer;
+  private frames = "";
+  private storeFirst = false;
+
+  constructor(readonly playback: Playback) {
+    this.state = playback.state;
+    this.packer = new Packer(this.state);
+  }
+
+  /** About how long the next write is so far. */
+  get unwritten(): number {
+    return this.packer.size;
+  }
+
+  tell(fact: Fact): void {
+    const extending =
+      fact.type === "delta" && (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);
+    this.packer.add(fact);
+    const frames = this.playback.play(fact);
+    this.frames += frames;
+    const canWait = fact.type === "leg_noted" ? !fact.notes.heavy : CAN_WAIT.has(fact.type);
+    this.storeFirst ||= !extending && (frames !== "" || !canWait);
+  }
+
+  takeFrames(): Frames {
+    const { frames, storeFirst } = this;
+    this.frames = "";
+    this.storeFirst = false;
+    return { frames, storeFirst };
+  }
+
+  takeWrite(): Json {
+    return this.packer.take();
+  }
+}

@@ -1,0 +1,23 @@
+import type { Member } from "../cluster/member.ts";
+import type { Room } from "../cluster/room.ts";
+import type { Config } from "../config/config.ts";
+import type { Drivers } from "../driver/drivers.ts";
+import type { Keyring } from "../store/keyring.ts";
+import type { Callers } from "./callers.ts";
+import type { Replays } from "./replays.ts";
+
+/** A store in which runs live, and what it takes to serve them from this process. */
+export interface Home {
+  readonly member: Member;
+  readonly drivers: Drivers;
+  readonly callers: Callers;
+  readonly replays: Replays;
+  readonly config: Config;
+  readonly keyring: Keyring;
+  readonly room: Room;
+  /** Whether runs only come here because Redis cannot take them. */
+  readonly isFallback: boolean;
+}
+
+/** The in-process store, then Redis if there is one. */
+export type Homes = [Home, ...Home[]];

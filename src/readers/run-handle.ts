@@ -1,0 +1,166 @@
+/** What can be done to a run by its id, whichever replica drives it. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Driver } from "../driver/driver.ts";
+import { GatewayError, hasCode } from "../errors.ts";
+import type { Ending, Header, Json } from "../log/format.ts";
+import type { Playback } from "../log/playback.ts";
+import { wasRefused } from "../log/state.ts";
+import { expiringWith, placeOf } from "../run/conversation.ts";
+import { tagOf } from "../run/id.ts";
+import type { Delivery } from "../run/join.ts";
+import { eraseRun } from "../store/closing.ts";
+import { Records } from "../store/records.ts";
+import type { Store, StoredRun } from "../store/store.ts";
+import type { Caller } from "../transport/auth.ts";
+import type { Home } from "./home.ts";
+
+export interface Standing {
+  response: Json;
+  ending?: Ending;
+}
+
+const LONGEST_CANCEL_POLL = 250;
+
+export const NOT_FOUND = new GatewayError({
+  code: "response_not_found",
+  message: "No such response. It may have expired.",
+});
+
+export class RunHandle {
+  constructor(
+    readonly home: Home,
+    readonly header: Header,
+  ) {}
+
+  get id(): string {
+    return this.header.spec.id;
+  }
+
+  belongsTo(caller: Caller): Promise<boolean> {
+    return this.home.callers.owns(caller, this.header);
+  }
+
+  /** Also counts as reading the run, so that polling keeps it from being abandoned. */
+  standing(): Promise<Standing> {
+    return this.read(standingOf);
+  }
+
+  /** `use` gets the run as far as any client may have seen it, and how many turns wait behind it. */
+  async read<T>(use: (playback: Playback, waiting?: number) => T): Promise<T> {
+    const { member, drivers, replays } = this.home;
+    const alone = this.driverWithoutStore();
+    if (alone) return use(alone.playback);
+
+    const stored = await this.inspect();
+    const { waiting } = placeOf(this.id, stored.conversation);
+    const driver = drivers.get(this.id);
+    // Replaying the log is the long way round when its driver is here and holds nothing back.
+    if (driver?.writer.caughtUp && stored.fence.replica === member.id) return use(driver.playback, waiting);
+    return replays.read(this.header.spec, stored, (playback) => {
+      if (stored.ended && !playback.state.ending) throw NOT_FOUND;
+      return use(playback, waiting);
+    });
+  }
+
+  /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
+  async cancel(): Promise<Standing> {
+    const driver = this.home.drivers.get(this.id);
+    const stored = this.driverWithoutStore() ? Promise.resolve() : this.cancelThroughStore();
+    // A driver here need not wait for the store to stop the agent.
+    driver?.cancel();
+    const standing = await stored
+      .then(() => this.standing())
+      .catch((error) => this.cancelledAlone(driver, error));
+    if (standing.ending?.status === "cancelled") return standing;
+    throw new GatewayError({
+      code: "run_already_ended",
+      message: `The run has already ended as ${standing.ending?.status}.`,
+    });
+  }
+
+  async delete(): Promise<void> {
+    const stored = this.driverWithoutStore() ? undefined : await this.inspect();
+    if (!stored?.ended) {
+      throw new GatewayError({ code: "run_in_progress", message: "The run has not ended. Cancel it first." });
+    }
+    await this.ask(({ runs }) => eraseRun(runs, this.id, stored.slot));
+    await this.unlist();
+  }
+
+  /** The ending has been written to a client, which does not prove that it arrived. */
+  async delivered(ending: Ending): Promise<void> {
+    // Whoever joined it before it was refused has yet to read the ending.
+    if (wasRefused(ending)) return this.unlist();
+    const { id } = this;
+    const { ephemeral, named, join } = this.header;
+    await this.setDelivery({ state: "delivered" });
+    if (!ephemeral) return;
+    const time = this.home.config.abandonAfter;
+    await this.ask(async ({ runs }) => {
+      await runs.keep(id, "at_most", time);
+      const revision = named ? undefined : expiringWith(await runs.conversation(tagOf(id)), id, time);
+      if (revision) await runs.revise(tagOf(id), revision);
+    });
+    await (join.keyed ? this.ask(({ joins }) => joins.add(join.key, id, time, true)) : this.unlist());
+  }
+
+  /** With `expected`, only if nobody has changed it since. */
+  setDelivery(delivery: Delivery, expected?: string): Promise<boolean> {
+    return this.ask(({ runs }) => runs.swapDelivery(this.id, expected, JSON.stringify(delivery)));
+  }
+
+  private async cancelThroughStore(): Promise<void> {
+    const { member, config } = this.home;
+    const deadline = Date.now() + 3 * config.lease;
+    await this.ask(({ runs }) => runs.amend(this.id, { cancelled: true }));
+    for (let pause = 1; !(await this.inspect()).ended; pause = Math.min(pause * 2, LONGEST_CANCEL_POLL)) {
+      if (Date.now() > deadline) {
+        const message = "The cancellation is stored, but no replica has acted on it yet.";
+        throw new GatewayError({ code: "store_unavailable", message });
+      }
+      await member.poke(this.id);
+      await sleep(pause);
+    }
+  }
+
+  /** The store is away. It is told when it is back, in case another replica has taken the run over by then. */
+  private cancelledAlone(driver: Driver | undefined, error: unknown): Standing {
+    const ending = driver?.run.state.ending;
+    if (!ending || !hasCode(error, "store_unavailable")) throw error;
+    const { member } = this.home;
+    if (ending.status === "cancelled") {
+      const tell = () =>
+        member.store.runs.amend(this.id, { cancelled: true }).then(() => member.poke(this.id));
+      member.inBackground(member.retry(tell));
+    }
+    return standingOf(driver.playback);
+  }
+
+  private unlist(): Promise<void> {
+    return this.ask(({ joins }) => joins.remove(this.header.join.key, this.id));
+  }
+
+  private async inspect(): Promise<StoredRun> {
+    const stored = await this.ask(({ runs }) => runs.inspect(this.id, true));
+    if (!stored) throw NOT_FOUND;
+    return stored;
+  }
+
+  private ask<T>(call: (store: Store) => Promise<T>): Promise<T> {
+    const { member } = this.home;
+    return member.retryBriefly(() => call(member.store));
+  }
+
+  private driverWithoutStore(): Driver | undefined {
+    const driver = this.home.drivers.get(this.id);
+    return driver?.ownership === "without_store" ? driver : undefined;
+  }
+}
+
+export function handleOf(home: Home, id: string, stored: StoredRun): RunHandle {
+  return new RunHandle(home, new Records(home.keyring, id).open("header", stored.header));
+}
+
+function standingOf(playback: Playback, waiting?: number): Standing {
+  return { response: playback.response(waiting), ending: playback.state.ending };
+}

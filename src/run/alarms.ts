@@ -1,0 +1,32 @@
+/** The times at which a run must act though nothing has happened. They die with their driver. */
+
+/** In the order in which they count when several are due. */
+const NAMES = ["timeout", "linger", "boundary", "grace", "place", "rest"] as const;
+export type Alarm = (typeof NAMES)[number];
+
+export class Alarms {
+  private readonly times: Partial<Record<Alarm, number>> = {};
+  private changed = false;
+
+  /** Sets the alarm, unless it is set already. Without a time, clears it. */
+  keep(alarm: Alarm, at: number | undefined): void {
+    if ((this.times[alarm] === undefined) === (at === undefined)) return;
+    this.times[alarm] = at;
+    this.changed = true;
+  }
+
+  /** Clears the first that is due. A timer may fire early, so the next time is given out again in any case. */
+  takeDue(now: number): Alarm | undefined {
+    const due = NAMES.find((alarm) => (this.times[alarm] ?? Infinity) <= now);
+    if (due) this.times[due] = undefined;
+    this.changed = true;
+    return due;
+  }
+
+  /** The earliest time, if any has changed since the last call. */
+  takeNext(): number | undefined {
+    if (!this.changed) return undefined;
+    this.changed = false;
+    return Math.min(...NAMES.map((alarm) => this.times[alarm] ?? Infinity));
+  }
+}

@@ -1,0 +1,89 @@
+/** What a kind of upstream is: all that a run needs to know of a protocol. */
+import type { Failure } from "../errors.ts";
+import type { Ending, HeaderMap, RunSpec, TurnRecord } from "../log/format.ts";
+import type { RunLog } from "../log/recorder.ts";
+import type { Admission, AdmissionSettings, Candidate } from "./admission.ts";
+
+export interface Kind<Settings> {
+  /** Whether a POST's body must be read to tell. All others are passed through as they arrive. */
+  mayBecomeRun(path: string, settings: Settings): boolean;
+  /** Nothing means that the request is passed through. */
+  admit(candidate: Candidate, settings: Settings & AdmissionSettings): Admission | undefined;
+  /** `firstLeg` is the body that `admit` gave. The log may already hold what an earlier driver read. */
+  start(spec: RunSpec, firstLeg: string, log: RunLog, settings: Settings): Protocol;
+  requestIdIn(headers: HeaderMap): string | undefined;
+  refusesCredential(reply: Reply): boolean;
+}
+
+/**
+ * One driver's talk with the upstream about one run. It tells the log what it reads, and keeps to
+ * itself only what dies with the leg's connection.
+ */
+export interface Protocol {
+  /** The turn has reached the front of its conversation. */
+  begin(): void;
+  /** The next leg's body. `earlier` is given when the gateway supplies the conversation's history. */
+  nextLeg(earlier: TurnRecord[] | undefined): string;
+  legStarted(): void;
+  /** The upstream has answered with a stream, or with a whole response. */
+  legAccepted(): void;
+
+  /** Each returns why the leg can be read no further, if it cannot. */
+  readFrame(data: string, name: string | undefined): Signal | undefined;
+  readStrayLine(line: string): Signal | undefined;
+  readWhole(reply: Reply): Signal | undefined;
+  judgeReply(reply: Reply): ReplyVerdict;
+  /** The upstream called the leg invalid. Returns the failure to report, unless another form is worth a try. */
+  rephrase(failure: Failure): Failure | undefined;
+
+  readonly leg: LegStanding;
+  /** Decides how the leg has ended, and closes what a good end closes. */
+  endLeg(stop: Stop): LegVerdict;
+  /** Readies the run to go on after an interrupted leg. */
+  mend(): void;
+  /** Closes all that is open, since the run ends here. */
+  cutShort(why: "steered" | "failed"): Conclusion;
+  /** What the run leaves to its conversation. */
+  turn(): TurnRecord;
+}
+
+/** An upstream reply that is not a stream. */
+export interface Reply {
+  status: number;
+  headers: HeaderMap;
+  body: Buffer;
+}
+
+/** Why no more of a leg will be read. */
+export type Stop =
+  "done" | "body_ended" | "reset" | "silence" | "unreadable" | `status_${number}` | "takeover" | "handover";
+
+/** `boundary`: the run is being steered, and this frame would have begun something new. */
+export type Signal = "done" | "unreadable" | "boundary" | Failure;
+
+/**
+ * `busy`: nothing was done, and it is worth asking again. `lost`: a proxy on the way lost the leg.
+ * `invalid`: the request was at fault. `unusable`: a success that is no response.
+ */
+export type ReplyVerdict =
+  | { is: "whole" }
+  | { is: "busy" | "lost" | "invalid" | "refused"; failure: Failure }
+  | { is: "unusable"; failure: Failure; wouldMislead: boolean };
+
+export type Conclusion = Pick<Ending, "incompleteReason" | "asWritten" | "toldOtherwise">;
+
+export type LegVerdict =
+  | { is: "checkpoint" | "interrupted" }
+  | { is: "completed" | "incomplete"; conclusion: Conclusion }
+  | { is: "failed"; failure: Failure };
+
+export interface LegStanding {
+  /** Whether it has brought any event but a keep-alive. */
+  readonly anyEvent: boolean;
+  /** Set once its outcome is known: for how long it is worth reading on for its last words. */
+  readonly lingerFor: number | undefined;
+  /** Nothing is half-streamed, no call is unsettled, and it is not about to end by itself. */
+  readonly atBoundary: boolean;
+  /** Whether the client has had part of an answer in a format in which the gateway cannot call it void. */
+  readonly unmendable: boolean;
+}

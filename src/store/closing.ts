@@ -1,0 +1,38 @@
+/** The changes to a run that its conversation must share. Each is decided on what was read, and tried until that holds. */
+import { type Conversation, deleting, type Legacy, leaving, type Position } from "../run/conversation.ts";
+import { tagOf } from "../run/id.ts";
+import type { Appended, Fence, RunStore, Write } from "./store.ts";
+
+export interface Parting {
+  keepRunFor: number;
+  legacy: Legacy;
+}
+
+/** The conversation as it was last seen is nearly always how it still is, which spares reading it first. */
+export async function closeRun(
+  runs: RunStore,
+  id: string,
+  known: Position & { fence: Fence; conversation?: Conversation },
+  write: Write,
+  { keepRunFor, legacy }: Parting,
+): Promise<Appended> {
+  const read = async () => leaving(await runs.conversation(tagOf(id)), id, known, legacy);
+  for (
+    let revision = leaving(known.conversation, id, known, legacy) ?? (await read());
+    ;
+    revision = await read()
+  ) {
+    const outcome = await runs.end(id, known.fence, write, { keepFor: keepRunFor, revision });
+    if (outcome !== "moved") return outcome;
+  }
+}
+
+/** Erases a run that has ended, and what it added to its conversation. */
+export async function eraseRun(runs: RunStore, id: string, slot: number): Promise<void> {
+  const tag = tagOf(id);
+  for (;;) {
+    const [conversation, [stored]] = await Promise.all([runs.conversation(tag), runs.slots(tag, slot, slot)]);
+    const revision = deleting(conversation, id, slot, stored);
+    if (!revision || (await runs.revise(tag, revision))) return runs.erase(id);
+  }
+}

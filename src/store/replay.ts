@@ -1,0 +1,78 @@
+/** Plays a stored log, in whichever formats it has, from its start. */
+import { Format1Log } from "../format-1/log.ts";
+import type { Ending, Entry, RunSpec } from "../log/format.ts";
+import { Playback } from "../log/playback.ts";
+import { viewOf } from "../views/views.ts";
+import { formatOf } from "./keyring.ts";
+import type { Records } from "./records.ts";
+import type { RunStore, StoredEntry } from "./store.ts";
+
+/** A stretch of the stream, as a reader gets it. */
+export interface Piece {
+  frames: string;
+  /** The last sequence number given out, in this piece or before. */
+  cursor: number;
+  /** Whether the client's stream has begun. */
+  opened: boolean;
+  ending?: Ending;
+}
+
+export class Replay {
+  /** How many writes have been played, and how long they were. */
+  length = 0;
+  bytes = 0;
+  /** Whether the last was of format 1. Once its state has been asked for, no more of those can follow. */
+  inFormat1 = false;
+  private readonly played: Playback;
+  private format1?: Format1Log;
+
+  constructor(
+    private readonly spec: RunSpec,
+    private readonly records: Records,
+  ) {
+    this.played = new Playback(spec, viewOf(spec));
+  }
+
+  get playback(): Playback {
+    // Its frames were stored as such, so those of its facts are not wanted.
+    for (const fact of this.format1?.facts() ?? []) this.played.play(fact);
+    this.format1 = undefined;
+    return this.played;
+  }
+
+  /** About how many bytes it holds. */
+  get size(): number {
+    return this.played.state.size + (this.format1 ? this.bytes : 0);
+  }
+
+  /** A piece for each of the entry's writes that has not been played. It may be left at any of them. */
+  *play(entry: StoredEntry): Generator<Piece> {
+    const text = this.records.openEntry(entry);
+    this.inFormat1 = formatOf(entry.sealed) === 1;
+    if (this.inFormat1) {
+      this.format1 ??= new Format1Log();
+      this.length++;
+      this.bytes += text.length;
+      yield this.format1.add(text);
+      return;
+    }
+    const { playback } = this;
+    const writes = JSON.parse(text) as Entry;
+    for (const write of writes.slice(this.length - entry.index - 1)) {
+      const frames = playback.playStored(write);
+      const { opened, ending } = playback.state;
+      this.length++;
+      this.bytes += text.length / writes.length;
+      yield { frames, cursor: playback.cursor, opened, ending };
+    }
+  }
+
+  /** Plays all that the store has and this has not. */
+  async catchUp(runs: RunStore): Promise<this> {
+    for (;;) {
+      const page = await runs.read(this.spec.id, this.length);
+      for (const entry of page?.entries ?? []) for (const _ of this.play(entry));
+      if (!page || this.length >= page.length) return this;
+    }
+  }
+}

@@ -1,0 +1,67 @@
+/** The connections to one upstream. */
+import type { Readable } from "node:stream";
+import { type Dispatcher, EnvHttpProxyAgent } from "undici";
+import { GatewayError } from "../errors.ts";
+import type { HeaderMap } from "../log/format.ts";
+
+export interface UpstreamRequest {
+  method: string;
+  /** With its query string. */
+  path: string;
+  headers: HeaderMap;
+  body?: string | Buffer | Readable;
+}
+
+export class Connections {
+  /** The path that goes before every request's. */
+  readonly prefix: string;
+  private readonly pooled = new EnvHttpProxyAgent();
+  private readonly fresh = new EnvHttpProxyAgent();
+
+  constructor(
+    private readonly url: URL,
+    private readonly idleTimeout: number,
+  ) {
+    this.prefix = url.pathname.replace(/\/+$/, "");
+  }
+
+  /** Redirects are not followed, and bodies are not decompressed. */
+  request(request: UpstreamRequest, signal?: AbortSignal): Promise<Dispatcher.ResponseData> {
+    return this.pooled.request({ ...this.address(request), signal });
+  }
+
+  /** For a request of the gateway's own, whose path is whole. */
+  requestOutsidePrefix(request: UpstreamRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
+    return this.pooled.request({ ...request, origin: this.url.origin, signal });
+  }
+
+  /**
+   * An idle connection can close just as a request leaves on it, and nobody can then tell whether
+   * the request arrived. A `fresh` connection rules that out, for a handshake once in minutes.
+   */
+  dispatch(
+    request: UpstreamRequest,
+    connection: "pooled" | "fresh",
+    handler: Dispatcher.DispatchHandler,
+  ): void {
+    this[connection].dispatch({ ...this.address(request), reset: connection === "fresh" }, handler);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all([this.pooled.destroy(), this.fresh.destroy()]);
+  }
+
+  private address(request: UpstreamRequest): Dispatcher.DispatchOptions {
+    // undici's own time-outs are 300 s, less than a leg may be silent.
+    const timeouts = { headersTimeout: this.idleTimeout, bodyTimeout: this.idleTimeout };
+    return { ...request, ...timeouts, origin: this.url.origin, path: this.prefix + request.path };
+  }
+}
+
+export function unreachable(error: unknown): GatewayError {
+  const reason = (error as NodeJS.ErrnoException).code ?? (error as Error).name;
+  return new GatewayError(
+    { code: "upstream_unreachable", message: `The upstream could not be reached (${reason}).` },
+    error,
+  );
+}

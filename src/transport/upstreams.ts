@@ -1,0 +1,59 @@
+/** The upstreams that a gateway serves. Their origins come from the settings, and from nowhere else. */
+import type { Config } from "../config/config.ts";
+import { identityOf, type UpstreamSetting } from "../config/upstreams.ts";
+import { KINDS } from "../kinds/kinds.ts";
+import type { Header } from "../log/format.ts";
+import type { Kind } from "../run/kind.ts";
+import type { Logger } from "../telemetry/log.ts";
+import type { Auth } from "./auth.ts";
+import { Connections } from "./connections.ts";
+import { databricksAuth } from "./databricks/auth.ts";
+
+export interface Upstream {
+  /** The first segment of its paths. The default upstream has none. */
+  name?: string;
+  /** Its kind and its normalised URL. Runs, conversations and retries belong to one such identity. */
+  identity: string;
+  kindName: string;
+  kind: Kind<Config>;
+  connections: Connections;
+  auth: Auth;
+}
+
+export class Upstreams {
+  readonly all: Upstream[];
+
+  constructor(config: Config, log: Logger) {
+    this.all = config.upstreams.map((setting) => connect(setting, config, log));
+  }
+
+  /** The upstream that a path is for, and the path as that upstream is to see it. */
+  route(path: string): { upstream: Upstream; path: string } | undefined {
+    const [, segment = "", rest = ""] = /^\/([^/]*)(.*)$/s.exec(path) ?? [];
+    const named = this.named(segment.toLowerCase());
+    const upstream = named ?? this.named(undefined);
+    return upstream && { upstream, path: named ? rest || "/" : path };
+  }
+
+  /** A run that names no upstream belongs to the default one, if that is of its kind. */
+  of({ upstream, spec }: Header): Upstream | undefined {
+    if (upstream !== undefined) return this.all.find(({ identity }) => identity === upstream);
+    return this.all.find(({ name, kindName }) => name === undefined && kindName === spec.kind);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.all.map(({ connections }) => connections.close()));
+  }
+
+  private named(name: string | undefined): Upstream | undefined {
+    return this.all.find((upstream) => upstream.name === name);
+  }
+}
+
+function connect(setting: UpstreamSetting, config: Config, log: Logger): Upstream {
+  const { name, url, kind } = setting;
+  const connections = new Connections(url, config.idleTimeout);
+  const identity = identityOf(setting);
+  const auth = databricksAuth(identity, connections, config, log);
+  return { name, identity, kindName: kind, kind: KINDS[kind], connections, auth };
+}

@@ -1,0 +1,71 @@
+import { filler } from "../../json/template.ts";
+import { change, escapeLineSeparators, type Members, patch, textOfMembers } from "../../json/text.ts";
+import { parseObject } from "../../json/value.ts";
+import type { Fact } from "../../log/format.ts";
+import { frame } from "../../sse/frames.ts";
+
+/**
+ * A dead driver may have sent deltas that it never stored. Its successor starts this far ahead,
+ * more than any driver can leave unstored, so that no number ever names two events.
+ */
+const SEQUENCE_JUMP = 10_000_000;
+
+/** Numbers the client's events and collects them as frames. The number is always an event's last member. */
+export class Frames {
+  private next = 0;
+  private text = "";
+
+  /** `named`: frames have an `event:` line. */
+  constructor(private named: boolean) {}
+
+  get cursor(): number {
+    return this.next - 1;
+  }
+
+  note(fact: Fact): void {
+    if (fact.type === "frames_named") this.named = true;
+    if (fact.type === "carried_over") this.next = fact.cursor + 1;
+    if (fact.type === "marked" && (fact.kind === "takeover" || fact.kind === "handover")) {
+      this.next += SEQUENCE_JUMP;
+    }
+  }
+
+  send(type: string, event: Members, changes: Record<string, unknown> = {}): void {
+    change(event, { type, ...changes, sequence_number: undefined });
+    event.set("sequence_number", String(this.next++));
+    this.text += `${this.lead(type)}${escapeLineSeparators(textOfMembers(event))}\n\n`;
+  }
+
+  /** A function that sends this event with its blanks filled. */
+  prepare(type: string, form: Members): (values: string[]) => void {
+    const unclosed = escapeLineSeparators(textOfMembers(form)).slice(0, -1);
+    const fill = filler(`${this.lead(type)}${unclosed},"sequence_number":`);
+    return (values) => {
+      this.text += `${fill(values.map(escapeLineSeparators))}${this.next++}}\n\n`;
+    };
+  }
+
+  relay(data: string, name: string | undefined): void {
+    // OpenAI numbers its keep-alives. Among the run's own numbers, one would name two events.
+    const rival = this.cursor >= 0 && "sequence_number" in (parseObject(data) ?? {});
+    this.text += frame(rival ? patch(data, { sequence_number: undefined }) : data, name);
+  }
+
+  take(): string {
+    const { text } = this;
+    this.text = "";
+    return text;
+  }
+
+  private lead(type: string): string {
+    return this.named ? `event: ${type}\ndata: ` : "data: ";
+  }
+}
+
+/** Gives a forwarded event the run's id for the leg's. */
+export function withRunId(event: Members, runId: string): Members {
+  for (const key of ["id", "response_id"]) {
+    if (event.get(key)?.startsWith('"')) event.set(key, JSON.stringify(runId));
+  }
+  return event;
+}

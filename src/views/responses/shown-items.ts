@@ -1,0 +1,129 @@
+/** The run's items as the client knows them: by which id, and how much of each it has had. */
+import { member, objectText, patch, stringIn } from "../../json/text.ts";
+import type { JsonObject } from "../../json/value.ts";
+import type { Fact, ItemOpened, ItemsRevised, Json, Stage } from "../../log/format.ts";
+import type { Output } from "../../log/output.ts";
+import { APPROVAL, itemSoFar } from "../../responses/events.ts";
+import { freeId, strictItem } from "./strict.ts";
+
+export interface ShownItem {
+  /** Its place in the run's output, which is the client's `output_index`. */
+  index: number;
+  type: string;
+  id?: string;
+  /** The item as the client had it in `output_item.added`, if it did. */
+  announced?: Json;
+  /** Whether the client's events about it carry `output_index`. */
+  indexed: boolean;
+  fields?: JsonObject;
+  /** How much of each content part's lifecycle the client has had. A function call has one, for its arguments. */
+  parts: (Stage | "none")[];
+  /** Set if it has its id from format 1. */
+  pinned: boolean;
+}
+
+export class ShownItems {
+  /** Whether the upstream puts `output_index` on its events. */
+  upstreamIndexes = false;
+  private readonly opened = new Map<number, ShownItem>();
+  /** The text is the upstream's, shared with the state. The client's form of it is made when it is needed. */
+  private readonly finished = new Map<number, { text: Json; id?: string }>();
+  /** Each id, with the request that used it first. */
+  private readonly usedIds = new Map<string, number>();
+  private requests = 0;
+
+  constructor(
+    private readonly output: Output,
+    private readonly runId: string,
+    private readonly strict: boolean,
+  ) {}
+
+  note(fact: Fact): void {
+    if (fact.type === "leg_started") this.requests++;
+    else if (fact.type === "item_opened") this.open(fact);
+    else if (fact.type === "items_revised") this.revise(fact);
+    else if (fact.type === "carried_over") {
+      this.requests = fact.requests;
+      for (const id of fact.ids) this.usedIds.set(id, 0);
+    }
+  }
+
+  at(index: number): ShownItem {
+    return this.opened.get(index) as ShownItem;
+  }
+
+  /** What the client has had of each part, in deltas. */
+  textsOf({ index, parts }: ShownItem): string[] {
+    const texts = this.output.textsOf(index);
+    return Array.from({ length: Math.max(parts.length, texts.length) }, (_, part) => texts[part] ?? "");
+  }
+
+  /** The item as the client has it so far. */
+  asSent(item: ShownItem, status?: string, texts = this.textsOf(item)): Json {
+    const announced = item.announced ?? objectText({ type: item.type, id: item.id, role: "assistant" });
+    return itemSoFar(announced, item.type, texts, status);
+  }
+
+  /** The upstream's item as the client is to see it. */
+  shown(text: Json, id: string | undefined, status?: string): Json {
+    if (this.strict) return strictItem(text, id, status);
+    return id === undefined || id === stringIn(member(text, "id")) ? text : patch(text, { id });
+  }
+
+  /** The id that a finished item is shown with. That of its done event may differ from that of its deltas. */
+  idWhenDone(item: ShownItem, text: Json): string | undefined {
+    return this.strict || item.pinned ? item.id : this.ownIdInLeg(text);
+  }
+
+  /** An item closed without its text stays out of the output. */
+  close({ index }: ShownItem, text?: Json, id?: string): void {
+    this.opened.delete(index);
+    if (text !== undefined) this.finished.set(index, { text, id });
+  }
+
+  /** The output as it stands, half-streamed items included, in the order in which they began. */
+  all(): Json[] {
+    const finished = [...this.finished].map(([index, { text, id }]) => ({
+      index,
+      text: this.shown(text, id),
+    }));
+    const open = [...this.opened.values()].map((item) => ({
+      ...item,
+      text: this.asSent(item, "in_progress"),
+    }));
+    return [...finished, ...open].sort((a, b) => a.index - b.index).map(({ text }) => text);
+  }
+
+  /** Repeats within a leg are the upstream's own, and are mirrored. Only those across legs are ours. */
+  idInLeg(upstreamId: string | undefined, type?: string): string | undefined {
+    if (upstreamId === undefined) return undefined;
+    if (!this.usedIds.has(upstreamId)) this.usedIds.set(upstreamId, this.requests);
+    const fresh = this.usedIds.get(upstreamId) === this.requests;
+    return fresh || type === APPROVAL ? upstreamId : `${upstreamId}_leg${this.requests}`;
+  }
+
+  private ownIdInLeg(text: Json): string | undefined {
+    return this.idInLeg(stringIn(member(text, "id")), stringIn(member(text, "type")));
+  }
+
+  private open({ item: index, itemType: type, id: upstreamId, indexed, fields, knownAs }: ItemOpened): void {
+    const id =
+      knownAs ?? (this.strict ? this.uniqueId(upstreamId, index, type) : this.idInLeg(upstreamId, type));
+    this.upstreamIndexes ||= indexed === true;
+    const pinned = knownAs !== undefined;
+    this.opened.set(index, { index, type, id, indexed: this.strict || !!indexed, fields, parts: [], pinned });
+  }
+
+  private revise({ versions }: ItemsRevised): void {
+    const ids = versions.map(({ item, text }) =>
+      this.strict ? this.finished.get(item)?.id : this.ownIdInLeg(text),
+    );
+    for (const [at, { place, text }] of versions.entries()) this.finished.set(place, { text, id: ids[at] });
+  }
+
+  private uniqueId(upstreamId: string | undefined, index: number, type: string): string {
+    const id = (type === APPROVAL && upstreamId) || freeId(upstreamId, index, this.runId, this.usedIds);
+    this.usedIds.set(id, this.requests);
+    return id;
+  }
+}

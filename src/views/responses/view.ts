@@ -1,0 +1,56 @@
+/**
+ * A run as one stream of the Responses API. The `upstream` dialect changes only what the seams between
+ * legs would betray. The `openai` dialect also fills in all that strict clients need.
+ */
+import type { Fact, Json, RunSpec } from "../../log/format.ts";
+import type { RunState } from "../../log/state.ts";
+import type { Rendering, View } from "../../log/view.ts";
+import { BLANK_LINES, DONE, frame, PING } from "../../sse/frames.ts";
+import { framesAfter } from "./cursor.ts";
+import { Frames } from "./frames.ts";
+import { ItemEvents } from "./item-events.ts";
+import { errorEvent, Lifecycle } from "./lifecycle.ts";
+import { ShownItems } from "./shown-items.ts";
+
+export function responsesView(dialect: "upstream" | "openai"): View {
+  const strict = dialect === "openai";
+  return {
+    start: (spec, state) => new ResponsesRendering(spec, state, strict),
+    heartbeat: strict ? PING : BLANK_LINES,
+    lastFrame: frame(DONE),
+    errorFrame: (failure) => frame(errorEvent(failure)),
+    framesAfter,
+  };
+}
+
+class ResponsesRendering implements Rendering {
+  private readonly frames: Frames;
+  private readonly items: ShownItems;
+  private readonly itemEvents: ItemEvents;
+  private readonly lifecycle: Lifecycle;
+
+  constructor(spec: RunSpec, state: RunState, strict: boolean) {
+    this.frames = new Frames(strict);
+    this.items = new ShownItems(state.output, spec.id, strict);
+    this.itemEvents = new ItemEvents(this.items, this.frames, spec.id, strict);
+    this.lifecycle = new Lifecycle(spec, state, this.items, this.frames, strict);
+  }
+
+  get cursor(): number {
+    return this.frames.cursor;
+  }
+
+  render(fact: Fact): string {
+    this.itemEvents.render(fact);
+    if (fact.type !== "delta") {
+      this.frames.note(fact);
+      this.items.note(fact);
+      this.lifecycle.render(fact);
+    }
+    return this.frames.take();
+  }
+
+  response(waiting?: number): Json {
+    return this.lifecycle.reply(waiting);
+  }
+}

@@ -1,0 +1,19 @@
+/**
+ * Every view, by the name that its runs store. A reader renders a stored run again, so a view whose
+ * frames would change for facts that are already stored needs a new name, and the old one stays.
+ */
+import { GatewayError } from "../errors.ts";
+import type { View } from "../log/view.ts";
+import { responsesView } from "./responses/view.ts";
+
+const VIEWS: Record<string, View> = {
+  upstream: responsesView("upstream"),
+  openai: responsesView("openai"),
+};
+
+export function viewOf({ view }: { view: string }): View {
+  const found = VIEWS[view];
+  if (found) return found;
+  const message = `The run's stored data has the view "${view}", which only a later release knows.`;
+  throw new GatewayError({ code: "stored_data_unreadable", message });
+}

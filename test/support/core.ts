@@ -1,0 +1,58 @@
+/** A run with its kind and its view, and nothing else: no socket, store, clock or randomness. */
+import { loadConfig } from "../../src/config/config.ts";
+import { KINDS } from "../../src/kinds/kinds.ts";
+import { Playback } from "../../src/log/playback.ts";
+import { Recorder } from "../../src/log/recorder.ts";
+import { Run } from "../../src/run/run.ts";
+import { viewOf } from "../../src/views/views.ts";
+
+export const FIRST_IN_LINE = { waiting: 0, steered: false };
+
+export class Core {
+  now = 0;
+  /** What a store would have. */
+  writes = [];
+
+  constructor({ env = {}, path = "/agent/invocations", headers = {}, body, spec = {} } = {}) {
+    this.config = loadConfig({ UPSTREAM_URL: "http://127.0.0.1", ...env });
+    const { kind } = this.config.upstreams[0];
+    this.kind = KINDS[kind];
+    const text = JSON.stringify(body ?? { input: [{ role: "user", content: "Q" }], stream: true });
+    const admitted = this.kind.admit({ path, body: text, header: (name) => headers[name] }, this.config);
+    const { view, options, model, background, firstLeg } = admitted;
+    const plain = { suppliesHistory: false, queued: false, isSteeredTurn: false };
+    this.spec = { id: "resp_run", createdAt: 0, kind, view, options, model, background, ...plain, ...spec };
+    this.firstLeg = firstLeg;
+    this.newDriver();
+  }
+
+  get state() {
+    return this.run.state;
+  }
+
+  /** What another replica makes of the stored writes. */
+  replay() {
+    const playback = new Playback(this.spec, viewOf(this.spec));
+    const frames = this.writes.map((write) => playback.playStored(JSON.parse(write))).join("");
+    return { playback, frames };
+  }
+
+  /** Forgets all that has not been stored. */
+  newDriver() {
+    this.recorder = new Recorder(this.replay().playback);
+    const protocol = this.kind.start(this.spec, this.firstLeg, this.recorder, this.config);
+    this.run = new Run(this.spec, this.config, this.recorder, protocol, () => 0.5);
+  }
+
+  /** Stores what must be stored before a client sees it, as a driver does, and no more. */
+  step(input) {
+    const effects = this.run.step(input, this.now);
+    const { frames, storeFirst } = this.recorder.takeFrames();
+    if (storeFirst) this.store();
+    return { effects, frames };
+  }
+
+  store() {
+    this.writes.push(this.recorder.takeWrite());
+  }
+}
