@@ -23,6 +23,7 @@ export interface Share {
   readonly bytes: number;
   resize(bytes: number): void;
   mayGrow(by: number): boolean;
+  overdraws(): boolean;
   /** Can be repeated. */
   release(): void;
 }
@@ -64,6 +65,7 @@ export class Room {
         if (this.overdrawer === share && this.fits(0)) this.overdrawer = undefined;
       },
       mayGrow: (by: number) => this.mayGrow(share, by),
+      overdraws: () => this.overdrawer === share,
       release: () => {
         share.resize(0);
         this.shares.delete(share);

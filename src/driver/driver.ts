@@ -4,7 +4,9 @@ import type { Room } from "../cluster/room.ts";
 import { handOver } from "../cluster/takeovers.ts";
 import type { Config } from "../config/config.ts";
 import { type Failure, failureOf, GatewayError, hasCode } from "../errors.ts";
-import type { Ending, HeaderMap, Json, Mark, Summary, TurnRecord } from "../log/format.ts";
+import { lengthOf } from "../json/slices.ts";
+import type { Ending, HeaderMap, Mark, Summary, TurnRecord } from "../log/format.ts";
+import type { Packed } from "../log/packing.ts";
 import type { Playback } from "../log/playback.ts";
 import { Recorder } from "../log/recorder.ts";
 import { placeOf } from "../run/conversation.ts";
@@ -17,7 +19,7 @@ import type { Monitor } from "../telemetry/monitor.ts";
 import type { Assignment } from "./assignment.ts";
 import { Attendance } from "./attendance.ts";
 import { Credentials, storedCredentials } from "./credentials.ts";
-import { type EarlierTurns, lengthOf } from "./earlier-turns.ts";
+import type { EarlierTurns } from "./earlier-turns.ts";
 import { endWithoutStore, partingOf, tidyUp, writeAfterGap } from "./ending.ts";
 import { Entries } from "./entries.ts";
 import { LogWriter, type WriterOwner } from "./log-writer.ts";
@@ -176,7 +178,7 @@ export class Driver implements WriterOwner, LegOwner {
     this.carryOut();
   }
 
-  async store(index: number, facts: Json, ending: Ending | undefined): Promise<void> {
+  async store(index: number, facts: Packed, ending: Ending | undefined): Promise<void> {
     if (this.ownership === "without_store") return;
     const { run, assignment } = this;
     const { member, config } = this.parts;

@@ -47,6 +47,7 @@ export class Drivers implements Driven {
     this.onStart(assignment);
     const driven = driver.drive(assignment.awaited || this.readers.has(id)).finally(() => {
       if (this.get(id) === driver) this.drivers.delete(id);
+      if (driver.writer.kept) for (const reader of this.readers.get(id) ?? []) reader.keep(driver.writer);
       if (driver.evicted && driver.ownership === "handed_over") this.dismiss(id);
     });
     this.parts.member.inBackground(driven);

@@ -1,6 +1,7 @@
 import { LRUCache } from "lru-cache";
 import type { Member } from "../cluster/member.ts";
 import { GatewayError } from "../errors.ts";
+import { lengthOf } from "../json/slices.ts";
 import type { TurnRecord } from "../log/format.ts";
 import { historyIn } from "../run/conversation.ts";
 import { tagOf } from "../run/id.ts";
@@ -41,13 +42,7 @@ export class EarlierTurns {
     const cached = this.opened.get(key);
     if (cached) return cached;
     const turn = new Records(this.keyring, id).open("turn", sealed);
-    this.opened.set(key, turn, { size: lengthOf([turn]) + ENTRY_BYTES });
+    this.opened.set(key, turn, { size: lengthOf(turn) + ENTRY_BYTES });
     return turn;
   }
-}
-
-export function lengthOf(turns: TurnRecord[]): number {
-  return turns
-    .flatMap(({ input, output }) => [...input, ...output])
-    .reduce((sum, { length }) => sum + length, 0);
 }

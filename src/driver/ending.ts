@@ -48,12 +48,10 @@ export async function writeAfterGap(
   response: Json,
   summary: Summary,
 ): Promise<Write> {
-  const write = JSON.stringify([{ type: "run_ended", ending: { ...ending, response, afterGap: true } }]);
-  return {
-    index,
-    entry: await records.sealWrites(index, [write]),
-    summary: records.seal("summary", summary),
-  };
+  const entry = await records.sealEntry(index, [
+    [{ type: "run_ended", ending: { ...ending, response, afterGap: true } }],
+  ]);
+  return { index, entry, summary: records.seal("summary", summary) };
 }
 
 /**

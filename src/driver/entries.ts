@@ -2,7 +2,9 @@
  * Makes entries of one driver's writes. Most writes are a few deltas, whose seal and key would take
  * more room than their text. So now and then, and at the run's end, one deflated entry replaces them.
  */
+import { Raw } from "../json/text.ts";
 import type { Json, Summary } from "../log/format.ts";
+import type { Packed } from "../log/packing.ts";
 import type { Records } from "../store/records.ts";
 import type { Write } from "../store/store.ts";
 
@@ -12,26 +14,28 @@ const BUNDLE_WRITES = 256;
 const SIZE_STEP = 64 * 1024;
 
 export class Entries {
+  /** As text, since a delta's value is a slice that keeps a whole read alive. */
   private loose: Json[] = [];
   private looseLength = 0;
   private summary = "";
 
   constructor(private readonly records: Records) {}
 
-  async next(index: number, write: Json, summary: Summary): Promise<Write> {
-    const sealed = {
+  async next(index: number, { facts, size }: Packed, summary: Summary): Promise<Write> {
+    const write = {
       index,
       summary: this.ifChanged({ ...summary, bytes: summary.bytes - (summary.bytes % SIZE_STEP) }),
     };
-    const { loose } = this;
-    loose.push(write);
-    this.looseLength += write.length;
+    const { loose, records } = this;
+    this.looseLength += size;
     if (summary.endedAt === undefined && this.looseLength < BUNDLE_LENGTH && loose.length < BUNDLE_WRITES) {
-      return { ...sealed, entry: this.records.sealWrite(index, write) };
+      loose.push(JSON.stringify(facts));
+      return { ...write, entry: records.sealWrite(index, loose.at(-1) as Json) };
     }
     this.loose = [];
     this.looseLength = 0;
-    return { ...sealed, entry: await this.records.sealWrites(index, loose), replaces: loose.length - 1 };
+    const entry = await records.sealEntry(index, [...loose.map((text) => new Raw(text)), facts]);
+    return { ...write, entry, replaces: loose.length };
   }
 
   private ifChanged(summary: Summary): Buffer | undefined {

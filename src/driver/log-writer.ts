@@ -7,27 +7,31 @@
  */
 import type { GatewayError } from "../errors.ts";
 import type { Ending, Json } from "../log/format.ts";
+import type { Packed } from "../log/packing.ts";
 import type { Recorder } from "../log/recorder.ts";
+import { FrameList } from "../sse/frame-list.ts";
 import type { Piece } from "../store/replay.ts";
 
 export interface Follower {
   receive(piece: Piece): void;
   /** The writer has closed without an ending, or another has taken its place. */
   wake(): void;
+  /** The run has ended without its store, so this writer is the only place that has all of it. */
+  keep(writer: LogWriter): void;
   dismiss(error: GatewayError): void;
 }
 
 export interface WriterOwner {
   /** Resolves, and never rejects, once the write is stored or never will be. */
-  store(index: number, write: Json, ending: Ending | undefined): Promise<void>;
+  store(index: number, write: Packed, ending: Ending | undefined): Promise<void>;
   /** After each write, so that a paused leg can go on. */
   onWritten(): void;
 }
 
 interface Batch {
   /** The frames that have gone out, and the rest. */
-  sent: string;
-  held: string;
+  sent: FrameList;
+  held: FrameList;
   storeFirst: boolean;
   cursor: number;
 }
@@ -79,7 +83,7 @@ export class LogWriter {
   /** What followers have had beyond the writes that are stored. */
   get ahead(): Piece {
     return {
-      frames: (this.writing?.sent ?? "") + this.filling.sent,
+      frames: new FrameList().addAll(this.writing?.sent ?? { parts: [] }).addAll(this.filling.sent),
       cursor: this.sentCursor,
       opened: this.sentOpened,
     };
@@ -89,7 +93,7 @@ export class LogWriter {
   commit(): void {
     const { frames, storeFirst } = this.recorder.takeFrames();
     const batch = this.filling;
-    batch.held += frames;
+    batch.held = batch.held.length === 0 ? frames : batch.held.addAll(frames);
     batch.cursor = this.recorder.playback.cursor;
     batch.storeFirst ||= storeFirst;
     this.advance();
@@ -102,6 +106,10 @@ export class LogWriter {
     await this.written;
     // The write that was in flight was an older one.
     if (this.writing) await this.written;
+  }
+
+  response(): Json {
+    return this.recorder.playback.response();
   }
 
   keepFromHere(): void {
@@ -121,10 +129,10 @@ export class LogWriter {
   private advance(): void {
     if (this.closed) return;
     const batch = this.filling;
-    if (this.caughtUp && batch.held !== "") {
+    if (this.caughtUp && batch.held.length > 0) {
       const frames = batch.held;
-      batch.sent += frames;
-      batch.held = "";
+      batch.sent.addAll(frames);
+      batch.held = new FrameList();
       this.send({ frames, cursor: batch.cursor, opened: true });
     }
     if (this.writing) return;
@@ -142,7 +150,7 @@ export class LogWriter {
     const write = this.recorder.takeWrite();
     this.writing = batch;
     this.filling = this.emptyBatch();
-    this.bytes += write.length;
+    this.bytes += write.size;
     this.written = this.owner
       .store(this.length, write, ending)
       .then(() => this.stored(batch, { cursor: batch.cursor, opened, ending }));
@@ -151,8 +159,8 @@ export class LogWriter {
   private stored({ sent, held, storeFirst }: Batch, piece: Omit<Piece, "frames">): void {
     if (this.closed) return;
     if (this.kept) {
-      this.kept.pieces.push({ ...piece, frames: sent + held });
-      this.kept.length += sent.length + held.length;
+      this.kept.pieces.push({ ...piece, frames: sent.addAll(held) });
+      this.kept.length += sent.length;
     }
     this.length++;
     this.writing = undefined;
@@ -170,6 +178,11 @@ export class LogWriter {
   }
 
   private emptyBatch(): Batch {
-    return { sent: "", held: "", storeFirst: false, cursor: this.recorder.playback.cursor };
+    return {
+      sent: new FrameList(),
+      held: new FrameList(),
+      storeFirst: false,
+      cursor: this.recorder.playback.cursor,
+    };
   }
 }

@@ -27,7 +27,8 @@ export class MemoryUse {
     const { room, share } = this;
     if (holds + arriving > room.bytes) return failures.tooLargeToHold(room.bytes);
     this.heavy = holds + arriving > room.bytes * HEAVY;
-    const wanted = arriving > LARGE_EVENT ? Math.min(this.config.maxEventBytes, room.bytes - holds) : 0;
+    // One character past Latin-1 doubles what a text takes.
+    const wanted = arriving > LARGE_EVENT ? Math.min(2 * this.config.maxEventBytes, room.bytes - holds) : 0;
     if (wanted === 0) this.reserved = 0;
     share.resize(holds + inPassing + Math.max(this.reserved, arriving));
     if (this.reserved === 0 && !share.mayGrow(wanted)) return this.wait();

@@ -6,7 +6,6 @@ import { escaped, member, objectText, patch, Raw, stringIn } from "../json/text.
 import type { LegNotes, RunNotes } from "../kinds/databricks/notes.ts";
 import type { Ending, Fact } from "../log/format.ts";
 import { PART_DONE } from "../responses/events.ts";
-import { unpack } from "./frames.ts";
 import { type Changes, Ledger, type LedgerItem } from "./ledger.ts";
 
 /** The first line of an entry. Its frames follow. */
@@ -34,7 +33,7 @@ export class Format1Log {
       afterGap,
       incompleteReason: ending.failure ? undefined : reason,
     };
-    return { frames: unpack(text.slice(cut + 1)), cursor, opened, ending: this.ending };
+    return { packed: text.slice(cut + 1), cursor, opened, ending: this.ending };
   }
 
   *facts(): Generator<Fact> {

@@ -5,10 +5,11 @@ import type { HeaderMap } from "../log/format.ts";
 export function sendJson(
   response: ServerResponse,
   status: number,
-  json: string,
+  json: string | Buffer,
   headers: HeaderMap = {},
 ): void {
-  const body = Buffer.from(json);
+  // As bytes, what waits for a slow client lies outside the heap.
+  const body = typeof json === "string" ? Buffer.from(json) : json;
   response
     .writeHead(status, { ...headers, "content-type": "application/json", "content-length": body.length })
     .end(body);

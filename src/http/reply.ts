@@ -5,6 +5,7 @@ import { errorBody, type Failure, STATUS_OF } from "../errors.ts";
 import type { HeaderMap } from "../log/format.ts";
 import type { View } from "../log/view.ts";
 import type { Outcome, Sink } from "../readers/reader.ts";
+import { FrameList } from "../sse/frame-list.ts";
 import { sendError, sendJson } from "./json.ts";
 
 /** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
@@ -53,16 +54,16 @@ export class Reply implements Sink {
     if (this.streams) this.commit();
   }
 
-  write(text: string): void {
+  write({ parts }: Pick<FrameList, "parts">): void {
     if (!this.committed) this.commit();
     this.wroteAt = Date.now();
     const { socket, chunkedEncoding } = this.response;
-    // As bytes, what waits for a slow client lies outside the heap.
-    if (text.length > CONGESTED_BYTES) this.response.write(Buffer.from(text));
-    // Node would make the chunk of four strings and gather them a tick later, for every event.
-    else if (socket && chunkedEncoding)
-      socket.write(`${Buffer.byteLength(text).toString(16)}\r\n${text}\r\n`);
-    else this.response.write(text);
+    for (const part of parts) {
+      // Node would make the chunk of four strings and gather them a tick later, for every event.
+      if (socket && chunkedEncoding && typeof part === "string") {
+        socket.write(`${Buffer.byteLength(part).toString(16)}\r\n${part}\r\n`);
+      } else this.response.write(part);
+    }
   }
 
   /** Whether only breaking the connection can tell the client of this ending. */
@@ -82,13 +83,13 @@ export class Reply implements Sink {
     } else if (streams) this.endStream(rest);
     else if (relay?.status === 200) response.end(Buffer.from(relay.body, "base64"));
     else if (failure) this.breakOff(failure);
-    else if (committed) response.end(Buffer.from(rest));
-    else sendJson(response, 200, rest, this.upstreamHeaders);
+    else if (committed) response.end(rest.parts[0]);
+    else sendJson(response, 200, rest.parts[0] ?? "", this.upstreamHeaders);
   }
 
   /** This connection cannot have the rest of the run, which may well go on. */
   giveUp(failure: Failure): void {
-    if (this.committed && this.streams) this.endStream(this.view.errorFrame(failure));
+    if (this.committed && this.streams) this.endStream(new FrameList().add(this.view.errorFrame(failure)));
     else if (this.committed || failure.code === "gateway_restarting") this.breakOff(failure);
     else sendError(this.response, failure, 400);
   }
@@ -114,7 +115,7 @@ export class Reply implements Sink {
     const due = quietFor >= this.config.heartbeat;
     // A client that has stopped reading without closing would otherwise stay for ever.
     if (this.congested && quietFor > this.config.idleTimeout) this.response.destroy();
-    if (due && !this.congested) this.write(this.streams ? this.view.heartbeat : " ");
+    if (due && !this.congested) this.write({ parts: [this.streams ? this.view.heartbeat : " "] });
     this.arm(this.config.heartbeat - (due ? 0 : quietFor));
   }
 
@@ -123,9 +124,10 @@ export class Reply implements Sink {
     this.timer = setTimeout(() => this.beat(), delay);
   }
 
-  private endStream(frames: string): void {
-    if (!this.committed) this.commit();
-    this.response.end(Buffer.from(frames + this.view.lastFrame));
+  private endStream(frames: FrameList): void {
+    const { parts } = new FrameList().addAll(frames).add(this.view.lastFrame);
+    this.write({ parts: parts.slice(0, -1) });
+    this.response.end(parts.at(-1));
   }
 
   /** After a 200, a broken connection is the only signal that every client notices. */

@@ -114,8 +114,10 @@ export type StoredFact = Exclude<Fact, Delta> | Deltas;
 export interface Deltas {
   type: "deltas";
   like?: Omit<Delta, "type" | "values">;
-  /** Every delta's first value, and then any second ones. */
-  values: string[][];
+  /** All first values end to end, and then any second ones. */
+  texts: string[];
+  /** Those of the first delta's values, then of the next one's, and so on. */
+  lengths: number[];
 }
 
 export type Fact = RunFact | OutputFact | ResponseFact;

@@ -7,7 +7,7 @@
  *
  * So a fact is packed and unpacked against the state as it was just before that fact.
  */
-import { listed } from "../json/text.ts";
+import { lengthOf } from "../json/slices.ts";
 import type { Delta, Deltas, Fact, Json, StoredFact } from "./format.ts";
 import type { RunState } from "./state.ts";
 
@@ -16,10 +16,16 @@ const SHORTEST_REPEAT = 64;
 /** Each is a search through the item, so their number must not grow with its length. */
 const PARTS_SEARCHED = 8;
 
+/** The facts of one write, and about how long their JSON is. */
+export interface Packed {
+  facts: StoredFact[];
+  size: number;
+}
+
 export class Packer {
   /** About how long the write is so far. */
   size = 0;
-  private texts: string[] = [];
+  private facts: StoredFact[] = [];
   private deltas?: Deltas;
   private last?: Delta;
 
@@ -30,41 +36,38 @@ export class Packer {
       this.addDelta(fact);
       return;
     }
-    this.endDeltas();
-    const text = JSON.stringify(withTexts(fact, (json) => this.shorten(json, fact)));
-    this.texts.push(text);
-    this.size += text.length;
+    const packed = withTexts(fact, (json) => this.shorten(json, fact)) as StoredFact;
+    this.deltas = undefined;
+    this.facts.push(packed);
+    this.size += lengthOf(packed);
   }
 
-  /** The facts since the last call, as the JSON of one write. */
-  take(): Json {
-    this.endDeltas();
-    const write = `[${listed(this.texts)}]`;
-    this.texts = [];
+  /** The facts since the last call. */
+  take(): Packed {
+    const { facts, size } = this;
+    this.facts = [];
+    this.deltas = undefined;
     this.size = 0;
-    return write;
+    return { facts, size };
   }
 
   private addDelta(delta: Delta): void {
     const { item, part, form, apart, values } = delta;
     const { last } = this;
-    if (last?.item !== item || last.part !== part || last.form !== form || last.apart !== apart) {
-      this.endDeltas();
-      this.deltas = { type: "deltas", like: { item, part, form, apart }, values: values.map(() => []) };
-      this.size += form?.length ?? 0;
+    const differs = last?.item !== item || last.part !== part || last.form !== form || last.apart !== apart;
+    if (differs || !this.deltas) {
+      const like = differs ? { item, part, form, apart } : undefined;
+      this.deltas = { type: "deltas", like, texts: values.map(() => ""), lengths: [] };
+      this.facts.push(this.deltas);
+      this.size += lengthOf(this.deltas);
       this.last = delta;
     }
-    this.deltas ??= { type: "deltas", values: values.map(() => []) };
     for (let position = 0; position < values.length; position++) {
       const value = values[position] as string;
-      this.deltas.values[position]?.push(value);
-      this.size += value.length + '"",'.length;
+      this.deltas.texts[position] += value;
+      this.deltas.lengths.push(value.length);
+      this.size += value.length + "0,".length;
     }
-  }
-
-  private endDeltas(): void {
-    if (this.deltas) this.texts.push(JSON.stringify(this.deltas));
-    this.deltas = undefined;
   }
 
   private shorten(json: Json, fact: Fact): string {
@@ -91,10 +94,7 @@ export class Unpacker {
       }
       this.like = stored.like ?? this.like;
       const { item, part, form, apart } = this.like as Delta;
-      for (const at of stored.values[0]?.keys() ?? []) {
-        const values = stored.values.map((column) => column[at] as string);
-        yield { type: "delta", item, part, form, apart, values };
-      }
+      for (const values of valuesIn(stored)) yield { type: "delta", item, part, form, apart, values };
     }
   }
 
@@ -105,6 +105,17 @@ export class Unpacker {
       .split(MARK)
       .map((piece, at) => (at % 2 === 0 ? piece : known.get(piece)))
       .join("");
+  }
+}
+
+function* valuesIn({ texts, lengths }: Deltas): Generator<string[]> {
+  const ends = texts.map(() => 0);
+  for (let at = 0; at < lengths.length; at += texts.length) {
+    yield texts.map((text, position) => {
+      const start = ends[position] as number;
+      ends[position] = start + (lengths[at + position] as number);
+      return text.slice(start, ends[position]);
+    });
   }
 }
 

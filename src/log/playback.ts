@@ -1,4 +1,5 @@
 /** Plays a run's facts into its state and its view. A driver, a reader and a poll all do just this. */
+import type { FrameList } from "../sse/frame-list.ts";
 import type { Fact, Json, RunSpec, StoredFact } from "./format.ts";
 import { Unpacker } from "./packing.ts";
 import { RunState } from "./state.ts";
@@ -17,17 +18,13 @@ export class Playback {
     return this.rendering.cursor;
   }
 
-  /** Returns the fact's frames. */
-  play(fact: Fact): string {
-    const frames = this.rendering.render(fact);
+  play(fact: Fact, out?: FrameList): void {
+    this.rendering.render(fact, out);
     this.state.apply(fact);
-    return frames;
   }
 
-  playStored(write: StoredFact[]): string {
-    let frames = "";
-    for (const fact of this.unpacker.facts(write)) frames += this.play(fact);
-    return frames;
+  playStored(write: StoredFact[], out?: FrameList): void {
+    for (const fact of this.unpacker.facts(write)) this.play(fact, out);
   }
 
   response(waiting?: number): Json {

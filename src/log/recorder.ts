@@ -1,6 +1,7 @@
 /** Takes down a live run's facts: as a write for the store, and as frames for its readers. */
-import type { Fact, Json } from "./format.ts";
-import { Packer } from "./packing.ts";
+import { FrameList } from "../sse/frame-list.ts";
+import type { Fact } from "./format.ts";
+import { type Packed, Packer } from "./packing.ts";
 import type { Playback } from "./playback.ts";
 import type { RunState } from "./state.ts";
 
@@ -11,7 +12,7 @@ export interface RunLog {
 }
 
 export interface Frames {
-  frames: string;
+  frames: FrameList;
   /** False if they only extend stored items, and so may go out before they are stored themselves. */
   storeFirst: boolean;
 }
@@ -31,7 +32,7 @@ const CAN_WAIT = new Set<Fact["type"]>([
 export class Recorder implements RunLog {
   readonly state: RunState;
   private readonly packer: Packer;
-  private frames = "";
+  private frames = new FrameList();
   private storeFirst = false;
 
   constructor(readonly playback: Playback) {
@@ -48,20 +49,20 @@ export class Recorder implements RunLog {
     const extending =
       fact.type === "delta" && (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);
     this.packer.add(fact);
-    const frames = this.playback.play(fact);
-    this.frames += frames;
+    const before = this.frames.length;
+    this.playback.play(fact, this.frames);
     const canWait = fact.type === "leg_noted" ? !fact.notes.heavy : CAN_WAIT.has(fact.type);
-    this.storeFirst ||= !extending && (frames !== "" || !canWait);
+    this.storeFirst ||= !extending && (this.frames.length > before || !canWait);
   }
 
   takeFrames(): Frames {
     const { frames, storeFirst } = this;
-    this.frames = "";
+    this.frames = new FrameList();
     this.storeFirst = false;
     return { frames, storeFirst };
   }
 
-  takeWrite(): Json {
+  takeWrite(): Packed {
     return this.packer.take();
   }
 }

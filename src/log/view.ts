@@ -1,5 +1,6 @@
 /** What a view is: the one way in which a client sees a run's facts. */
 import type { Failure } from "../errors.ts";
+import type { FrameList } from "../sse/frame-list.ts";
 import type { Fact, Json, RunSpec } from "./format.ts";
 import type { RunState } from "./state.ts";
 
@@ -11,16 +12,16 @@ export interface View {
   lastFrame: string;
   /** For a stream that cannot have the rest of its run. */
   errorFrame(failure: Failure): string;
-  /** Those of one write's frames that a reader at `cursor` has not had, given that they do not end before it. */
-  framesAfter(frames: string, cursor: number): string;
+  /** Where the frame with this sequence number ends, if it is among these. */
+  endOfFrame(frames: string, cursor: number): number | undefined;
 }
 
 /** One run in one view. The same facts must give the same bytes, on any replica and in any release. */
 export interface Rendering {
   /** The last sequence number given out. */
   readonly cursor: number;
-  /** The fact's frames. The state is still as it was before the fact. */
-  render(fact: Fact): string;
+  /** Adds the fact's frames to `out`, if they are wanted. The state is still as it was before the fact. */
+  render(fact: Fact, out: FrameList | undefined): void;
   /** The response as it stands, for a client that reads no stream. `waiting` turns are behind this one. */
   response(waiting?: number): Json;
 }

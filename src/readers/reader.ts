@@ -4,10 +4,10 @@
  */
 import { Bell } from "../cluster/bell.ts";
 import type { Share } from "../cluster/room.ts";
-import type { Driver } from "../driver/driver.ts";
 import type { Follower, LogWriter } from "../driver/log-writer.ts";
 import { GatewayError } from "../errors.ts";
 import type { Ending, HeaderMap, Json, RunSpec } from "../log/format.ts";
+import { FrameList } from "../sse/frame-list.ts";
 import { Records } from "../store/records.ts";
 import { type Piece, Replay } from "../store/replay.ts";
 import type { Page } from "../store/store.ts";
@@ -24,23 +24,24 @@ export interface Sink {
   onChange(listener: () => void): void;
   /** The run's stream has begun. */
   open(upstreamHeaders: HeaderMap | undefined): void;
-  write(frames: string): void;
+  write(frames: FrameList): void;
 }
 
 export interface Outcome {
   ending: Ending;
   /** The last frames, or the whole response. They wait for the ending, which may call for a status instead. */
-  rest: string;
+  rest: FrameList;
 }
 
 /** Hints can be lost, so the log is also polled. */
 const LONGEST_POLL = 1000;
 const ROOM_POLL = 50;
+const NO_FRAMES = new FrameList();
 
 export class Reader implements Follower {
   private readonly bell = new Bell();
-  /** Kept after the driver has gone, since it may hold pieces that the store does not. */
-  private driver?: Driver;
+  /** Kept after its driver has gone, since it holds pieces that the store does not. */
+  private storeless?: LogWriter;
   private following?: LogWriter;
   private log?: { replay: Replay; share: Share };
   /** How many writes the client has had. Its replay may be behind that, after a time on the live feed. */
@@ -73,13 +74,13 @@ export class Reader implements Follower {
       this.following?.followers.delete(this);
       this.stopWatching?.();
       this.log?.share.release();
-      Object.assign(this, { driver: undefined, following: undefined, log: undefined, outcome: undefined });
+      Object.assign(this, { storeless: undefined, following: undefined, log: undefined, outcome: undefined });
       leave();
     }
   }
 
   receive(piece: Piece): void {
-    this.deliver(piece, () => this.driver?.playback.response() as Json);
+    this.deliver(piece, () => (this.following ?? (this.writer as LogWriter)).response());
     if (this.outcome || this.sink.congested) this.wake();
   }
 
@@ -94,6 +95,10 @@ export class Reader implements Follower {
     this.bell.ring();
   }
 
+  keep(writer: LogWriter): void {
+    this.storeless = writer;
+  }
+
   dismiss(error: GatewayError): void {
     this.dismissal = error;
     this.wake();
@@ -101,21 +106,28 @@ export class Reader implements Follower {
 
   private async step(): Promise<void> {
     const { sink } = this;
-    this.driver = this.home.drivers.get(this.spec.id) ?? this.driver;
-    const writer = this.driver?.writer;
+    if (this.following) return this.bell.wait();
+    if (sink.congested) return this.waitForClient();
+    const writer = this.writer;
     const { start = 0, pieces = [] } = writer?.kept ?? {};
     const kept = sink.streams ? pieces[this.index - start] : pieces.find(({ ending }) => ending);
+    if (writer && !writer.closed && (this.index === writer.length || !sink.streams))
+      return this.follow(writer);
+    if (!kept) return this.readLog();
+    this.index++;
+    this.receive(kept);
+  }
 
-    if (this.following) await this.bell.wait();
-    else if (sink.congested) await this.waitForClient();
-    else if (writer && !writer.closed && (this.index === writer.length || !sink.streams)) this.follow(writer);
-    else if (kept) {
-      this.index++;
-      this.receive(kept);
-    } else await this.readLog();
+  private get writer(): LogWriter | undefined {
+    return this.home.drivers.get(this.spec.id)?.writer ?? this.storeless;
   }
 
   private follow(writer: LogWriter): void {
+    // The driver that it is about to wait for may need that right itself.
+    if (this.log?.share.overdraws()) {
+      this.log.share.release();
+      this.log = undefined;
+    }
     this.stopWatching?.();
     this.stopWatching = undefined;
     this.following = writer;
@@ -148,7 +160,7 @@ export class Reader implements Follower {
     for (const entry of page.entries) {
       while (!share.mayGrow(entry.sealed.length) && !sink.closed && !this.dismissal)
         await this.bell.wait(ROOM_POLL);
-      for (const piece of replay.play(entry)) {
+      for (const piece of replay.play(entry, sink.streams)) {
         share.resize(replay.size);
         if (!this.deliverStored(piece, replay)) return;
       }
@@ -169,7 +181,7 @@ export class Reader implements Follower {
     const { sink } = this;
     if (sink.streams) {
       // The pieces of a run without its store are not the store's, even where that has one at the same index.
-      if (replay.length > (this.driver?.writer.kept?.start ?? Infinity)) return false;
+      if (replay.length > (this.writer?.kept?.start ?? Infinity)) return false;
       if (piece.ending?.afterGap)
         throw piece.ending.failure ? new GatewayError(piece.ending.failure) : logLost();
       if (replay.length <= this.index) return true;
@@ -181,18 +193,21 @@ export class Reader implements Follower {
 
   private deliver({ frames: all, cursor, opened, ending }: Piece, response: () => Json): void {
     const { sink } = this;
-    let frames = "";
+    let frames = NO_FRAMES;
     if (sink.streams && cursor >= this.cursor) {
-      frames = this.inStep ? all : viewOf(this.spec).framesAfter(all, this.cursor);
+      // One write's numbers have no gaps, so the cursor is either one of them or before all. A frame with
+      // no number belongs after the one before it, so a resuming reader may get it twice but never misses it.
+      const whole = this.inStep || this.cursor < 0;
+      frames = whole ? all : all.after((text) => viewOf(this.spec).endOfFrame(text, this.cursor));
       this.inStep ||= cursor > this.cursor;
       this.cursor = cursor;
     }
     if (ending) {
-      this.outcome = { ending, rest: sink.streams ? frames : response() };
+      this.outcome = { ending, rest: sink.streams ? frames : new FrameList().add(response()) };
       return;
     }
-    if (opened) sink.open(this.driver?.upstreamHeaders);
-    if (frames !== "") sink.write(frames);
+    if (opened) sink.open(this.home.drivers.get(this.spec.id)?.upstreamHeaders);
+    if (frames.length > 0) sink.write(frames);
   }
 
   private get poll(): number {

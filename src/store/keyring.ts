@@ -10,8 +10,8 @@
  * is deflated, and the format is authenticated too.
  */
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
-import { promisify } from "node:util";
-import { deflateRaw, inflateRawSync } from "node:zlib";
+import { pipeline } from "node:stream/promises";
+import { createDeflateRaw, inflateRawSync } from "node:zlib";
 import { GatewayError } from "../errors.ts";
 import { FORMAT } from "../log/format.ts";
 
@@ -23,10 +23,6 @@ const TAG_BYTES = 16;
 
 const PLAIN = 0;
 const DEFLATED = 1;
-/** Deflating less saves less than it takes. */
-const WORTH_DEFLATING = 1024;
-
-const deflate = promisify(deflateRaw);
 
 interface Secret {
   text: string;
@@ -69,13 +65,17 @@ export class Sealer {
   ) {}
 
   seal(slot: string, text: string): Buffer {
-    return this.encrypt(slot, PLAIN, text);
+    const { cipher, parts } = this.begin(slot, PLAIN);
+    return Buffer.concat([...parts, cipher.update(text), cipher.final(), cipher.getAuthTag()]);
   }
 
   /** Never for a credential: what deflates well together gives away what it has in common. */
-  async sealSmall(slot: string, text: string): Promise<Buffer> {
-    if (text.length < WORTH_DEFLATING) return this.seal(slot, text);
-    return this.encrypt(slot, DEFLATED, await deflate(text, { level: 1, chunkSize: text.length >> 1 }));
+  async sealDeflated(slot: string, slices: Iterable<string>, level: number): Promise<Buffer> {
+    const { cipher, parts } = this.begin(slot, DEFLATED);
+    await pipeline(slices, createDeflateRaw({ level }), async (deflated: AsyncIterable<Buffer>) => {
+      for await (const chunk of deflated) parts.push(cipher.update(chunk));
+    });
+    return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);
   }
 
   open(slot: string, sealed: Buffer): string {
@@ -88,12 +88,16 @@ export class Sealer {
     return (plain[0] === DEFLATED ? inflateRawSync(plain.subarray(1)) : plain.subarray(1)).toString();
   }
 
-  private encrypt(slot: string, encoding: number, value: string | Buffer): Buffer {
+  private begin(slot: string, encoding: number) {
     const nonce = randomBytes(NONCE_BYTES);
     const cipher = createCipheriv(CIPHER, this.key(0), nonce).setAAD(Buffer.from(`${FORMAT}/${slot}`));
-    const label = [Buffer.of(FORMAT), (this.secrets[0] as Secret).id, nonce];
-    const body = [cipher.update(Buffer.of(encoding)), cipher.update(value), cipher.final()];
-    return Buffer.concat([...label, ...body, cipher.getAuthTag()]);
+    const parts = [
+      Buffer.of(FORMAT),
+      (this.secrets[0] as Secret).id,
+      nonce,
+      cipher.update(Buffer.of(encoding)),
+    ];
+    return { cipher, parts };
   }
 
   private decrypt(slot: string, sealed: Buffer): Buffer {

@@ -1,9 +1,14 @@
 /** Seals and opens the parts of one run. `log/format.ts` says what they are. */
 import { headerOfFormat1 } from "../format-1/header.ts";
-import { listed } from "../json/text.ts";
-import type { Json, Slots, TurnRecord } from "../log/format.ts";
+import { lengthOf, slicesOf } from "../json/slices.ts";
+import type { Raw } from "../json/text.ts";
+import type { Json, Slots, StoredFact, TurnRecord } from "../log/format.ts";
 import { formatOf, type Keyring, type Sealer } from "./keyring.ts";
 import type { StoredEntry } from "./store.ts";
+
+const WORTH_DEFLATING = 1024;
+/** A harder try takes three times as long for a tenth less. That pays for a short answer, which is one entry. */
+const WORTH_EFFORT = 64 * 1024;
 
 export class Records {
   private readonly sealer: Sealer;
@@ -17,7 +22,7 @@ export class Records {
   }
 
   sealTurn(turn: TurnRecord): Promise<Buffer> {
-    return this.sealer.sealSmall("turn", JSON.stringify(turn));
+    return this.sealLarge("turn", turn);
   }
 
   /** Of these, only the header differs in format 1. */
@@ -33,12 +38,18 @@ export class Records {
     return this.sealer.seal(`entry/${index}`, `[${write}]`);
   }
 
-  /** `index` is that of the last. */
-  sealWrites(index: number, writes: Json[]): Promise<Buffer> {
-    return this.sealer.sealSmall(`entry/${index}`, `[${listed(writes)}]`);
+  /** `index` is that of the last write. Those before it are JSON already. */
+  sealEntry(index: number, writes: (Raw | StoredFact[])[]): Promise<Buffer> {
+    return this.sealLarge(`entry/${index}`, writes);
   }
 
   openEntry({ index, sealed }: StoredEntry): string {
     return this.sealer.open(`entry/${index}`, sealed);
+  }
+
+  private async sealLarge(slot: string, value: unknown): Promise<Buffer> {
+    const length = lengthOf(value);
+    if (length < WORTH_DEFLATING) return this.sealer.seal(slot, [...slicesOf(value)].join(""));
+    return this.sealer.sealDeflated(slot, slicesOf(value), length < WORTH_EFFORT ? 6 : 1);
   }
 }

@@ -1,7 +1,9 @@
 /** Plays a stored log, in whichever formats it has, from its start. */
+import { unpack } from "../format-1/frames.ts";
 import { Format1Log } from "../format-1/log.ts";
 import type { Ending, Entry, RunSpec } from "../log/format.ts";
 import { Playback } from "../log/playback.ts";
+import { FrameList } from "../sse/frame-list.ts";
 import { viewOf } from "../views/views.ts";
 import { formatOf } from "./keyring.ts";
 import type { Records } from "./records.ts";
@@ -9,7 +11,7 @@ import type { RunStore, StoredEntry } from "./store.ts";
 
 /** A stretch of the stream, as a reader gets it. */
 export interface Piece {
-  frames: string;
+  frames: FrameList;
   /** The last sequence number given out, in this piece or before. */
   cursor: number;
   /** Whether the client's stream has begun. */
@@ -34,7 +36,6 @@ export class Replay {
   }
 
   get playback(): Playback {
-    // Its frames were stored as such, so those of its facts are not wanted.
     for (const fact of this.format1?.facts() ?? []) this.played.play(fact);
     this.format1 = undefined;
     return this.played;
@@ -46,20 +47,22 @@ export class Replay {
   }
 
   /** A piece for each of the entry's writes that has not been played. It may be left at any of them. */
-  *play(entry: StoredEntry): Generator<Piece> {
+  *play(entry: StoredEntry, withFrames: boolean): Generator<Piece> {
     const text = this.records.openEntry(entry);
     this.inFormat1 = formatOf(entry.sealed) === 1;
     if (this.inFormat1) {
       this.format1 ??= new Format1Log();
       this.length++;
       this.bytes += text.length;
-      yield this.format1.add(text);
+      const { packed, ...piece } = this.format1.add(text);
+      yield { ...piece, frames: new FrameList().add(withFrames ? unpack(packed) : "") };
       return;
     }
     const { playback } = this;
     const writes = JSON.parse(text) as Entry;
     for (const write of writes.slice(this.length - entry.index - 1)) {
-      const frames = playback.playStored(write);
+      const frames = new FrameList();
+      playback.playStored(write, withFrames ? frames : undefined);
       const { opened, ending } = playback.state;
       this.length++;
       this.bytes += text.length / writes.length;
@@ -71,7 +74,7 @@ export class Replay {
   async catchUp(runs: RunStore): Promise<this> {
     for (;;) {
       const page = await runs.read(this.spec.id, this.length);
-      for (const entry of page?.entries ?? []) for (const _ of this.play(entry));
+      for (const entry of page?.entries ?? []) for (const _ of this.play(entry, false));
       if (!page || this.length >= page.length) return this;
     }
   }

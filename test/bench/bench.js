@@ -4,8 +4,23 @@ import { fileURLToPath } from "node:url";
 import { startServer } from "../support/children.js";
 import { checkpoint, scaling, silent, steer, takeover, trips } from "./alone.js";
 import { burst, first, paced } from "./compare.js";
+import { large, link, polls, stored } from "./size.js";
 
-const BENCHMARKS = { paced, burst, first, trips, checkpoint, steer, takeover, silent, scaling };
+const BENCHMARKS = {
+  paced,
+  burst,
+  first,
+  trips,
+  checkpoint,
+  steer,
+  takeover,
+  silent,
+  scaling,
+  stored,
+  large,
+  polls,
+  link,
+};
 
 const chosen = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(BENCHMARKS);
 if (!chosen.every((name) => name in BENCHMARKS) || process.platform !== "linux") {

@@ -6,6 +6,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { noise, prose, SHAPES } from "../support/prose.js";
 import { clock } from "./load.js";
 
 const ID = "resp_5f0c2a3e-8a51-4f0e-9d57-0b1c2d3e4f50";
@@ -48,6 +49,31 @@ const MODES = {
     response.write(
       leg < legs ? done({ type: "task_continue_request", id: `continue_${leg}`, step: leg }) : message("end"),
     );
+  },
+
+  async prose(response, { shape, bytes, events, every, messages = 1, staysOpen }) {
+    for (let sent = 0; sent < messages; sent++) {
+      for (const event of SHAPES[shape](prose(bytes, sent * bytes), events)) {
+        if (every) await sleep(every);
+        if (!response.write(`data: ${JSON.stringify(event)}\n\n`)) await once(response, "drain");
+      }
+    }
+    if (staysOpen) await once(response, "close");
+  },
+
+  /** One character past Latin-1 makes V8 hold all of a text in two bytes each. */
+  async output(response, { bytes, wide, recap, asMessage }) {
+    if (asMessage) return response.write(message((wide ? "€" : "") + noise(bytes)));
+    const item = {
+      type: "function_call_output",
+      call_id: "call_1",
+      output: (wide ? "€" : "") + noise(bytes),
+    };
+    response.write(done({ type: "function_call", call_id: "call_1", name: "query", arguments: "{}" }));
+    await new Promise((resolve) => response.write(done(item), resolve));
+    await sleep(1000);
+    response.write(message("end"));
+    if (recap) response.write(frame({ type: "response.completed", response: { output: [item] } }));
   },
 
   async silent(response) {

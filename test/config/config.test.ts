@@ -88,3 +88,44 @@ test("the variables that Kubernetes makes for a Service named throughline are no
 test("a duration too long for a timer is refused, since it would fire at once", () => {
   expect(() => load({ THROUGHLINE_RUN_TIMEOUT: "30d" })).toThrow(/from 1ms to 24d/);
 });
+
+test("named upstreams need no default one", () => {
+  const { upstreams } = loadConfig({
+    THROUGHLINE_UPSTREAM_Sales_EU_URL: " sales.example.test/ ",
+    THROUGHLINE_UPSTREAM_Sales_EU_KIND: "Databricks",
+    THROUGHLINE_UPSTREAM_UNSET_URL: "",
+  });
+  expect(upstreams).toEqual([
+    { name: "sales_eu", kind: "databricks", url: new URL("https://sales.example.test/") },
+  ]);
+});
+
+test.each([
+  ["UPSTREAM_KIND must be one of: databricks", { UPSTREAM_KIND: "gemini" }],
+  [
+    "THROUGHLINE_UPSTREAM_A_KIND must be one of",
+    { THROUGHLINE_UPSTREAM_A_URL: "a.test", THROUGHLINE_UPSTREAM_A_KIND: "constructor" },
+  ],
+  [
+    "THROUGHLINE_UPSTREAM_A_KIND needs THROUGHLINE_UPSTREAM_A_URL",
+    { THROUGHLINE_UPSTREAM_A_KIND: "databricks" },
+  ],
+  ["THROUGHLINE_UPSTREAM_A_URL must be an http", { THROUGHLINE_UPSTREAM_A_URL: "ftp://a.test" }],
+  ["THROUGHLINE_UPSTREAM_A_HOST is not a setting", { THROUGHLINE_UPSTREAM_A_HOST: "a.test" }],
+  ["THROUGHLINE_UPSTREAM_URL is not a setting", { THROUGHLINE_UPSTREAM_URL: "a.test" }],
+  ["THROUGHLINE_UPSTREAM_A-B_URL must have a name of", { "THROUGHLINE_UPSTREAM_A-B_URL": "a.test" }],
+  [
+    "THROUGHLINE_UPSTREAM_a_URL names an upstream that is set twice",
+    { THROUGHLINE_UPSTREAM_A_URL: "a.test", THROUGHLINE_UPSTREAM_a_URL: "b.test" },
+  ],
+  [
+    "UPSTREAM_AUTH=service cannot be used",
+    { THROUGHLINE_UPSTREAM_A_URL: "a.test", UPSTREAM_AUTH: "service" },
+  ],
+  ...["V1", "API", "HEALTHZ", "READYZ"].map((name) => [
+    `THROUGHLINE_UPSTREAM_${name}_URL needs another name`,
+    { [`THROUGHLINE_UPSTREAM_${name}_URL`]: "a.test" },
+  ]),
+])("%s", (fault, env) => {
+  expect(() => load(env)).toThrow(fault);
+});

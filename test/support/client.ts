@@ -77,7 +77,8 @@ export class Answer {
 
   #read(chunk) {
     this.text += chunk;
-    const frames = (this.#rest + chunk).split(/\r?\n\r?\n/);
+    // Searching all of a long line again at each chunk would take quadratic time.
+    const frames = chunk.includes("\n") ? (this.#rest + chunk).split(/\r?\n\r?\n/) : [this.#rest + chunk];
     this.#rest = frames.pop();
     for (const frame of frames) {
       const data = /^data: (\{[^\r\n]*)/m.exec(frame)?.[1];

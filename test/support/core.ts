@@ -4,6 +4,7 @@ import { KINDS } from "../../src/kinds/kinds.ts";
 import { Playback } from "../../src/log/playback.ts";
 import { Recorder } from "../../src/log/recorder.ts";
 import { Run } from "../../src/run/run.ts";
+import { FrameList } from "../../src/sse/frame-list.ts";
 import { viewOf } from "../../src/views/views.ts";
 
 export const FIRST_IN_LINE = { waiting: 0, steered: false };
@@ -33,8 +34,9 @@ export class Core {
   /** What another replica makes of the stored writes. */
   replay() {
     const playback = new Playback(this.spec, viewOf(this.spec));
-    const frames = this.writes.map((write) => playback.playStored(JSON.parse(write))).join("");
-    return { playback, frames };
+    const frames = new FrameList();
+    for (const write of this.writes) playback.playStored(JSON.parse(write), frames);
+    return { playback, frames: frames.parts.join("") };
   }
 
   /** Forgets all that has not been stored. */
@@ -49,10 +51,10 @@ export class Core {
     const effects = this.run.step(input, this.now);
     const { frames, storeFirst } = this.recorder.takeFrames();
     if (storeFirst) this.store();
-    return { effects, frames };
+    return { effects, frames: frames.parts.join("") };
   }
 
   store() {
-    this.writes.push(this.recorder.takeWrite());
+    this.writes.push(JSON.stringify(this.recorder.takeWrite().facts));
   }
 }

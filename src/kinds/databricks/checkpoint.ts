@@ -1,7 +1,7 @@
 /** https://docs.databricks.com/aws/en/agents/agent-bricks/multi-agent-supervisor-long-running-tasks */
 import { elements, member } from "../../json/text.ts";
-import { asObject, asString, type JsonObject } from "../../json/value.ts";
-import { ITEM_ADDED, ITEM_DONE, type Item, readItem, type UpstreamEvent } from "../../responses/events.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../json/value.ts";
+import { ITEM_ADDED, ITEM_DONE, type Item, type UpstreamEvent } from "../../responses/events.ts";
 
 /** What a person types into the Playground to carry on without a checkpoint. */
 export const CONTINUE_MESSAGE = JSON.stringify({ role: "user", content: "continue" });
@@ -26,8 +26,9 @@ export function answerTo(checkpoint: Item): string {
 }
 
 /** The items of a whole response object. */
-export function outputOf(response: string | undefined): Item[] {
-  return elements(member(response, "output")).map(readItem);
+export function outputOf(text: string | undefined, response: unknown): Item[] {
+  const values = asArray(asObject(response)?.output);
+  return elements(member(text, "output")).map((text, at) => ({ text, value: asObject(values[at]) ?? {} }));
 }
 
 /** Recognises every event about a checkpoint within one leg, including those that only point at it. */

@@ -269,7 +269,7 @@ export class Reading implements LegStanding {
     if (!isFinal(value)) return undefined;
     this.doubts.anyForeign = true;
     this.response.countUsage(value);
-    const failure = this.readOutput(data, false);
+    const failure = this.readOutput(outputOf(data, value), false);
     this.notes.onLeg({ incomplete: value.status === "incomplete" });
     return failure;
   }
@@ -293,7 +293,10 @@ export class Reading implements LegStanding {
   }
 
   private readTerminal(event: UpstreamEvent): Failure | undefined {
-    const failure = this.readOutput(member(event.data, "response"), this.isSole);
+    const failure = this.readOutput(
+      outputOf(member(event.data, "response"), event.value.response),
+      this.isSole,
+    );
     const { isSole } = this;
     this.response.close(event, isSole);
     const incomplete =
@@ -307,8 +310,7 @@ export class Reading implements LegStanding {
   }
 
   /** `sole`: unless it holds a checkpoint, this response object is the run's whole answer. */
-  private readOutput(response: string | undefined, sole: boolean): Failure | undefined {
-    const output = outputOf(response);
+  private readOutput(output: Item[], sole: boolean): Failure | undefined {
     const checkpoint = output.findLast((item) => isCheckpoint(item.value));
     this.recapping.apply(output, !this.inLifecycle, (item, openAt) => {
       const finished = this.itemEvents.finishFromRecap(

@@ -2,6 +2,7 @@ import { filler } from "../../json/template.ts";
 import { change, escapeLineSeparators, type Members, patch, textOfMembers } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
 import type { Fact } from "../../log/format.ts";
+import type { FrameList } from "../../sse/frame-list.ts";
 import { frame } from "../../sse/frames.ts";
 
 /**
@@ -12,8 +13,9 @@ const SEQUENCE_JUMP = 10_000_000;
 
 /** Numbers the client's events and collects them as frames. The number is always an event's last member. */
 export class Frames {
+  /** Without it, events are only counted. */
+  out?: FrameList;
   private next = 0;
-  private text = "";
 
   /** `named`: frames have an `event:` line. */
   constructor(private named: boolean) {}
@@ -33,7 +35,7 @@ export class Frames {
   send(type: string, event: Members, changes: Record<string, unknown> = {}): void {
     change(event, { type, ...changes, sequence_number: undefined });
     event.set("sequence_number", String(this.next++));
-    this.text += `${this.lead(type)}${escapeLineSeparators(textOfMembers(event))}\n\n`;
+    this.out?.add(escapeLineSeparators(`${this.lead(type)}${textOfMembers(event)}\n\n`));
   }
 
   /** A function that sends this event with its blanks filled. */
@@ -41,20 +43,16 @@ export class Frames {
     const unclosed = escapeLineSeparators(textOfMembers(form)).slice(0, -1);
     const fill = filler(`${this.lead(type)}${unclosed},"sequence_number":`);
     return (values) => {
-      this.text += `${fill(values.map(escapeLineSeparators))}${this.next++}}\n\n`;
+      this.out?.add(`${fill(values.map(escapeLineSeparators))}${this.next}}\n\n`);
+      this.next++;
     };
   }
 
   relay(data: string, name: string | undefined): void {
+    if (!this.out) return;
     // OpenAI numbers its keep-alives. Among the run's own numbers, one would name two events.
     const rival = this.cursor >= 0 && "sequence_number" in (parseObject(data) ?? {});
-    this.text += frame(rival ? patch(data, { sequence_number: undefined }) : data, name);
-  }
-
-  take(): string {
-    const { text } = this;
-    this.text = "";
-    return text;
+    this.out.add(frame(rival ? patch(data, { sequence_number: undefined }) : data, name));
   }
 
   private lead(type: string): string {

@@ -2,7 +2,16 @@
  * The events about an item that the gateway makes up itself: in the `openai` dialect, whatever part
  * of the lifecycle the upstream left out; in both, the closing of an item that was cut off.
  */
-import { elements, member, membersOf, objectText, patch, Raw, stringIn } from "../../json/text.ts";
+import {
+  change,
+  elements,
+  member,
+  membersOf,
+  objectText,
+  Raw,
+  stringIn,
+  textOfMembers,
+} from "../../json/text.ts";
 import type { Json } from "../../log/format.ts";
 import {
   ARGUMENTS_DELTA,
@@ -16,7 +25,6 @@ import {
 } from "../../responses/events.ts";
 import type { Frames } from "./frames.ts";
 import type { ShownItem, ShownItems } from "./shown-items.ts";
-import { strictItem } from "./strict.ts";
 
 const PARAGRAPH_BREAK = "\n\n";
 
@@ -34,7 +42,7 @@ export class Scaffold {
     item.announced =
       item.type === "message" || !source
         ? objectText({ type: item.type, id: item.id, role: "assistant", status: "in_progress", content: [] })
-        : inProgress(strictItem(source, item.id));
+        : inProgress(source);
     this.send(ITEM_ADDED, item, { item: new Raw(item.announced) });
   }
 
@@ -136,5 +144,6 @@ export class Scaffold {
 }
 
 function inProgress(item: Json): Json {
-  return member(item, "status") === undefined ? item : patch(item, { status: "in_progress" });
+  const members = membersOf(item);
+  return members.has("status") ? textOfMembers(change(members, { status: "in_progress" })) : item;
 }

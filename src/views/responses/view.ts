@@ -5,8 +5,9 @@
 import type { Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
 import type { Rendering, View } from "../../log/view.ts";
+import type { FrameList } from "../../sse/frame-list.ts";
 import { BLANK_LINES, DONE, frame, PING } from "../../sse/frames.ts";
-import { framesAfter } from "./cursor.ts";
+import { endOfFrame } from "./cursor.ts";
 import { Frames } from "./frames.ts";
 import { ItemEvents } from "./item-events.ts";
 import { errorEvent, Lifecycle } from "./lifecycle.ts";
@@ -19,7 +20,7 @@ export function responsesView(dialect: "upstream" | "openai"): View {
     heartbeat: strict ? PING : BLANK_LINES,
     lastFrame: frame(DONE),
     errorFrame: (failure) => frame(errorEvent(failure)),
-    framesAfter,
+    endOfFrame,
   };
 }
 
@@ -40,14 +41,14 @@ class ResponsesRendering implements Rendering {
     return this.frames.cursor;
   }
 
-  render(fact: Fact): string {
+  render(fact: Fact, out: FrameList | undefined): void {
+    this.frames.out = out;
     this.itemEvents.render(fact);
     if (fact.type !== "delta") {
       this.frames.note(fact);
       this.items.note(fact);
       this.lifecycle.render(fact);
     }
-    return this.frames.take();
   }
 
   response(waiting?: number): Json {

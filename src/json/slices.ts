@@ -1,0 +1,43 @@
+/** Serialising a value that may hold a text of 30 MB, without making another copy of that text. */
+import { escaped, Raw } from "./text.ts";
+
+const SLICE = 64 * 1024;
+
+/** About the length of its JSON. */
+export function lengthOf(value: unknown): number {
+  if (typeof value === "string") return value.length + 3;
+  if (typeof value !== "object" || value === null) return 8;
+  return Object.values(value).reduce((sum: number, part) => sum + lengthOf(part), 16);
+}
+
+/** Its JSON, in slices that are each worth a write. */
+export function* slicesOf(value: unknown): Generator<string> {
+  let slice = "";
+  for (const token of tokensOf(value)) {
+    slice += token;
+    if (slice.length < SLICE) continue;
+    yield slice;
+    slice = "";
+  }
+  yield slice;
+}
+
+function* tokensOf(value: unknown): Generator<string> {
+  if (value instanceof Raw) yield value.text;
+  else if (lengthOf(value) <= SLICE && !(Array.isArray(value) && value[0] instanceof Raw))
+    yield JSON.stringify(value);
+  else if (typeof value === "string") {
+    yield '"';
+    // Half a surrogate pair is escaped, and is joined to its other half again when it is parsed.
+    for (let at = 0; at < value.length; at += SLICE) yield escaped(value.slice(at, at + SLICE));
+    yield '"';
+  } else {
+    const isList = Array.isArray(value);
+    const members = Object.entries(value as object).filter(([, part]) => part !== undefined);
+    for (const [position, [key, part]] of members.entries()) {
+      yield (position > 0 ? "," : isList ? "[" : "{") + (isList ? "" : `${JSON.stringify(key)}:`);
+      yield* tokensOf(part);
+    }
+    yield isList ? "]" : "}";
+  }
+}

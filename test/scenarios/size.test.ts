@@ -1,0 +1,199 @@
+/** What a run takes in Redis, in a poll and in memory. `npm run bench` has the figures. */
+import { once } from "node:events";
+import { describe, expect, onTestFinished, test } from "vitest";
+import { Room } from "../../src/cluster/room.ts";
+
+import { ask, ITEM_DONE, saidIn, textOf } from "../support/client.ts";
+import { ended, fleet, logged, onRedis, PATIENT, redis, replicaProcess } from "../support/fleet.ts";
+import { bytesInRedis, noise, prose, SHAPES } from "../support/prose.js";
+import { slowLink } from "../support/slow-link.js";
+import {
+  at,
+  call,
+  DONE,
+  done,
+  gate,
+  gateway,
+  LAST_LEG,
+  message,
+  scripted,
+  sse,
+  streaming,
+} from "../support/stage.ts";
+
+const MB = 1_000_000;
+const BACKGROUND = { background: true, stream: false };
+const output = (text) => [
+  done(call("c")),
+  done({ type: "function_call_output", call_id: "c", output: text }),
+];
+const withRoom = (bytes) => ({ room: new Room(bytes) });
+
+/** Sends these, and the rest of a good leg once `end` opens. */
+const sendsUntil = (end, events) => async (response) => {
+  streaming(response).write(sse(...events));
+  await end.opened;
+  response.end(sse(...LAST_LEG));
+};
+
+describe.each(["upstream", "openai"])("in the %s dialect,", (dialect) => {
+  test.each(Object.keys(SHAPES))(
+    "8 KB in 1,500 %s deltas take at most 4 times that, and replay as they were sent",
+    async (shape) => {
+      const text = prose(8000);
+      const [upstream, store] = [await scripted([...SHAPES[shape](text, 1500), DONE]), await redis()];
+      const [a, b] = [
+        await gateway(upstream, onRedis(store, PATIENT)),
+        await gateway(upstream, onRedis(store, PATIENT)),
+      ];
+      const answer = await a.post(ask(), { "x-throughline-dialect": dialect });
+      expect(await bytesInRedis(store)).toBeLessThanOrEqual(4 * 8000);
+      expect([
+        (await b.resume(answer.id)).text,
+        (await b.retrieve(answer.id)).json.output.map(textOf),
+      ]).toEqual([answer.text, [text]]);
+    },
+  );
+});
+
+test("five polls of a long live run on another replica read less than they return, and see what is new", async () => {
+  const [more, end] = [gate(), gate()];
+  const messages = Array.from({ length: 30 }, (_, n) => SHAPES.sparse(prose(9000, n * 9000), 1500)).flat();
+  const upstream = await scripted(async (response) => {
+    streaming(response).write(sse(...messages));
+    await more.opened;
+    response.write(sse(done(message("more"))));
+    await end.opened;
+  });
+  const store = await redis();
+  const [a, b] = [
+    await gateway(upstream, onRedis(store, PATIENT)),
+    await gateway(upstream, onRedis(store, PATIENT)),
+  ];
+  const answer = await (await a.start()).until(
+    ({ sequence_number }) => sequence_number === messages.length - 1,
+  );
+  const sentByRedis = async () => Number(/total_net_output_bytes:(\d+)/.exec(await store.client.info())[1]);
+  const before = await sentByRedis();
+  let returned = 0;
+  for (let poll = 0; poll < 5; poll++) returned += (await b.retrieve(answer.id)).text.length;
+  expect((await sentByRedis()) - before).toBeLessThan(returned);
+  more.open();
+  await answer.until('"text":"more"');
+  expect((await b.retrieve(answer.id)).json.output).toHaveLength(31);
+});
+
+test("two runs with a 30 MB tool output each finish on a replica with a 512 MB heap", async () => {
+  const text = `€${noise(30 * MB)}`;
+  const [upstream, store] = [await scripted([...output(text), ...LAST_LEG]), await redis()];
+  const replica = await replicaProcess(upstream, store, {
+    ...PATIENT,
+    NODE_OPTIONS: "--max-old-space-size=512",
+  });
+  const answers = await Promise.all(["a", "b"].map((prompt) => replica.post(ask(prompt, { stream: false }))));
+  expect(answers.map(({ json }) => [json.status, json.output[1].output === text])).toEqual(
+    Array(2).fill(["completed", true]),
+  );
+});
+
+describe("a replica whose memory is taken", () => {
+  test("refuses new runs, has large events wait, and goes on as room comes free", async () => {
+    const end = gate();
+    const upstream = await scripted(sendsUntil(end, output(noise(3 * MB))));
+    const room = new Room(5 * MB);
+    const proxy = await gateway(upstream, {}, { room });
+    const begin = async (prompt) => (await proxy.start(ask(prompt))).until("function_call");
+    const answers = await Promise.all(["a", "b", "c", "d"].map(begin));
+    const holding = () => answers.filter(({ items }) => items.length > 1).length;
+    await expect.poll(holding).toBeGreaterThan(0);
+    const refused = await proxy.post(ask("e"));
+    expect([refused.status, refused.json.error.code, holding() < 3]).toEqual([503, "too_many_runs", true]);
+    end.open();
+    for (const answer of answers)
+      expect([(await answer.ended).error, answer.items.length]).toEqual([undefined, 3]);
+    await expect.poll(() => room.fits(room.bytes)).toBe(true);
+  });
+
+  test.each([
+    ["run_too_large", [...output(noise(2 * MB)), ...output(noise(2 * MB)), ...output(noise(2 * MB))]],
+    ["event_too_large", [done({ type: "rows", rows: Array(200_000).fill({}) })]],
+  ])("ends a run that it could never hold with %s", async (code, events) => {
+    const proxy = await gateway(await scripted([...events, ...LAST_LEG]), {}, withRoom(5 * MB));
+    expect((await proxy.post()).error.code).toBe(code);
+  });
+
+  test("refuses a request that it could not parse", async () => {
+    const proxy = await gateway(await scripted(LAST_LEG), {}, withRoom(5 * MB));
+    expect((await proxy.post(ask("Q", { custom_inputs: Array(200_000).fill({}) }))).status).toBe(413);
+  });
+});
+
+describe("a successor", () => {
+  test("takes over no more runs than it may drive, and the rest as those end", async () => {
+    const { upstream, a, add } = await fleet({ processes: true, size: 1, steps: 1 });
+    upstream.hold(at.toolResult(1), 3);
+    const ids = await Promise.all(
+      ["a", "b", "c"].map(async (prompt) => (await a.post(ask(prompt, BACKGROUND))).id),
+    );
+    await expect.poll(() => upstream.calls).toHaveLength(3);
+    const b = await add({ THROUGHLINE_MAX_RUNS: "1" });
+    await a.kill();
+    for (const id of ids) expect((await ended(b, id)).status).toBe("completed");
+    const story = () => b.logs.flatMap(({ msg }) => (/takeover|run ended/.test(msg) ? msg : []));
+    await expect.poll(story).toEqual(Array(3).fill(["takeover", "run ended"]).flat());
+  });
+
+  async function orphans(count, bytes) {
+    const upstream = await scripted(sendsUntil(gate(), output(noise(bytes))));
+    const store = await redis();
+    const first = await replicaProcess(upstream, store, { THROUGHLINE_MAX_HISTORY_SIZE: "16MB" });
+    const begin = async (_, n) =>
+      (await first.start(ask(`${n}`, { background: true }))).until(
+        ({ type, item }) => type === ITEM_DONE && item.output,
+      );
+    const ids = (await Promise.all(Array.from({ length: count }, begin))).map(({ id }) => id);
+    await first.kill();
+    return { upstream, store, ids };
+  }
+
+  test("takes over no more bytes than it can hold", async () => {
+    const { upstream, store } = await orphans(2, 3 * MB);
+    const small = await gateway(upstream, onRedis(store), withRoom(5 * MB));
+    await logged(small, "takeover");
+    await logged(await gateway(upstream, onRedis(store)), "takeover");
+    expect(small.logs.filter(({ msg }) => msg === "takeover")).toHaveLength(1);
+  });
+
+  test.each([
+    ["is larger than it can hold", 2 * MB, 0],
+    ["has had claim after claim that stored nothing", 20 * MB, 3],
+  ])("ends a run without reading it if that %s", async (_, room, claims) => {
+    const { upstream, store, ids } = await orphans(1, 3 * MB);
+    await store.client.hincrby((await store.client.keys("*:run:*"))[0], "epoch", claims);
+    await logged(await gateway(upstream, onRedis(store), withRoom(room)), "run ended");
+    const other = await gateway(upstream, onRedis(store));
+    const codes = [(await ended(other, ids[0])).error.code, (await other.resume(ids[0])).error.code];
+    expect([codes, upstream.requests.length]).toEqual([["run_too_large", "run_too_large"], 1]);
+  });
+});
+
+test("a write that takes longer than a lease and a time-out costs no lease, and holds no other run up", async () => {
+  const store = await redis();
+  const link = await slowLink(store.port, MB);
+  onTestFinished(link.close);
+  const text = noise(5 * MB);
+  const sent = gate();
+  const upstream = await scripted((response) => {
+    once(streaming(response).end(sse(...output(text), ...LAST_LEG)), "finish").then(sent.open);
+  }, LAST_LEG);
+  const env = { THROUGHLINE_LEASE: "3s" };
+  const [a, b] = [await gateway(upstream, onRedis(link, env)), await gateway(upstream, onRedis(store, env))];
+  const large = await a.start(ask("large", { store: false }));
+  await sent.opened;
+  const small = await a.post(ask("small", { background: true }));
+  expect([saidIn(small.items), large.whole]).toEqual([["two"], undefined]);
+  expect([(await large.ended).error, large.items[1].output === text]).toEqual([undefined, true]);
+  expect([...a.logs, ...b.logs].filter(({ msg, level }) => msg === "takeover" || level === "warn")).toEqual(
+    [],
+  );
+});
