@@ -13,6 +13,10 @@ Usage
                               Check what the gateway assumes against a real endpoint.
   throughline --version`;
 
+const NAMED_UPSTREAMS = `Named upstreams
+  THROUGHLINE_UPSTREAM_<NAME>_URL, THROUGHLINE_UPSTREAM_<NAME>_KIND
+      Another upstream, served under /<name>/.`;
+
 export function help(): string {
   const groups = Object.entries(GROUPS).map(([title, settings]) => {
     const lines = Object.values<Setting<unknown>>(settings).map(({ name, fallback, about, secret }) => {
@@ -21,7 +25,7 @@ export function help(): string {
     });
     return [title, ...lines].join("\n");
   });
-  return [COMMANDS, ...groups].join("\n\n");
+  return [COMMANDS, ...groups, NAMED_UPSTREAMS].join("\n\n");
 }
 
 export function version(): string {

@@ -93,7 +93,7 @@ export const GROUPS = {
     maxBodyBytes: setting("THROUGHLINE_MAX_BODY_SIZE", "16MiB", size(), "A request body that could become a run, once unpacked."),
     maxJsonDepth: setting("THROUGHLINE_MAX_JSON_DEPTH", "200", integer(1), "Nesting in such a body."),
     maxEventBytes: setting("THROUGHLINE_MAX_EVENT_SIZE", "32MiB", size(), "One upstream event, or one reply that is not a stream."),
-    maxLogBytes: setting("THROUGHLINE_MAX_LOG_SIZE", "256MiB", size(), "All that is stored of one run's stream."),
+    maxLogBytes: setting("THROUGHLINE_MAX_LOG_SIZE", "256MiB", size(), "All that is stored of one run's stream, before it is deflated."),
   },
   "Service credentials": {
     upstreamAuth: setting("UPSTREAM_AUTH", "caller", oneOf("caller", "service"), "Whose credentials go upstream: caller or service."),
