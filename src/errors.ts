@@ -3,6 +3,7 @@ export const STATUS_OF = {
   invalid_request: 400,
   request_too_deep: 400,
   previous_response_not_found: 400,
+  item_not_found: 400,
   conversation_history_missing: 400,
   run_in_progress: 400,
   run_already_ended: 400,

@@ -29,6 +29,7 @@ export class Replica implements Home {
   readonly drivers: Drivers;
   readonly callers: Callers;
   readonly replays: Replays;
+  readonly earlierTurns: EarlierTurns;
   readonly config: Config;
   readonly keyring: Keyring;
   readonly room: Room;
@@ -43,7 +44,8 @@ export class Replica implements Home {
       onRenewal: (renewal) => this.onRenewal(renewal),
     });
     const callers = new Callers(member, keyring, upstreams, (id): boolean => drivers.get(id) !== undefined);
-    const earlierTurns = new EarlierTurns(member, keyring, config.storePatience);
+    const earlierTurns = new EarlierTurns(member, keyring);
+    this.earlierTurns = earlierTurns;
     const drivers = new Drivers(
       { member, config, monitor, room, earlierTurns, fallback },
       // Not in the member's background, since shutdown must not wait for it.

@@ -232,7 +232,12 @@ export class Driver implements WriterOwner, LegOwner {
   private async prepare(withHistory: boolean): Promise<void> {
     this.due = undefined;
     if (withHistory && !this.earlier) {
-      const turns = await this.parts.earlierTurns.of(this.run.spec.id, this.assignment.slot);
+      const { earlierTurns, config } = this.parts;
+      const { earlier: turns } = await earlierTurns.of(
+        this.run.spec,
+        this.assignment.slot,
+        config.storePatience,
+      );
       this.earlier = { turns, length: lengthOf(turns) };
     }
     if (mayStartLeg(this.ownership))

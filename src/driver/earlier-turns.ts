@@ -2,7 +2,7 @@ import { LRUCache } from "lru-cache";
 import type { Member } from "../cluster/member.ts";
 import { GatewayError } from "../errors.ts";
 import { lengthOf } from "../json/slices.ts";
-import type { TurnRecord } from "../log/format.ts";
+import type { RunSpec, TurnRecord } from "../log/format.ts";
 import { historyIn } from "../run/conversation.ts";
 import { tagOf } from "../run/id.ts";
 import type { Keyring } from "../store/keyring.ts";
@@ -24,16 +24,27 @@ export class EarlierTurns {
   constructor(
     private readonly member: Member,
     private readonly keyring: Keyring,
-    private readonly patience: number,
   ) {}
 
-  async of(id: string, slot: number): Promise<TurnRecord[]> {
+  /** `own` is what the turn itself has left, once it has ended. */
+  async of(
+    { id, suppliesHistory }: RunSpec,
+    slot: number,
+    patience: number,
+  ): Promise<{ earlier: TurnRecord[]; own(): TurnRecord }> {
     const { member } = this;
-    const slots = await member.retry(() => member.store.runs.slots(tagOf(id), 1, slot), this.patience);
+    const slots = await member.retry(
+      () => member.store.runs.lineage(tagOf(id), slot, suppliesHistory ? undefined : 1),
+      patience,
+    );
     const earlier = historyIn(slots, id);
-    if (earlier) return earlier.map((turn) => this.open(turn.id, turn.record));
-    const message = "Part of this conversation's history has been deleted or lost. Start a new conversation.";
-    throw new GatewayError({ code: "conversation_history_missing", message });
+    if (!earlier) throw missing();
+    const own = () => {
+      const { record } = slots.at(-1) ?? {};
+      if (!record?.length) throw missing();
+      return this.open(id, record);
+    };
+    return { earlier: earlier.map((turn) => this.open(turn.id, turn.record)), own };
   }
 
   private open(id: string, sealed: Buffer): TurnRecord {
@@ -45,4 +56,9 @@ export class EarlierTurns {
     this.opened.set(key, turn, { size: lengthOf(turn) + ENTRY_BYTES });
     return turn;
   }
+}
+
+function missing(): GatewayError {
+  const message = "Part of this conversation's history has been deleted or lost. Start a new conversation.";
+  return new GatewayError({ code: "conversation_history_missing", message });
 }

@@ -31,11 +31,17 @@ export async function partingOf(run: Run, { header, records }: Assignment, confi
   const ending = run.state.ending as Ending;
   const fate = fateOf(run.spec, ending, { began: run.state.began, unacceptable: run.unacceptable });
   const keepRunFor = retentionOf(header, ending, config);
+  const { forks } = run.spec;
+  const recordOf = () => {
+    if (fate === "nothing" || fate === "withdraw") return NOTHING;
+    // Other turns keep a fork's conversation, so what is not to be stored must not go into it.
+    return forks && header.ephemeral ? undefined : records.sealTurn(run.protocol.turn());
+  };
   const legacy = {
     history: fate === "nothing" ? "append" : fate,
-    record: fate === "nothing" || fate === "withdraw" ? NOTHING : await records.sealTurn(run.protocol.turn()),
-    // A withdrawn turn leaves another one the newest, and a named conversation outlasts `store: false`.
-    keepFor: header.named || fate === "withdraw" ? config.retention : keepRunFor,
+    record: await recordOf(),
+    // A withdrawn turn leaves another one the newest, and a conversation with a name or forks outlasts `store: false`.
+    keepFor: header.named || forks || fate === "withdraw" ? config.retention : keepRunFor,
   };
   return { keepRunFor, legacy };
 }
@@ -100,7 +106,7 @@ export async function tidyUp(member: Member, header: Header, ending: Ending, con
   const { key, keyed } = header.join;
 
   const promote = async () => {
-    const front = (await store.runs.conversation(tagOf(id)))?.queue[0]?.id;
+    const front = (await store.runs.conversation(tagOf(id)))?.queue.find(({ forks }) => !forks)?.id;
     if (front !== undefined) await member.poke(front);
   };
   const relist = async () => {

@@ -26,7 +26,6 @@ export interface LedgerRecords {
     seen: LegNotes & { checkpoint?: string; itemsAtCheckpoint?: number; finishedItems: number };
     sendsDone: boolean;
     speaksResponses?: boolean;
-    upstreamId?: string;
   };
   steps: { highest?: number };
   field: { field: HistoryField; settled: boolean; firstRefusal?: Failure };

@@ -80,10 +80,9 @@ export class Format1Log {
 
   private *notes(): Generator<Fact> {
     const { reading, steps, items, field, outbox } = this.ledger.records;
-    const { sendsDone, upstreamId, seen } = reading;
+    const { sendsDone, seen } = reading;
     const run: RunNotes = {
       sendsDone,
-      upstreamId,
       speaksResponses: reading.speaksResponses,
       namesFrames: outbox.named,
       highestStep: steps.highest,

@@ -1,4 +1,4 @@
-/** The Responses routes for a run that exists: retrieve, resume, cancel and delete. */
+/** The Responses routes for a run that exists: retrieve, resume, list its input, cancel and delete. */
 import { readFlag } from "../config/values.ts";
 import { GatewayError } from "../errors.ts";
 import { attachmentTo } from "../intake/joins.ts";
@@ -6,6 +6,7 @@ import { findRun } from "../readers/finding.ts";
 import type { Home } from "../readers/home.ts";
 import { NOT_FOUND } from "../readers/run-handle.ts";
 import { isRunId } from "../run/id.ts";
+import { viewOf } from "../views/views.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
 import type { Exchange } from "./pass-through.ts";
@@ -24,9 +25,9 @@ export async function serveStored(
 ): Promise<void> {
   const { request, response, caller } = exchange;
   const route = `${request.method} ${action}`.trim();
-  if (!["GET", "DELETE", "POST cancel"].includes(route)) {
+  if (!["GET", "DELETE", "POST cancel", "GET input_items"].includes(route)) {
     const message =
-      "A response of the gateway's can be retrieved (GET), cancelled (POST …/cancel) or deleted (DELETE).";
+      "A response of the gateway's can be retrieved (GET), have its input listed (GET …/input_items), be cancelled (POST …/cancel) or deleted (DELETE).";
     throw new GatewayError({ code: "invalid_request", message });
   }
   const cursor = route === "GET" ? cursorIn(new URLSearchParams(exchange.query)) : undefined;
@@ -43,6 +44,13 @@ export async function serveStored(
   }
 
   nameRun(response, handle);
+  if (route === "GET input_items") {
+    const input = await handle.input(exchange.upstream.kind);
+    const page =
+      input && viewOf(handle.header.spec).inputItems?.(input, id, new URLSearchParams(exchange.query));
+    if (!page) throw NOT_FOUND;
+    return sendJson(response, 200, page);
+  }
   if (route === "DELETE") {
     await handle.delete();
     return sendJson(response, 200, JSON.stringify({ id, object: "response", deleted: true }));

@@ -5,7 +5,13 @@ import type { Header, HeaderMap } from "../log/format.ts";
 import type { Home } from "../readers/home.ts";
 import { RunHandle } from "../readers/run-handle.ts";
 import type { Admission } from "../run/admission.ts";
-import { accepting, type Conversation, type Revision } from "../run/conversation.ts";
+import {
+  accepting,
+  type Conversation,
+  placeOf,
+  type QueuedTurn,
+  type Revision,
+} from "../run/conversation.ts";
 import { type Delivery, WITHDRAWN } from "../run/join.ts";
 import type { Keyring } from "../store/keyring.ts";
 import { Records } from "../store/records.ts";
@@ -36,6 +42,8 @@ export interface Prepared {
   user: unknown;
   joining: Joining;
   previous?: RunHandle;
+  /** The slot of the turn that a fork follows. */
+  parent?: number;
 }
 
 /** Nothing means that the conversation has moved on, or that another request took the key first. */
@@ -46,12 +54,13 @@ export async function createRun(
   id: string,
   conversation: Conversation | undefined,
 ): Promise<Ticket | undefined> {
-  const { request, joining } = prepared;
+  const { request, joining, parent } = prepared;
   const { member, drivers, config, keyring } = home;
   const { runs, joins, roster } = member.store;
-  const revision = accepting(conversation, { id, steers: request.turn?.policy === "steer" });
+  const turn: QueuedTurn = { id, steers: request.turn?.policy === "steer", ...(parent && { forks: true }) };
+  const revision = accepting(conversation, turn, parent);
   const position = { slot: revision.to.last, previousHead: conversation?.head };
-  const header = headerOf(id, prepared, revision.to.queue.length > 1, keyring);
+  const header = headerOf(id, prepared, placeOf(id, revision.to).behind !== undefined, keyring);
   const records = new Records(keyring, id);
   const assignment: Assignment = {
     ...position,
@@ -96,7 +105,12 @@ export async function createRun(
   const removeKey = () => member.retry(() => joins.remove(key, id));
   drivers.arriving.add(id);
   const created = await member.retryBriefly(write).catch((error) => {
-    const settled = settleDoubt(member, run, conversation, config.storePatience).then((exists) => {
+    const settled = settleDoubt(
+      member,
+      run,
+      accepting(conversation, { ...turn, steers: false }, parent),
+      config.storePatience,
+    ).then((exists) => {
       drivers.arriving.delete(id);
       return exists ? member.poke(id) : removeKey();
     });
@@ -116,7 +130,7 @@ export async function createRun(
 
 function headerOf(
   id: string,
-  { request, user, joining, previous }: Prepared,
+  { request, user, joining, previous, parent }: Prepared,
   queued: boolean,
   keyring: Keyring,
 ): Header {
@@ -135,6 +149,7 @@ function headerOf(
       previousId: turn?.previousId,
       conversation,
       suppliesHistory: turn?.suppliesHistory ?? false,
+      forks: parent === undefined ? undefined : true,
       queued,
       isSteeredTurn: queued && turn?.policy === "steer",
       traceparent: headers.traceparent?.toString(),
@@ -159,16 +174,13 @@ function headerOf(
 async function settleDoubt(
   member: Member,
   run: NewRun,
-  from: Revision["from"],
+  revision: Revision,
   patience: number,
 ): Promise<boolean> {
   const { runs, shared } = member.store;
   const settle = async () => {
     await member.enlist([run.id]);
-    const exists = await runs.create(
-      { ...run, delivery: WITHDRAWN },
-      accepting(from, { id: run.id, steers: false }),
-    );
+    const exists = await runs.create({ ...run, delivery: WITHDRAWN }, revision);
     await runs.swapDelivery(run.id, run.delivery, WITHDRAWN);
     return exists;
   };

@@ -2,7 +2,6 @@
 import { createHash, randomBytes } from "node:crypto";
 import { NO_ROOM } from "../cluster/room.ts";
 import { type Failure, GatewayError, hasCode } from "../errors.ts";
-import { patch } from "../json/text.ts";
 import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
 import { findRun, locate } from "../readers/finding.ts";
 import type { Home, Homes } from "../readers/home.ts";
@@ -15,6 +14,7 @@ import type { Caller } from "../transport/auth.ts";
 import { API_KEYS } from "../transport/headers.ts";
 import { createRun, type Prepared, type RunRequest } from "./creation.ts";
 import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
+import { withReferences } from "./references.ts";
 
 const TOO_MANY: Failure = {
   code: "too_many_runs",
@@ -24,12 +24,6 @@ const TOO_MANY: Failure = {
 const WITHDRAWING: Failure = {
   code: "store_unavailable",
   message: "A turn that the store had trouble accepting is being taken out of the conversation. Try again.",
-};
-
-const UNKNOWN_UPSTREAM: Failure = {
-  ...PREVIOUS_NOT_FOUND,
-  message:
-    "The upstream gave that response no id. Send the history, or x-throughline-steering to have it supplied.",
 };
 
 export class Intake {
@@ -57,25 +51,27 @@ export class Intake {
     const { caller, turn, idempotencyKey } = request;
     const user = (await caller.identify())?.user;
     if (user === undefined && (idempotencyKey || turn?.scope)) throw new GatewayError(IDENTITY_UNAVAILABLE);
-    const prepared = { request, user, joining: this.joiningOf(request, user) };
-
-    const previousId = turn?.previousId ?? request.foreignPreviousId;
-    const previous = isRunId(previousId) ? await findRun(this.homes, previousId, caller) : undefined;
-    if (turn || previousId === undefined) return { ...prepared, previous };
-    // With steering off, the field goes upstream, which knows the run by another id.
-    if (!previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
-    const { upstreamId } = await previous.read(({ state }) => state.notes);
-    if (upstreamId === undefined) throw new GatewayError(UNKNOWN_UPSTREAM);
-    const firstLeg = patch(request.firstLeg, { previous_response_id: upstreamId });
-    return { ...prepared, request: { ...request, firstLeg } };
+    const previous = isRunId(turn?.previousId)
+      ? await findRun(this.homes, turn.previousId, caller)
+      : undefined;
+    const parent = turn?.policy === "fork" ? await previous?.slot() : undefined;
+    if (turn?.policy === "fork" && parent === undefined) throw new GatewayError(PREVIOUS_NOT_FOUND);
+    return {
+      request: await withReferences(this.homes, request),
+      user,
+      joining: this.joiningOf(request, user),
+      previous,
+      parent,
+    };
   }
 
   private joiningOf(request: RunRequest, user: unknown): Joining {
     const [{ keyring }] = this.homes;
-    const { caller, idempotencyKey, path, body, view, isRetry } = request;
+    const { caller, idempotencyKey, path, body, view, variant, isRetry } = request;
+    const shown = variant === undefined ? view : [view, variant];
     const digest = createHash("sha256").update(`${path}\n`).update(body).digest("hex");
     // Release 0.1.0 listed all twins without their API keys, which it kept among the headers.
-    const twins = (keys: unknown[]) => keyring.names("twin", caller.presented, view, digest, ...keys);
+    const twins = (keys: unknown[]) => keyring.names("twin", caller.presented, shown, digest, ...keys);
     const apiKeys = Object.entries(caller.credential).filter(([name]) => API_KEYS.includes(name));
     const keys = idempotencyKey
       ? this.namesOf(caller, "idempotency", user, idempotencyKey)

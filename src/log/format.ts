@@ -45,6 +45,8 @@ export interface RunSpec {
   conversation?: string;
   /** Whether the gateway puts the conversation's earlier turns before the input. */
   suppliesHistory: boolean;
+  /** With steering off: it follows `previousId` alone, and neither waits for other turns nor holds them up. */
+  forks?: true;
   /** Whether another turn was under way when this one was accepted. */
   queued: boolean;
   isSteeredTurn: boolean;
@@ -294,9 +296,11 @@ export interface Call {
   round?: number;
 }
 
-// What the upstream said of its response as a whole.
+// The response as a whole.
 
 export type ResponseFact =
+  /** Those of the request's fields that its response repeats. The request itself is erased at the end. */
+  | { type: "request_noted"; fields: Json }
   /** `first`: it belongs to the run's first response, and nothing has come that it would wipe out. */
   | { type: "response_opened"; event: Json; first: boolean }
   /** Its output is emptied. `output` has it if it may be the run's answer, with numbers for finished items. */

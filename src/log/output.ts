@@ -1,6 +1,6 @@
 /** The answer so far, in the upstream's own words: its items, open and finished, and its calls. */
 import { bytesHeld } from "../json/text.ts";
-import type { Call, Fact, Json, Stage } from "./format.ts";
+import type { Call, Fact, ItemsRevised, Json, Stage } from "./format.ts";
 
 const LOOSE_PIECES = 64;
 
@@ -45,6 +45,8 @@ export class Output {
   size = 0;
   readonly open = new Map<number, OpenItem>();
   readonly finished = new Map<number, Json>();
+  /** For each place that a revision has moved an item to, where that item was opened. */
+  readonly origins = new Map<number, number>();
   /** Calls with no output yet, and the round that each was made in. */
   readonly unsettled = new Map<string, number | undefined>();
   /** Calls that wait for a person's approval, and approved ones whose output has not been seen. */
@@ -94,7 +96,7 @@ export class Output {
         this.close(fact.item);
         break;
       case "items_revised":
-        for (const { place, text } of fact.versions) this.keep(place, text);
+        this.revise(fact);
         break;
       case "aside":
         this.asides.push([this.count - 0.5, fact.text]);
@@ -103,6 +105,14 @@ export class Output {
         break;
       case "call":
         this.applyCall(fact);
+    }
+  }
+
+  private revise({ versions }: ItemsRevised): void {
+    const origins = versions.map(({ item }) => this.origins.get(item) ?? item);
+    for (const [at, { place, text }] of versions.entries()) {
+      this.keep(place, text);
+      this.origins.set(place, origins[at] as number);
     }
   }
 

@@ -19,6 +19,7 @@ export interface Frames {
 
 /** Unless a client sees them, these can wait for the next write: nothing is repeated or lost for want of them. */
 const CAN_WAIT = new Set<Fact["type"]>([
+  "request_noted",
   "run_began",
   "noted",
   "call",

@@ -12,6 +12,8 @@ export interface View {
   lastFrame: string;
   /** For a stream that cannot have the rest of its run. */
   errorFrame(failure: Failure): string;
+  /** A page of the list of a run's input, if its protocol has one. */
+  inputItems?(input: Json[], runId: string, query: URLSearchParams): Json;
   /** Where the frame with this sequence number ends, if it is among these. */
   endOfFrame(frames: string, cursor: number): number | undefined;
 }

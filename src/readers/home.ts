@@ -2,6 +2,7 @@ import type { Member } from "../cluster/member.ts";
 import type { Room } from "../cluster/room.ts";
 import type { Config } from "../config/config.ts";
 import type { Drivers } from "../driver/drivers.ts";
+import type { EarlierTurns } from "../driver/earlier-turns.ts";
 import type { Keyring } from "../store/keyring.ts";
 import type { Callers } from "./callers.ts";
 import type { Replays } from "./replays.ts";
@@ -12,6 +13,7 @@ export interface Home {
   readonly drivers: Drivers;
   readonly callers: Callers;
   readonly replays: Replays;
+  readonly earlierTurns: EarlierTurns;
   readonly config: Config;
   readonly keyring: Keyring;
   readonly room: Room;

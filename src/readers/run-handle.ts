@@ -1,5 +1,6 @@
 /** What can be done to a run by its id, whichever replica drives it. */
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Config } from "../config/config.ts";
 import type { Driver } from "../driver/driver.ts";
 import { GatewayError, hasCode } from "../errors.ts";
 import type { Ending, Header, Json } from "../log/format.ts";
@@ -8,6 +9,7 @@ import { wasRefused } from "../log/state.ts";
 import { expiringWith, placeOf } from "../run/conversation.ts";
 import { tagOf } from "../run/id.ts";
 import type { Delivery } from "../run/join.ts";
+import type { Kind } from "../run/kind.ts";
 import { eraseRun } from "../store/closing.ts";
 import { Records } from "../store/records.ts";
 import type { Store, StoredRun } from "../store/store.ts";
@@ -62,6 +64,30 @@ export class RunHandle {
     });
   }
 
+  /** The items that the upstream was given to begin with, the conversation's earlier turns included. */
+  async input(kind: Kind<Config>): Promise<Json[] | undefined> {
+    const { earlierTurns, keyring } = this.home;
+    const { spec } = this.header;
+    const request = await this.ask(({ runs }) => runs.request(this.id));
+    const { earlier, own } = await earlierTurns.of(spec, (await this.inspect()).slot, 0);
+    return kind.inputOf?.(
+      spec,
+      request ? new Records(keyring, this.id).open("request", request).body : own(),
+      earlier,
+    );
+  }
+
+  /** Where it stands in its conversation, if that still has it. */
+  async slot(): Promise<number | undefined> {
+    const { slot } = await this.inspect();
+    const [stored] = await this.ask(({ runs }) => runs.lineage(tagOf(this.id), slot, 1));
+    return stored?.id === this.id ? slot : undefined;
+  }
+
+  keepFor(time: number): Promise<void> {
+    return this.ask(({ runs }) => runs.keep(this.id, "at_least", time));
+  }
+
   /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
   async cancel(): Promise<Standing> {
     const driver = this.home.drivers.get(this.id);
@@ -92,13 +118,14 @@ export class RunHandle {
     // Whoever joined it before it was refused has yet to read the ending.
     if (wasRefused(ending)) return this.unlist();
     const { id } = this;
-    const { ephemeral, named, join } = this.header;
+    const { ephemeral, named, join, spec } = this.header;
     await this.setDelivery({ state: "delivered" });
     if (!ephemeral) return;
     const time = this.home.config.abandonAfter;
     await this.ask(async ({ runs }) => {
       await runs.keep(id, "at_most", time);
-      const revision = named ? undefined : expiringWith(await runs.conversation(tagOf(id)), id, time);
+      const revision =
+        named || spec.forks ? undefined : expiringWith(await runs.conversation(tagOf(id)), id, time);
       if (revision) await runs.revise(tagOf(id), revision);
     });
     await (join.keyed ? this.ask(({ joins }) => joins.add(join.key, id, time, true)) : this.unlist());

@@ -23,6 +23,7 @@ export const ITEM_ADDED = "response.output_item.added";
 export const ITEM_DONE = "response.output_item.done";
 export const TEXT_DELTA = "response.output_text.delta";
 export const TEXT_DONE = "response.output_text.done";
+export const ANNOTATION_ADDED = "response.output_text.annotation.added";
 export const PART_ADDED = "response.content_part.added";
 export const PART_DONE = "response.content_part.done";
 export const ARGUMENTS_DELTA = "response.function_call_arguments.delta";
@@ -30,6 +31,29 @@ export const ARGUMENTS_DONE = "response.function_call_arguments.done";
 
 /** Never renamed: the client answers by its id, and the upstream must know that answer. */
 export const APPROVAL = "mcp_approval_request";
+
+/** The fields of a request that its response repeats, each with what the API takes it for when it is left out. */
+export const ECHOED = {
+  instructions: null,
+  metadata: {},
+  tools: [],
+  tool_choice: "auto",
+  parallel_tool_calls: true,
+  truncation: "disabled",
+  text: { format: { type: "text" } },
+  reasoning: null,
+  temperature: 1,
+  top_p: 1,
+  top_logprobs: 0,
+  presence_penalty: 0,
+  frequency_penalty: 0,
+  max_output_tokens: null,
+  max_tool_calls: null,
+  store: true,
+  service_tier: "default",
+  safety_identifier: null,
+  prompt_cache_key: null,
+};
 
 export function readEvent(data: string, name?: string): UpstreamEvent {
   const value = parseObject(data);

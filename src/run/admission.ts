@@ -3,6 +3,7 @@ import { GatewayError } from "../errors.ts";
 import { nestsDeeperThan } from "../json/text.ts";
 import { type JsonObject, parseObject } from "../json/value.ts";
 import type { RunSpec } from "../log/format.ts";
+import type { Output } from "../log/output.ts";
 import type { Policy, TurnRequest } from "./conversation.ts";
 
 export interface AdmissionSettings {
@@ -29,10 +30,15 @@ export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | 
   stream: boolean;
   /** Whether the run is erased soon after its delivery. */
   ephemeral: boolean;
-  /** Set when steering is on. */
+  /** Set if it joins a conversation. */
   turn?: Turn;
-  /** With steering off: a gateway id that the request names, which the upstream would not know. */
-  foreignPreviousId?: string;
+  /** Besides the view, what a retry must agree on to be shown the same run. */
+  variant?: string;
+  /** The earlier runs whose items it names, and how to make the request whole, given those that were found. */
+  references?: {
+    runs: string[];
+    resolve(found: Map<string, Output>): Pick<Admission, "firstLeg" | "options">;
+  };
   /** Whether this refusal of the first leg means that the client's own request is better passed through. */
   passesThroughOn(status: number, body: string): boolean;
 }

@@ -1,7 +1,10 @@
 /**
- * A conversation is a line of turns with one head, never a tree. Turns that have not ended wait in
+ * A conversation is a line of turns with one head. Turns that have not ended wait in
  * its queue in order of acceptance, and the first of them is the one that runs. A turn leaves the
  * queue in the write that ends it, so ending one turn and promoting the next are the same act.
+ *
+ * With steering off, a turn forks: it follows the turn that it names, wherever that stands, and runs
+ * at once. It is in the queue only so that the conversation does not expire under it.
  *
  * This is all of its policy. Each change is a `Revision`, which a store makes only if the conversation
  * is still as it was seen.
@@ -17,6 +20,7 @@ export interface QueuedTurn {
   id: string;
   /** Whether the turns ahead of it must make way. */
   steers: boolean;
+  forks?: true;
 }
 
 export interface Conversation {
@@ -32,6 +36,8 @@ export interface Conversation {
 export interface Slot {
   id: string;
   record?: Buffer;
+  /** The slot of the turn that it follows, if that is not simply the one before. */
+  parent?: number;
 }
 
 /** Where a turn was put when it was accepted. */
@@ -63,7 +69,7 @@ export interface Legacy {
 }
 
 export interface TurnRequest {
-  policy: Policy;
+  policy: Policy | "fork";
   previousId?: string;
   ifLastId?: string;
 }
@@ -83,6 +89,12 @@ export const PREVIOUS_NOT_FOUND: Failure = {
   param: "previous_response_id",
 };
 
+const PREVIOUS_RUNS: Failure = {
+  code: "conversation_locked",
+  message: "The previous response has not ended. Wait for it, cancel it, or send x-throughline-steering.",
+  param: "previous_response_id",
+};
+
 /** Why a turn cannot join, if it cannot. */
 export function refuseTurn(
   conversation: Conversation | undefined,
@@ -91,6 +103,8 @@ export function refuseTurn(
 ): Failure | undefined {
   const { head, queue = [] } = conversation ?? {};
   if (turn.previousId !== undefined && head === undefined) return PREVIOUS_NOT_FOUND;
+  if (turn.policy === "fork")
+    return queue.some(({ id }) => id === turn.previousId) ? PREVIOUS_RUNS : undefined;
   if (turn.ifLastId !== undefined && turn.ifLastId !== head) {
     const message = "Another turn has been accepted since the one that if_last_input_id names.";
     return { code: "last_input_id_precondition_failed", message, param: "if_last_input_id" };
@@ -112,22 +126,26 @@ export function refuseTurn(
 }
 
 export function placeOf(id: string, conversation: Conversation | undefined): Place {
-  const queue = conversation?.queue ?? [];
+  const queue = conversation?.queue.filter((turn) => !turn.forks || turn.id === id) ?? [];
   const position = queue.findIndex((turn) => turn.id === id);
   // For a turn that has ended, those waiting are all but the one that runs now.
   if (position < 0) return { waiting: Math.max(0, queue.length - 1), steered: false };
   const later = queue.slice(position + 1);
   return {
-    behind: position > 0 ? queue[0]?.id : undefined,
+    behind: position > 0 && !queue[position]?.forks ? queue[0]?.id : undefined,
     waiting: later.length,
     steered: position === 0 && later.some((turn) => turn.steers),
   };
 }
 
-export function accepting(from: Conversation | undefined, turn: QueuedTurn): Revision & { to: Conversation } {
+export function accepting(
+  from: Conversation | undefined,
+  turn: QueuedTurn,
+  parent?: number,
+): Revision & { to: Conversation } {
   const { queue = [], first = 1, last = 0 } = from ?? {};
   const to = { head: turn.id, queue: [...queue, turn], first, last: last + 1 };
-  return { from, to, write: { slot: to.last, id: turn.id }, expiry: "never" };
+  return { from, to, write: { slot: to.last, id: turn.id, parent }, expiry: "never" };
 }
 
 /** What becomes of a turn's input and output. `nothing` is an `append` of an empty record. */
@@ -166,14 +184,14 @@ export function leaving(
   return { from, to: { ...from, queue, first }, write: { slot, id, record }, expiry };
 }
 
-/** The newest turn takes an idle conversation with it. Any other leaves a gap, unless it added nothing. */
+/** The newest turn of a line takes an idle conversation with it. Any other leaves a gap, unless it added nothing. */
 export function deleting(
   from: Conversation | undefined,
   id: string,
   slot: number,
   stored: Slot | undefined,
 ): Revision | undefined {
-  if (isIdleAfter(from, id)) return { from, to: undefined };
+  if (isIdleAfter(from, id) && stored?.parent === undefined) return { from, to: undefined };
   return stored?.id === id && stored.record?.length ? { from, to: from, write: { slot, id } } : undefined;
 }
 
@@ -186,10 +204,13 @@ export function expiringWith(
   return isIdleAfter(from, id) ? { from, to: from, expiry: { atMost } } : undefined;
 }
 
-/** The turns that make a turn's history, given the slots up to its own. A gap gives nothing, never a shorter one. */
+/** The turns that make a turn's history, given its lineage. A gap gives nothing, never a shorter one. */
 export function historyIn(slots: Slot[], id: string): Required<Slot>[] | undefined {
   const earlier = slots.slice(0, -1);
-  const isWhole = slots.at(-1)?.id === id && earlier.every(({ record }) => record !== undefined);
+  const isWhole =
+    slots.at(-1)?.id === id &&
+    slots[0]?.parent === undefined &&
+    earlier.every(({ record }) => record !== undefined);
   return isWhole ? (earlier as Required<Slot>[]).filter(({ record }) => record.length > 0) : undefined;
 }
 

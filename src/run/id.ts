@@ -17,6 +17,10 @@ export function isRunId(id: unknown): id is string {
   return typeof id === "string" && RUN_ID.test(id);
 }
 
+export function hexOf(id: string): string {
+  return id.slice(PREFIX.length);
+}
+
 export function tagOf(id: string): string {
   return id.slice(PREFIX.length, PREFIX.length + TAG_LENGTH);
 }

@@ -1,6 +1,6 @@
 /** What a kind of upstream is: all that a run needs to know of a protocol. */
 import type { Failure } from "../errors.ts";
-import type { Ending, HeaderMap, RunSpec, TurnRecord } from "../log/format.ts";
+import type { Ending, HeaderMap, Json, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import type { Admission, AdmissionSettings, Candidate } from "./admission.ts";
 
@@ -11,6 +11,8 @@ export interface Kind<Settings> {
   admit(candidate: Candidate, settings: Settings & AdmissionSettings): Admission | undefined;
   /** `firstLeg` is the body that `admit` gave. The log may already hold what an earlier driver read. */
   start(spec: RunSpec, firstLeg: string, log: RunLog, settings: Settings): Protocol;
+  /** The items that a run was given, from its first leg or from its turn, if its protocol has such. */
+  inputOf?(spec: RunSpec, own: string | TurnRecord, earlier: TurnRecord[]): Json[];
   requestIdIn(headers: HeaderMap): string | undefined;
   refusesCredential(reply: Reply): boolean;
 }
@@ -20,6 +22,8 @@ export interface Kind<Settings> {
  * itself only what dies with the leg's connection.
  */
 export interface Protocol {
+  /** The run's log is still empty. */
+  introduce(): void;
   /** The turn has reached the front of its conversation. */
   begin(): void;
   /** The next leg's body. `earlier` is given when the gateway supplies the conversation's history. */
@@ -66,7 +70,7 @@ export type Signal = "done" | "unreadable" | "boundary" | Failure;
  * `invalid`: the request was at fault. `unusable`: a success that is no response.
  */
 export type ReplyVerdict =
-  | { is: "whole" }
+  | { is: "whole"; relayable: boolean }
   | { is: "busy" | "lost" | "invalid" | "refused"; failure: Failure }
   | { is: "unusable"; failure: Failure; wouldMislead: boolean };
 

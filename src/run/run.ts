@@ -133,6 +133,7 @@ export class Run {
   }
 
   private arrive(how: Arrival, place: Place, cancelled: boolean): void {
+    if (!this.state.began && !this.state.opened) this.protocol.introduce();
     this.observe(place);
     if (how === "withdrawn") {
       this.fail(failures.NOT_ACCEPTED);
@@ -192,7 +193,7 @@ export class Run {
     const retryAfter = reply.headers["retry-after"]?.toString();
     const verdict = this.protocol.judgeReply(reply);
     this.noteRequestId(requestId);
-    if (verdict.is === "whole") this.readWhole(reply, relay);
+    if (verdict.is === "whole") this.readWhole(reply, verdict.relayable ? relay : undefined);
     else if (verdict.is === "unusable") {
       this.end("failed", { failure: verdict.failure, relay: verdict.wouldMislead ? undefined : relay });
     } else if (relay) this.end("failed", { failure: verdict.failure, relay });

@@ -31,7 +31,7 @@ export async function closeRun(
 export async function eraseRun(runs: RunStore, id: string, slot: number): Promise<void> {
   const tag = tagOf(id);
   for (;;) {
-    const [conversation, [stored]] = await Promise.all([runs.conversation(tag), runs.slots(tag, slot, slot)]);
+    const [conversation, [stored]] = await Promise.all([runs.conversation(tag), runs.lineage(tag, slot, 1)]);
     const revision = deleting(conversation, id, slot, stored);
     if (!revision || (await runs.revise(tag, revision))) return runs.erase(id);
   }

@@ -98,8 +98,8 @@ export const PAGE_BYTES = 256 * 1024;
 
 export interface RunStore {
   conversation(tag: string): Promise<Conversation | undefined>;
-  /** Those of these slots that the conversation keeps. */
-  slots(tag: string, from: number, to: number): Promise<Slot[]>;
+  /** The slot and those that it follows, as far as they are kept and `most` allows, the oldest first. */
+  lineage(tag: string, slot: number, most?: number): Promise<Slot[]>;
   /** False if the conversation has moved on. */
   revise(tag: string, revision: Revision): Promise<boolean>;
   /** Stores the run, at epoch 1. False, with nothing done, if its conversation has moved on. */

@@ -25,7 +25,10 @@ test("every variable named is a setting", () => {
     secret ? [name, `${name}_FILE`] : name,
   );
   const named = new Set(prose.match(/\b(THROUGHLINE|REDIS|ADMIN|UPSTREAM|DATABRICKS)_[A-Z_]+\b/g));
-  expect([named.size > 20, [...named].filter((name) => !known.includes(name) && !name.startsWith("THROUGHLINE_UPSTREAM_"))]).toEqual([true, []]);
+  expect([
+    named.size > 20,
+    [...named].filter((name) => !known.includes(name) && !name.startsWith("THROUGHLINE_UPSTREAM_")),
+  ]).toEqual([true, []]);
 });
 
 test("every metric named exists", () => {

@@ -349,10 +349,3 @@ test.each([
     expect(saidIn(final.output)).toEqual(upstream.whole());
   },
 );
-
-test("a previous response that the upstream cannot be told of is refused, and not left out", async () => {
-  const upstream = await scripted([{ ...ONE, id: undefined }, DONE]);
-  const proxy = await gateway(upstream);
-  const { json } = await proxy.post(ask("Q4?", { previous_response_id: (await proxy.post()).id }));
-  expect([json.error.code, upstream.requests.length]).toEqual(["previous_response_not_found", 1]);
-});

@@ -144,7 +144,10 @@ describe("a successor", () => {
   });
 
   async function orphans(count, bytes) {
-    const upstream = await scripted(...Array(count).fill(sendsUntil(gate(), output(noise(bytes)))), sendsUntil(gate(), []));
+    const upstream = await scripted(
+      ...Array(count).fill(sendsUntil(gate(), output(noise(bytes)))),
+      sendsUntil(gate(), []),
+    );
     const store = await redis();
     const first = await replicaProcess(upstream, store, { THROUGHLINE_MAX_HISTORY_SIZE: "16MB" });
     const begin = async (_, n) =>

@@ -138,16 +138,6 @@ describe("an unchanged Databricks client", () => {
   });
 });
 
-test("with steering off, a gateway id in previous_response_id becomes the upstream's", async () => {
-  const upstream = await scripted(LAST_LEG);
-  const proxy = await gateway(upstream);
-  await proxy.post(ask("next", { previous_response_id: (await proxy.post()).id }));
-  expect(upstream.requests[1].body).toMatchObject({
-    previous_response_id: "resp_upstream",
-    input: [{ content: "next" }],
-  });
-});
-
 describe("a steered turn", () => {
   test("that reaches no boundary is cut after the grace, and leaves no orphan call", async () => {
     const { upstream, b, rome } = await busy({ env: { THROUGHLINE_STEER_GRACE: "50ms" } });

@@ -55,7 +55,7 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       return closeRun(store.runs, id, await store.runs.inspect(id), write(0), parting);
     };
     const history = async (id) =>
-      historyIn(await store.runs.slots(tag, 1, (await store.runs.inspect(id)).slot), id);
+      historyIn(await store.runs.lineage(tag, (await store.runs.inspect(id)).slot), id);
     const erase = async (id) => eraseRun(store.runs, id, (await store.runs.inspect(id)).slot);
     return { ...store, tag, turn, end, history, erase };
   }
@@ -90,7 +90,7 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       runs.conversation(tagOf(id)),
     ];
     expect(await Promise.all(answers)).toEqual(Array(4).fill(undefined));
-    expect(await runs.slots(tagOf(id), 1, 9)).toEqual([]);
+    expect(await runs.lineage(tagOf(id), 1)).toEqual([]);
     expect([await runs.claim(id, 1, "b"), await runs.swapDelivery(id, undefined, "x")]).toEqual([
       false,
       false,

@@ -1,6 +1,8 @@
 /** Which requests to a workspace become runs. */
 import { GatewayError } from "../../errors.ts";
-import { asObject, asString, type JsonObject } from "../../json/value.ts";
+import { lengthOf } from "../../json/slices.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../json/value.ts";
+import type { Output } from "../../log/output.ts";
 import {
   type Admission,
   type AdmissionSettings,
@@ -11,13 +13,24 @@ import {
   type Turn,
 } from "../../run/admission.ts";
 import { POLICIES, type Policy } from "../../run/conversation.ts";
+import { historyTooLarge } from "../../run/failures.ts";
 import { isRunId } from "../../run/id.ts";
+import { presentationFor } from "./clients.ts";
 import { blamesAddition } from "./error-forms.ts";
 import type { Options, Settings } from "./options.ts";
-import { additionsTo, conversationIdOf, firstLegBody, historyFieldOf, userIdOf } from "./request.ts";
+import { resolve, runsNamedIn } from "./references.ts";
+import {
+  additionsTo,
+  conversationIdOf,
+  firstLegBody,
+  historyFieldOf,
+  historyIn,
+  userIdOf,
+  withHistory,
+} from "./request.ts";
 
 const AGENT_PATH = /\/(?:([^/]*)\/)?(invocations|responses)\/*$/i;
-const STEERING_FIELDS = ["previous_response_id", "conversation", "agent_session_id", "if_last_input_id"];
+const STEERING_FIELDS = ["conversation", "agent_session_id", "if_last_input_id"];
 
 export function mayBecomeRun(path: string, settings: Settings): boolean {
   const [, segment = "", verb] = AGENT_PATH.exec(path) ?? [];
@@ -36,29 +49,60 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
   const endpoint = (byModel ? asString(body.model) : segment) ?? "";
   if (!matchesEndpoint(endpoint, settings.endpoints, "i")) return undefined;
 
-  const background = body.background === true;
   const stream = body.stream === true;
-  const view =
-    choiceIn(candidate, "x-throughline-dialect", ["upstream", "openai"]) ??
-    (background ? "openai" : settings.dialect);
+  const { dialect, presentation } = presentationFor(candidate, body, settings);
   const policy = choiceIn(candidate, "x-throughline-steering", [...POLICIES, "off"]) ?? settings.steering;
-  const turn = policy === "off" ? undefined : turnOf(body, policy, endpoint);
-  const served = ["background", ...(turn ? STEERING_FIELDS : [])];
+  const turn = policy === "off" ? forkOf(body) : turnOf(body, policy, endpoint);
+  const served = [
+    "background",
+    ...(turn ? ["previous_response_id"] : []),
+    ...(policy === "off" ? [] : STEERING_FIELDS),
+  ];
+  const firstLeg = firstLegBody(
+    candidate.body,
+    body,
+    Object.fromEntries(served.map((key) => [key, undefined])),
+  );
+  const options: Options = { field, relaysAll: stream && dialect === "upstream", ...presentation };
+  const runs = runsNamedIn(asArray(body[field]));
   const additions = additionsTo(body);
-  const needsGateway = turn?.suppliesHistory || turn?.ifLastId !== undefined;
+  const needsGateway = turn?.suppliesHistory || turn?.ifLastId !== undefined || runs.length > 0;
   return {
     model: endpoint,
-    view,
-    options: { field, relaysAll: stream && view === "upstream" } satisfies Options,
-    firstLeg: firstLegBody(candidate.body, body, Object.fromEntries(served.map((key) => [key, undefined]))),
+    view: dialect,
+    variant: presentation.tools,
+    options,
+    firstLeg,
     stream,
-    background,
+    background: body.background === true,
     ephemeral: body.store === false,
     turn,
-    foreignPreviousId: !turn && isRunId(body.previous_response_id) ? body.previous_response_id : undefined,
+    references:
+      runs.length > 0 || presentation.tools === "hosted"
+        ? { runs, resolve: (found) => withOwnWords(firstLeg, options, found, settings.maxHistoryBytes) }
+        : undefined,
     // An endpoint that rejects what the gateway added is no Supervisor, and is better left to its client.
     passesThroughOn: (status, refusal) => !needsGateway && blamesAddition(status, refusal, additions),
   };
+}
+
+/** The first leg with the upstream's own items in place of the gateway's. */
+function withOwnWords(firstLeg: string, options: Options, found: Map<string, Output>, limit: number) {
+  const { field, tools } = options;
+  const input = historyIn(firstLeg, field);
+  const { history, approvals } = resolve(input, found);
+  // A short reference can stand for megabytes, and be sent many times.
+  const length = lengthOf(history);
+  if (length > Math.max(limit, lengthOf(input))) throw new GatewayError(historyTooLarge(length, limit));
+  return {
+    firstLeg: withHistory(firstLeg, field, field, history),
+    options: { ...options, ...(tools === "hosted" && { approvals }) },
+  };
+}
+
+/** With steering off, any other id is the upstream's business. */
+function forkOf({ previous_response_id: previousId }: JsonObject): Turn | undefined {
+  return isRunId(previousId) ? { policy: "fork", previousId, suppliesHistory: true } : undefined;
 }
 
 function turnOf(body: JsonObject, policy: Policy, endpoint: string): Turn {

@@ -4,12 +4,18 @@ import { admit, mayBecomeRun } from "./admission.ts";
 import { refusesCredential } from "./error-forms.ts";
 import type { Options, Settings } from "./options.ts";
 import { SupervisorProtocol } from "./protocol.ts";
+import { historyIn } from "./request.ts";
+import { composeHistory } from "./turns.ts";
 
 export const databricks: Kind<Settings> = {
   mayBecomeRun,
   admit,
-  start: (spec, firstLeg, log, settings) =>
-    new SupervisorProtocol(spec.options as Options, firstLeg, log, settings),
+  start: (spec, firstLeg, log, settings) => new SupervisorProtocol(spec, firstLeg, log, settings),
+  inputOf: (spec, own, earlier) =>
+    composeHistory(
+      earlier,
+      typeof own === "string" ? historyIn(own, (spec.options as Options).field) : own.input,
+    ),
   requestIdIn: (headers) => (headers["x-request-id"] ?? headers["x-databricks-request-id"])?.toString(),
   refusesCredential: ({ status, body }) => status >= 400 && refusesCredential(status, body.toString()),
 };

@@ -8,8 +8,6 @@ export type RunNotes = {
   sendsDone?: boolean;
   speaksResponses?: boolean;
   namesFrames?: boolean;
-  /** What the upstream called its last response. */
-  upstreamId?: string;
   highestStep?: number;
   /** Whether a paragraph break must come before the next message. */
   breakDue?: boolean;

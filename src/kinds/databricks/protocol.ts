@@ -1,10 +1,11 @@
 /** What to send a stateless endpoint next, and what to make of each way in which a leg can end. */
 import type { Failure } from "../../errors.ts";
+import { membersOf, textOfMembers } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
-import type { TurnRecord } from "../../log/format.ts";
+import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
 import type { RunState } from "../../log/state.ts";
-import { isFinal, readEvent, readItem } from "../../responses/events.ts";
+import { ECHOED, isFinal, readEvent, readItem } from "../../responses/events.ts";
 import type { Conclusion, LegVerdict, Protocol, Reply, ReplyVerdict, Signal, Stop } from "../../run/kind.ts";
 import { Calls, interruptedOutput } from "./calls.ts";
 import { answerTo, CONTINUE_MESSAGE, mentionsCheckpoint } from "./checkpoint.ts";
@@ -19,22 +20,32 @@ import { composeHistory } from "./turns.ts";
 
 export class SupervisorProtocol implements Protocol {
   leg: Reading;
+  private readonly options: Options;
   private readonly state: RunState;
   private readonly notes: Notes;
   private readonly calls: Calls;
   private readonly field: FollowUpField;
 
   constructor(
-    private readonly options: Options,
+    private readonly spec: RunSpec,
     private readonly firstLeg: string,
     private readonly log: RunLog,
     settings: Settings,
   ) {
+    this.options = spec.options as Options;
     this.state = log.state;
     this.notes = new Notes(log);
     this.calls = new Calls(log);
-    this.field = new FollowUpField(this.notes, options.field, settings.followUpField);
+    this.field = new FollowUpField(this.notes, this.options.field, settings.followUpField);
     this.leg = this.newReading();
+  }
+
+  introduce(): void {
+    if (this.spec.view !== "openai") return;
+    const echoed = [...membersOf(this.firstLeg)].filter(([key]) => Object.hasOwn(ECHOED, key));
+    // In valid JSON a line break can only be white space, and in a frame it would end the line.
+    const fields = textOfMembers(new Map(echoed)).replace(/[\r\n]/g, " ");
+    if (echoed.length > 0) this.log.tell({ type: "request_noted", fields });
   }
 
   begin(): void {
@@ -86,7 +97,7 @@ export class SupervisorProtocol implements Protocol {
     }
     const response = parseObject(text);
     const hasOutput = Array.isArray(response?.output);
-    if (response && hasOutput && isFinal(response)) return { is: "whole" };
+    if (response && hasOutput && isFinal(response)) return { is: "whole", relayable: !this.options.ownIds };
     const failure = errorInStream(readEvent(text)) ?? (hasOutput ? NOT_FINAL : NOT_A_RESPONSE);
     // Passed on, a checkpoint in some other format would look like the end.
     return { is: "unusable", failure, wouldMislead: mentionsCheckpoint(text) };

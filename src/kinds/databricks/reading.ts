@@ -156,7 +156,7 @@ export class Reading implements LegStanding {
     }
     this.anyEvent = true;
     if (event.type !== undefined) {
-      response.noteIds(event);
+      response.noteEnvelope(event);
       this.noteResponsesFormat();
     }
 

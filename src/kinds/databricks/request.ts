@@ -1,6 +1,7 @@
 /** The bodies of a run's legs. */
 import { elements, member, patch, Raw, rawArray } from "../../json/text.ts";
 import { asObject, asString, isObject, type JsonObject } from "../../json/value.ts";
+import { readItemId } from "../../responses/item-ids.ts";
 
 export type HistoryField = "input" | "messages";
 
@@ -15,7 +16,9 @@ export function historyFieldOf(body: JsonObject, takesString: boolean): HistoryF
 function isConversation(input: unknown): boolean {
   if (!Array.isArray(input) || input.length === 0) return false;
   return input.every(
-    (item) => isObject(item) && (typeof item.role === "string" || typeof item.type === "string"),
+    (item) =>
+      isObject(item) &&
+      (typeof item.role === "string" || typeof item.type === "string" || readItemId(item.id) !== undefined),
   );
 }
 

@@ -17,10 +17,8 @@ export class ResponseEvents {
     private readonly notes: Notes,
   ) {}
 
-  noteIds({ value, name }: UpstreamEvent): void {
+  noteEnvelope({ value, name }: UpstreamEvent): void {
     const { log, notes } = this;
-    const upstreamId = asString(asObject(value.response)?.id) ?? asString(value.id);
-    if (upstreamId !== undefined) notes.onRun({ upstreamId });
     const requestId = asString(asObject(value.databricks_output)?.databricks_request_id);
     if (requestId) log.tell({ type: "leg_noted", notes: { requestId } });
     if (name === undefined || notes.run.namesFrames) return;

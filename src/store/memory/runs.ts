@@ -63,9 +63,14 @@ export class MemoryRuns implements RunStore {
     return this.conversationRow(tag)?.conversation;
   }
 
-  async slots(tag: string, from: number, to: number): Promise<Slot[]> {
-    const slots = [...(this.conversationRow(tag)?.slots ?? [])];
-    return slots.flatMap(([number, slot]) => (number >= from && number <= to ? slot : []));
+  async lineage(tag: string, slot: number, most = Infinity): Promise<Slot[]> {
+    const slots = this.conversationRow(tag)?.slots;
+    const lineage: Slot[] = [];
+    for (let at = slot, found = slots?.get(at); found && lineage.length < most; found = slots?.get(at)) {
+      lineage.push(found);
+      at = found.parent ?? at - 1;
+    }
+    return lineage.reverse();
   }
 
   async revise(tag: string, revision: Revision): Promise<boolean> {
@@ -216,7 +221,12 @@ export class MemoryRuns implements RunStore {
     const { first, last } = row.conversation;
     for (let slot = first; slot < to.first; slot++) this.setSlot(row, slot, undefined);
     for (let slot = last; slot > to.last; slot--) this.setSlot(row, slot, undefined);
-    if (write) this.setSlot(row, write.slot, { id: write.id, record: write.record });
+    if (write)
+      this.setSlot(row, write.slot, {
+        id: write.id,
+        record: write.record,
+        parent: write.parent ?? row.slots.get(write.slot)?.parent,
+      });
     row.conversation = to;
     this.conversations.set(tag, row);
 

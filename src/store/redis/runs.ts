@@ -28,9 +28,15 @@ export class RedisRuns implements RunStore {
     );
   }
 
-  async slots(tag: string, from: number, to: number): Promise<Slot[]> {
-    const slots = (await this.redis.fetch("slots", [this.conversationKey(tag)], from, to)) as Result[][];
-    return slots.map(([id, record]) => ({ id: String(id), record: bytesIn(record) }));
+  async lineage(tag: string, slot: number, most = Number.MAX_SAFE_INTEGER): Promise<Slot[]> {
+    const slots = (await this.redis.fetch("lineage", [this.conversationKey(tag)], slot, most)) as Result[][];
+    return slots
+      .map(([id, record, parent]) => ({
+        id: String(id),
+        record: bytesIn(record),
+        parent: parent ? Number(parent) : undefined,
+      }))
+      .reverse();
   }
 
   async revise(tag: string, revision: Revision): Promise<boolean> {
@@ -171,13 +177,21 @@ function conversationIn([head, queue, first, last]: Result[]): Conversation | un
   if (!head) return undefined;
   const turns = String(queue)
     .split(" ")
-    .flatMap((word) => (word ? { id: word.replace("!", ""), steers: word.endsWith("!") } : []));
+    .flatMap((word) =>
+      word
+        ? {
+            id: word.replace(/[!~]/, ""),
+            steers: word.endsWith("!"),
+            ...(word.endsWith("~") && { forks: true as const }),
+          }
+        : [],
+    );
   return { head: String(head), queue: turns, first: Number(first ?? 1), last: Number(last) };
 }
 
-/** Each id is followed by a space, and before that by `!` if its turn steers. */
+/** Each id is followed by a space, and before that by `!` if its turn steers or `~` if it forks. */
 function wordsOf(queue: QueuedTurn[] = []): string {
-  return queue.map(({ id, steers }) => (steers ? `${id}! ` : `${id} `)).join("");
+  return queue.map(({ id, steers, forks }) => `${id}${steers ? "!" : ""}${forks ? "~" : ""} `).join("");
 }
 
 /** As `revise` in the prelude takes them. */
@@ -186,7 +200,13 @@ function argumentsOf({ from, to, write, expiry }: Revision): Argument[] {
   return [
     ...[from?.head ?? "", wordsOf(from?.queue)],
     ...[to?.head ?? "", wordsOf(to?.queue), to?.first ?? "", to?.last ?? ""],
-    ...[write?.slot ?? "", write?.id ?? "", write?.record ? "set" : "clear", write?.record ?? ""],
+    ...[
+      write?.slot ?? "",
+      write?.id ?? "",
+      write?.parent ?? "",
+      write?.record ? "set" : "clear",
+      write?.record ?? "",
+    ],
     ...[expires, time],
   ];
 }

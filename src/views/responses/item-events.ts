@@ -2,6 +2,7 @@
 import { change, type Members, membersOf, objectText, patch, Raw, stringIn } from "../../json/text.ts";
 import type { Delta, Detail, Fact, ItemAnnounced, ItemCut, ItemFinished, Json } from "../../log/format.ts";
 import {
+  ANNOTATION_ADDED,
   ITEM_ADDED,
   ITEM_DONE,
   isKnownDetail,
@@ -11,23 +12,21 @@ import {
   textOfMessage,
 } from "../../responses/events.ts";
 import { type Frames, withRunId } from "./frames.ts";
-import { Scaffold } from "./scaffold.ts";
+import type { Scaffold } from "./scaffold.ts";
 import type { ShownItem, ShownItems } from "./shown-items.ts";
 import { strictPart } from "./strict.ts";
 
 export class ItemEvents {
-  private readonly scaffold: Scaffold;
   /** How to send the last delta again with other values, for as long as nothing else has happened. */
   private repeat?: { like: Delta; send(values: string[]): void };
 
   constructor(
     private readonly items: ShownItems,
     private readonly frames: Frames,
+    private readonly scaffold: Scaffold,
     private readonly runId: string,
     private readonly strict: boolean,
-  ) {
-    this.scaffold = new Scaffold(items, frames, runId, strict);
-  }
+  ) {}
 
   render(fact: Fact): void {
     if (fact.type === "delta") {
@@ -92,6 +91,8 @@ export class ItemEvents {
     if (item.type !== "message") return this.rewrite(event, item, { item_id: item.id });
     if (type === PART_ADDED) this.scaffold.announce(item);
     else this.scaffold.openPart(item, part);
+    if (type === ANNOTATION_ADDED && !event.has("annotation_index"))
+      change(event, { annotation_index: item.annotations++ });
     const partText = event.get("part");
     const changes = {
       item_id: item.id,
@@ -131,7 +132,7 @@ export class ItemEvents {
   /** For an item that only a response object tells whole, unless the client can do without. */
   private doneEventFor(item: ShownItem, { text, by }: ItemFinished): Members | undefined {
     if (!this.strict && (by === "answer" || this.hasHadWhole(item, text))) return undefined;
-    const index = item.indexed || this.items.upstreamIndexes ? item.index : undefined;
+    const index = item.indexed || this.items.upstreamIndexes ? item.place : undefined;
     return membersOf(objectText({ type: ITEM_DONE, item: 0, id: this.runId, output_index: index }));
   }
 
@@ -159,10 +160,12 @@ export class ItemEvents {
     change(withRunId(event, this.runId), changes);
     if (this.strict) {
       if (event.get("error") === "null") event.delete("error");
-      return change(event, { output_index: item?.index });
+      return change(event, { output_index: item?.place });
     }
+    if (item && /^\d/.test(event.get("output_index") ?? "")) change(event, { output_index: item.place });
     const itemId = stringIn(event.get("item_id"));
-    return itemId === undefined ? event : change(event, { item_id: this.items.idInLeg(itemId) });
+    if (itemId === undefined) return event;
+    return change(event, { item_id: item?.pinned ? item.id : this.items.idInLeg(itemId) });
   }
 }
 

@@ -17,7 +17,9 @@ import { addUp, type JsonObject } from "../../json/value.ts";
 import type { Ending, Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
 import { hasText, readItem } from "../../responses/events.ts";
+import type { Presentation } from "../../responses/presentation.ts";
 import { type Frames, withRunId } from "./frames.ts";
+import { fillRequired, wholeUsage } from "./required.ts";
 import type { ShownItems } from "./shown-items.ts";
 import { strictOutput } from "./strict.ts";
 
@@ -29,6 +31,7 @@ export class Lifecycle {
   /** Held back: only the run's end shows which terminal event was the last. */
   private terminal?: { event: Json; output?: Json[] };
   private usage?: JsonObject;
+  private request: Json = "{}";
 
   constructor(
     private readonly spec: RunSpec,
@@ -40,6 +43,9 @@ export class Lifecycle {
 
   render(fact: Fact): void {
     switch (fact.type) {
+      case "request_noted":
+        this.request = fact.fields;
+        break;
       case "stream_opened":
         // The `openai` dialect opens the response itself, without waiting for the upstream.
         if (!this.strict) break;
@@ -119,7 +125,10 @@ export class Lifecycle {
 
   /** The response of the run's one and only lifecycle, which is the upstream's own answer. */
   private asWritten(ending: Ending | undefined): Json | undefined {
-    const response = !this.strict && ending?.asWritten ? member(this.terminal?.event, "response") : undefined;
+    const response =
+      !this.strict && !this.presentation.ownIds && ending?.asWritten
+        ? member(this.terminal?.event, "response")
+        : undefined;
     if (!response?.startsWith("{")) return undefined;
     const output = this.terminal?.output;
     return output ? patch(response, { output: rawArray(output) }) : response;
@@ -139,8 +148,8 @@ export class Lifecycle {
       ...unlessGiven("model", model),
       status,
       output: rawArray(output),
-      // Some clients choke on `usage: null`.
-      ...(!written && { usage: this.usage }),
+      ...(!written && { usage: this.usageShown() }),
+      ...(this.strict && status === "completed" && { completed_at: Math.floor((ending?.at ?? 0) / 1000) }),
       ...(failure && { error: { code: errorBody(failure).error.code, message: failure.message } }),
       // An earlier leg's reason must not outlive that leg.
       ...(status !== "incomplete" && upstream.has("incomplete_details") && { incomplete_details: null }),
@@ -148,7 +157,18 @@ export class Lifecycle {
       ...fields,
       ...this.ownFields(waiting),
     });
+    if (this.strict) fillRequired(upstream, this.request);
     return textOfMembers(upstream);
+  }
+
+  private get presentation(): Presentation {
+    return this.spec.options;
+  }
+
+  /** The schema has `null` for a usage that is not known, on which some clients choke. */
+  private usageShown(): JsonObject | null | undefined {
+    if (!this.strict) return this.usage;
+    return this.usage ? wholeUsage(this.usage) : this.presentation.omitsUsage ? undefined : null;
   }
 
   /** What only the gateway knows of the response. */

@@ -135,8 +135,8 @@ export class Scaffold {
     this.send(type, item, { item_id: item.id, content_index: item.indexed ? part : undefined, ...fields });
   }
 
-  private send(type: string, item: ShownItem, fields: Record<string, unknown>): void {
-    const index = item.indexed ? item.index : undefined;
+  send(type: string, item: ShownItem, fields: Record<string, unknown>): void {
+    const index = item.indexed ? item.place : undefined;
     // A sparse upstream names the response on every event, and its clients rely on that.
     const id = this.strict ? undefined : this.runId;
     this.frames.send(type, new Map(), { output_index: index, ...fields, id, ...item.fields });

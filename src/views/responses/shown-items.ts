@@ -4,11 +4,13 @@ import type { JsonObject } from "../../json/value.ts";
 import type { Fact, ItemOpened, ItemsRevised, Json, Stage } from "../../log/format.ts";
 import type { Output } from "../../log/output.ts";
 import { APPROVAL, itemSoFar } from "../../responses/events.ts";
+import { itemId } from "../../responses/item-ids.ts";
 import { freeId, strictItem } from "./strict.ts";
 
 export interface ShownItem {
-  /** Its place in the run's output, which is the client's `output_index`. */
+  /** Its place in the log, and the client's `output_index`, which counts only the items that are shown. */
   index: number;
+  place: number;
   type: string;
   id?: string;
   /** The item as the client had it in `output_item.added`, if it did. */
@@ -18,7 +20,8 @@ export interface ShownItem {
   fields?: JsonObject;
   /** How much of each content part's lifecycle the client has had. A function call has one, for its arguments. */
   parts: (Stage | "none")[];
-  /** Set if it has its id from format 1. */
+  annotations: number;
+  /** Set if its id is the gateway's own, or from format 1, and so the same in all its events. */
   pinned: boolean;
 }
 
@@ -27,15 +30,17 @@ export class ShownItems {
   upstreamIndexes = false;
   private readonly opened = new Map<number, ShownItem>();
   /** The text is the upstream's, shared with the state. The client's form of it is made when it is needed. */
-  private readonly finished = new Map<number, { text: Json; id?: string }>();
+  private readonly finished = new Map<number, { place: number; text: Json | (() => Json); id?: string }>();
   /** Each id, with the request that used it first. */
   private readonly usedIds = new Map<string, number>();
   private requests = 0;
+  private count = 0;
 
   constructor(
     private readonly output: Output,
     private readonly runId: string,
     private readonly strict: boolean,
+    private readonly ownIds: boolean,
   ) {}
 
   note(fact: Fact): void {
@@ -76,22 +81,28 @@ export class ShownItems {
   }
 
   /** An item closed without its text stays out of the output. */
-  close({ index }: ShownItem, text?: Json, id?: string): void {
+  close({ index, place }: ShownItem, text?: Json, id?: string): void {
     this.opened.delete(index);
-    if (text !== undefined) this.finished.set(index, { text, id });
+    if (text !== undefined) this.finished.set(index, { place, text, id });
+  }
+
+  /** For an item that the view has made out of others. */
+  closeMade({ index, place }: ShownItem, text: () => Json): void {
+    this.opened.delete(index);
+    this.finished.set(index, { place, text });
   }
 
   /** The output as it stands, half-streamed items included, in the order in which they began. */
   all(): Json[] {
-    const finished = [...this.finished].map(([index, { text, id }]) => ({
-      index,
-      text: this.shown(text, id),
+    const finished = [...this.finished.values()].map(({ place, text, id }) => ({
+      place,
+      text: typeof text === "string" ? this.shown(text, id) : text(),
     }));
     const open = [...this.opened.values()].map((item) => ({
       ...item,
       text: this.asSent(item, "in_progress"),
     }));
-    return [...finished, ...open].sort((a, b) => a.index - b.index).map(({ text }) => text);
+    return [...finished, ...open].sort((a, b) => a.place - b.place).map(({ text }) => text);
   }
 
   /** Repeats within a leg are the upstream's own, and are mirrored. Only those across legs are ours. */
@@ -107,18 +118,32 @@ export class ShownItems {
   }
 
   private open({ item: index, itemType: type, id: upstreamId, indexed, fields, knownAs }: ItemOpened): void {
+    const pinnedId = knownAs ?? (this.ownIds ? itemId(this.runId, index, type) : undefined);
     const id =
-      knownAs ?? (this.strict ? this.uniqueId(upstreamId, index, type) : this.idInLeg(upstreamId, type));
+      pinnedId ?? (this.strict ? this.uniqueId(upstreamId, index, type) : this.idInLeg(upstreamId, type));
+    const shown = { place: this.count++, indexed: this.strict || !!indexed, pinned: pinnedId !== undefined };
     this.upstreamIndexes ||= indexed === true;
-    const pinned = knownAs !== undefined;
-    this.opened.set(index, { index, type, id, indexed: this.strict || !!indexed, fields, parts: [], pinned });
+    this.opened.set(index, { index, type, id, fields, parts: [], annotations: 0, ...shown });
   }
 
+  /** Items move among the places that they had. Those that are not shown, or that the view made, stay as they are. */
   private revise({ versions }: ItemsRevised): void {
-    const ids = versions.map(({ item, text }) =>
-      this.strict ? this.finished.get(item)?.id : this.ownIdInLeg(text),
-    );
-    for (const [at, { place, text }] of versions.entries()) this.finished.set(place, { text, id: ids[at] });
+    const moves = versions.flatMap(({ item, place: index, text }) => {
+      const known = this.finished.get(item);
+      this.finished.delete(item);
+      if (typeof known?.text !== "string") return known ? { ...known, index, stays: true } : [];
+      return {
+        index,
+        place: known.place,
+        text,
+        id: this.strict || this.ownIds ? known.id : this.ownIdInLeg(text),
+        stays: false,
+      };
+    });
+    const places = moves.flatMap(({ place, stays }) => (stays ? [] : place)).sort((a, b) => b - a);
+    for (const { index, place, text, id, stays } of moves) {
+      this.finished.set(index, { place: stays ? place : (places.pop() as number), text, id });
+    }
   }
 
   private uniqueId(upstreamId: string | undefined, index: number, type: string): string {

@@ -24,11 +24,16 @@ export function strictPart(text: Json): Json {
   return lacks ? textOfMembers(change(part, { annotations: [] })) : text;
 }
 
-export function strictOutput(output: Json[], runId: string): Json[] {
+/** An approval request keeps its id even if that repeats, unless `keepsApprovals` is false. */
+export function strictOutput(output: Json[], runId: string, keepsApprovals = true): Json[] {
   const items = output.map((text) => {
     const item = membersOf(text);
     const id = stringIn(item.get("id"));
-    return { text, id, approvalId: stringIn(item.get("type")) === APPROVAL ? id : undefined };
+    return {
+      text,
+      id,
+      approvalId: keepsApprovals && stringIn(item.get("type")) === APPROVAL ? id : undefined,
+    };
   });
   const taken = new Set(items.map(({ approvalId }) => approvalId));
   return items.map((item, index) => {

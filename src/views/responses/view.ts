@@ -5,12 +5,16 @@
 import type { Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
 import type { Rendering, View } from "../../log/view.ts";
+import type { Presentation } from "../../responses/presentation.ts";
 import type { FrameList } from "../../sse/frame-list.ts";
 import { BLANK_LINES, DONE, frame, PING } from "../../sse/frames.ts";
+import { AgentCalls } from "./agent-calls.ts";
 import { endOfFrame } from "./cursor.ts";
 import { Frames } from "./frames.ts";
+import { inputItems } from "./input-items.ts";
 import { ItemEvents } from "./item-events.ts";
 import { errorEvent, Lifecycle } from "./lifecycle.ts";
+import { Scaffold } from "./scaffold.ts";
 import { ShownItems } from "./shown-items.ts";
 
 export function responsesView(dialect: "upstream" | "openai"): View {
@@ -21,6 +25,7 @@ export function responsesView(dialect: "upstream" | "openai"): View {
     lastFrame: frame(DONE),
     errorFrame: (failure) => frame(errorEvent(failure)),
     endOfFrame,
+    inputItems,
   };
 }
 
@@ -29,12 +34,16 @@ class ResponsesRendering implements Rendering {
   private readonly items: ShownItems;
   private readonly itemEvents: ItemEvents;
   private readonly lifecycle: Lifecycle;
+  private readonly agentCalls?: AgentCalls;
 
   constructor(spec: RunSpec, state: RunState, strict: boolean) {
+    const presentation: Presentation = spec.options;
     this.frames = new Frames(strict);
-    this.items = new ShownItems(state.output, spec.id, strict);
-    this.itemEvents = new ItemEvents(this.items, this.frames, spec.id, strict);
+    this.items = new ShownItems(state.output, spec.id, strict, presentation.ownIds === true);
+    const scaffold = new Scaffold(this.items, this.frames, spec.id, strict);
+    this.itemEvents = new ItemEvents(this.items, this.frames, scaffold, spec.id, strict);
     this.lifecycle = new Lifecycle(spec, state, this.items, this.frames, strict);
+    if (presentation.tools) this.agentCalls = new AgentCalls(presentation, this.items, scaffold);
   }
 
   get cursor(): number {
@@ -43,15 +52,19 @@ class ResponsesRendering implements Rendering {
 
   render(fact: Fact, out: FrameList | undefined): void {
     this.frames.out = out;
-    this.itemEvents.render(fact);
-    if (fact.type !== "delta") {
-      this.frames.note(fact);
-      this.items.note(fact);
-      this.lifecycle.render(fact);
-    }
+    if (this.agentCalls) this.agentCalls.filter(fact, this.show);
+    else this.show(fact);
   }
 
   response(waiting?: number): Json {
     return this.lifecycle.reply(waiting);
   }
+
+  private readonly show = (fact: Fact): void => {
+    this.itemEvents.render(fact);
+    if (fact.type === "delta") return;
+    this.frames.note(fact);
+    this.items.note(fact);
+    this.lifecycle.render(fact);
+  };
 }

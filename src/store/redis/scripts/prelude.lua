@@ -14,9 +14,11 @@ end
 
 -- Changes a conversation if its head and queue are as the caller saw them, and says whether it did.
 -- From ARGV[at]: seen head, seen queue; head or '' to erase it, queue, first slot, last slot;
--- a slot to write or '', its id, 'set' or 'clear', its record; 'never', 'after', 'atMost' or '', ms
+-- a slot to write or '', its id, its parent or '', 'set' or 'clear', its record;
+-- 'never', 'after', 'atMost' or '', ms
 local function revise(key, at)
-  local seen_head, seen_queue, head, queue, first, last, slot, id, action, record, expiry, ms = unpack(ARGV, at)
+  local seen_head, seen_queue, head, queue, first, last, slot, id, parent, action, record, expiry, ms =
+    unpack(ARGV, at)
   local was = redis.call('HMGET', key, 'head', 'queue', 'first', 'turns')
   if (was[1] or '') ~= seen_head or (was[2] or '') ~= seen_queue then return false end
   if head == '' then
@@ -30,9 +32,10 @@ local function revise(key, at)
   if slot ~= '' then
     if action == 'set' then redis.call('HSET', key, 'turn:' .. slot, record) else redis.call('HDEL', key, 'turn:' .. slot) end
     redis.call('HSET', key, 'id:' .. slot, id)
+    if parent ~= '' then redis.call('HSET', key, 'parent:' .. slot, parent) end
   end
   local function drop(from, to)
-    for dropped = from, to do redis.call('HDEL', key, 'id:' .. dropped, 'turn:' .. dropped) end
+    for dropped = from, to do redis.call('HDEL', key, 'id:' .. dropped, 'turn:' .. dropped, 'parent:' .. dropped) end
   end
   drop(tonumber(was[3] or 1), first - 1)
   drop(last + 1, tonumber(was[4] or 0))
