@@ -326,10 +326,10 @@ export class Driver implements WriterOwner, LegOwner {
     const verdict =
       writer.bytes > maxLogBytes
         ? failures.logTooLarge(maxLogBytes)
-        : memory.weigh(this.holds, writer.backlog, leg?.arriving ?? 0);
+        : memory.weigh(this.holds, writer.backlog, leg?.arriving);
     if (typeof verdict !== "string") this.note({ is: "failed", failure: verdict });
     else if (memory.heavy) this.note({ is: "heavy" });
-    if (verdict === "wait" && leg) {
+    if (verdict === "wait") {
       clearTimeout(this.roomPoll);
       this.roomPoll = setTimeout(() => this.carryOut(), ROOM_POLL);
     }

@@ -57,7 +57,11 @@ export async function writeAfterGap(
   const entry = await records.sealEntry(index, [
     [{ type: "run_ended", ending: { ...ending, response, afterGap: true } }],
   ]);
-  return { index, entry, summary: records.seal("summary", summary) };
+  return {
+    index,
+    entry,
+    summary: records.seal("summary", { ...summary, bytes: response.length, afterGap: true }),
+  };
 }
 
 /**

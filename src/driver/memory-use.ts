@@ -4,7 +4,7 @@ import type { Config } from "../config/config.ts";
 import type { Failure } from "../errors.ts";
 import * as failures from "../run/failures.ts";
 
-/** An event that has grown past this may be as large as any, and gets room for that before it is read on. */
+/** An event that has grown past this may be as large as any, and is promised that much before it is read on. */
 const LARGE_EVENT = 1024 * 1024;
 /** A leg that takes more than this part of the room may be why its replica dies. */
 export const HEAVY = 1 / 8;
@@ -12,7 +12,8 @@ export const HEAVY = 1 / 8;
 export class MemoryUse {
   heavy = false;
   private readonly share: Share;
-  private reserved = 0;
+  /** What the event that is arriving may come to. */
+  private allowed = 0;
   private waitingSince?: number;
 
   constructor(
@@ -22,20 +23,25 @@ export class MemoryUse {
     this.share = room.take();
   }
 
-  /** The run `holds` some bytes for good and some `inPassing`, and has part of an event `arriving`. */
-  weigh(holds: number, inPassing: number, arriving: number): "read" | "wait" | Failure {
+  /** The run `holds` some bytes for good and some `inPassing`. If it has a leg, part of an event is `arriving`. */
+  weigh(holds: number, inPassing: number, arriving: number | undefined): "read" | "wait" | Failure {
     const { room, share } = this;
-    if (holds + arriving > room.bytes) return failures.tooLargeToHold(room.bytes);
-    this.heavy = holds + arriving > room.bytes * HEAVY;
-    // One character past Latin-1 doubles what a text takes.
-    const wanted = arriving > LARGE_EVENT ? Math.min(2 * this.config.maxEventBytes, room.bytes - holds) : 0;
-    if (wanted === 0) this.reserved = 0;
-    share.resize(holds + inPassing + Math.max(this.reserved, arriving));
-    if (this.reserved === 0 && !share.mayGrow(wanted)) return this.wait();
-
+    const own = holds + (arriving ?? 0);
+    if (own > room.bytes) return failures.tooLargeToHold(room.bytes);
+    this.heavy = own > room.bytes * HEAVY;
+    const isLarge = arriving !== undefined && arriving > LARGE_EVENT;
+    if (!isLarge) this.allowed = 0;
+    share.resize(own + inPassing, Math.max(0, this.allowed - (arriving ?? 0)));
+    if (arriving !== undefined && this.allowed === 0) {
+      // One character past Latin-1 doubles what a text takes.
+      const more = isLarge
+        ? Math.max(0, Math.min(2 * this.config.maxEventBytes, room.bytes - share.bytes))
+        : 0;
+      if (!share.mayGrow(more)) return this.wait();
+      if (isLarge) this.allowed = arriving + more;
+      if (isLarge) share.resize(share.bytes, more);
+    }
     this.waitingSince = undefined;
-    if (wanted > this.reserved) share.resize(holds + inPassing + wanted);
-    this.reserved = wanted;
     return "read";
   }
 

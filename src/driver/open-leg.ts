@@ -34,7 +34,6 @@ export class OpenLeg implements LegListener {
   headers?: HeaderMap;
   private readonly exchange: LegExchange;
   private closed = false;
-  private paused = false;
   private heard = false;
 
   constructor(
@@ -70,10 +69,7 @@ export class OpenLeg implements LegListener {
   }
 
   setPaused(paused: boolean): void {
-    if (paused === this.paused) return;
-    this.paused = paused;
-    if (paused) this.exchange.pause();
-    else this.exchange.resume();
+    this.exchange.setPaused(paused);
   }
 
   close(how: "abort" | "release"): void {

@@ -6,6 +6,7 @@ import type { Config } from "../config/config.ts";
 import type { Failure } from "../errors.ts";
 import type { Ending, Header, Summary } from "../log/format.ts";
 import { Playback } from "../log/playback.ts";
+import { placeOf } from "../run/conversation.ts";
 import * as failures from "../run/failures.ts";
 import { deliveryOf, WITHDRAWN } from "../run/join.ts";
 import { closeRun } from "../store/closing.ts";
@@ -59,7 +60,10 @@ export class Succession {
     const fatal = summary && this.whyUnreadable(summary, stored.fence);
     if (fatal) return { drive: (fence) => this.endUnread(found, fence, summary, fatal), release() {} };
 
-    if (drivers.size + this.taking >= config.maxRuns || !room.fits(0)) return "full";
+    if (!room.fits(0) || this.isFull()) return "full";
+    // Turns that wait must not take the last places from those that they wait for.
+    const waits = placeOf(id, stored.conversation).behind !== undefined;
+    if (waits && drivers.size + this.taking >= config.maxRuns) return "no_room";
     if (!room.fits(summary?.bytes ?? 0)) return "no_room";
     const share = room.take(summary?.bytes);
     this.taking++;
@@ -69,6 +73,14 @@ export class Succession {
     };
     return { drive: (fence) => this.drive(found, fence, upstream), release };
   };
+
+  private isFull(): boolean {
+    const { drivers, config } = this.parts;
+    const free = config.maxRuns - this.taking;
+    return (
+      drivers.size >= free && drivers.all().filter(({ run }) => run.state.phase !== "queued").length >= free
+    );
+  }
 
   private whyUnreadable({ bytes, epoch }: Summary, fence: Fence): Failure | undefined {
     const { room } = this.parts;

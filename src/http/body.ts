@@ -18,8 +18,13 @@ export async function holdBody<T>(
     const message = "The request body has more values than a replica has the memory to parse.";
     throw new GatewayError({ code: "request_too_large", message });
   }
-  const share = room.takeOrRefuse(text.length);
-  return { bytes, used: await use(text).finally(share.release) };
+  const share = room.take();
+  try {
+    share.growOrRefuse(text.length);
+    return { bytes, used: await use(text) };
+  } finally {
+    share.release();
+  }
 }
 
 async function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {

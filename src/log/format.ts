@@ -92,6 +92,8 @@ export interface Summary {
   counts: { legs: number; checkpoints: number; interruptions: number; takeovers: number };
   /** About how much memory it takes to drive. */
   bytes: number;
+  /** Set if the log's last write holds the whole response, and those before it do not lead up to that. */
+  afterGap?: true;
   /** That of the driver that wrote this. */
   epoch: number;
 }

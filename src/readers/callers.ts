@@ -4,8 +4,9 @@ import { isDeepStrictEqual } from "node:util";
 import type { Member } from "../cluster/member.ts";
 import { type Failure, GatewayError, unlessStoreIsAway } from "../errors.ts";
 import type { Credential, Header } from "../log/format.ts";
-import type { Keyring } from "../store/keyring.ts";
+import { formatOf, type Keyring } from "../store/keyring.ts";
 import { Records } from "../store/records.ts";
+import type { StoredRun } from "../store/store.ts";
 import { type Caller, type Identity, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../transport/auth.ts";
 import type { Upstreams } from "../transport/upstreams.ts";
 
@@ -123,9 +124,11 @@ export class Callers {
     const [user] = this.namesOf("user", identity.user, maker, header);
     const named = { ...header, caller: { ...header.caller, user } };
     const change = { header: new Records(this.keyring, id).seal("header", named) };
-    await this.member.store.runs
-      .amend(id, change)
-      .then(() => Object.assign(header, named), unlessStoreIsAway);
+    const { runs } = this.member.store;
+    const amend = async () => {
+      if (!isDrivenInFormat1(await runs.inspect(id))) await runs.amend(id, change);
+    };
+    await amend().then(() => Object.assign(header, named), unlessStoreIsAway);
     return user;
   }
 
@@ -134,7 +137,7 @@ export class Callers {
     const { runs } = this.member.store;
     const records = new Records(this.keyring, id);
     const stored = await runs.inspect(id);
-    if (!stored || stored.ended) return;
+    if (!stored || stored.ended || isDrivenInFormat1(stored)) return;
     const spares = stored.spares ? records.open("spares", stored.spares) : [];
     if (spares.some((spare) => isDeepStrictEqual(spare, credential))) return;
     await runs.amend(id, { spares: records.seal("spares", [credential, ...spares].slice(0, MOST_SPARES)) });
@@ -147,4 +150,9 @@ export class Callers {
   private namesOf(what: "credentials" | "user", value: unknown, caller: Caller, header: Header) {
     return this.keyring.names(what, value, ...(header.upstream === undefined ? [] : caller.keys));
   }
+}
+
+/** Its driver would fail it on anything that is sealed in a later format. A successor seals its header anew. */
+function isDrivenInFormat1(stored: StoredRun | undefined): boolean {
+  return stored !== undefined && !stored.ended && formatOf(stored.header) === 1;
 }

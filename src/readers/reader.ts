@@ -5,12 +5,13 @@
 import { Bell } from "../cluster/bell.ts";
 import type { Share } from "../cluster/room.ts";
 import type { Follower, LogWriter } from "../driver/log-writer.ts";
-import { GatewayError } from "../errors.ts";
-import type { Ending, HeaderMap, Json, RunSpec } from "../log/format.ts";
+import { GatewayError, hasCode } from "../errors.ts";
+import { bytesHeld } from "../json/text.ts";
+import type { Ending, HeaderMap, RunSpec } from "../log/format.ts";
 import { FrameList } from "../sse/frame-list.ts";
 import { Records } from "../store/records.ts";
 import { type Piece, Replay } from "../store/replay.ts";
-import type { Page } from "../store/store.ts";
+import type { Page, StoredEntry } from "../store/store.ts";
 import { viewOf } from "../views/views.ts";
 import type { Home } from "./home.ts";
 
@@ -33,9 +34,16 @@ export interface Outcome {
   rest: FrameList;
 }
 
+interface OwnReplay {
+  replay: Replay;
+  share: Share;
+  /** The room that the next entry was found to need. */
+  needs: number;
+}
+
 /** Hints can be lost, so the log is also polled. */
 const LONGEST_POLL = 1000;
-const ROOM_POLL = 50;
+const ROOM_POLL = 100;
 const NO_FRAMES = new FrameList();
 
 export class Reader implements Follower {
@@ -43,7 +51,7 @@ export class Reader implements Follower {
   /** Kept after its driver has gone, since it holds pieces that the store does not. */
   private storeless?: LogWriter;
   private following?: LogWriter;
-  private log?: { replay: Replay; share: Share };
+  private log?: OwnReplay;
   /** How many writes the client has had. Its replay may be behind that, after a time on the live feed. */
   private index = 0;
   /** Whether what comes next is known to lie wholly after the cursor. */
@@ -80,7 +88,7 @@ export class Reader implements Follower {
   }
 
   receive(piece: Piece): void {
-    this.deliver(piece, () => (this.following ?? (this.writer as LogWriter)).response());
+    this.deliver(piece);
     if (this.outcome || this.sink.congested) this.wake();
   }
 
@@ -107,13 +115,13 @@ export class Reader implements Follower {
   private async step(): Promise<void> {
     const { sink } = this;
     if (this.following) return this.bell.wait();
-    if (sink.congested) return this.waitForClient();
+    if (sink.congested) return this.wait(this.poll);
     const writer = this.writer;
     const { start = 0, pieces = [] } = writer?.kept ?? {};
     const kept = sink.streams ? pieces[this.index - start] : pieces.find(({ ending }) => ending);
     if (writer && !writer.closed && (this.index === writer.length || !sink.streams))
       return this.follow(writer);
-    if (!kept) return this.readLog();
+    if (!kept) return sink.streams ? this.readLog() : this.readEnding();
     this.index++;
     this.receive(kept);
   }
@@ -123,9 +131,9 @@ export class Reader implements Follower {
   }
 
   private follow(writer: LogWriter): void {
-    // The driver that it is about to wait for may need that right itself.
-    if (this.log?.share.overdraws()) {
-      this.log.share.release();
+    // The driver that it is about to wait for may need the room.
+    if (!this.home.room.fits(0)) {
+      this.log?.share.release();
       this.log = undefined;
     }
     this.stopWatching?.();
@@ -135,63 +143,87 @@ export class Reader implements Follower {
     this.receive(writer.ahead);
   }
 
-  private async waitForClient(): Promise<void> {
-    await this.bell.wait(this.poll);
+  /** A reader that waits is still a reader: its run must neither be taken for abandoned nor expire under it. */
+  private async wait(atMost: number): Promise<void> {
+    await this.bell.wait(atMost);
     const { drivers, member, config } = this.home;
     const { runs } = member.store;
     const { id } = this.spec;
     if (drivers.get(id)) return;
-    // A slow reader is still a reader: its run must neither be taken for abandoned nor expire under it.
     await Promise.allSettled([runs.inspect(id, true), runs.keep(id, "at_least", config.abandonAfter)]);
   }
 
+  /** For a client that does not stream, nothing is worth reading before the run has ended. */
+  private async readEnding(): Promise<void> {
+    const { member, replays } = this.home;
+    // Asking for what lies past the end costs little.
+    const page = await this.readPage(Number.MAX_SAFE_INTEGER);
+    if (!page?.ended) return page && this.bell.wait(this.poll);
+    const read = async () => {
+      const stored = await member.store.runs.inspect(this.spec.id);
+      if (!stored) throw logLost();
+      await replays.read(this.spec, stored, (playback) => {
+        const { ending } = playback.state;
+        if (!ending) throw logLost();
+        this.outcome = { ending, rest: new FrameList().add(playback.response()) };
+      });
+    };
+    await member.retry(read, this.home.config.storePatience).catch((error) => {
+      if (!hasCode(error, "too_many_runs")) throw error;
+      return this.wait(ROOM_POLL);
+    });
+  }
+
   private async readLog(): Promise<void> {
-    const { member, drivers, config, keyring, room } = this.home;
-    const { spec, sink } = this;
-    if (!drivers.get(spec.id)) this.stopWatching ??= member.store.runs.watch(spec.id, () => this.bell.ring());
-    this.log ??= { replay: new Replay(spec, new Records(keyring, spec.id)), share: room.take() };
-    const { replay, share } = this.log;
-    const page = await member.retry(() => this.readPage(replay.length), config.storePatience);
-    if (page === "left") return;
-    if (!page || (page.length < this.index && sink.streams) || (page.ended && page.entries.length === 0))
-      throw logLost();
+    const { keyring, room } = this.home;
+    this.log ??= {
+      replay: new Replay(this.spec, new Records(keyring, this.spec.id)),
+      share: room.take(),
+      needs: 0,
+    };
+    const { log } = this;
+    if (!log.share.mayGrow(log.needs)) return this.wait(ROOM_POLL);
+    const page = await this.readPage(log.replay.length);
+    if (!page) return;
+    if (page.length < this.index || (page.ended && page.entries.length === 0)) throw logLost();
     if (page.entries.length === 0) await this.bell.wait(this.poll);
-
-    for (const entry of page.entries) {
-      while (!share.mayGrow(entry.sealed.length) && !sink.closed && !this.dismissal)
-        await this.bell.wait(ROOM_POLL);
-      for (const piece of replay.play(entry, sink.streams)) {
-        share.resize(replay.size);
-        if (!this.deliverStored(piece, replay)) return;
-      }
-    }
+    for (const entry of page.entries) if (!this.play(entry, log)) return;
   }
 
-  private async readPage(from: number): Promise<Page | undefined | "left"> {
-    const { runs } = this.home.member.store;
-    if (this.sink.closed || this.dismissal) return "left";
-    if (this.sink.streams || from > 0) return runs.read(this.spec.id, from, true);
-    // Asking for what lies past the end costs little, and nothing is worth reading before the run has ended.
-    const end = await runs.read(this.spec.id, Number.MAX_SAFE_INTEGER, true);
-    return end?.ended ? runs.read(this.spec.id, from) : end;
+  /** Nothing if the reader has no more use for it. */
+  private readPage(from: number): Promise<Page | undefined> {
+    const { member, drivers, config } = this.home;
+    const { id } = this.spec;
+    if (!drivers.get(id)) this.stopWatching ??= member.store.runs.watch(id, () => this.bell.ring());
+    return member.retry(async () => {
+      if (this.sink.closed || this.dismissal) return undefined;
+      return (await member.store.runs.read(id, from, true)) ?? Promise.reject(logLost());
+    }, config.storePatience);
   }
 
-  /** False if the next piece must wait, or come from elsewhere. */
-  private deliverStored(piece: Piece, replay: Replay): boolean {
-    const { sink } = this;
-    if (sink.streams) {
+  /** False if the rest must wait, or come from elsewhere. */
+  private play(entry: StoredEntry, log: OwnReplay): boolean {
+    const { replay, share } = log;
+    const text = replay.open(entry);
+    log.needs = bytesHeld(text);
+    if (!share.mayGrow(log.needs)) return false;
+    log.needs = 0;
+    for (const piece of replay.play(entry, text, true)) {
+      // The frames stay with the socket until the client has taken them.
+      share.resize(Math.max(replay.size, piece.frames.length));
       // The pieces of a run without its store are not the store's, even where that has one at the same index.
       if (replay.length > (this.writer?.kept?.start ?? Infinity)) return false;
       if (piece.ending?.afterGap)
         throw piece.ending.failure ? new GatewayError(piece.ending.failure) : logLost();
-      if (replay.length <= this.index) return true;
+      if (replay.length <= this.index) continue;
+      this.index = replay.length;
+      this.deliver(piece);
+      if (this.sink.congested || this.sink.closed) return false;
     }
-    this.index = replay.length;
-    this.deliver(piece, () => replay.playback.response());
-    return !sink.congested && !sink.closed;
+    return true;
   }
 
-  private deliver({ frames: all, cursor, opened, ending }: Piece, response: () => Json): void {
+  private deliver({ frames: all, cursor, opened, ending }: Piece): void {
     const { sink } = this;
     let frames = NO_FRAMES;
     if (sink.streams && cursor >= this.cursor) {
@@ -203,7 +235,12 @@ export class Reader implements Follower {
       this.cursor = cursor;
     }
     if (ending) {
-      this.outcome = { ending, rest: sink.streams ? frames : new FrameList().add(response()) };
+      this.outcome = {
+        ending,
+        rest: sink.streams
+          ? frames
+          : new FrameList().add(((this.following ?? this.writer) as LogWriter).response()),
+      };
       return;
     }
     if (opened) sink.open(this.home.drivers.get(this.spec.id)?.upstreamHeaders);

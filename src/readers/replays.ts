@@ -31,9 +31,15 @@ export class Replays {
     const replay =
       known && known.length < stored.length + Number(!stored.ended) ? known : new Replay(spec, records);
     this.kept.delete(key);
-    const share = this.room.takeOrRefuse(stored.summary ? records.open("summary", stored.summary).bytes : 0);
+    const summary = stored.summary && records.open("summary", stored.summary);
+    if (summary?.afterGap) replay.length = stored.length - 1;
+    const share = this.room.take();
+    const makeRoom = (bytes: number) => share.growOrRefuse(Math.max(0, bytes - share.bytes));
     try {
-      const { playback, inFormat1, size } = await replay.catchUp(this.runs);
+      makeRoom(summary?.bytes ?? 0);
+      const { playback, inFormat1, size } = await replay.catchUp(this.runs, (more) =>
+        makeRoom(replay.size + more),
+      );
       if (!playback.state.ending && !inFormat1) this.kept.set(key, replay, { size: size + ENTRY_BYTES });
       return use(playback);
     } finally {

@@ -1,6 +1,7 @@
 /** Plays a stored log, in whichever formats it has, from its start. */
 import { unpack } from "../format-1/frames.ts";
 import { Format1Log } from "../format-1/log.ts";
+import { bytesHeld } from "../json/text.ts";
 import type { Ending, Entry, RunSpec } from "../log/format.ts";
 import { Playback } from "../log/playback.ts";
 import { FrameList } from "../sse/frame-list.ts";
@@ -46,9 +47,12 @@ export class Replay {
     return this.played.state.size + (this.format1 ? this.bytes : 0);
   }
 
+  open(entry: StoredEntry): string {
+    return this.records.openEntry(entry);
+  }
+
   /** A piece for each of the entry's writes that has not been played. It may be left at any of them. */
-  *play(entry: StoredEntry, withFrames: boolean): Generator<Piece> {
-    const text = this.records.openEntry(entry);
+  *play(entry: StoredEntry, text: string, withFrames: boolean): Generator<Piece> {
     this.inFormat1 = formatOf(entry.sealed) === 1;
     if (this.inFormat1) {
       this.format1 ??= new Format1Log();
@@ -70,11 +74,15 @@ export class Replay {
     }
   }
 
-  /** Plays all that the store has and this has not. */
-  async catchUp(runs: RunStore): Promise<this> {
+  /** Plays all that the store has and this has not. `beforeEach` hears how many bytes the next entry may add. */
+  async catchUp(runs: RunStore, beforeEach = (_bytes: number) => {}): Promise<this> {
     for (;;) {
       const page = await runs.read(this.spec.id, this.length);
-      for (const entry of page?.entries ?? []) for (const _ of this.play(entry, false));
+      for (const entry of page?.entries ?? []) {
+        const text = this.open(entry);
+        beforeEach(bytesHeld(text));
+        for (const _ of this.play(entry, text, false));
+      }
       if (!page || this.length >= page.length) return this;
     }
   }

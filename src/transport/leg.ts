@@ -54,6 +54,8 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   private readDue = false;
   private aborted = false;
   private over = false;
+  private paused = false;
+  private answered = false;
 
   constructor(
     private readonly maxBytes: number,
@@ -77,12 +79,12 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     this.resumeSocket();
   }
 
-  pause(): void {
-    (this.unpacker ?? this.controller)?.pause();
-  }
-
-  resume(): void {
-    if (this.unpacker) this.unpacker.resume();
+  /** Takes effect once there is a body to hold back. */
+  setPaused(paused: boolean): void {
+    if (paused === this.paused) return;
+    this.paused = paused;
+    if (paused) this.holdBack();
+    else if (this.unpacker) this.unpacker.resume();
     else this.resumeSocket();
   }
 
@@ -117,6 +119,10 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   }
 
   onResponseData(_: unknown, chunk: Buffer): void {
+    if (!this.answered) {
+      this.answered = true;
+      if (this.paused && this.listener) this.holdBack();
+    }
     if (!this.unpacker) this.take(chunk);
     else if (this.listener && !this.unpacker.write(chunk)) this.controller?.pause();
   }
@@ -132,6 +138,10 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     this.over = true;
     if (this.unpacker?.destroyed === false) this.unpacker.flush(() => this.finish(error));
     else this.finish(error);
+  }
+
+  private holdBack(): void {
+    if (this.answered) (this.unpacker ?? this.controller)?.pause();
   }
 
   private resumeSocket(): void {

@@ -8,6 +8,7 @@ import type { Logger } from "../telemetry/log.ts";
 import type { Auth } from "./auth.ts";
 import { Connections } from "./connections.ts";
 import { databricksAuth } from "./databricks/auth.ts";
+import { OwnCredentials } from "./own-credentials.ts";
 
 export interface Upstream {
   /** The first segment of its paths. The default upstream has none. */
@@ -54,6 +55,7 @@ function connect(setting: UpstreamSetting, config: Config, log: Logger): Upstrea
   const { name, url, kind } = setting;
   const connections = new Connections(url, config.idleTimeout);
   const identity = identityOf(setting);
-  const auth = databricksAuth(identity, connections, config, log);
+  const auth =
+    kind === "databricks" ? databricksAuth(identity, connections, config, log) : new OwnCredentials(identity);
   return { name, identity, kindName: kind, kind: KINDS[kind], connections, auth };
 }

@@ -3,13 +3,23 @@ import { once } from "node:events";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Room } from "../../src/cluster/room.ts";
 
-import { ask, ITEM_DONE, saidIn, textOf } from "../support/client.ts";
-import { ended, fleet, logged, onRedis, PATIENT, redis, replicaProcess } from "../support/fleet.ts";
+import { ask, heartbeats, ITEM_DONE, saidIn, textOf } from "../support/client.ts";
+import {
+  ended,
+  fleet,
+  logged,
+  onRedis,
+  PATIENT,
+  redis,
+  redisBehind,
+  replicaProcess,
+} from "../support/fleet.ts";
 import { bytesInRedis, noise, prose, SHAPES } from "../support/prose.js";
 import { slowLink } from "../support/slow-link.js";
 import {
   at,
   call,
+  checkpoint,
   DONE,
   done,
   gate,
@@ -122,6 +132,62 @@ describe("a replica whose memory is taken", () => {
     expect((await proxy.post()).error.code).toBe(code);
   });
 
+  test("holds back a leg that starts only then", async () => {
+    const [go, written] = [gate(), gate()];
+    const upstream = await scripted(
+      async (response) => {
+        streaming(response).write(sse(done(message("one"))));
+        await go.opened;
+        response.end(sse(done(checkpoint()), DONE));
+      },
+      (response) => streaming(response).end(sse(...output(noise(MB / 2)), ...LAST_LEG), written.open),
+    );
+    const room = new Room(5 * MB);
+    const proxy = await gateway(upstream, { THROUGHLINE_HEARTBEAT: "50ms" }, { room });
+    const answer = await (await proxy.start(ask(noise(2 * MB)))).until("one");
+    const others = [room.take(4 * MB), room.take(4 * MB)];
+    others[0].mayGrow(0);
+    go.open();
+    await written.opened;
+    await answer.until(heartbeats(10));
+    expect(answer.text).not.toContain("function_call_output");
+    for (const share of others) share.release();
+    expect((await answer.ended).items).toHaveLength(4);
+  });
+
+  test("counts a reader that waits for room as a reader", async () => {
+    const end = gate();
+    const [upstream, store] = [await scripted(sendsUntil(end, output(noise(3 * MB)))), await redis()];
+    const env = onRedis(store, { THROUGHLINE_ABANDON_AFTER: "1s", THROUGHLINE_HEARTBEAT: "200ms" });
+    const room = new Room(5 * MB);
+    const [a, b] = [await gateway(upstream, env), await gateway(upstream, env, { room })];
+    const first = await (await a.start()).until(({ item }) => item?.output);
+    const others = [room.take(4 * MB), room.take(4 * MB)];
+    others[0].mayGrow(0);
+    const again = await b.startResume(first.id);
+    first.leave();
+    await again.until(heartbeats(12));
+    for (const share of others) share.release();
+    end.open();
+    expect([(await again.ended).error, again.items.length]).toEqual([undefined, 3]);
+  });
+
+  test("refuses to read a run that it could never hold, however well that deflates", async () => {
+    const [upstream, store] = [
+      await scripted([...output("row ".repeat(2 * MB)), ...LAST_LEG]),
+      await redis(),
+    ];
+    const [a, b] = [
+      await gateway(upstream, onRedis(store, PATIENT)),
+      await gateway(upstream, onRedis(store, PATIENT), withRoom(5 * MB)),
+    ];
+    const { id } = await a.post();
+    expect([(await b.retrieve(id)).json.error.code, (await b.resume(id)).error.code]).toEqual([
+      "run_too_large",
+      "run_too_large",
+    ]);
+  });
+
   test("refuses a request that it could not parse", async () => {
     const proxy = await gateway(await scripted(LAST_LEG), {}, withRoom(5 * MB));
     expect((await proxy.post(ask("Q", { custom_inputs: Array(200_000).fill({}) }))).status).toBe(413);
@@ -141,6 +207,23 @@ describe("a successor", () => {
     for (const id of ids) expect((await ended(b, id)).status).toBe("completed");
     const story = () => b.logs.flatMap(({ msg }) => (/takeover|run ended/.test(msg) ? msg : []));
     await expect.poll(story).toEqual(Array(3).fill(["takeover", "run ended"]).flat());
+  });
+
+  test("keeps a place for the turn that its queued turns wait for", async () => {
+    const { upstream, a, add } = await fleet({
+      processes: true,
+      size: 1,
+      steps: 1,
+      env: { THROUGHLINE_STEERING: "queue" },
+    });
+    const hold = upstream.hold(at.toolResult(1));
+    const ids = [];
+    for (const prompt of "abcde")
+      ids.push((await a.post(ask(prompt, { ...BACKGROUND, conversation: "c" }))).id);
+    await hold.reached;
+    const b = await add({ THROUGHLINE_MAX_RUNS: "1" });
+    await a.kill();
+    expect((await ended(b, ids.at(-1))).status).toBe("completed");
   });
 
   async function orphans(count, bytes) {
@@ -173,8 +256,8 @@ describe("a successor", () => {
   ])("ends a run without reading it if that %s", async (_, room, claims) => {
     const { upstream, store, ids } = await orphans(1, 3 * MB);
     await store.client.hincrby((await store.client.keys("*:run:*"))[0], "epoch", claims);
-    await logged(await gateway(upstream, onRedis(store), withRoom(room)), "run ended");
-    const other = await gateway(upstream, onRedis(store));
+    const other = await gateway(upstream, onRedis(store), withRoom(room));
+    await logged(other, "run ended");
     const codes = [(await ended(other, ids[0])).error.code, (await other.resume(ids[0])).error.code];
     expect([codes, upstream.requests.length]).toEqual([["run_too_large", "run_too_large"], 1]);
   });
@@ -199,4 +282,14 @@ test("a write that takes longer than a lease and a time-out costs no lease, and 
   expect([...a.logs, ...b.logs].filter(({ msg, level }) => msg === "takeover" || level === "warn")).toEqual(
     [],
   );
+});
+
+test("large writes go on after a failover that closes no connection", async () => {
+  const [seen, dead] = [new Set(), new Set()];
+  const network = await redisBehind(await redis(), (_, __, socket) => seen.add(socket) && !dead.has(socket));
+  const proxy = await gateway(await scripted([...output(noise(MB / 2)), ...LAST_LEG]), onRedis(network));
+  await proxy.post();
+  for (const socket of seen) dead.add(socket);
+  await expect.poll(async () => (await proxy.post(ask("Q", BACKGROUND))).status).toBe(200);
+  expect((await proxy.post(ask("large", { background: true }))).items).toHaveLength(3);
 });

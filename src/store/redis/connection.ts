@@ -36,7 +36,7 @@ export class Connection {
   private readonly leases: Client;
   private readonly bulk: Client;
   private readonly subscriber: Client;
-  private bulkCalls = 0;
+  private closed = false;
   private lastFault?: string;
 
   constructor(
@@ -54,7 +54,7 @@ export class Connection {
     this.leases = connect(settings).on("error", ignore);
     this.bulk = connect(settings, BULK_TIMEOUT).on("error", ignore);
     // It would not notice for minutes by itself that Redis has gone silent.
-    this.leases.on("close", () => this.bulkCalls > 0 && this.bulk.disconnect(true));
+    this.leases.on("close", () => this.bulk.status === "ready" && !this.closed && this.bulk.disconnect(true));
     const script = (file: string) => readFileSync(new URL(file, SCRIPTS), "utf8");
     for (const file of readdirSync(SCRIPTS)) {
       const lua = script("prelude.lua") + script(file);
@@ -84,13 +84,15 @@ export class Connection {
 
   script(name: string, keys: string[], ...args: Argument[]): Promise<Result> {
     const large = args.some((arg) => typeof arg === "object" && arg.length > LARGE_BYTES);
-    return large ? this.inBulk(name, keys, args) : this.run(this.client, name, keys, args);
+    return this.run(large ? this.bulk : this.client, name, keys, args);
   }
 
   /** For a script that takes, before its other arguments, a size past which it only answers 'large'. */
   async fetch(name: string, keys: string[], ...args: Argument[]): Promise<Result> {
     const result = await this.run(this.client, name, keys, [LARGE_BYTES, ...args]);
-    return Buffer.isBuffer(result) ? this.inBulk(name, keys, [Number.MAX_SAFE_INTEGER, ...args]) : result;
+    return Buffer.isBuffer(result)
+      ? this.run(this.bulk, name, keys, [Number.MAX_SAFE_INTEGER, ...args])
+      : result;
   }
 
   renewal(keys: string[], ...args: Argument[]): Promise<Result> {
@@ -108,17 +110,12 @@ export class Connection {
   }
 
   close(): void {
-    this.bulkCalls = -Infinity;
+    this.closed = true;
     for (const client of this.clients) client.disconnect();
   }
 
   private get clients(): Client[] {
     return [this.client, this.leases, this.bulk, this.subscriber];
-  }
-
-  private async inBulk(name: string, keys: string[], args: Argument[]): Promise<Result> {
-    this.bulkCalls++;
-    return this.run(this.bulk, name, keys, args).finally(() => this.bulkCalls--);
   }
 
   private run(client: Client, name: string, keys: string[], args: Argument[]): Promise<Result> {

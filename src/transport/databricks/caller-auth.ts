@@ -1,12 +1,11 @@
 import { createHash } from "node:crypto";
-import type { IncomingHttpHeaders } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { asString, parseObject } from "../../json/value.ts";
-import type { Credential, HeaderMap } from "../../log/format.ts";
-import { type Auth, type Caller, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../auth.ts";
+import type { Credential } from "../../log/format.ts";
+import { type Identity, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../auth.ts";
 import type { Connections } from "../connections.ts";
-import { API_KEYS, credentialHeaders } from "../headers.ts";
+import { OwnCredentials } from "../own-credentials.ts";
 import { askWorkspace } from "./workspace.ts";
 
 const WHO_AM_I = "/api/2.0/preview/scim/v2/Me";
@@ -16,49 +15,31 @@ const ASK_AGAIN_AFTER = 200;
 /** A token's user id, or its hash if the workspace will not say. */
 type Answer = { user: string } | { hash: string };
 
-/** The agent acts with the caller's permissions, so the caller's own credentials go upstream. */
-export class CallerAuth implements Auth {
-  readonly guardsEndpoints = false;
+/** The agent acts with the caller's permissions, so the caller's own credentials go upstream. The workspace says whose they are. */
+export class CallerAuth extends OwnCredentials {
   private readonly answers = new LRUCache<string, Promise<Answer | undefined> | "failed">({
     max: 20_000,
     ttl: REMEMBER_ANSWER,
   });
 
   constructor(
-    private readonly upstream: string,
+    upstream: string,
     private readonly workspace: Connections,
-  ) {}
-
-  makerOf(credential: Credential): Caller {
-    return this.callerOf(credential);
+  ) {
+    super(upstream);
   }
 
-  callerOf(headers: IncomingHttpHeaders): Caller {
-    const credential = credentialHeaders(headers);
-    const { authorization, "x-forwarded-access-token": forwarded } = credential;
-    // The scheme's letter case and spacing do not make another caller.
-    const presented = [authorization?.replace(/^bearer\s+/i, "Bearer "), forwarded && `Bearer ${forwarded}`];
-    const keys = API_KEYS.map((name) => credential[name]);
-    const identify = async (insist = false) => {
-      const answers = await Promise.all(presented.map((one) => (one ? this.answerFor(one, insist) : null)));
-      if (answers.includes(undefined)) return undefined;
-      return { user: answers, named: answers.every((one) => !one || "user" in one) };
-    };
-    return { upstream: this.upstream, credential, presented, keys: keys.some(Boolean) ? keys : [], identify };
-  }
-
-  permit(): void {}
-
-  forwardable(headers: HeaderMap): HeaderMap {
-    return headers;
-  }
-
-  async headersFor(credential: Credential): Promise<Credential> {
+  override async headersFor(credential: Credential): Promise<Credential> {
     return callersHeaders(credential);
   }
 
-  refused(): boolean {
-    return false;
+  protected override async identify(
+    tokens: (string | undefined)[],
+    insist: boolean,
+  ): Promise<Identity | undefined> {
+    const answers = await Promise.all(tokens.map((one) => (one ? this.answerFor(one, insist) : null)));
+    if (answers.includes(undefined)) return undefined;
+    return { user: answers, named: answers.every((one) => !one || "user" in one) };
   }
 
   private async answerFor(authorization: string, insist: boolean): Promise<Answer | undefined> {
