@@ -114,6 +114,7 @@ test.each([
   ["mlflow/3.10 databricks-sdk-py/0.80 my-agents/1", {}, "upstream calls"],
   ["Agents/Python 0.14.0", {}, "openai hosted"],
   ["ai-sdk/provider-utils/4.0.69 runtime/node.js/v20", {}, "openai calls"],
+  ["OpenAI/Python 2.29.0", { THROUGHLINE_TOOLS: "hosted" }, "openai hosted"],
   ["Agents/Python 0.14.0", { THROUGHLINE_DIALECT: "upstream" }, "upstream hosted"],
   ["Agents/Python 0.14.0", { THROUGHLINE_TOOLS: "calls" }, "openai calls"],
   ["curl/8.5.0", { THROUGHLINE_DIALECT: "openai", THROUGHLINE_TOOLS: "Hidden " }, "openai hidden"],

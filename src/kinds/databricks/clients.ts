@@ -50,7 +50,9 @@ export function presentationFor(candidate: Candidate, body: JsonObject, settings
     omitsUsage: needs.omitsUsage,
     ...(tools !== "calls" && { tools, clientTools: asArray(body.tools).flatMap(nameOfTool) }),
   };
-  return { dialect: dialect === "auto" ? (background ?? needs.dialect) : dialect, presentation };
+  // A client that knows `mcp_call` is built for OpenAI's events, and loses messages that come without deltas.
+  const needed = tools === "hosted" ? "openai" : (background ?? needs.dialect);
+  return { dialect: dialect === "auto" ? needed : dialect, presentation };
 }
 
 /** In the form of the Responses API, or in that of chat. */
