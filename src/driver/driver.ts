@@ -46,6 +46,7 @@ export class Driver implements WriterOwner, LegOwner {
   /** Whether its replica's time for draining is up. */
   evicted = false;
   upstreamHeaders?: HeaderMap;
+  private readonly recorder: Recorder;
   private readonly entries: Entries;
   private readonly credentials: Credentials;
   private readonly memory: MemoryUse;
@@ -70,6 +71,7 @@ export class Driver implements WriterOwner, LegOwner {
     const { header, request, upstream, replay, records, credentials } = assignment;
     const { spec } = header;
     const recorder = new Recorder(replay.playback);
+    this.recorder = recorder;
     this.run = new Run(
       spec,
       config,
@@ -148,6 +150,13 @@ export class Driver implements WriterOwner, LegOwner {
     if (leaves && this.live && this.canHandOver) this.become("leave");
     if (this.due && this.live && mayStartLeg(this.ownership))
       this.attempt(this.prepare(this.due.withHistory));
+  }
+
+  /** Most reads bring only more text. The next write weighs that, so there is nothing to do but send it. */
+  onRead(arriving: number): void {
+    const onlyText = arriving === 0 && this.effects.length === 0 && this.recorder.onlyExtends;
+    if (onlyText && !this.writer.backedUp) this.writer.commit();
+    else this.carryOut();
   }
 
   onFirstEvent(): void {

@@ -55,7 +55,7 @@ export async function writeAfterGap(
   summary: Summary,
 ): Promise<Write> {
   const entry = await records.sealEntry(index, [
-    [{ type: "run_ended", ending: { ...ending, response, afterGap: true } }],
+    { type: "run_ended", ending: { ...ending, response, afterGap: true } },
   ]);
   return {
     index,

@@ -2,7 +2,6 @@
  * Makes entries of one driver's writes. Most writes are a few deltas, whose seal and key would take
  * more room than their text. So now and then, and at the run's end, one deflated entry replaces them.
  */
-import { Raw } from "../json/text.ts";
 import type { Json, Summary } from "../log/format.ts";
 import type { Packed } from "../log/packing.ts";
 import type { Records } from "../store/records.ts";
@@ -34,7 +33,7 @@ export class Entries {
     }
     this.loose = [];
     this.looseLength = 0;
-    const entry = await records.sealEntry(index, [...loose.map((text) => new Raw(text)), facts]);
+    const entry = await records.sealEntry(index, facts, loose);
     return { ...write, entry, replaces: loose.length };
   }
 

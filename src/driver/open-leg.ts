@@ -16,6 +16,8 @@ export interface LegOwner {
   /** Tells the run, and leaves what follows for `carryOut`, since one read can bring hundreds of frames. */
   note(input: Input): void;
   carryOut(): void;
+  /** Like `carryOut`, after a read from the upstream. */
+  onRead(arriving: number): void;
   onFirstEvent(): void;
   /** Whether no other replica can have claimed the run. */
   maySend(): boolean;
@@ -98,7 +100,7 @@ export class OpenLeg implements LegListener {
   }
 
   onRead(): void {
-    this.owner.carryOut();
+    this.owner.onRead(this.arriving);
   }
 
   onOutcome(outcome: LegOutcome): void {

@@ -1,5 +1,5 @@
 /** Serialising a value that may hold a text of 30 MB, without making another copy of that text. */
-import { escaped, Raw } from "./text.ts";
+import { escaped } from "./text.ts";
 
 const SLICE = 64 * 1024;
 
@@ -7,6 +7,7 @@ const SLICE = 64 * 1024;
 export function lengthOf(value: unknown): number {
   if (typeof value === "string") return value.length + 3;
   if (typeof value !== "object" || value === null) return 8;
+  if (isNumbers(value)) return 2 * value.length;
   return Object.values(value).reduce((sum: number, part) => sum + lengthOf(part), 16);
 }
 
@@ -23,9 +24,7 @@ export function* slicesOf(value: unknown): Generator<string> {
 }
 
 function* tokensOf(value: unknown): Generator<string> {
-  if (value instanceof Raw) yield value.text;
-  else if (lengthOf(value) <= SLICE && !(Array.isArray(value) && value[0] instanceof Raw))
-    yield JSON.stringify(value);
+  if (isNumbers(value) || lengthOf(value) <= SLICE) yield JSON.stringify(value);
   else if (typeof value === "string") {
     yield '"';
     // Half a surrogate pair is escaped, and is joined to its other half again when it is parsed.
@@ -40,4 +39,9 @@ function* tokensOf(value: unknown): Generator<string> {
     }
     yield isList ? "]" : "}";
   }
+}
+
+/** A long list of these is not worth going through. */
+function isNumbers(value: unknown): value is unknown[] {
+  return Array.isArray(value) && typeof value[0] === "number" && typeof value.at(-1) === "number";
 }

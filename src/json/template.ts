@@ -3,7 +3,7 @@
  * Once one has been read in full, its successors are recognised by the text around those values, and
  * are written by concatenation, without being parsed.
  */
-import { closingQuote, type Span } from "./text.ts";
+import { closingQuote, escapeLineSeparators, type Span } from "./text.ts";
 import { parseJson } from "./value.ts";
 
 /** What stands in a form for its first and its second value. No valid JSON has these bare. */
@@ -62,10 +62,16 @@ export class Template {
   }
 }
 
-/** A function that fills a form's blanks. */
+/** A function that fills a form's blanks, for a frame. */
 export function filler(form: string): (values: string[]) => string {
   const [head = "", ...rest] = form.split(BLANK);
   const positions = rest.filter((_, at) => at % 2 === 0).map((blank) => BLANKS.indexOf(blank));
-  return (values) =>
-    positions.reduce((text, position, at) => text + values[position] + rest[2 * at + 1], head);
+  const after = rest.filter((_, at) => at % 2 === 1);
+  return (values) => {
+    let text = head;
+    for (let at = 0; at < positions.length; at++) {
+      text += escapeLineSeparators(values[positions[at] as number] as string) + after[at];
+    }
+    return text;
+  };
 }

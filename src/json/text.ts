@@ -97,10 +97,13 @@ export function objectText(members: Record<string, unknown>): string {
   return patch("{}", members);
 }
 
+const LINE_SEPARATOR = /[\u0085\u2028\u2029]/;
+
 /** JSON allows these three bare in a string, but Python's line readers split a line at each. */
 export function escapeLineSeparators(json: string): string {
+  if (!LINE_SEPARATOR.test(json)) return json;
   return json.replace(
-    /[\u0085\u2028\u2029]/g,
+    new RegExp(LINE_SEPARATOR, "g"),
     (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
   );
 }

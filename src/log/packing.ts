@@ -26,7 +26,7 @@ export class Packer {
   /** About how long the write is so far. */
   size = 0;
   private facts: StoredFact[] = [];
-  private deltas?: Deltas;
+  private deltas?: { like: Deltas["like"]; values: string[] };
   private last?: Delta;
 
   constructor(private readonly state: RunState) {}
@@ -37,16 +37,16 @@ export class Packer {
       return;
     }
     const packed = withTexts(fact, (json) => this.shorten(json, fact)) as StoredFact;
-    this.deltas = undefined;
+    this.endDeltas();
     this.facts.push(packed);
     this.size += lengthOf(packed);
   }
 
   /** The facts since the last call. */
   take(): Packed {
+    this.endDeltas();
     const { facts, size } = this;
     this.facts = [];
-    this.deltas = undefined;
     this.size = 0;
     return { facts, size };
   }
@@ -56,18 +56,24 @@ export class Packer {
     const { last } = this;
     const differs = last?.item !== item || last.part !== part || last.form !== form || last.apart !== apart;
     if (differs || !this.deltas) {
-      const like = differs ? { item, part, form, apart } : undefined;
-      this.deltas = { type: "deltas", like, texts: values.map(() => ""), lengths: [] };
-      this.facts.push(this.deltas);
+      this.endDeltas();
+      this.deltas = { like: differs ? { item, part, form, apart } : undefined, values: [] };
       this.size += lengthOf(this.deltas);
       this.last = delta;
     }
-    for (let position = 0; position < values.length; position++) {
-      const value = values[position] as string;
-      this.deltas.texts[position] += value;
-      this.deltas.lengths.push(value.length);
+    for (const value of values) {
+      this.deltas.values.push(value);
       this.size += value.length + "0,".length;
     }
+  }
+
+  private endDeltas(): void {
+    if (!this.deltas) return;
+    const { like, values } = this.deltas;
+    const each = (this.last as Delta).values;
+    const texts = each.map((_, position) => values.filter((_, at) => at % each.length === position).join(""));
+    this.facts.push({ type: "deltas", like, texts, lengths: values.map(({ length }) => length) });
+    this.deltas = undefined;
   }
 
   private shorten(json: Json, fact: Fact): string {

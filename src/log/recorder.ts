@@ -46,6 +46,11 @@ export class Recorder implements RunLog {
     return this.packer.size;
   }
 
+  /** Whether the frames so far can all go out before they are stored. */
+  get onlyExtends(): boolean {
+    return !this.storeFirst;
+  }
+
   tell(fact: Fact): void {
     const extending =
       fact.type === "delta" && (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);

@@ -28,6 +28,8 @@ const ASK_PLACE_EVERY = 1000;
 /** A final message is followed at once by the leg's end. Waiting that out keeps a whole answer `completed`. */
 const AT_BOUNDARY = 10;
 
+const NO_EFFECTS: readonly Effect[] = [];
+
 export class Run {
   readonly state: RunState;
   /** Set if the very first request was too large, or the upstream called it invalid. */
@@ -54,11 +56,12 @@ export class Run {
     this.alarms.keep("timeout", spec.createdAt + limits.runTimeout);
   }
 
-  step(input: Input, now: number): Effect[] {
+  step(input: Input, now: number): readonly Effect[] {
     this.now = now;
     if (this.state.phase !== "ended") this.take(input);
-    this.moveOn();
+    if (input.is !== "frame" || !this.isJustStreaming) this.moveOn();
     const { effects } = this;
+    if (effects.length === 0) return NO_EFFECTS;
     this.effects = [];
     return effects;
   }
@@ -85,6 +88,11 @@ export class Run {
     else if (input.is === "heavy" && !this.state.timeline.lastLeg?.heavy) {
       this.log.tell({ type: "leg_noted", notes: { heavy: true } });
     }
+  }
+
+  /** So it is for nearly every frame, and then nothing follows from it. */
+  private get isJustStreaming(): boolean {
+    return this.state.phase === "leg" && this.state.steeredAt === undefined && !this.protocol.leg.lingerFor;
   }
 
   /** What follows from the state alone, whatever led to it. */

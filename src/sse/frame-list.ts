@@ -1,10 +1,19 @@
 /** A frame past this length is held as bytes. They lie outside the heap, and are not copied again on their way out. */
 const LONG_FRAME = 256 * 1024;
+const JOIN_AT = 32 * 1024;
 
 /** Whole frames on their way to a client. */
 export class FrameList {
-  readonly parts: (string | Buffer)[] = [];
   length = 0;
+  private readonly joined: (string | Buffer)[] = [];
+  // Joined once, since a string built by `+=` is a tree of small objects for the collector to walk.
+  private loose: string[] = [];
+  private looseLength = 0;
+
+  get parts(): readonly (string | Buffer)[] {
+    this.join();
+    return this.joined;
+  }
 
   add(frames: string): this {
     return this.addPart(frames.length > LONG_FRAME ? Buffer.from(frames) : frames);
@@ -27,12 +36,20 @@ export class FrameList {
   }
 
   private addPart(part: string | Buffer): this {
-    const last = this.parts.length - 1;
-    const before = this.parts[last];
-    if (typeof part === "string" && typeof before === "string" && before.length < LONG_FRAME) {
-      this.parts[last] = before + part;
-    } else if (part.length > 0) this.parts.push(part);
+    if (typeof part !== "string" || this.looseLength > JOIN_AT) this.join();
+    if (typeof part !== "string") this.joined.push(part);
+    else if (part !== "") {
+      this.loose.push(part);
+      this.looseLength += part.length;
+    }
     this.length += part.length;
     return this;
+  }
+
+  private join(): void {
+    if (this.looseLength === 0) return;
+    this.joined.push(this.loose.join(""));
+    this.loose = [];
+    this.looseLength = 0;
   }
 }

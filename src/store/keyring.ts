@@ -11,7 +11,7 @@
  */
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
 import { pipeline } from "node:stream/promises";
-import { createDeflateRaw, inflateRawSync } from "node:zlib";
+import { createDeflateRaw, deflateRawSync, inflateRawSync } from "node:zlib";
 import { GatewayError } from "../errors.ts";
 import { FORMAT } from "../log/format.ts";
 
@@ -64,15 +64,17 @@ export class Sealer {
     private readonly runId: string,
   ) {}
 
-  seal(slot: string, text: string): Buffer {
-    const { cipher, parts } = this.begin(slot, PLAIN);
-    return Buffer.concat([...parts, cipher.update(text), cipher.final(), cipher.getAuthTag()]);
+  /** A `level` deflates it first. Never for a credential: what deflates well together gives away what it has in common. */
+  seal(slot: string, text: string, level = 0): Buffer {
+    const { cipher, parts } = this.begin(slot, level > 0 ? DEFLATED : PLAIN);
+    const body = cipher.update(level > 0 ? deflateRawSync(text, { level }) : text);
+    return Buffer.concat([...parts, body, cipher.final(), cipher.getAuthTag()]);
   }
 
-  /** Never for a credential: what deflates well together gives away what it has in common. */
-  async sealDeflated(slot: string, slices: Iterable<string>, level: number): Promise<Buffer> {
+  /** Deflates off the main thread, and never holds the whole text. */
+  async sealSlices(slot: string, slices: Iterable<string>): Promise<Buffer> {
     const { cipher, parts } = this.begin(slot, DEFLATED);
-    await pipeline(slices, createDeflateRaw({ level }), async (deflated: AsyncIterable<Buffer>) => {
+    await pipeline(slices, createDeflateRaw({ level: 1 }), async (deflated: AsyncIterable<Buffer>) => {
       for await (const chunk of deflated) parts.push(cipher.update(chunk));
     });
     return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);

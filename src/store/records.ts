@@ -1,7 +1,6 @@
 /** Seals and opens the parts of one run. `log/format.ts` says what they are. */
 import { headerOfFormat1 } from "../format-1/header.ts";
 import { lengthOf, slicesOf } from "../json/slices.ts";
-import type { Raw } from "../json/text.ts";
 import type { Json, Slots, StoredFact, TurnRecord } from "../log/format.ts";
 import { formatOf, type Keyring, type Sealer } from "./keyring.ts";
 import type { StoredEntry } from "./store.ts";
@@ -9,6 +8,8 @@ import type { StoredEntry } from "./store.ts";
 const WORTH_DEFLATING = 1024;
 /** A harder try takes three times as long for a tenth less. That pays for a short answer, which is one entry. */
 const WORTH_EFFORT = 64 * 1024;
+/** Less than this is deflated in a few milliseconds. */
+const WORTH_SLICING = 256 * 1024;
 
 export class Records {
   private readonly sealer: Sealer;
@@ -21,8 +22,9 @@ export class Records {
     return this.sealer.seal(slot, JSON.stringify(value));
   }
 
-  sealTurn(turn: TurnRecord): Promise<Buffer> {
-    return this.sealLarge("turn", turn);
+  async sealTurn(turn: TurnRecord): Promise<Buffer> {
+    if (lengthOf(turn) > WORTH_SLICING) return this.sealer.sealSlices("turn", slicesOf(turn));
+    return this.sealDeflated("turn", JSON.stringify(turn));
   }
 
   /** Of these, only the header differs in format 1. */
@@ -38,18 +40,23 @@ export class Records {
     return this.sealer.seal(`entry/${index}`, `[${write}]`);
   }
 
-  /** `index` is that of the last write. Those before it are JSON already. */
-  sealEntry(index: number, writes: (Raw | StoredFact[])[]): Promise<Buffer> {
-    return this.sealLarge(`entry/${index}`, writes);
+  /** The write at `index`, together with those `before` it that the entry replaces. */
+  async sealEntry(index: number, write: StoredFact[], before: Json[] = []): Promise<Buffer> {
+    const slot = `entry/${index}`;
+    if (lengthOf(write) <= WORTH_SLICING)
+      return this.sealDeflated(slot, `[${[...before, JSON.stringify(write)]}]`);
+    return this.sealer.sealSlices(slot, slicesOf([...before.map((text) => JSON.parse(text)), write]));
   }
 
   openEntry({ index, sealed }: StoredEntry): string {
     return this.sealer.open(`entry/${index}`, sealed);
   }
 
-  private async sealLarge(slot: string, value: unknown): Promise<Buffer> {
-    const length = lengthOf(value);
-    if (length < WORTH_DEFLATING) return this.sealer.seal(slot, [...slicesOf(value)].join(""));
-    return this.sealer.sealDeflated(slot, slicesOf(value), length < WORTH_EFFORT ? 6 : 1);
+  private sealDeflated(slot: string, text: string): Buffer {
+    return this.sealer.seal(
+      slot,
+      text,
+      text.length < WORTH_DEFLATING ? 0 : text.length < WORTH_EFFORT ? 6 : 1,
+    );
   }
 }

@@ -43,7 +43,7 @@ export class Frames {
     const unclosed = escapeLineSeparators(textOfMembers(form)).slice(0, -1);
     const fill = filler(`${this.lead(type)}${unclosed},"sequence_number":`);
     return (values) => {
-      this.out?.add(`${fill(values.map(escapeLineSeparators))}${this.next}}\n\n`);
+      this.out?.add(`${fill(values)}${this.next}}\n\n`);
       this.next++;
     };
   }
