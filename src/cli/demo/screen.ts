@@ -4,7 +4,7 @@ import { asNumber, asObject, asString, type JsonObject, parseObject } from "../.
 import { ITEM_DONE, TEXT_DELTA } from "../../responses/events.ts";
 import { FrameParser } from "../../sse/frames.ts";
 
-export const INVOCATIONS = "/serving-endpoints/kinds/databricks/invocations";
+export const INVOCATIONS = "/serving-endpoints/supervisor/invocations";
 
 type Colour = "bold" | "dim" | "green" | "red" | "yellow";
 
