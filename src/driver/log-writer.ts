@@ -93,9 +93,10 @@ export class LogWriter {
   commit(): void {
     const { frames, storeFirst } = this.recorder.takeFrames();
     const batch = this.filling;
-    batch.held = batch.held.length === 0 ? frames : batch.held.addAll(frames);
     batch.cursor = this.recorder.playback.cursor;
     batch.storeFirst ||= storeFirst;
+    if (this.caughtUp && batch.held.length === 0) this.sendAhead(frames);
+    else batch.held.addAll(frames);
     this.advance();
   }
 
@@ -131,9 +132,8 @@ export class LogWriter {
     const batch = this.filling;
     if (this.caughtUp && batch.held.length > 0) {
       const frames = batch.held;
-      batch.sent.addAll(frames);
       batch.held = new FrameList();
-      this.send({ frames, cursor: batch.cursor, opened: true });
+      this.sendAhead(frames);
     }
     if (this.writing) return;
     if (batch.storeFirst || this.fillingLength > BATCH_LENGTH) this.write();
@@ -169,6 +169,12 @@ export class LogWriter {
     if (piece.ending) this.close();
     this.advance();
     this.owner.onWritten();
+  }
+
+  private sendAhead(frames: FrameList): void {
+    if (frames.length === 0) return;
+    this.filling.sent.addAll(frames);
+    this.send({ frames, cursor: this.filling.cursor, opened: true });
   }
 
   private send(piece: Piece): void {

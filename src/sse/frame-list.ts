@@ -5,14 +5,14 @@ const JOIN_AT = 32 * 1024;
 /** Whole frames on their way to a client. */
 export class FrameList {
   length = 0;
-  private readonly joined: (string | Buffer)[] = [];
-  // Joined once, since a string built by `+=` is a tree of small objects for the collector to walk.
-  private loose: string[] = [];
+  private list: (string | Buffer)[] = [];
+  /** The list ends in so many short strings. One built by `+=` would be a tree for the collector to walk. */
+  private loose = 0;
   private looseLength = 0;
 
   get parts(): readonly (string | Buffer)[] {
     this.join();
-    return this.joined;
+    return this.list;
   }
 
   add(frames: string): this {
@@ -36,10 +36,13 @@ export class FrameList {
   }
 
   private addPart(part: string | Buffer): this {
+    if (part.length === 0) return this;
     if (typeof part !== "string" || this.looseLength > JOIN_AT) this.join();
-    if (typeof part !== "string") this.joined.push(part);
-    else if (part !== "") {
-      this.loose.push(part);
+    // Most lists hold one frame, and a first `push` makes room for 17.
+    if (this.length === 0) this.list = [part];
+    else this.list.push(part);
+    if (typeof part === "string") {
+      this.loose++;
       this.looseLength += part.length;
     }
     this.length += part.length;
@@ -47,9 +50,8 @@ export class FrameList {
   }
 
   private join(): void {
-    if (this.looseLength === 0) return;
-    this.joined.push(this.loose.join(""));
-    this.loose = [];
+    if (this.loose > 1) this.list.push(this.list.splice(-this.loose).join(""));
+    this.loose = 0;
     this.looseLength = 0;
   }
 }

@@ -21,8 +21,20 @@ const LABEL_BYTES = 1 + ID_BYTES;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
 
-const PLAIN = 0;
-const DEFLATED = 1;
+const PLAIN = "\0";
+const DEFLATED = "\u0001";
+
+const FORMAT_BYTE = Buffer.of(FORMAT);
+
+let unusedNonces = Buffer.alloc(0);
+
+/** Drawn many at a time, since a call for random bytes costs as much as sealing a write. */
+function nextNonce(): Buffer {
+  if (unusedNonces.length === 0) unusedNonces = randomBytes(256 * NONCE_BYTES);
+  const nonce = unusedNonces.subarray(0, NONCE_BYTES);
+  unusedNonces = unusedNonces.subarray(NONCE_BYTES);
+  return nonce;
+}
 
 interface Secret {
   text: string;
@@ -66,14 +78,17 @@ export class Sealer {
 
   /** A `level` deflates it first. Never for a credential: what deflates well together gives away what it has in common. */
   seal(slot: string, text: string, level = 0): Buffer {
-    const { cipher, parts } = this.begin(slot, level > 0 ? DEFLATED : PLAIN);
-    const body = cipher.update(level > 0 ? deflateRawSync(text, { level }) : text);
+    const { cipher, parts } = this.begin(slot);
+    const body = cipher.update(
+      level > 0 ? Buffer.concat([Buffer.from(DEFLATED), deflateRawSync(text, { level })]) : PLAIN + text,
+    );
     return Buffer.concat([...parts, body, cipher.final(), cipher.getAuthTag()]);
   }
 
   /** Deflates off the main thread, and never holds the whole text. */
   async sealSlices(slot: string, slices: Iterable<string>): Promise<Buffer> {
-    const { cipher, parts } = this.begin(slot, DEFLATED);
+    const { cipher, parts } = this.begin(slot);
+    parts.push(cipher.update(DEFLATED));
     await pipeline(slices, createDeflateRaw({ level: 1 }), async (deflated: AsyncIterable<Buffer>) => {
       for await (const chunk of deflated) parts.push(cipher.update(chunk));
     });
@@ -87,19 +102,15 @@ export class Sealer {
     }
     if (format === 1) return this.decrypt(slot, sealed).toString();
     const plain = this.decrypt(`${format}/${slot}`, sealed);
-    return (plain[0] === DEFLATED ? inflateRawSync(plain.subarray(1)) : plain.subarray(1)).toString();
+    return (
+      plain[0] === DEFLATED.charCodeAt(0) ? inflateRawSync(plain.subarray(1)) : plain.subarray(1)
+    ).toString();
   }
 
-  private begin(slot: string, encoding: number) {
-    const nonce = randomBytes(NONCE_BYTES);
+  private begin(slot: string) {
+    const nonce = nextNonce();
     const cipher = createCipheriv(CIPHER, this.key(0), nonce).setAAD(Buffer.from(`${FORMAT}/${slot}`));
-    const parts = [
-      Buffer.of(FORMAT),
-      (this.secrets[0] as Secret).id,
-      nonce,
-      cipher.update(Buffer.of(encoding)),
-    ];
-    return { cipher, parts };
+    return { cipher, parts: [FORMAT_BYTE, (this.secrets[0] as Secret).id, nonce] };
   }
 
   private decrypt(slot: string, sealed: Buffer): Buffer {

@@ -56,7 +56,7 @@ export class Records {
     return this.sealer.seal(
       slot,
       text,
-      text.length < WORTH_DEFLATING ? 0 : text.length < WORTH_EFFORT ? 6 : 1,
+      text.length < WORTH_DEFLATING ? 0 : text.length < WORTH_EFFORT ? 4 : 1,
     );
   }
 }
