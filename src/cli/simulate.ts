@@ -1,27 +1,66 @@
 import { once } from "node:events";
 import { parseArgs } from "node:util";
-import { type SimulatorOptions, startSimulator } from "../simulator/simulator.ts";
+import { startMessagesSimulator } from "../simulator/messages/simulator.ts";
+import { SWITCHES as MESSAGES_SWITCHES } from "../simulator/messages/switches.ts";
+import { startSimulator } from "../simulator/simulator.ts";
 import { SWITCHES, type Switch } from "../simulator/switches.ts";
 import { UsageError } from "./usage.ts";
 
-const FLAGS = Object.entries<Switch<unknown>>({
+interface Simulated {
+  switches: Record<string, Switch<unknown>>;
+  start(switches: object): Promise<{ url: string; close(): Promise<void> }>;
+}
+
+const SIMULATORS: Record<string, Simulated> = {
+  databricks: {
+    switches: SWITCHES,
+    start: (switches) =>
+      startSimulator({ ...switches, onCall: (call) => console.log(JSON.stringify({ ran: call })) }),
+  },
+  anthropic: {
+    switches: MESSAGES_SWITCHES,
+    start: (switches) => startMessagesSimulator({ ...switches, keepsRequests: false }),
+  },
+};
+
+const COMMON: Record<string, Switch<unknown>> = {
+  kind: {
+    fallback: "databricks",
+    options: Object.keys(SIMULATORS),
+    about: "The upstream to stand in for. Each has its own switches, which --help then lists.",
+  },
   host: { fallback: "127.0.0.1", about: "The address to listen on." },
   port: { fallback: 8788, about: "The port to listen on." },
-  ...SWITCHES,
-  // Slow enough for a person to watch.
-  deltaMs: { ...SWITCHES.deltaMs, fallback: 40 },
-  toolMs: { ...SWITCHES.toolMs, fallback: 500 },
-}).map(([key, spec]) => ({
-  key,
-  flag: key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`),
-  ...spec,
-}));
+};
+
+/** Slow enough for a person to watch. */
+const PACE: Record<string, number> = { deltaMs: 40, toolMs: 500 };
+
+type Flag = Switch<unknown> & { key: string; flag: string };
+
+function flagsOf(switches: Record<string, Switch<unknown>>): Flag[] {
+  return Object.entries(switches).map(([key, spec]) => ({
+    ...spec,
+    key,
+    flag: key.replace(/[A-Z]/g, (letter) => `-${letter.toLowerCase()}`),
+    fallback: PACE[key] ?? spec.fallback,
+  }));
+}
+
+/** The kind is read first, since it decides which other flags there are. */
+function simulatorIn(args: string[]): Simulated {
+  const { kind } = parseArgs({ args, options: { kind: { type: "string" } }, strict: false }).values;
+  const chosen = read(flagsOf(COMMON)[0] as Flag, kind === undefined ? kind : String(kind));
+  return SIMULATORS[String(chosen)] as Simulated;
+}
 
 export async function simulate(args: string[]): Promise<void> {
-  const options = Object.fromEntries(FLAGS.map(({ flag }) => [flag, { type: "string" } as const]));
+  const { switches, start } = simulatorIn(args);
+  const flags = flagsOf({ ...COMMON, ...switches });
+  const options = Object.fromEntries(flags.map(({ flag }) => [flag, { type: "string" } as const]));
   const { values } = parseArgs({ args, options: { ...options, help: { type: "boolean", short: "h" } } });
   if (values.help) {
-    const lines = FLAGS.map(
+    const lines = flags.map(
       ({ flag, options, fallback, about }) =>
         `  --${flag} ${options?.join("|") ?? fallback}\n      ${about} Default: ${fallback}.`,
     );
@@ -29,19 +68,15 @@ export async function simulate(args: string[]): Promise<void> {
     return;
   }
   const given = values as Record<string, string | undefined>;
-  const switches = Object.fromEntries(
-    FLAGS.map((spec) => [spec.key, read(spec, given[spec.flag])]),
-  ) as SimulatorOptions;
-  const simulator = await startSimulator({
-    ...switches,
-    onCall: (call) => console.log(JSON.stringify({ ran: call })),
-  });
+  const simulator = await start(
+    Object.fromEntries(flags.map((spec) => [spec.key, read(spec, given[spec.flag])])),
+  );
   console.log(JSON.stringify({ msg: "listening", url: simulator.url }));
   await Promise.race([once(process, "SIGTERM"), once(process, "SIGINT")]);
   await simulator.close();
 }
 
-function read({ flag, options, fallback }: (typeof FLAGS)[number], text: string | undefined): unknown {
+function read({ flag, options, fallback }: Flag, text: string | undefined): unknown {
   if (text === undefined) return fallback;
   if (options) {
     const chosen = options.find((option) => String(option) === text.toLowerCase());

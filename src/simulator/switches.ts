@@ -14,8 +14,8 @@ const pick = <const T extends string>(options: readonly [T, ...T[]], about: stri
   options,
   about,
 });
-const amount = (fallback: number, about: string): Switch<number> => ({ fallback, about });
-const whether = (fallback: boolean, about: string): Switch<boolean> => ({
+export const amount = (fallback: number, about: string): Switch<number> => ({ fallback, about });
+export const whether = (fallback: boolean, about: string): Switch<boolean> => ({
   fallback,
   options: [true, false],
   about,

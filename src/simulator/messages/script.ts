@@ -1,0 +1,88 @@
+/** What the simulated model will say and do for a prompt. Tests cut it at every byte, so it is kept short. */
+import type { Block, MessagesRequest } from "./request.ts";
+import { seal } from "./seals.ts";
+
+export type StopReason = "end_turn" | "pause_turn" | "tool_use" | "refusal" | "max_tokens";
+
+export interface Line {
+  block: Block;
+  /** Set if a leg ends after this block. */
+  stop?: StopReason;
+}
+
+/** A function, because one task has no last line. */
+export type Script = (at: number) => Line | undefined;
+
+const OPENING = "I will look it up. ";
+const FINDING = "Zürich lies on a lake. ";
+const CONCLUSION = "It covers 88 km², all told.";
+
+/** All the text of the default task. */
+export const ANSWER = OPENING + FINDING + CONCLUSION;
+/** The reply to any later turn. */
+export const SHORT_ANSWER = "Glad to help.";
+export const CONTAINER = "container_1";
+export const CODE_TOOL = "bash_code_execution";
+
+const SOURCE = { url: "https://a.test", title: "Lake" };
+
+export const text = (words: string): Block => ({ type: "text", text: words });
+/** It is signed when it is sent. */
+export const thinking = (words: string): Block => ({ type: "thinking", thinking: words });
+
+/** The id names the container, so that a follow-up can be held to it. */
+export const codeCallId = (container: string) => `srvtoolu_${seal(container).slice(0, 4)}`;
+
+function search(id: string, query: string): [call: Block, result: Block] {
+  const page = { type: "web_search_result", ...SOURCE, encrypted_content: seal(id, SOURCE.url) };
+  return [
+    { type: "server_tool_use", id, name: "web_search", input: { query } },
+    { type: "web_search_tool_result", tool_use_id: id, content: [page] },
+  ];
+}
+
+function defaultTask(container: string): Line[] {
+  const [firstCall, firstResult] = search("srvtoolu_a", "Zürich");
+  const [secondCall, secondResult] = search("srvtoolu_b", "lake");
+  const citation = {
+    type: "web_search_result_location",
+    ...SOURCE,
+    cited_text: "lake",
+    encrypted_index: seal("lake"),
+  };
+  const id = codeCallId(container);
+  const output = { type: `${CODE_TOOL}_result`, stdout: "88", stderr: "", return_code: 0, content: [] };
+  return [
+    { block: thinking("Search.") },
+    { block: text(OPENING) },
+    { block: firstCall },
+    { block: firstResult },
+    { block: secondCall, stop: "pause_turn" },
+    { block: secondResult },
+    { block: { ...text(FINDING), citations: [citation] } },
+    { block: { type: "server_tool_use", id, name: CODE_TOOL, input: { command: "area" } } },
+    { block: { type: `${CODE_TOOL}_tool_result`, tool_use_id: id, content: output }, stop: "pause_turn" },
+    { block: text(CONCLUSION), stop: "end_turn" },
+  ];
+}
+
+/** `turn` counts from 0, and keeps the ids of a conversation's turns apart. */
+export function scriptOf(prompt: string, turn: number, request: MessagesRequest): Script {
+  if (prompt.includes("never finish")) {
+    return (at) => {
+      const [call, result] = search(`srvtoolu_${turn}_${Math.floor(at / 2)}`, "more");
+      return at % 2 === 0 ? { block: call } : { block: result, stop: "pause_turn" };
+    };
+  }
+  const lines = linesOf(prompt, turn, request);
+  return (at) => lines[at];
+}
+
+function linesOf(prompt: string, turn: number, { clientTool, container }: MessagesRequest): Line[] {
+  if (prompt.includes("use my tool") && clientTool) {
+    const call = { type: "tool_use", id: `toolu_${turn}`, name: clientTool, input: { city: "Zürich" } };
+    return [{ block: text("I will ask your tool.") }, { block: call, stop: "tool_use" }];
+  }
+  if (prompt.includes("refuse")) return [{ block: text("That I cannot do."), stop: "refusal" }];
+  return turn === 0 ? defaultTask(container ?? CONTAINER) : [{ block: text(SHORT_ANSWER), stop: "end_turn" }];
+}

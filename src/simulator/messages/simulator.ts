@@ -1,0 +1,110 @@
+/** A strict stand-in for Anthropic's Messages API. It shares no protocol logic with the gateway. */
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { buffer } from "node:stream/consumers";
+import { nextLeg } from "./progress.ts";
+import { type Fault, type Received, Reply } from "./reply.ts";
+import { InvalidRequest, readMessages, readRequest } from "./request.ts";
+import { checkHistory } from "./rules.ts";
+import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
+import { eventsOf, messageOf } from "./wire.ts";
+
+export { ANSWER, SHORT_ANSWER } from "./script.ts";
+
+export interface MessagesSimulatorOptions extends Partial<Switches> {
+  host?: string;
+  port?: number;
+  /** False leaves `requests` empty, for a process that runs for long. */
+  keepsRequests?: boolean;
+  /** Asked about each `POST /v1/messages`, which `index` counts from 0. */
+  fault?(request: Received, index: number): Fault | undefined | Promise<Fault | undefined>;
+}
+
+export interface MessagesSimulator {
+  url: string;
+  requests: Received[];
+  close(): Promise<void>;
+}
+
+const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
+
+const BATCH = { id: "msgbatch_1", type: "message_batch", processing_status: "in_progress" };
+
+export async function startMessagesSimulator(
+  options: MessagesSimulatorOptions = {},
+): Promise<MessagesSimulator> {
+  const switches = { ...DEFAULT_SWITCHES, ...options };
+  const requests: Received[] = [];
+  let count = 0;
+
+  async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const bytes = await buffer(request);
+    const { url: path = "", headers } = request;
+    const text = bytes.toString();
+    const received = { path, headers, text, body: parse(text), status: 0, sent: Buffer.alloc(0) };
+    if (options.keepsRequests !== false) requests.push(received);
+    const reply = new Reply(response, received);
+    const asked = `${request.method} ${path.replace(/\?.*/, "")}`;
+    const fault = asked === "POST /v1/messages" ? await options.fault?.(received, count++) : undefined;
+    reply.fault = fault;
+    if (fault && "status" in fault) {
+      return reply.refuse(fault.status, fault.type ?? "api_error", "The API said no.", fault.headers);
+    }
+    if (bytes.length > MAX_REQUEST_BYTES) {
+      return reply.refuse(413, "request_too_large", "Request exceeds the maximum allowed number of bytes.");
+    }
+    if (!headers["x-api-key"] && !/^Bearer \S/i.test(headers.authorization ?? "")) {
+      return reply.refuse(401, "authentication_error", "x-api-key header is required");
+    }
+    try {
+      if (!headers["anthropic-version"]) throw new InvalidRequest("anthropic-version: header is required");
+      await route(asked, received, reply, switches);
+    } catch (error) {
+      if (!(error instanceof InvalidRequest)) throw error;
+      await reply.refuse(400, "invalid_request_error", error.message);
+    }
+  }
+
+  const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
+    serve(request, response).catch(() => response.destroy());
+  });
+  const { host = "127.0.0.1", port = 0 } = options;
+  await once(server.listen({ host, port, backlog: 4096 }), "listening");
+  return {
+    url: `http://${host}:${(server.address() as AddressInfo).port}`,
+    requests,
+    async close() {
+      server.close().closeAllConnections();
+      await once(server, "close");
+    },
+  };
+}
+
+function route(asked: string, { body }: Received, reply: Reply, switches: Switches): Promise<void> {
+  switch (asked) {
+    case "POST /v1/messages": {
+      const request = readRequest(body);
+      checkHistory(request, switches);
+      const message = messageOf(nextLeg(request, switches), request, switches);
+      return request.stream ? reply.stream(eventsOf(message, request), switches) : reply.whole(message);
+    }
+    case "POST /v1/messages/count_tokens":
+      return reply.json({ input_tokens: Math.ceil(JSON.stringify(readMessages(body)).length / 4) });
+    case "POST /v1/messages/batches":
+    case `GET /v1/messages/batches/${BATCH.id}`:
+      return reply.json(BATCH);
+    case "GET /v1/messages/batches":
+      return reply.json({ data: [BATCH], has_more: false, first_id: BATCH.id, last_id: BATCH.id });
+    default:
+      return reply.refuse(404, "not_found_error", "Not found");
+  }
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}

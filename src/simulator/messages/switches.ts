@@ -1,0 +1,20 @@
+/** How the simulated Messages API behaves. Each thing that no recording or document settles is a switch. */
+import { amount, type Switch, whether } from "../switches.ts";
+
+// biome-ignore format: a table reads best with one switch to a line
+export const SWITCHES = {
+  deltaMs: amount(0, "Pause before each text delta."),
+  toolMs: amount(0, "How long a server tool takes."),
+
+  acceptsOwnCutsOnly: whether(false, "Whether a last assistant message is refused unless it ends where the API paused."),
+  bindsThinking: whether(false, "Whether a thinking block is refused once the user messages before it have changed."),
+  refusesMergedTurns: whether(false, "Whether a user message is refused after an assistant message that holds several legs."),
+};
+
+export type Switches = {
+  [K in keyof typeof SWITCHES]: (typeof SWITCHES)[K] extends Switch<infer T> ? T : never;
+};
+
+export const DEFAULT_SWITCHES = Object.fromEntries(
+  Object.entries(SWITCHES).map(([name, { fallback }]) => [name, fallback]),
+) as Switches;
