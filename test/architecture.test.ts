@@ -22,6 +22,7 @@ const LAYERS = [
   "kinds",
   "views",
   "responses",
+  "messages",
   "run",
   "log",
   "sse",

@@ -1,4 +1,6 @@
 import { readFileSync } from "node:fs";
+import { KINDS } from "../kinds/kinds.ts";
+import type { Sizes } from "../run/kind.ts";
 import { SETTINGS, type Setting, type Values } from "./settings.ts";
 import { isUpstreamVariable, namedUpstreams, type UpstreamSetting, upstreamAt } from "./upstreams.ts";
 
@@ -7,6 +9,15 @@ export type Environment = Record<string, string | undefined>;
 export interface Config extends Omit<Values, "upstreamUrl" | "databricksHost" | "upstreamKind"> {
   /** The default one first, if there is one. */
   upstreams: UpstreamSetting[];
+}
+
+/** The settings as they hold for one upstream. */
+export type UpstreamConfig = Config & Sizes;
+
+export function configFor(config: Config, { kind }: UpstreamSetting): UpstreamConfig {
+  const { sizes } = KINDS[kind];
+  const { maxBodyBytes = sizes.maxBodyBytes, maxHistoryBytes = sizes.maxHistoryBytes } = config;
+  return { ...config, maxBodyBytes, maxHistoryBytes };
 }
 
 export class ConfigError extends Error {
@@ -89,9 +100,12 @@ function conflicts(values: Values, has: (key: keyof Values) => boolean, anyNamed
   const service = values.upstreamAuth === "service";
   const hasDefault = has("upstreamUrl") || has("databricksHost");
   const sentinel = has("sentinelMaster");
+  const url = values.upstreamUrl ?? values.databricksHost;
+  const kind = url && upstreamAt(url, values.upstreamKind).kind;
   const rules: [boolean | undefined, string][] = [
     [!hasDefault && !anyNamed, "UPSTREAM_URL or DATABRICKS_HOST is required"],
     [!hasDefault && anyNamed && has("upstreamKind"), "UPSTREAM_KIND needs UPSTREAM_URL"],
+    [service && kind && kind !== "databricks", `UPSTREAM_AUTH=service cannot be used with the kind ${kind}`],
     [service && anyNamed, "UPSTREAM_AUTH=service cannot be used with named upstreams"],
     [
       has("redisUrls") && !has("secrets"),

@@ -9,7 +9,9 @@ export interface UpstreamSetting {
   kind: KindName;
 }
 
-export const kindName = oneOf(...(Object.keys(KINDS) as KindName[]));
+const KIND_NAMES = Object.keys(KINDS) as KindName[];
+
+export const kindName = oneOf(...KIND_NAMES);
 
 const NAMED = /^THROUGHLINE_UPSTREAM_(.+)_(URL|KIND)$/;
 
@@ -21,7 +23,8 @@ export function isUpstreamVariable(variable: string): boolean {
 }
 
 export function upstreamAt(url: URL, kind: KindName | undefined, name?: string): UpstreamSetting {
-  return { name, url, kind: kind ?? "databricks" };
+  const host = url.hostname.replace(/\.$/, "");
+  return { name, url, kind: kind ?? KIND_NAMES.find((one) => KINDS[one].hosts?.test(host)) ?? "databricks" };
 }
 
 /** Two settings with the same identity are the same upstream. It is stored, so its form must not change. */

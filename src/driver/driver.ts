@@ -74,9 +74,9 @@ export class Driver implements WriterOwner, LegOwner {
     this.recorder = recorder;
     this.run = new Run(
       spec,
-      config,
+      upstream.config,
       recorder,
-      upstream.kind.start(spec, request.body, recorder, config),
+      upstream.kind.start(spec, request.body, recorder, upstream.config),
       Math.random,
     );
     this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);

@@ -2,7 +2,7 @@
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
-import { failureOf, GatewayError } from "../errors.ts";
+import { errorBody, failureOf, GatewayError, STATUS_OF } from "../errors.ts";
 import { Intake } from "../intake/intake.ts";
 import type { Homes } from "../readers/home.ts";
 import { labelOf } from "../telemetry/metrics.ts";
@@ -19,7 +19,7 @@ export function gatewayApp(
   monitor: Monitor,
 ): Hono<{ Bindings: HttpBindings }> {
   const [{ config, room, member }] = homes;
-  const parts = { config, room, intake: new Intake(homes, monitor) };
+  const parts = { room, intake: new Intake(homes, monitor) };
   const isDraining = () => member.status !== "serving";
 
   async function route(
@@ -60,7 +60,7 @@ export function gatewayApp(
       if (!outgoing.destroyed)
         monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
       if (outgoing.headersSent) outgoing.destroy();
-      else sendError(outgoing, failure);
+      else sendError(outgoing, (upstream?.kind.errorBody ?? errorBody)(failure), STATUS_OF[failure.code]);
     }
     return RESPONSE_ALREADY_SENT;
   });

@@ -1,6 +1,5 @@
 /** A POST that may become a run. */
 import type { Room } from "../cluster/room.ts";
-import type { Config } from "../config/config.ts";
 import { readFlag } from "../config/values.ts";
 import type { Intake } from "../intake/intake.ts";
 import type { Ending } from "../log/format.ts";
@@ -11,21 +10,20 @@ import { sendJson } from "./json.ts";
 import { type Exchange, passThrough } from "./pass-through.ts";
 
 export interface PostParts {
-  config: Config;
   room: Room;
   intake: Intake;
 }
 
 export async function post(parts: PostParts, exchange: Exchange): Promise<void> {
-  const { config, room } = parts;
   const { request, response, upstream, path, query } = exchange;
+  const { config } = upstream;
   const bypass = readFlag(request.headers["x-throughline-bypass"]?.toString() ?? "") === true;
   if (!upstream.kind.mayBecomeRun(path, config) || (bypass && !upstream.auth.guardsEndpoints)) {
     upstream.auth.permit({ method: "POST", path, query });
     return passThrough(exchange);
   }
 
-  const { bytes, used: accepted } = await holdBody(request, config.maxBodyBytes, room, (body) =>
+  const { bytes, used: accepted } = await holdBody(request, config.maxBodyBytes, parts.room, (body) =>
     accept(parts, exchange, body, bypass),
   );
   if (!accepted) return passThrough(exchange, bytes);
@@ -51,10 +49,10 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
 }
 
 /** Nothing means that the request is passed through. */
-async function accept({ config, intake }: PostParts, exchange: Exchange, body: string, bypass: boolean) {
+async function accept({ intake }: PostParts, exchange: Exchange, body: string, bypass: boolean) {
   const { request, upstream, caller, path, query } = exchange;
   const header = (name: string) => request.headers[name]?.toString();
-  const admission = bypass ? undefined : upstream.kind.admit({ path, body, header }, config);
+  const admission = bypass ? undefined : upstream.kind.admit({ path, body, header }, upstream.config);
   upstream.auth.permit({ method: "POST", path, query, body });
   if (!admission) return undefined;
 

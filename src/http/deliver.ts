@@ -24,12 +24,13 @@ export function nameRun(response: ServerResponse, { id, home }: RunHandle): void
 }
 
 export async function deliver(
-  { response, mount, path }: Exchange,
+  { response, upstream, mount, path }: Exchange,
   { handle, attachment }: Ticket,
   how: Delivering,
 ): Promise<void> {
   const { home, id, header } = handle;
-  const reply = new Reply(response, how.streams, viewOf(header.spec), home.config);
+  const view = viewOf(header.spec);
+  const reply = new Reply(response, how.streams, view, upstream.kind.errorBody, home.config);
   const reader = new Reader(home, header.spec, reply, how.cursor ?? -1);
   // Awaited before the gateway breaks a connection, so that the retry finds it written.
   const lose = async (by: "client" | "gateway") => {
@@ -39,7 +40,7 @@ export async function deliver(
   };
 
   nameRun(response, handle);
-  if (how.cursor !== undefined) reply.open(undefined);
+  if (how.cursor !== undefined) reply.open();
   let outcome: Outcome | undefined;
   try {
     outcome = await reader.read().finally(() => reply.stop());
@@ -47,7 +48,8 @@ export async function deliver(
     if (!(error instanceof GatewayError)) throw error;
     await lose("gateway");
     const resumable = error.code === "gateway_restarting" || error.code === "store_unavailable";
-    const advice = resumable ? ` Resume with GET ${resumePath(mount + path, id, reader.cursor)}` : "";
+    const advice =
+      resumable && view.retrievable ? ` Resume with GET ${resumePath(mount + path, id, reader.cursor)}` : "";
     reply.giveUp({ code: error.code, message: error.message + advice });
     return;
   }

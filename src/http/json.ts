@@ -1,5 +1,5 @@
 import type { ServerResponse } from "node:http";
-import { errorBody, type Failure, isRetryable, STATUS_OF } from "../errors.ts";
+import { isRetryable } from "../errors.ts";
 import type { HeaderMap } from "../log/format.ts";
 
 export function sendJson(
@@ -15,11 +15,7 @@ export function sendJson(
     .end(body);
 }
 
-export function sendError(
-  response: ServerResponse,
-  failure: Failure,
-  status: number = STATUS_OF[failure.code],
-): void {
+export function sendError(response: ServerResponse, body: object, status: number): void {
   const advice: HeaderMap = isRetryable(status) ? { "retry-after": "1" } : { "x-should-retry": "false" };
-  sendJson(response, status, JSON.stringify(errorBody(failure)), advice);
+  sendJson(response, status, JSON.stringify(body), advice);
 }

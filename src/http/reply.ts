@@ -1,7 +1,7 @@
 /** A run's reply on one client connection: when its status is sent, its heartbeats, and how it ends. */
 import type { ServerResponse } from "node:http";
 import type { Config } from "../config/config.ts";
-import { errorBody, type Failure, STATUS_OF } from "../errors.ts";
+import { type Failure, STATUS_OF } from "../errors.ts";
 import type { HeaderMap } from "../log/format.ts";
 import type { View } from "../log/view.ts";
 import type { Outcome, Sink } from "../readers/reader.ts";
@@ -18,9 +18,8 @@ const STREAM_HEADERS = {
 };
 
 export class Reply implements Sink {
-  /** Whether the status has been sent. */
   committed = false;
-  private upstreamHeaders: HeaderMap = {};
+  upstreamHeaders?: HeaderMap;
   private timer: NodeJS.Timeout;
   private wroteAt = 0;
   private listener = () => {};
@@ -29,6 +28,7 @@ export class Reply implements Sink {
     private readonly response: ServerResponse,
     readonly streams: boolean,
     private readonly view: View,
+    private readonly errorBody: (failure: Failure) => object,
     private readonly config: Pick<Config, "heartbeat" | "commitAfter" | "idleTimeout">,
   ) {
     // Clients give up on a request without headers, and then send it again.
@@ -48,10 +48,8 @@ export class Reply implements Sink {
     this.response.on("close", listener).req.socket.on("drain", listener);
   }
 
-  open(upstreamHeaders: HeaderMap | undefined): void {
-    if (this.committed) return;
-    this.upstreamHeaders = upstreamHeaders ?? this.upstreamHeaders;
-    if (this.streams) this.commit();
+  open(): void {
+    if (this.streams && !this.committed) this.commit();
   }
 
   write({ parts }: Pick<FrameList, "parts">): void {
@@ -79,7 +77,7 @@ export class Reply implements Sink {
       response.writeHead(relay.status, { ...relay.headers, "content-length": body.length }).end(body);
     } else if (failure && !committed && !(streams && ending.opened)) {
       // A client would retry a 5xx, and so repeat the work.
-      sendError(response, failure, ending.worked ? 400 : STATUS_OF[failure.code]);
+      sendError(response, this.errorBody(failure), ending.worked ? 400 : STATUS_OF[failure.code]);
     } else if (streams) this.endStream(rest);
     else if (relay?.status === 200) response.end(Buffer.from(relay.body, "base64"));
     else if (failure) this.breakOff(failure);
@@ -91,7 +89,7 @@ export class Reply implements Sink {
   giveUp(failure: Failure): void {
     if (this.committed && this.streams) this.endStream(new FrameList().add(this.view.errorFrame(failure)));
     else if (this.committed || failure.code === "gateway_restarting") this.breakOff(failure);
-    else sendError(this.response, failure, 400);
+    else sendError(this.response, this.errorBody(failure), 400);
   }
 
   stop(): void {
@@ -133,7 +131,7 @@ export class Reply implements Sink {
   /** After a 200, a broken connection is the only signal that every client notices. */
   private breakOff(failure: Failure): void {
     const { response } = this;
-    if (this.committed) response.write(JSON.stringify(errorBody(failure)), () => response.destroy());
+    if (this.committed) response.write(JSON.stringify(this.errorBody(failure)), () => response.destroy());
     else response.destroy();
   }
 }

@@ -32,7 +32,7 @@ export async function serveStored(
   }
   const cursor = route === "GET" ? cursorIn(new URLSearchParams(exchange.query)) : undefined;
   const handle = await findRun(homes, id, caller);
-  if (!handle) throw NOT_FOUND;
+  if (!handle || !viewOf(handle.header.spec).retrievable) throw NOT_FOUND;
   const { background } = handle.header.spec;
   // Its client has its id, so an identical POST is no retry of a reply that was lost.
   if (background && route === "GET") await handle.setDelivery({ state: "delivered" }).catch(() => {});

@@ -93,6 +93,15 @@ export function patch(json: string, changes: Record<string, unknown>): string {
   return textOfMembers(change(membersOf(json), changes));
 }
 
+/** Sets one member, and leaves every other byte as it was. */
+export function splice(json: string, key: string, value: string): string {
+  const spans = memberSpans(json);
+  const span = spans.get(key);
+  if (span) return json.slice(0, span.start) + value + json.slice(span.end);
+  const end = json.lastIndexOf("}");
+  return `${json.slice(0, end)}${spans.size > 0 ? "," : ""}${JSON.stringify(key)}:${value}${json.slice(end)}`;
+}
+
 export function objectText(members: Record<string, unknown>): string {
   return patch("{}", members);
 }

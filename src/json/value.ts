@@ -50,3 +50,9 @@ export function addUp(total: JsonObject, more: JsonObject, depth = 4): JsonObjec
   }
   return Object.fromEntries(sums);
 }
+
+/** The later object's members in place of the earlier one's, but for those that it leaves `null`. */
+export function overlay(earlier: JsonObject, later: JsonObject): JsonObject {
+  const given = Object.entries(later).filter(([key, value]) => value !== null || !(key in earlier));
+  return { ...earlier, ...Object.fromEntries(given) };
+}

@@ -209,6 +209,8 @@ export type OutputFact =
   | ItemFinished
   | ItemCut
   | ItemsRevised
+  /** The items from this place on are void, finished or not. No client has seen them. */
+  | { type: "items_withdrawn"; from: number }
   | Call
   /** Part of the history that no client sees, such as a checkpoint's answer. It follows the items so far. */
   | { type: "aside"; text: Json };

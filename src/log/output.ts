@@ -98,6 +98,9 @@ export class Output {
       case "items_revised":
         this.revise(fact);
         break;
+      case "items_withdrawn":
+        this.withdraw(fact.from);
+        break;
       case "aside":
         this.asides.push([this.count - 0.5, fact.text]);
         this.endsInAside = fact.text;
@@ -113,6 +116,14 @@ export class Output {
     for (const [at, { place, text }] of versions.entries()) {
       this.keep(place, text);
       this.origins.set(place, origins[at] as number);
+    }
+  }
+
+  private withdraw(from: number): void {
+    for (let index = from; index < this.count; index++) {
+      if (this.open.has(index)) this.close(index);
+      this.size -= bytesHeld(this.finished.get(index) ?? "");
+      this.finished.delete(index);
     }
   }
 

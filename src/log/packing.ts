@@ -133,12 +133,13 @@ function withTexts(fact: Fact, changed: (text: string) => string): Fact {
   return { ...fact, text: changed(fact.text), event: fact.event && changed(fact.event) };
 }
 
-/** By key: the response's fields, and the parts of the item that the fact is about. */
+/** By key: the item that the fact is about as it was announced, the response's fields, and the item's parts. */
 function knownTexts(state: RunState, fact: Fact, longest: number): [string, string][] {
   const worthIt = ({ length }: { length: number }) => length >= SHORTEST_REPEAT && length <= longest;
-  const parts = state.output.open.get(("item" in fact ? fact.item : undefined) ?? -1)?.parts ?? [];
+  const { parts = [], announced = "" } =
+    state.output.open.get(("item" in fact ? fact.item : undefined) ?? -1) ?? {};
   return [
-    ...[...state.fields].filter(([, text]) => worthIt(text)),
+    ...[["", announced] as [string, string], ...state.fields].filter(([, text]) => worthIt(text)),
     ...parts
       .slice(0, PARTS_SEARCHED)
       .flatMap((part, at): [string, string][] => (worthIt(part) ? [[String(at), `"${part.escaped}"`]] : [])),

@@ -4,8 +4,16 @@ import type { FrameList } from "../sse/frame-list.ts";
 import type { Fact, Json, RunSpec } from "./format.ts";
 import type { RunState } from "./state.ts";
 
+/**
+ * A dead driver may have sent deltas that it never stored. Its successor starts this far ahead,
+ * more than any driver can leave unstored, so that no number ever names two events.
+ */
+export const SEQUENCE_JUMP = 10_000_000;
+
 export interface View {
   start(spec: RunSpec, state: RunState): Rendering;
+  /** Whether its runs are served by their id. */
+  retrievable: boolean;
   /** What its clients provably ignore. */
   heartbeat: string;
   /** What follows a stream's last event. */
@@ -16,6 +24,8 @@ export interface View {
   inputItems?(input: Json[], runId: string, query: URLSearchParams): Json;
   /** Where the frame with this sequence number ends, if it is among these. */
   endOfFrame(frames: string, cursor: number): number | undefined;
+  /** For a protocol that cannot void a text: whether these frames go on from another than the one with this number. */
+  leavesGap?(frames: string, cursor: number): boolean;
 }
 
 /** One run in one view. The same facts must give the same bytes, on any replica and in any release. */

@@ -5,7 +5,7 @@
 import { Bell } from "../cluster/bell.ts";
 import type { Share } from "../cluster/room.ts";
 import type { Follower, LogWriter } from "../driver/log-writer.ts";
-import { GatewayError, hasCode } from "../errors.ts";
+import { type Failure, GatewayError, hasCode } from "../errors.ts";
 import { bytesHeld } from "../json/text.ts";
 import type { Ending, HeaderMap, RunSpec } from "../log/format.ts";
 import { FrameList } from "../sse/frame-list.ts";
@@ -19,12 +19,16 @@ import type { Home } from "./home.ts";
 export interface Sink {
   /** False if the client only wants the ending. */
   readonly streams: boolean;
+  /** Whether the status has been sent. */
+  readonly committed: boolean;
   readonly closed: boolean;
   readonly congested: boolean;
+  /** Those that go out with the status. */
+  upstreamHeaders?: HeaderMap;
   /** Called when `closed` or `congested` may have changed. */
   onChange(listener: () => void): void;
   /** The run's stream has begun. */
-  open(upstreamHeaders: HeaderMap | undefined): void;
+  open(): void;
   write(frames: FrameList): void;
 }
 
@@ -45,6 +49,11 @@ interface OwnReplay {
 const LONGEST_POLL = 1000;
 const ROOM_POLL = 100;
 const NO_FRAMES = new FrameList();
+
+const AHEAD_OF_LOG: Failure = {
+  code: "upstream_interrupted",
+  message: "The run was taken over, and goes on from an earlier point than this stream has reached.",
+};
 
 export class Reader implements Follower {
   private readonly bell = new Bell();
@@ -225,12 +234,19 @@ export class Reader implements Follower {
 
   private deliver({ frames: all, cursor, opened, ending }: Piece): void {
     const { sink } = this;
+    if (this.dismissal?.code === AHEAD_OF_LOG.code) return;
+    if (!sink.committed) sink.upstreamHeaders ??= this.home.drivers.get(this.spec.id)?.upstreamHeaders;
     let frames = NO_FRAMES;
     if (sink.streams && cursor >= this.cursor) {
       // One write's numbers have no gaps, so the cursor is either one of them or before all. A frame with
       // no number belongs after the one before it, so a resuming reader may get it twice but never misses it.
       const whole = this.inStep || this.cursor < 0;
-      frames = whole ? all : all.after((text) => viewOf(this.spec).endOfFrame(text, this.cursor));
+      const rest = whole ? all : this.afterCursor(all);
+      if (!rest) {
+        this.dismiss(new GatewayError(AHEAD_OF_LOG));
+        return;
+      }
+      frames = rest;
       this.inStep ||= cursor > this.cursor;
       this.cursor = cursor;
     }
@@ -243,8 +259,16 @@ export class Reader implements Follower {
       };
       return;
     }
-    if (opened) sink.open(this.home.drivers.get(this.spec.id)?.upstreamHeaders);
+    if (opened) sink.open();
     if (frames.length > 0) sink.write(frames);
+  }
+
+  /** Nothing if they would repeat words that the client has had from a driver that never stored them. */
+  private afterCursor(all: FrameList): FrameList | undefined {
+    const view = viewOf(this.spec);
+    const rest = all.after((text) => view.endOfFrame(text, this.cursor));
+    const [first] = rest.parts;
+    return first && view.leavesGap?.(first.toString(), this.cursor) ? undefined : rest;
   }
 
   private get poll(): number {

@@ -1,6 +1,6 @@
 /** What can be done to a run by its id, whichever replica drives it. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Config } from "../config/config.ts";
+import type { UpstreamConfig } from "../config/config.ts";
 import type { Driver } from "../driver/driver.ts";
 import { GatewayError, hasCode } from "../errors.ts";
 import type { Ending, Header, Json } from "../log/format.ts";
@@ -65,7 +65,7 @@ export class RunHandle {
   }
 
   /** The items that the upstream was given to begin with, the conversation's earlier turns included. */
-  async input(kind: Kind<Config>): Promise<Json[] | undefined> {
+  async input(kind: Kind<UpstreamConfig>): Promise<Json[] | undefined> {
     const { earlierTurns, keyring } = this.home;
     const { spec } = this.header;
     const request = await this.ask(({ runs }) => runs.request(this.id));

@@ -4,7 +4,17 @@ import type { Ending, HeaderMap, Json, RunSpec, TurnRecord } from "../log/format
 import type { RunLog } from "../log/recorder.ts";
 import type { Admission, AdmissionSettings, Candidate } from "./admission.ts";
 
+/** The largest request that can become a run, and the largest follow-up. */
+export interface Sizes {
+  maxBodyBytes: number;
+  maxHistoryBytes: number;
+}
+
 export interface Kind<Settings> {
+  /** The vendor's own hosts, which need no setting to name their kind. */
+  hosts?: RegExp;
+  /** Unless the settings give others. */
+  sizes: Sizes;
   /** Whether a POST's body must be read to tell. All others are passed through as they arrive. */
   mayBecomeRun(path: string, settings: Settings): boolean;
   /** Nothing means that the request is passed through. */
@@ -15,6 +25,8 @@ export interface Kind<Settings> {
   inputOf?(spec: RunSpec, own: string | TurnRecord, earlier: TurnRecord[]): Json[];
   requestIdIn(headers: HeaderMap): string | undefined;
   refusesCredential(reply: Reply): boolean;
+  /** The gateway's own errors, in the shape that the kind's clients read. */
+  errorBody(failure: Failure): object;
 }
 
 /**
@@ -60,10 +72,21 @@ export interface Reply {
 
 /** Why no more of a leg will be read. */
 export type Stop =
-  "done" | "body_ended" | "reset" | "silence" | "unreadable" | `status_${number}` | "takeover" | "handover";
+  | "done"
+  | "body_ended"
+  | "reset"
+  | "silence"
+  | "unreadable"
+  | "overloaded"
+  | `status_${number}`
+  | "takeover"
+  | "handover";
 
-/** `boundary`: the run is being steered, and this frame would have begun something new. */
-export type Signal = "done" | "unreadable" | "boundary" | Failure;
+/**
+ * `boundary`: the run is being steered, and this frame would have begun something new.
+ * `lost`: the upstream has given the leg up, for a reason that passes.
+ */
+export type Signal = "done" | "unreadable" | "boundary" | { lost: Stop; failure: Failure } | Failure;
 
 /**
  * `busy`: nothing was done, and it is worth asking again. `lost`: a proxy on the way lost the leg.

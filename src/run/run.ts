@@ -193,6 +193,7 @@ export class Run {
   private heed(signal: Signal | undefined): void {
     if (signal === "boundary") this.steer();
     else if (typeof signal === "string") this.stopLeg(signal);
+    else if (signal && "lost" in signal) this.loseLeg(signal.lost, signal.failure);
     else if (signal) this.fail(signal);
   }
 

@@ -1,5 +1,5 @@
 /** The upstreams that a gateway serves. Their origins come from the settings, and from nowhere else. */
-import type { Config } from "../config/config.ts";
+import { type Config, configFor, type UpstreamConfig } from "../config/config.ts";
 import { identityOf, type UpstreamSetting } from "../config/upstreams.ts";
 import { KINDS } from "../kinds/kinds.ts";
 import type { Header } from "../log/format.ts";
@@ -16,7 +16,8 @@ export interface Upstream {
   /** Its kind and its normalised URL. Runs, conversations and retries belong to one such identity. */
   identity: string;
   kindName: string;
-  kind: Kind<Config>;
+  kind: Kind<UpstreamConfig>;
+  config: UpstreamConfig;
   connections: Connections;
   auth: Auth;
 }
@@ -57,5 +58,13 @@ function connect(setting: UpstreamSetting, config: Config, log: Logger): Upstrea
   const identity = identityOf(setting);
   const auth =
     kind === "databricks" ? databricksAuth(identity, connections, config, log) : new OwnCredentials(identity);
-  return { name, identity, kindName: kind, kind: KINDS[kind], connections, auth };
+  return {
+    name,
+    identity,
+    kindName: kind,
+    kind: KINDS[kind],
+    config: configFor(config, setting),
+    connections,
+    auth,
+  };
 }

@@ -4,11 +4,13 @@
  */
 import { GatewayError } from "../errors.ts";
 import type { View } from "../log/view.ts";
+import { messagesView } from "./messages/view.ts";
 import { responsesView } from "./responses/view.ts";
 
 const VIEWS: Record<string, View> = {
   upstream: responsesView("upstream"),
   openai: responsesView("openai"),
+  messages: messagesView,
 };
 
 export function viewOf({ view }: { view: string }): View {

@@ -1,5 +1,5 @@
 /** A run with its kind and its view, and nothing else: no socket, store, clock or randomness. */
-import { loadConfig } from "../../src/config/config.ts";
+import { configFor, loadConfig } from "../../src/config/config.ts";
 import { KINDS } from "../../src/kinds/kinds.ts";
 import { Playback } from "../../src/log/playback.ts";
 import { Recorder } from "../../src/log/recorder.ts";
@@ -15,7 +15,8 @@ export class Core {
   writes = [];
 
   constructor({ env = {}, path = "/agent/invocations", headers = {}, body, spec = {} } = {}) {
-    this.config = loadConfig({ UPSTREAM_URL: "http://127.0.0.1", ...env });
+    const config = loadConfig({ UPSTREAM_URL: "http://127.0.0.1", ...env });
+    this.config = configFor(config, config.upstreams[0]);
     const { kind } = this.config.upstreams[0];
     this.kind = KINDS[kind];
     const text = JSON.stringify(body ?? { input: [{ role: "user", content: "Q" }], stream: true });

@@ -1,4 +1,5 @@
 /** Databricks' serving endpoints: Supervisor Agent, and any other agent that speaks Responses or chat. */
+import { errorBody } from "../../errors.ts";
 import type { Kind } from "../../run/kind.ts";
 import { admit, mayBecomeRun } from "./admission.ts";
 import { refusesCredential } from "./error-forms.ts";
@@ -8,6 +9,7 @@ import { historyIn } from "./request.ts";
 import { composeHistory } from "./turns.ts";
 
 export const databricks: Kind<Settings> = {
+  sizes: { maxBodyBytes: 16 * 1024 * 1024, maxHistoryBytes: 4 * 1024 * 1024 },
   mayBecomeRun,
   admit,
   start: (spec, firstLeg, log, settings) => new SupervisorProtocol(spec, firstLeg, log, settings),
@@ -18,4 +20,5 @@ export const databricks: Kind<Settings> = {
     ),
   requestIdIn: (headers) => (headers["x-request-id"] ?? headers["x-databricks-request-id"])?.toString(),
   refusesCredential: ({ status, body }) => status >= 400 && refusesCredential(status, body.toString()),
+  errorBody,
 };

@@ -2,14 +2,9 @@ import { filler } from "../../json/template.ts";
 import { change, escapeLineSeparators, type Members, patch, textOfMembers } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
 import type { Fact } from "../../log/format.ts";
+import { SEQUENCE_JUMP } from "../../log/view.ts";
 import type { FrameList } from "../../sse/frame-list.ts";
 import { frame } from "../../sse/frames.ts";
-
-/**
- * A dead driver may have sent deltas that it never stored. Its successor starts this far ahead,
- * more than any driver can leave unstored, so that no number ever names two events.
- */
-const SEQUENCE_JUMP = 10_000_000;
 
 /** Numbers the client's events and collects them as frames. The number is always an event's last member. */
 export class Frames {

@@ -21,6 +21,7 @@ export function responsesView(dialect: "upstream" | "openai"): View {
   const strict = dialect === "openai";
   return {
     start: (spec, state) => new ResponsesRendering(spec, state, strict),
+    retrievable: true,
     heartbeat: strict ? PING : BLANK_LINES,
     lastFrame: frame(DONE),
     errorFrame: (failure) => frame(errorEvent(failure)),

@@ -1,0 +1,33 @@
+/** Which requests to the Messages API become runs. */
+import { splice } from "../../json/text.ts";
+import { asString } from "../../json/value.ts";
+import type { Options } from "../../messages/events.ts";
+import { type Admission, type AdmissionSettings, type Candidate, objectIn } from "../../run/admission.ts";
+
+export function mayBecomeRun(path: string): boolean {
+  return /\/messages\/*$/i.test(path);
+}
+
+export function admit(candidate: Candidate, settings: AdmissionSettings): Admission | undefined {
+  const body = objectIn(candidate, settings);
+  if (!body || !Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return undefined;
+  // With these the upstream keeps the turn's state, and the client carries it on by a token of its own.
+  if (body.resumption || body.thread) return undefined;
+  // Such a request only warms the cache, and may not be streamed.
+  if (body.max_tokens === 0) return undefined;
+
+  const streams = body.stream === true;
+  const options: Options = { streams };
+  return {
+    model: asString(body.model) ?? "",
+    view: "messages",
+    options,
+    firstLeg: streams ? candidate.body : splice(candidate.body, "stream", "true"),
+    stream: streams,
+    background: false,
+    // The API keeps no messages, so nobody expects the gateway to.
+    ephemeral: true,
+    passesThroughOn: (status, reply) =>
+      !streams && (status === 413 || (status === 400 && /stream/i.test(reply))),
+  };
+}

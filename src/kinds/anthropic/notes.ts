@@ -1,0 +1,47 @@
+/** What this kind keeps in a run's log, besides the blocks. */
+import type { JsonObject } from "../../json/value.ts";
+import type { Json } from "../../log/format.ts";
+import type { RunLog } from "../../log/recorder.ts";
+import type { Flaw } from "./blocks.ts";
+import type { Spent } from "./usage.ts";
+
+type RunNotes = {
+  /** Whether the client has had its `message_start`. */
+  started?: true;
+  /** The last one that the upstream named. */
+  container?: Json;
+  /** Of the legs that have ended. */
+  spent?: Spent;
+  /** By the block's place. */
+  flaws?: Record<number, Flaw>;
+};
+
+type LegNotes = {
+  /** The place of its first block. */
+  from?: number;
+  /** Set once it has had a `message_start`. */
+  usage?: JsonObject;
+  stopReason?: string;
+  /** Its last `message_delta`. */
+  closing?: Json;
+};
+
+export class Notes {
+  constructor(private readonly log: RunLog) {}
+
+  get run(): Readonly<RunNotes> {
+    return this.log.state.notes;
+  }
+
+  get leg(): Readonly<LegNotes> {
+    return this.log.state.leg.notes;
+  }
+
+  onRun(notes: RunNotes): void {
+    this.log.tell({ type: "noted", scope: "run", notes });
+  }
+
+  onLeg(notes: LegNotes): void {
+    this.log.tell({ type: "noted", scope: "leg", notes });
+  }
+}

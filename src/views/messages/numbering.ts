@@ -1,0 +1,26 @@
+/** The protocol's events have no numbers, so each frame carries the gateway's in an `id:` line, which its clients ignore. */
+import { SEQUENCE_JUMP } from "../../log/view.ts";
+
+export class Numbering {
+  /** A jump shows only in the next frame, so that a reader can tell whether that frame follows its last. */
+  cursor = -1;
+  private next = 0;
+
+  number(frame: string): string {
+    this.cursor = this.next++;
+    return `id: ${this.cursor}\n${frame}`;
+  }
+
+  jump(): void {
+    this.next += SEQUENCE_JUMP;
+  }
+}
+
+export function endOfFrame(frames: string, cursor: number): number | undefined {
+  const start = `\n${frames}`.indexOf(`\nid: ${cursor}\n`);
+  return start < 0 ? undefined : frames.indexOf("\n\n", start) + 2;
+}
+
+export function leavesGap(frames: string, cursor: number): boolean {
+  return (Number.parseInt(frames.slice("id: ".length), 10) - cursor) % SEQUENCE_JUMP !== 1;
+}

@@ -1,0 +1,93 @@
+/** A run as one message of Anthropic's Messages API, or as that message's stream. */
+import { filler } from "../../json/template.ts";
+import { patch, Raw } from "../../json/text.ts";
+import type { Delta, Fact, Json, RunSpec } from "../../log/format.ts";
+import type { RunState } from "../../log/state.ts";
+import type { Rendering, View } from "../../log/view.ts";
+import {
+  BLOCK_DELTA,
+  BLOCK_START,
+  BLOCK_STOP,
+  errorBody,
+  MESSAGE_DELTA,
+  MESSAGE_START,
+  type Options,
+} from "../../messages/events.ts";
+import type { FrameList } from "../../sse/frame-list.ts";
+import { frame } from "../../sse/frames.ts";
+import { messageOf } from "./message.ts";
+import { endOfFrame, leavesGap, Numbering } from "./numbering.ts";
+
+export const messagesView: View = {
+  start: (spec, state) => new MessagesRendering(spec, state),
+  retrievable: false,
+  heartbeat: frame('{"type": "ping"}', "ping"),
+  lastFrame: "",
+  errorFrame: (failure) => frame(JSON.stringify(errorBody(failure)), "error"),
+  endOfFrame,
+  leavesGap,
+};
+
+class MessagesRendering implements Rendering {
+  private readonly numbering = new Numbering();
+  private readonly streams: boolean;
+  private opening?: Json;
+  private closing?: Json;
+  private repeat?: { form: string; fill(values: string[]): string };
+
+  constructor(
+    spec: RunSpec,
+    private readonly state: RunState,
+  ) {
+    this.streams = (spec.options as Options).streams;
+  }
+
+  get cursor(): number {
+    return this.numbering.cursor;
+  }
+
+  render(fact: Fact, out: FrameList | undefined): void {
+    if (fact.type === "response_opened") this.opening = fact.event;
+    if (fact.type === "response_closed") this.closing = fact.event;
+    if (fact.type === "marked" && (fact.kind === "takeover" || fact.kind === "handover"))
+      this.numbering.jump();
+    const text = this.streams ? this.frameOf(fact) : undefined;
+    if (text === undefined) return;
+    const numbered = this.numbering.number(text);
+    out?.add(numbered);
+  }
+
+  response(): Json {
+    const { ending, output } = this.state;
+    if (ending?.failure) return JSON.stringify(errorBody(ending.failure));
+    return ending?.response ?? messageOf(this.opening, output.items(), this.closing);
+  }
+
+  private frameOf(fact: Fact): string | undefined {
+    switch (fact.type) {
+      case "delta":
+        return this.frameOfDelta(fact);
+      case "response_opened":
+        return frame(fact.event, MESSAGE_START);
+      case "item_announced":
+        return frame(patch(fact.event, { content_block: new Raw(fact.text) }), BLOCK_START);
+      case "detail":
+        return frame(fact.event, BLOCK_DELTA);
+      case "item_finished":
+        return fact.event && frame(fact.event, BLOCK_STOP);
+      case "response_closed":
+        return frame(fact.event, MESSAGE_DELTA);
+      case "opaque":
+        return frame(fact.data, fact.name);
+      case "run_ended":
+        return fact.ending.failure && messagesView.errorFrame(fact.ending.failure);
+      default:
+        return undefined;
+    }
+  }
+
+  private frameOfDelta({ form = "", values }: Delta): string {
+    if (this.repeat?.form !== form) this.repeat = { form, fill: filler(frame(form, BLOCK_DELTA)) };
+    return this.repeat.fill(values);
+  }
+}
