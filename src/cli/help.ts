@@ -8,9 +8,12 @@ Usage
   throughline demo            Stream one task directly and through the gateway, against the simulator.
       --failover              Kill one of two replicas in mid-answer. Needs redis-server.
       --steer                 Redirect a running turn with a new one.
+      --claude                Show one of Claude's paused turns cut off, and then whole.
   throughline simulate        Run a stand-in Supervisor Agent. Add --help for its switches.
+      --kind anthropic        Stand in for Anthropic's Messages API.
   throughline probe <endpoint> --prompt <task>
                               Check what the gateway assumes against a real endpoint.
+  throughline probe <model>   The same for an upstream of the kind anthropic. It costs tokens.
   throughline --version`;
 
 const NAMED_UPSTREAMS = `Named upstreams

@@ -1,16 +1,18 @@
 import { parseArgs } from "node:util";
 import { checkpointDemo } from "./checkpoints.ts";
+import { claudeDemo } from "./claude.ts";
 import { failoverDemo } from "./failover.ts";
 import { steeringDemo } from "./steering.ts";
 
 export async function demo(args: string[]): Promise<void> {
   const { values } = parseArgs({
     args,
-    options: { failover: { type: "boolean" }, steer: { type: "boolean" } },
+    options: { failover: { type: "boolean" }, steer: { type: "boolean" }, claude: { type: "boolean" } },
   });
   // All of it is on loopback, where a company's proxy cannot reach.
   process.env.no_proxy = "*";
   if (values.failover) await failoverDemo();
   if (values.steer) await steeringDemo();
-  if (!values.failover && !values.steer) await checkpointDemo();
+  if (values.claude) await claudeDemo();
+  if (Object.keys(values).length === 0) await checkpointDemo();
 }

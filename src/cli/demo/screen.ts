@@ -2,7 +2,7 @@
 import { styleText } from "node:util";
 import { asNumber, asObject, asString, type JsonObject, parseObject } from "../../json/value.ts";
 import { ITEM_DONE, TEXT_DELTA } from "../../responses/events.ts";
-import { FrameParser } from "../../sse/frames.ts";
+import { eventsIn } from "../events.ts";
 
 export const INVOCATIONS = "/serving-endpoints/supervisor/invocations";
 
@@ -20,10 +20,10 @@ export function remark(colour: Colour, text: string): void {
   console.log(paint(colour, `  ${text}`));
 }
 
-export function post(url: string, body: object): Promise<Response> {
+export function post(url: string, body: object, headers: Record<string, string> = {}): Promise<Response> {
   return fetch(url, {
     method: "POST",
-    headers: { "content-type": "application/json" },
+    headers: { "content-type": "application/json", ...headers },
     body: JSON.stringify(body),
   });
 }
@@ -42,20 +42,19 @@ export class Screen {
   private midLine = false;
 
   async show(response: Response, onEvent?: (event: JsonObject) => void): Promise<void> {
-    const parser = new FrameParser(Number.MAX_SAFE_INTEGER, {
-      onFrame: (data) => {
-        const event = parseObject(data) ?? {};
+    try {
+      for await (const event of eventsIn(response.body)) {
         this.print(event);
         onEvent?.(event);
-      },
-      onStrayLine() {},
-      onOversizedFrame() {},
-    });
-    try {
-      for await (const bytes of response.body ?? []) parser.feed(Buffer.from(bytes));
+      }
     } finally {
       this.endLine();
     }
+  }
+
+  say(words: string): void {
+    process.stdout.write(this.midLine ? words : `  ${words}`);
+    this.midLine = true;
   }
 
   endLine(): void {
@@ -66,10 +65,7 @@ export class Screen {
   private print(event: JsonObject): void {
     this.cursor = asNumber(event.sequence_number) ?? this.cursor;
     const delta = event.type === TEXT_DELTA && asString(event.delta)?.replaceAll("\n", "");
-    if (delta) {
-      process.stdout.write(this.midLine ? delta : `  ${delta}`);
-      this.midLine = true;
-    }
+    if (delta) this.say(delta);
     const item = event.type === ITEM_DONE ? asObject(event.item) : undefined;
     if (!item) return;
     this.endLine();

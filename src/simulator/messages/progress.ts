@@ -19,7 +19,8 @@ const GO_ON = /\b(interrupted|cut off|left off|continue|go on|carry on)\b/i;
 export function nextLeg(request: MessagesRequest, switches: Switches): Line[] {
   const { place, goesOn } = findPlace(request, switches);
   if (request.maxTokens <= 5) return [{ block: text("Well,"), stop: "max_tokens" }];
-  const lines: Line[] = goesOn && switches.bindsThinking ? [{ block: thinking("Go on.") }] : [];
+  const thinksFirst = goesOn && (request.thinks || switches.bindsThinking);
+  const lines: Line[] = thinksFirst ? [{ block: thinking("Go on.") }] : [];
   for (let at = place.next; !lines.at(-1)?.stop; at++) {
     const line = place.script(at);
     if (!line) break;

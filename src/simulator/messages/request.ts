@@ -12,6 +12,7 @@ export interface MessagesRequest {
   model: string;
   maxTokens: number;
   stream: boolean;
+  thinks: boolean;
   messages: Message[];
   container?: string;
   /** The first tool that the client runs itself. */
@@ -34,6 +35,7 @@ export function readRequest(body: unknown): MessagesRequest {
     model,
     maxTokens,
     stream: body.stream === true,
+    thinks: isFields(body.thinking) && body.thinking.type !== "disabled",
     messages: readMessages(body),
     container: typeof container === "string" ? container : undefined,
     clientTool: tool && String(tool.name),

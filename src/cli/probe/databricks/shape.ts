@@ -1,5 +1,5 @@
 /** A stream with its content taken out, fit for a public bug report. Whatever is not listed here is left out. */
-import { isObject } from "../../json/value.ts";
+import { isObject } from "../../../json/value.ts";
 import type { Recording } from "./record.ts";
 
 const WORDS = new Set(["type", "role", "status", "object", "error_code", "code"]);

@@ -1,11 +1,16 @@
 /** Sends one request straight to the endpoint, and writes down all that comes back. */
-import type { Failure } from "../../errors.ts";
-import { AFTER_CHECKPOINT, isCheckpoint } from "../../kinds/databricks/checkpoint.ts";
-import { weighStrayLine } from "../../kinds/databricks/doubts.ts";
-import { bareMessageIn, errorInReply, errorInStream, troubleIn } from "../../kinds/databricks/error-forms.ts";
-import { databricks } from "../../kinds/databricks/kind.ts";
-import { isKeepAlive } from "../../kinds/databricks/unfamiliar.ts";
-import type { HeaderMap } from "../../log/format.ts";
+import type { Failure } from "../../../errors.ts";
+import { AFTER_CHECKPOINT, isCheckpoint } from "../../../kinds/databricks/checkpoint.ts";
+import { weighStrayLine } from "../../../kinds/databricks/doubts.ts";
+import {
+  bareMessageIn,
+  errorInReply,
+  errorInStream,
+  troubleIn,
+} from "../../../kinds/databricks/error-forms.ts";
+import { databricks } from "../../../kinds/databricks/kind.ts";
+import { isKeepAlive } from "../../../kinds/databricks/unfamiliar.ts";
+import type { HeaderMap } from "../../../log/format.ts";
 import {
   ITEM_DONE,
   type Item,
@@ -13,10 +18,10 @@ import {
   itemOf,
   readEvent,
   type UpstreamEvent,
-} from "../../responses/events.ts";
-import { DONE } from "../../sse/frames.ts";
-import { type Connections, unreachable } from "../../transport/connections.ts";
-import { LegExchange, type LegOutcome } from "../../transport/leg.ts";
+} from "../../../responses/events.ts";
+import { DONE } from "../../../sse/frames.ts";
+import { type Connections, unreachable } from "../../../transport/connections.ts";
+import { LegExchange, type LegOutcome } from "../../../transport/leg.ts";
 
 export interface Recording {
   /** Unset if the upstream never answered. */

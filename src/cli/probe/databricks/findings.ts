@@ -1,8 +1,9 @@
 /** Holds what an endpoint did against each thing that the gateway assumes and nobody has published. */
-import { asNumber, asObject } from "../../json/value.ts";
-import { isCheckpoint } from "../../kinds/databricks/checkpoint.ts";
-import type { HistoryField } from "../../kinds/databricks/request.ts";
-import { isTerminal } from "../../responses/events.ts";
+import { asNumber, asObject } from "../../../json/value.ts";
+import { isCheckpoint } from "../../../kinds/databricks/checkpoint.ts";
+import type { HistoryField } from "../../../kinds/databricks/request.ts";
+import { isTerminal } from "../../../responses/events.ts";
+import { confirmed, contradicted, type Finding, type Judged, notSeen } from "../verdicts.ts";
 import type { Recording } from "./record.ts";
 
 export interface Evidence {
@@ -12,19 +13,6 @@ export interface Evidence {
   /** The reply to a history with an interrupted call. */
   mended?: Recording;
 }
-
-export interface Finding {
-  assumption: string;
-  verdict: "confirmed" | "contradicted" | "not seen";
-  note: string;
-  setting?: string;
-}
-
-type Judged = Omit<Finding, "assumption">;
-
-const confirmed = (note = ""): Judged => ({ verdict: "confirmed", note });
-const contradicted = (note: string, setting?: string): Judged => ({ verdict: "contradicted", note, setting });
-const notSeen = (note: string): Judged => ({ verdict: "not seen", note });
 
 const NO_CHECKPOINT = notSeen("It needs a task long enough for a checkpoint, about five minutes.");
 
