@@ -1,5 +1,7 @@
 import { once } from "node:events";
 import { parseArgs } from "node:util";
+import { startBackgroundSimulator } from "../simulator/background/simulator.ts";
+import { SWITCHES as BACKGROUND_SWITCHES } from "../simulator/background/switches.ts";
 import { startMessagesSimulator } from "../simulator/messages/simulator.ts";
 import { SWITCHES as MESSAGES_SWITCHES } from "../simulator/messages/switches.ts";
 import { startSimulator } from "../simulator/simulator.ts";
@@ -20,6 +22,10 @@ const SIMULATORS: Record<string, Simulated> = {
   anthropic: {
     switches: MESSAGES_SWITCHES,
     start: (switches) => startMessagesSimulator({ ...switches, keepsRequests: false }),
+  },
+  openai: {
+    switches: BACKGROUND_SWITCHES,
+    start: (switches) => startBackgroundSimulator({ ...switches, keepsRequests: false }),
   },
 };
 

@@ -9,7 +9,7 @@ export interface Switch<T> {
   about: string;
 }
 
-const pick = <const T extends string>(options: readonly [T, ...T[]], about: string): Switch<T> => ({
+export const pick = <const T extends string>(options: readonly [T, ...T[]], about: string): Switch<T> => ({
   fallback: options[0],
   options,
   about,

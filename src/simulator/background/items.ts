@@ -1,0 +1,114 @@
+/** The events that make one output item. */
+import { randomBytes } from "node:crypto";
+import type { Fields } from "./request.ts";
+import type { Step } from "./script.ts";
+
+export type WireEvent = Fields & { type: string };
+
+/** An event, and the item as it stands after it. */
+export type Change = [event: WireEvent, item: Fields];
+
+export const ITEM_DONE = "response.output_item.done";
+
+const CITATION = { type: "url_citation", start_index: 0, end_index: 8, url: "http://a.test", title: "A" };
+
+let ids = 0;
+
+/** Ids have one length, so that a byte offset means the same in every response. */
+export function newId(prefix: string): string {
+  return `${prefix}_${(ids++).toString(36).padStart(4, "0")}`;
+}
+
+export function* changesOf(step: Step, output_index: number): Generator<Change> {
+  for (const [{ type, ...fields }, item] of changesIn(step)) {
+    const about = type.startsWith("output_item.") ? { item } : { item_id: item.id };
+    const padding = type.endsWith(".delta") ? { obfuscation: randomBytes(2).toString("base64url") } : {};
+    yield [{ type: `response.${type}`, output_index, ...about, ...fields, ...padding }, item];
+  }
+}
+
+function changesIn(step: Step): Generator<Change> {
+  switch (step.type) {
+    case "reasoning":
+      return reasoning(step.deltas);
+    case "search":
+      return search();
+    case "message":
+      return message(step);
+    case "call":
+      return call(step.name, step.deltas);
+  }
+}
+
+function* reasoning(deltas: string[]): Generator<Change> {
+  const empty = { id: newId("rs"), type: "reasoning", summary: [] };
+  const at = { summary_index: 0 };
+  let text = "";
+  const part = () => ({ type: "summary_text", text });
+  const item = () => ({ ...empty, summary: [part()] });
+  yield [{ type: "output_item.added" }, empty];
+  yield [{ type: "reasoning_summary_part.added", ...at, part: part() }, item()];
+  for (const delta of deltas) {
+    text += delta;
+    yield [{ type: "reasoning_summary_text.delta", ...at, delta }, item()];
+  }
+  yield [{ type: "reasoning_summary_text.done", ...at, text }, item()];
+  yield [{ type: "reasoning_summary_part.done", ...at, part: part() }, item()];
+  yield [{ type: "output_item.done" }, { ...item(), encrypted_content: "c2Vh" }];
+}
+
+function* search(): Generator<Change> {
+  const item = { id: newId("ws"), type: "web_search_call", status: "in_progress" };
+  const searching = { ...item, status: "searching" };
+  const done = { ...item, status: "completed", action: { type: "search", query: "lake" } };
+  yield [{ type: "output_item.added" }, item];
+  yield [{ type: "web_search_call.in_progress" }, item];
+  yield [{ type: "web_search_call.searching" }, searching];
+  yield [{ type: "web_search_call.completed" }, searching];
+  yield [{ type: "output_item.done" }, done];
+}
+
+function* message({ deltas, cites, stops }: Step & { type: "message" }): Generator<Change> {
+  const empty = { id: newId("msg"), type: "message", status: "in_progress", role: "assistant", content: [] };
+  const at = { content_index: 0 };
+  let text = "";
+  let annotations: Fields[] = [];
+  const part = () => ({ type: "output_text", text, annotations });
+  const item = () => ({ ...empty, content: [part()] });
+  yield [{ type: "output_item.added" }, empty];
+  yield [{ type: "content_part.added", ...at, part: part() }, item()];
+  for (const delta of deltas) {
+    text += delta;
+    yield [{ type: "output_text.delta", ...at, delta }, item()];
+  }
+  if (stops === "unfinished") return;
+  if (cites) {
+    annotations = [CITATION];
+    yield [
+      { type: "output_text.annotation.added", ...at, annotation_index: 0, annotation: CITATION },
+      item(),
+    ];
+  }
+  yield [{ type: "output_text.done", ...at, text }, item()];
+  yield [{ type: "content_part.done", ...at, part: part() }, item()];
+  yield [{ type: "output_item.done" }, { ...item(), status: stops ?? "completed" }];
+}
+
+function* call(name: string, deltas: string[]): Generator<Change> {
+  const empty = {
+    id: newId("fc"),
+    type: "function_call",
+    status: "in_progress",
+    call_id: newId("call"),
+    name,
+  };
+  let text = "";
+  const item = () => ({ ...empty, arguments: text });
+  yield [{ type: "output_item.added" }, item()];
+  for (const delta of deltas) {
+    text += delta;
+    yield [{ type: "function_call_arguments.delta", delta }, item()];
+  }
+  yield [{ type: "function_call_arguments.done", name, arguments: text }, item()];
+  yield [{ type: "output_item.done" }, { ...item(), status: "completed" }];
+}

@@ -1,0 +1,122 @@
+/** The API's routes, under any prefix, and the responses that it keeps. */
+import type { Received, Reply } from "./reply.ts";
+import { type Fields, Refusal, readCreate } from "./request.ts";
+import { ANSWER } from "./script.ts";
+import { stream } from "./stream.ts";
+import type { Settled } from "./switches.ts";
+import { type BeforeEvent, type SimulatedResponse, Work } from "./work.ts";
+
+const OTHER_APIS: Record<string, Fields> = {
+  "POST /chat/completions": {
+    id: "chatcmpl-1",
+    object: "chat.completion",
+    created: 1,
+    model: "agent",
+    choices: [{ index: 0, message: { role: "assistant", content: ANSWER }, finish_reason: "stop" }],
+  },
+  "POST /embeddings": { object: "list", data: [{ object: "embedding", index: 0, embedding: [0.5, 0.25] }] },
+  "GET /files": { object: "list", data: [], has_more: false },
+};
+
+const ROUTE = /\/(responses(?:\/([^/]+)(?:\/cancel)?)?|invocations|chat\/completions|embeddings|files)$/;
+
+export class Routes {
+  readonly responses: SimulatedResponse[] = [];
+  private readonly stored = new Map<string, Work>();
+
+  constructor(
+    private readonly switches: Settled,
+    private readonly beforeEvent?: BeforeEvent,
+  ) {}
+
+  serve({ method, path, headers, body }: Received, reply: Reply): Promise<void> {
+    const { flavour } = this.switches;
+    const { pathname, searchParams: query } = new URL(`http://upstream${path}`);
+    if (!headers["api-key"] && !/^Bearer \S/i.test(headers.authorization ?? "")) {
+      throw new Refusal(401, "No API key was given.", null, "invalid_api_key");
+    }
+    if (flavour === "foundry" && !query.get("api-version")) {
+      throw new Refusal(400, "The query needs an api-version.", "api-version", "missing_api_version");
+    }
+    const [, route = "", id = ""] = ROUTE.exec(pathname) ?? [];
+    const asked = `${method} /${id ? route.replace(`/${id}`, "/{id}") : route}`;
+    if (asked === "POST /responses" || (asked === "POST /invocations" && flavour === "agent-server")) {
+      return this.create(body, reply);
+    }
+    if (asked === "GET /responses/{id}") {
+      const work = this.find(id);
+      return query.get("stream") === "true" ? this.streamAgain(work, query, reply) : reply.json(work.poll());
+    }
+    if (asked === "POST /responses/{id}/cancel") return this.cancel(id, reply);
+    if (asked === "DELETE /responses/{id}") {
+      this.find(id).cancel();
+      this.stored.delete(id);
+      return reply.json({ id, object: "response.deleted", deleted: true });
+    }
+    const other = OTHER_APIS[asked];
+    if (!other) throw new Refusal(404, `There is no route for ${method} ${pathname}.`, null, "unknown_url");
+    return reply.json(other);
+  }
+
+  stop(): void {
+    for (const work of this.stored.values()) work.cancel();
+  }
+
+  private async create(body: unknown, reply: Reply): Promise<void> {
+    const { switches } = this;
+    const request = readCreate(body);
+    request.background &&= switches.hasDatabase;
+    if (request.background && switches.refusesBackground) {
+      throw new Refusal(400, "This server does not support `background`.", "background");
+    }
+    if (request.background && !request.store) {
+      throw new Refusal(400, "A background response must be stored.", "store");
+    }
+    if (request.previous !== undefined && !this.stored.has(request.previous)) {
+      const message = `There is no previous response '${request.previous}'.`;
+      throw new Refusal(400, message, "previous_response_id", "previous_response_not_found");
+    }
+    const work = new Work(request, switches, this.beforeEvent);
+    this.responses.push(work.state);
+    if (request.store && switches.hasDatabase) this.stored.set(work.state.id, work);
+    if (!request.background) reply.onClose(() => work.cancel());
+    const accepted = work.poll();
+    const running = work.run();
+    if (request.stream) return stream(work, 0, reply, switches);
+    if (request.background) return reply.json(accepted);
+    await running;
+    await reply.json(work.poll());
+  }
+
+  private streamAgain(work: Work, query: URLSearchParams, reply: Reply): Promise<void> {
+    const { flavour, streamsAgainFor, refusesNegativeCursor, includesEventZero } = this.switches;
+    const param = flavour === "foundry" ? "stream" : null;
+    const cursor = query.get("starting_after");
+    const after = Number(cursor ?? -1);
+    if (!Number.isInteger(after)) throw new Refusal(400, "The cursor must be an integer.", "starting_after");
+    if (cursor !== null && after < 0 && refusesNegativeCursor) {
+      throw new Refusal(422, "The cursor must be 0 or more.", "starting_after");
+    }
+    if (!work.request.background || !work.request.stream) {
+      throw new Refusal(400, "Only a response made with background and stream can be streamed again.", param);
+    }
+    if (Date.now() - work.createdAt >= streamsAgainFor) {
+      throw new Refusal(400, "This response is too old to be streamed again.", param);
+    }
+    return stream(work, after === 0 && includesEventZero ? 0 : Math.max(after + 1, 0), reply, this.switches);
+  }
+
+  private cancel(id: string, reply: Reply): Promise<void> {
+    if (this.switches.refusesCancel) throw new Refusal(501, "Cancelling is not implemented.");
+    const work = this.find(id);
+    if (!work.request.background) throw new Refusal(400, "Only a background response can be cancelled.");
+    work.cancel();
+    return reply.json(work.poll());
+  }
+
+  private find(id: string): Work {
+    const work = this.stored.get(id);
+    if (!work) throw new Refusal(404, `There is no response '${id}'.`);
+    return work;
+  }
+}

@@ -1,0 +1,37 @@
+/** What the simulated model does. It is terse, since tests cut its stream at every byte. */
+import type { Create } from "./request.ts";
+
+export type Step =
+  | { type: "reasoning"; deltas: string[] }
+  | { type: "search" }
+  | { type: "message"; deltas: string[]; cites?: boolean; stops?: "unfinished" | "incomplete" }
+  | { type: "call"; name: string; deltas: string[] };
+
+export interface Task {
+  steps: Step[];
+  ending: "completed" | "failed" | "incomplete";
+}
+
+const WORDS = ["The lake ", "is 88 km²", " in all."];
+
+export const ANSWER = WORDS.join("");
+
+export const FAILURE = { code: "server_error", message: "The model broke." };
+
+const THINK: Step = { type: "reasoning", deltas: ["Look ", "it up."] };
+const SEARCH: Step = { type: "search" };
+
+export function taskFor({ prompt, tool }: Create): Task {
+  const part = { type: "message", deltas: WORDS.slice(0, 2) } as const;
+  if (prompt.includes("fail")) {
+    return { steps: [THINK, SEARCH, { ...part, stops: "unfinished" }], ending: "failed" };
+  }
+  if (prompt.includes("too long")) {
+    return { steps: [THINK, SEARCH, { ...part, stops: "incomplete" }], ending: "incomplete" };
+  }
+  if (tool !== undefined) {
+    const call: Step = { type: "call", name: tool, deltas: ['{"city"', ':"Zür', 'ich"}'] };
+    return { steps: [THINK, { type: "message", deltas: ["One ", "moment."] }, call], ending: "completed" };
+  }
+  return { steps: [THINK, SEARCH, { type: "message", deltas: WORDS, cites: true }], ending: "completed" };
+}

@@ -1,0 +1,86 @@
+/**
+ * A stand-in for Responses upstreams that keep the work and resume by cursor. It shares no protocol logic
+ * with the gateway.
+ */
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { text as readText } from "node:stream/consumers";
+import { type Fault, type Received, Reply } from "./reply.ts";
+import { Refusal } from "./request.ts";
+import { Routes } from "./routes.ts";
+import { type Switches, settle } from "./switches.ts";
+import type { BeforeEvent, SimulatedResponse } from "./work.ts";
+
+export { ANSWER } from "./script.ts";
+
+export interface BackgroundSimulatorOptions extends Partial<Switches> {
+  host?: string;
+  port?: number;
+  /** False leaves `requests` empty, for a process that runs for long. */
+  keepsRequests?: boolean;
+  /** Asked about every request, which `index` counts from 0. */
+  fault?(request: Received, index: number): Fault | undefined | Promise<Fault | undefined>;
+  /** Awaited before each event enters a response's log, so that a test can hold the work there. */
+  beforeEvent?: BeforeEvent;
+}
+
+export interface BackgroundSimulator {
+  url: string;
+  requests: Received[];
+  /** One for each create that was accepted. */
+  responses: SimulatedResponse[];
+  close(): Promise<void>;
+}
+
+export async function startBackgroundSimulator(
+  options: BackgroundSimulatorOptions = {},
+): Promise<BackgroundSimulator> {
+  const routes = new Routes(settle(options), options.beforeEvent);
+  const requests: Received[] = [];
+  let count = 0;
+
+  async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const text = await readText(request);
+    const { method = "", url: path = "", headers } = request;
+    const received = { method, path, headers, text, body: parse(text), status: 0, sent: Buffer.alloc(0) };
+    if (options.keepsRequests !== false) requests.push(received);
+    const reply = new Reply(response, received);
+    const fault = await options.fault?.(received, count++);
+    if (fault && "status" in fault) {
+      const { status, message = "The API said no.", code } = fault;
+      return reply.refuse(new Refusal(status, message, null, code), fault.headers);
+    }
+    reply.cut = fault;
+    try {
+      await routes.serve(received, reply);
+    } catch (error) {
+      if (!(error instanceof Refusal)) throw error;
+      await reply.refuse(error);
+    }
+  }
+
+  const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
+    serve(request, response).catch(() => response.destroy());
+  });
+  const { host = "127.0.0.1", port = 0 } = options;
+  await once(server.listen({ host, port, backlog: 4096 }), "listening");
+  return {
+    url: `http://${host}:${(server.address() as AddressInfo).port}`,
+    requests,
+    responses: routes.responses,
+    async close() {
+      server.close().closeAllConnections();
+      routes.stop();
+      await once(server, "close");
+    },
+  };
+}
+
+function parse(text: string): unknown {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
