@@ -42,6 +42,11 @@ function blocksOf(message: Json | undefined): Json[] {
     : elements(content);
 }
 
+export function namesContainer(body: string): boolean {
+  const own = member(body, "container");
+  return Boolean(stringIn(own) ?? stringIn(member(own, "id")));
+}
+
 /** A client's own object names its skills, which the container still needs. */
 function withContainer(body: string, id: string): string {
   const own = member(body, "container");

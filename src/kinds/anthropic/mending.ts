@@ -14,19 +14,29 @@ export type Mending =
   /** Close the text, and ask in a hidden message for the rest. */
   | { is: "ask" };
 
-/** `from` is the place of the leg's first block. Nothing means that the run cannot go on. */
-export function mendingOf(output: Output, from: number, streams: boolean): Mending | undefined {
+export interface Situation {
+  /** The place of the leg's first block. */
+  from: number;
+  streams: boolean;
+  /** A container is only named at the end of the leg that made it. */
+  knowsContainer: boolean;
+}
+
+/** Nothing means that the run cannot go on. */
+export function mendingOf(output: Output, { from, streams, knowsContainer }: Situation): Mending | undefined {
   if (output.count === from) return { is: "as_paused" };
   const blocks = [...output.finished]
     .map(([place, text]) => ({ place, ...gistOf(text) }))
     .sort((a, b) => a.place - b.place);
-  // Only the client can answer a call of its own tools.
-  const clientsCall = blocks.find(({ type }) => type === "tool_use")?.place ?? Infinity;
+  // Only the client can answer a call of its own tools, and code would go on without the files that it made.
+  const isDeadEnd = ({ type, place }: Gist & { place: number }) =>
+    type === "tool_use" || (place >= from && !knowsContainer && type.includes("code_execution"));
+  const deadEnd = blocks.find(isDeadEnd)?.place ?? Infinity;
   if (!streams) {
-    const result = blocks.findLast(({ place, answers }) => answers !== undefined && place < clientsCall);
+    const result = blocks.findLast(({ place, answers }) => answers !== undefined && place < deadEnd);
     return { is: "withdraw", from: Math.max(from, (result?.place ?? -1) + 1) };
   }
-  if (clientsCall < Infinity) return undefined;
+  if (deadEnd < Infinity) return undefined;
   if (output.open.size === 0 && blocks.at(-1)?.answers !== undefined) return { is: "as_paused" };
   return endsInText(output) && allAnswered(blocks) ? { is: "ask" } : undefined;
 }

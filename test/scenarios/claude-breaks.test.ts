@@ -1,0 +1,149 @@
+import { describe, expect, test } from "vitest";
+import { ANSWER, SHORT_ANSWER } from "../../src/simulator/messages/simulator.ts";
+import {
+  anthropicOf,
+  asking,
+  claude,
+  claudeStage,
+  KIND,
+  nextTurn,
+  textIn,
+  whole,
+} from "../support/claude.ts";
+import { logged, portOf, redis, relay, replicaProcess } from "../support/fleet.ts";
+import { gate } from "../support/stage.ts";
+
+const AT_ONCE = 50;
+/** No frame is shorter, so each is cut. `CUT_EVERY=1` takes minutes. */
+const CUT_EVERY = Number(process.env.CUT_EVERY ?? 23);
+
+/** Breaks one leg of each request in the way that its `metadata` says. */
+function faultsAsAsked() {
+  const legsOf = new Map();
+  return ({ body: { metadata } }) => {
+    const leg = legsOf.get(metadata?.user_id) ?? 0;
+    legsOf.set(metadata?.user_id, leg + 1);
+    const { at, fault } = JSON.parse(metadata?.user_id ?? "{}");
+    return at === leg ? fault : undefined;
+  };
+}
+
+const broken = (at, fault) => asking("Q", { metadata: { user_id: JSON.stringify({ at, fault }) } });
+
+/** The number of events in a leg up to the first that has this text. */
+async function eventsThrough(text, leg) {
+  const { client, upstream } = await claudeStage();
+  await whole(client, true);
+  return (
+    upstream.requests[leg].sent
+      .toString()
+      .split("\n\n")
+      .findIndex((frame) => frame.includes(text)) + 1
+  );
+}
+
+describe.each([true, false])("with stream: %s,", (streams) => {
+  test(
+    "a leg cut at any byte gives a whole message that the next turn can use, or an error",
+    async () => {
+      const { client, direct, upstream } = await claudeStage({ fault: faultsAsAsked() });
+      await whole(client, streams);
+      const cuts = upstream.requests.flatMap(({ sent }, at) =>
+        Array.from({ length: sent.length / CUT_EVERY }, (_, cut) =>
+          broken(at, { cutAt: cut * CUT_EVERY, how: (cut + streams) % 2 ? "reset" : "end" }),
+        ),
+      );
+      const outcomes = [];
+      const work = async () => {
+        for (let request = cuts.pop(); request; request = cuts.pop()) {
+          const message = await whole(client, streams, request).catch((error) => error);
+          if (message instanceof Error) outcomes.push(message.error?.error.code ?? message.message);
+          else {
+            expect([textIn(message), message.stop_reason], request.metadata.user_id).toEqual([
+              ANSWER,
+              "end_turn",
+            ]);
+            outcomes.push(textIn(await direct.messages.create(nextTurn(message))));
+          }
+        }
+      };
+      await Promise.all(Array.from({ length: AT_ONCE }, work));
+      // Only a client that has seen half a call or half a thought cannot be helped.
+      expect(new Set(outcomes)).toEqual(
+        new Set(streams ? [SHORT_ANSWER, "upstream_interrupted"] : [SHORT_ANSWER]),
+      );
+    },
+    90_000 * (23 / CUT_EVERY),
+  );
+
+  test("an overload in mid-text is mended, unless mending is off", async () => {
+    const request = broken(2, { errorAfter: await eventsThrough("text_delta", 2) });
+    const { client } = await claudeStage({ fault: faultsAsAsked() });
+    const message = await whole(client, streams, request);
+    expect([textIn(message), JSON.stringify(message).includes("cut off")]).toEqual([ANSWER, false]);
+
+    const strict = await claudeStage({ fault: faultsAsAsked() }, { THROUGHLINE_ON_INTERRUPT: "fail" });
+    await expect(whole(strict.client, streams, request)).rejects.toMatchObject({
+      error: { error: { type: "overloaded_error" } },
+    });
+    expect(strict.upstream.requests).toHaveLength(3);
+  });
+
+  test("if the API refuses a cut that it did not make, the client gets that error", async () => {
+    const request = broken(0, { errorAfter: (await eventsThrough("web_search_tool_result", 0)) + 1 });
+    const { client } = await claudeStage({ fault: faultsAsAsked(), acceptsOwnCutsOnly: true });
+    await expect(whole(client, streams, request)).rejects.toMatchObject({
+      error: { error: { type: "invalid_request_error" } },
+    });
+  });
+});
+
+test.each([
+  ["bindsThinking", async () => broken(2, { errorAfter: await eventsThrough("text_delta", 2) })],
+  ["refusesMergedTurns", asking],
+])("if the guess behind %s is wrong, the next turn gets the API's own error", async (name, request) => {
+  const { client } = await claudeStage({ fault: faultsAsAsked(), [name]: true });
+  const message = await whole(client, true, await request());
+  expect(textIn(message)).toBe(ANSWER);
+  await expect(whole(client, true, nextTurn(message))).rejects.toMatchObject({ status: 400 });
+});
+
+async function pool(heldLeg, holdAfter) {
+  const released = gate();
+  const fault = (_, index) => (index === heldLeg ? { holdAfter, until: released.opened } : undefined);
+  const [upstream, store] = await Promise.all([claude({ fault, deltaMs: 5 }), redis()]);
+  const [a, b] = await Promise.all([0, 1].map(() => replicaProcess(upstream, store, KIND)));
+  const held = () => expect.poll(() => upstream.requests[heldLeg]?.held).toBe(true);
+  return { upstream, a, b, held, release: released.open };
+}
+
+test("after kill -9, a client that does not stream gets the whole answer by its own retry", async () => {
+  const { upstream, a, b, held } = await pool(2, 4);
+  const balancer = await relay(() => [a, b].map(portOf));
+  const answer = whole(anthropicOf(balancer, { maxRetries: 2 }), false);
+  await held();
+  await a.kill();
+  expect(textIn(await answer)).toBe(ANSWER);
+  const blocksSent = upstream.requests.map(({ body }) => body.messages[1]?.content.length ?? 0);
+  expect(blocksSent).toEqual([0, 5, 9, 9]);
+});
+
+test("a stream that is ahead of the log at a takeover gets an error, and no word twice", async () => {
+  const { a, b, held, release } = await pool(2, await eventsThrough("text_delta", 2));
+  const stream = anthropicOf(a).messages.stream(asking());
+  const outcome = stream.finalMessage().catch((error) => error);
+  let text = "";
+  stream.on("text", (delta) => {
+    text += delta;
+    if (delta.startsWith("It covers")) a.child.kill("SIGSTOP");
+  });
+  await held();
+  await logged(b, "run ended");
+  release();
+  a.child.kill("SIGCONT");
+  const result = await outcome;
+  // On a slow machine the delta may have been stored before the signal came.
+  if (result instanceof Error) expect(result.error.error.code).toBe("upstream_interrupted");
+  else expect(text).toBe(ANSWER);
+  expect(ANSWER.startsWith(text)).toBe(true);
+});

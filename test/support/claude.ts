@@ -1,0 +1,92 @@
+/** The simulated Messages API behind a gateway, and Anthropic's real clients in front of it. */
+import { createAnthropic } from "@ai-sdk/anthropic";
+import Anthropic from "@anthropic-ai/sdk";
+import { generateText, streamText } from "ai";
+import { onTestFinished } from "vitest";
+import { startMessagesSimulator } from "../../src/simulator/messages/simulator.ts";
+import { gateway, streaming } from "./stage.ts";
+
+export const KIND = { UPSTREAM_KIND: "anthropic" };
+
+export const asking = (content = "Q", more = {}) => ({
+  model: "claude",
+  max_tokens: 1000,
+  messages: [{ role: "user", content }],
+  ...more,
+});
+
+export async function claude(options = {}) {
+  const started = await startMessagesSimulator(options);
+  onTestFinished(() => started.close());
+  return started;
+}
+
+export const anthropicOf = ({ url }, options = {}) =>
+  new Anthropic({ baseURL: url, apiKey: "ada", maxRetries: 0, ...options });
+
+export async function claudeStage(options = {}, env = {}) {
+  const upstream = await claude(options);
+  const proxy = await gateway(upstream, { ...KIND, ...env });
+  return { upstream, proxy, direct: anthropicOf(upstream), client: anthropicOf(proxy) };
+}
+
+export const textIn = ({ content }) => content.map((block) => block.text ?? "").join("");
+
+export const whole = (client, streams, request = asking()) =>
+  streams ? client.messages.stream(request).finalMessage() : client.messages.create(request);
+
+export const nextTurn = ({ content }, { messages, ...request } = asking()) => ({
+  ...request,
+  messages: [...messages, { role: "assistant", content }, { role: "user", content: "Thanks" }],
+});
+
+export const post = ({ url }, body, headers = {}, path = "/v1/messages") =>
+  fetch(url + path, {
+    method: "POST",
+    headers: { "x-api-key": "ada", "anthropic-version": "2023-06-01", ...headers },
+    body: typeof body === "string" ? body : JSON.stringify(body),
+  });
+
+/** A chat through the AI SDK, which sends the earlier turns back in its own way. */
+export function aiSdkChat({ url }, streams) {
+  const provider = createAnthropic({ baseURL: `${url}/v1`, apiKey: "ada" });
+  const tools = {
+    web_search: provider.tools.webSearch_20250305(),
+    code_execution: provider.tools.codeExecution_20250825(),
+  };
+  const messages = [];
+  return async (content) => {
+    messages.push({ role: "user", content });
+    const request = { model: provider("claude"), tools, messages, maxRetries: 0, maxOutputTokens: 1000 };
+    const result = streams ? streamText(request) : await generateText(request);
+    messages.push(...(await result.response).messages);
+    return { text: await result.text, usage: await result.usage, finish: await result.finishReason };
+  };
+}
+
+/** A reply for `scripted`: one leg of these blocks, each given as its start and its deltas. */
+export const leg =
+  (stop_reason, blocks, usage = {}) =>
+  (response) => {
+    const events = [
+      {
+        type: "message_start",
+        message: { id: "msg", role: "assistant", content: [], usage: { input_tokens: 1 } },
+      },
+      ...blocks.flatMap(([content_block, ...deltas], index) => [
+        { type: "content_block_start", index, content_block },
+        ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
+        { type: "content_block_stop", index },
+      ]),
+      { type: "message_delta", delta: { stop_reason }, usage: { output_tokens: 1, ...usage } },
+      { type: "message_stop" },
+    ];
+    streaming(response).end(
+      events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join(""),
+    );
+  };
+
+export const saying = (text) => [
+  { type: "text", text: "" },
+  { type: "text_delta", text },
+];
