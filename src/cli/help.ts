@@ -9,11 +9,13 @@ Usage
       --failover              Kill one of two replicas in mid-answer. Needs redis-server.
       --steer                 Redirect a running turn with a new one.
       --claude                Show one of Claude's paused turns cut off, and then whole.
+      --openai                Show a response of OpenAI's broken off, and then whole.
   throughline simulate        Run a stand-in Supervisor Agent. Add --help for its switches.
       --kind anthropic        Stand in for Anthropic's Messages API.
+      --kind openai           Stand in for OpenAI, Foundry or LongRunningAgentServer.
   throughline probe <endpoint> --prompt <task>
                               Check what the gateway assumes against a real endpoint.
-  throughline probe <model>   The same for an upstream of the kind anthropic. It costs tokens.
+  throughline probe <model>   The same for an upstream of the kind anthropic or openai. It costs tokens.
   throughline --version`;
 
 const NAMED_UPSTREAMS = `Named upstreams

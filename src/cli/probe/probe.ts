@@ -4,13 +4,15 @@ import { loadEnvironment } from "../environment.ts";
 import { UsageError } from "../usage.ts";
 import { USAGE as ANTHROPIC_USAGE, probeAnthropic } from "./anthropic/probe.ts";
 import { USAGE as DATABRICKS_USAGE, probeDatabricks } from "./databricks/probe.ts";
+import { USAGE as OPENAI_USAGE, probeOpenai } from "./openai/probe.ts";
 
 const PROBES: Record<string, (args: string[]) => Promise<void>> = {
   databricks: probeDatabricks,
   anthropic: probeAnthropic,
+  openai: probeOpenai,
 };
 
-const USAGE = `${DATABRICKS_USAGE}\n\n${ANTHROPIC_USAGE}`;
+const USAGE = `${DATABRICKS_USAGE}\n\n${ANTHROPIC_USAGE}\n\n${OPENAI_USAGE}`;
 
 export async function probe(args: string[]): Promise<void> {
   if (args.includes("--help") || args.includes("-h")) return console.log(USAGE);
