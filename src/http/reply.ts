@@ -18,7 +18,6 @@ const STREAM_HEADERS = {
 };
 
 export class Reply implements Sink {
-  /** Whether the status has been sent. */
   committed = false;
   private upstreamHeaders: HeaderMap = {};
   private timer: NodeJS.Timeout;

@@ -19,6 +19,8 @@ import type { Home } from "./home.ts";
 export interface Sink {
   /** False if the client only wants the ending. */
   readonly streams: boolean;
+  /** Whether the status has been sent. */
+  readonly committed: boolean;
   readonly closed: boolean;
   readonly congested: boolean;
   /** Called when `closed` or `congested` may have changed. */
@@ -243,7 +245,7 @@ export class Reader implements Follower {
       };
       return;
     }
-    if (opened) sink.open(this.home.drivers.get(this.spec.id)?.upstreamHeaders);
+    if (opened && !sink.committed) sink.open(this.home.drivers.get(this.spec.id)?.upstreamHeaders);
     if (frames.length > 0) sink.write(frames);
   }
 
