@@ -89,7 +89,7 @@ test("the docs' resuming example reads a whole answer through a restart of its o
   const { upstream, a, add } = await fleet({ processes: true, size: 1 });
   const replicas = [a];
   const address = await relay(() => replicas.map(portOf));
-  const [, example] = /```js\n(.*?)```/s.exec(readFileSync("docs/clients.md", "utf8"));
+  const [, example] = /## Resuming.*?```js\n(.*?)```/s.exec(readFileSync("docs/clients.md", "utf8"));
   const use = `for await (const { item } of events(new OpenAI({ apiKey: "ada", baseURL: "${address.url}/v1" }), { input: "Q3?" })) if (item) console.log(JSON.stringify(item));`;
   const hold = upstream.hold(at.delta(3));
   const reading = launch(process.execPath, ["--input-type=module", "-e", example + use], {}, ".");
