@@ -101,7 +101,11 @@ test("named upstreams need no default one", () => {
 });
 
 test.each([
-  ["UPSTREAM_KIND must be one of: databricks", { UPSTREAM_KIND: "gemini" }],
+  ["UPSTREAM_KIND must be one of: databricks, anthropic", { UPSTREAM_KIND: "gemini" }],
+  [
+    "UPSTREAM_AUTH=service cannot be used with the kind anthropic",
+    { UPSTREAM_KIND: "Anthropic", UPSTREAM_AUTH: "service" },
+  ],
   [
     "THROUGHLINE_UPSTREAM_A_KIND must be one of",
     { THROUGHLINE_UPSTREAM_A_URL: "a.test", THROUGHLINE_UPSTREAM_A_KIND: "constructor" },
@@ -128,4 +132,11 @@ test.each([
   ]),
 ])("%s", (fault, env) => {
   expect(() => load(env)).toThrow(fault);
+});
+
+test.each([
+  ["https://API.anthropic.com./", "anthropic"],
+  ["api.anthropic.com.example.test", "databricks"],
+])("%s is of the kind %s", (UPSTREAM_URL, kind) => {
+  expect(loadConfig({ UPSTREAM_URL }).upstreams[0].kind).toBe(kind);
 });
