@@ -54,7 +54,7 @@ export function loadConfig(env: Environment): Config {
   const named = namedUpstreams(variables, (name, reader) => read({ name, read: reader, about: "" }), faults);
   // A value that could not be read has been reported, and must not be called missing as well.
   const has = (key: keyof Values) => values[key] !== undefined || unreadable.has(SETTINGS[key]?.name ?? "");
-  faults.push(...conflicts(values, has, variables.length > 0));
+  faults.push(...conflicts(values, has, variables));
   if (faults.length > 0) throw new ConfigError(faults);
 
   const port = env.PORT?.trim() ? values.port : (values.appPort ?? values.port);
@@ -96,7 +96,9 @@ function misspeltNames(env: Environment): string[] {
     .map((name) => `${name} is not a setting; see throughline --help`);
 }
 
-function conflicts(values: Values, has: (key: keyof Values) => boolean, anyNamed: boolean): string[] {
+function conflicts(values: Values, has: (key: keyof Values) => boolean, named: string[]): string[] {
+  const anyNamed = named.length > 0;
+  const namedOpenai = named.find((variable) => /^THROUGHLINE_UPSTREAM_OPENAI_URL$/i.test(variable));
   const service = values.upstreamAuth === "service";
   const hasDefault = has("upstreamUrl") || has("databricksHost");
   const sentinel = has("sentinelMaster");
@@ -106,6 +108,10 @@ function conflicts(values: Values, has: (key: keyof Values) => boolean, anyNamed
     [!hasDefault && !anyNamed, "UPSTREAM_URL or DATABRICKS_HOST is required"],
     [!hasDefault && anyNamed && has("upstreamKind"), "UPSTREAM_KIND needs UPSTREAM_URL"],
     [service && kind && kind !== "databricks", `UPSTREAM_AUTH=service cannot be used with the kind ${kind}`],
+    [
+      kind === "openai" && namedOpenai !== undefined,
+      `${namedOpenai} needs another name, since /openai/ begins Azure's paths at the default upstream`,
+    ],
     [service && anyNamed, "UPSTREAM_AUTH=service cannot be used with named upstreams"],
     [
       has("redisUrls") && !has("secrets"),

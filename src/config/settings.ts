@@ -45,9 +45,10 @@ export const GROUPS = {
   Upstream: {
     upstreamUrl: optional("UPSTREAM_URL", httpUrl, "Where requests go. A missing scheme means https; a path is a prefix."),
     databricksHost: optional("DATABRICKS_HOST", httpUrl, "Stands in for UPSTREAM_URL. One of the two is required, unless there are named upstreams."),
-    upstreamKind: optional("UPSTREAM_KIND", kindName, "The protocol that it speaks: databricks or anthropic. Without it, api.anthropic.com is anthropic and any other host is databricks."),
+    upstreamKind: optional("UPSTREAM_KIND", kindName, "The protocol that it speaks: databricks, anthropic or openai. Without it, the hosts of Anthropic, OpenAI and Azure AI name their kind, and any other is databricks."),
     endpoints: setting("THROUGHLINE_ENDPOINTS", "*", list, "Comma-separated globs of the endpoints whose requests become runs."),
     followUpField: setting("THROUGHLINE_FOLLOW_UP_FIELD", "auto", oneOf("auto", "input", "messages"), "The field that carries a follow-up's history: auto, input or messages."),
+    pollAfter: setting("THROUGHLINE_POLL_AFTER", "30s", duration(), "How often a background response is polled while its stream brings nothing."),
     onInterrupt: setting("THROUGHLINE_ON_INTERRUPT", "continue", oneOf("continue", "fail"), "What follows an interrupted leg: continue or fail."),
   },
   Serving: {
@@ -92,7 +93,7 @@ export const GROUPS = {
     idleTimeout: setting("THROUGHLINE_IDLE_TIMEOUT", "10m", duration(), "Upstream silence after which a leg counts as interrupted."),
     retryFor: setting("THROUGHLINE_RETRY_FOR", "5m", duration("0s"), "How long a follow-up that is refused, undeliverable or fails at once is retried."),
     maxHistoryBytes: optional("THROUGHLINE_MAX_HISTORY_SIZE", size(), "The largest follow-up that the upstream takes. Without it, 4MiB for databricks and 32MiB for anthropic."),
-    maxBodyBytes: optional("THROUGHLINE_MAX_BODY_SIZE", size(), "A request body that could become a run, once unpacked. Without it, 16MiB for databricks and 32MiB for anthropic."),
+    maxBodyBytes: optional("THROUGHLINE_MAX_BODY_SIZE", size(), "A request body that could become a run, once unpacked. Without it, 16MiB for databricks, 32MiB for anthropic and 50MiB for openai."),
     maxJsonDepth: setting("THROUGHLINE_MAX_JSON_DEPTH", "200", integer(1), "Nesting in such a body."),
     maxEventBytes: setting("THROUGHLINE_MAX_EVENT_SIZE", "32MiB", size(), "One upstream event, or one reply that is not a stream."),
     maxLogBytes: setting("THROUGHLINE_MAX_LOG_SIZE", "256MiB", size(), "All that is stored of one run's stream, before it is deflated."),

@@ -16,6 +16,7 @@ import type { Effect, Input } from "../run/signals.ts";
 import { closeRun } from "../store/closing.ts";
 import { type Store, supersedes } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
+import type { UpstreamRequest } from "../transport/connections.ts";
 import type { Assignment } from "./assignment.ts";
 import { Attendance } from "./attendance.ts";
 import { Credentials, storedCredentials } from "./credentials.ts";
@@ -26,6 +27,7 @@ import { LogWriter, type WriterOwner } from "./log-writer.ts";
 import { MemoryUse } from "./memory-use.ts";
 import { type LegOwner, OpenLeg } from "./open-leg.ts";
 import { after, holdsRun, maySend, mayStartLeg, type Ownership, type OwnershipEvent } from "./ownership.ts";
+import { peeking, requestOf } from "./visits.ts";
 
 export interface DriverParts {
   member: Member;
@@ -53,6 +55,7 @@ export class Driver implements WriterOwner, LegOwner {
   private readonly attendance?: Attendance;
   private readonly effects: Effect[] = [];
   private leg?: OpenLeg;
+  private peek?: OpenLeg;
   /** A leg is due, and has not been prepared. */
   private due?: { withHistory: boolean };
   /** Kept once read, so that a run outlasts the loss of its conversation. */
@@ -227,8 +230,12 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   private apply(effect: Effect): void {
+    const { request } = this.assignment;
     if (effect.do === "prepare") this.due = effect;
-    else if (effect.do === "send") this.attempt(this.send(effect.body, effect.repeatable));
+    else if (effect.do === "send")
+      this.attempt(this.send({ ...request, method: "POST", body: effect.body }, effect.repeatable));
+    else if (effect.do === "visit") this.attempt(this.send(requestOf(effect.visit, request), true));
+    else if (effect.do === "peek") this.attempt(this.sendPeek(requestOf(effect.visit, request)));
     else if (effect.do === "close") this.closeLeg(effect.how);
     else if (effect.do === "ask_place") this.attempt(this.askPlace());
     else if (effect.do === "end") this.done(this.finish());
@@ -254,23 +261,30 @@ export class Driver implements WriterOwner, LegOwner {
     else this.due = { withHistory };
   }
 
-  private async send(body: string, repeatable: boolean): Promise<void> {
-    const { run } = this;
-    const { config, room, member, monitor } = this.parts;
-    const { request, upstream, arrival } = this.assignment;
-    const { legs } = run.state.timeline.counts;
-    const limits = { maxEventBytes: config.maxEventBytes, room, leasePause: member.lease.pause };
-    const leg = new OpenLeg(upstream, this.credentials.forLeg(legs), limits, this);
+  private async send(request: UpstreamRequest, repeatable: boolean): Promise<void> {
+    const { arrival } = this.assignment;
+    const leg = this.openLeg(this);
     this.leg = leg;
     // A successor that found no trace of the leg would tell its client that nothing had been done.
     await Promise.all([
       this.writer.flush(),
       (arrival === "created" && this.marksReported === 0) || this.look(),
     ]);
-    await leg.send(
-      { ...request, headers: { ...request.headers, ...monitor.traceHeaders(run) }, body },
-      repeatable,
-    );
+    const headers = { ...request.headers, ...this.parts.monitor.traceHeaders(this.run) };
+    await leg.send({ ...request, headers }, repeatable);
+  }
+
+  private sendPeek(request: UpstreamRequest): Promise<void> {
+    this.peek?.close("abort");
+    this.peek = this.openLeg(peeking(this, (reply) => this.tell({ is: "peeked", reply })));
+    return this.peek.send(request, true);
+  }
+
+  private openLeg(owner: LegOwner): OpenLeg {
+    const { config, room, member } = this.parts;
+    const limits = { maxEventBytes: config.maxEventBytes, room, leasePause: member.lease.pause };
+    const credentials = this.credentials.forLeg(this.run.state.timeline.counts.legs);
+    return new OpenLeg(this.assignment.upstream, credentials, limits, owner);
   }
 
   private async askPlace(): Promise<void> {
@@ -382,6 +396,8 @@ export class Driver implements WriterOwner, LegOwner {
   private closeLeg(how: "abort" | "release"): void {
     this.leg?.close(how);
     this.leg = undefined;
+    this.peek?.close("abort");
+    this.peek = undefined;
   }
 
   private clearTimers(): void {

@@ -2,11 +2,11 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Room } from "../cluster/room.ts";
 import { failureOf } from "../errors.ts";
-import type { HeaderMap, StoredRequest } from "../log/format.ts";
+import type { HeaderMap } from "../log/format.ts";
 import * as failures from "../run/failures.ts";
 import type { Reply } from "../run/kind.ts";
 import type { Input } from "../run/signals.ts";
-import { unreachable } from "../transport/connections.ts";
+import { type UpstreamRequest, unreachable } from "../transport/connections.ts";
 import { replyHeaders } from "../transport/headers.ts";
 import { LegExchange, type LegListener, type LegOutcome } from "../transport/leg.ts";
 import type { Upstream } from "../transport/upstreams.ts";
@@ -52,7 +52,7 @@ export class OpenLeg implements LegListener {
     return this.exchange.arriving;
   }
 
-  async send({ path, headers, body }: StoredRequest, repeatable: boolean): Promise<void> {
+  async send(unsigned: UpstreamRequest, repeatable: boolean): Promise<void> {
     const { owner } = this;
     let credential: HeaderMap;
     try {
@@ -66,7 +66,7 @@ export class OpenLeg implements LegListener {
       await owner.look();
     }
     if (this.closed) return;
-    const request = { method: "POST", path, headers: { ...headers, ...credential }, body };
+    const request = { ...unsigned, headers: { ...unsigned.headers, ...credential } };
     this.upstream.connections.dispatch(request, repeatable ? "pooled" : "fresh", this.exchange);
   }
 

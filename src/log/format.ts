@@ -147,6 +147,8 @@ export type RunFact =
   | { type: "steer_lifted" }
   /** What the kind has learnt and a successor must know, for the whole run or for this leg. */
   | { type: "noted"; scope: "run" | "leg"; notes: JsonObject }
+  /** The run will end with this failure, once its upstream has been told to stop. */
+  | { type: "run_doomed"; failure: Failure }
   | { type: "run_ended"; ending: Ending };
 
 export type LegEnd = "checkpoint" | "interrupted" | "ended";
@@ -312,6 +314,8 @@ export type ResponseFact =
   | { type: "usage"; usage: JsonObject }
   /** A field that came on an event, and belongs at the top of the response, or to this leg's entry in it. */
   | { type: "field"; of: "response" | "leg"; name: string; text: Json }
+  /** So many of the upstream's sequence numbers name no event of the client's. */
+  | { type: "numbers_skipped"; count: number }
   /** The upstream writes `event:` lines. */
   | { type: "frames_named" }
   /** A frame that is not of the kind's protocol. `data` need not be JSON. */

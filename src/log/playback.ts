@@ -18,6 +18,10 @@ export class Playback {
     return this.rendering.cursor;
   }
 
+  get sendsAhead(): boolean {
+    return !this.rendering.storesDeltasFirst;
+  }
+
   play(fact: Fact, out?: FrameList): void {
     this.rendering.render(fact, out);
     this.state.apply(fact);

@@ -8,6 +8,8 @@ import type { RunState } from "./state.ts";
 /** How the core sees its log: a fact that is told shows in the state at once. */
 export interface RunLog {
   readonly state: RunState;
+  /** The last sequence number that the client has been given. */
+  readonly cursor: number;
   tell(fact: Fact): void;
 }
 
@@ -33,12 +35,18 @@ const CAN_WAIT = new Set<Fact["type"]>([
 export class Recorder implements RunLog {
   readonly state: RunState;
   private readonly packer: Packer;
+  private readonly sendsAhead: boolean;
   private frames = new FrameList();
   private storeFirst = false;
 
   constructor(readonly playback: Playback) {
     this.state = playback.state;
     this.packer = new Packer(this.state);
+    this.sendsAhead = playback.sendsAhead;
+  }
+
+  get cursor(): number {
+    return this.playback.cursor;
   }
 
   /** About how long the next write is so far. */
@@ -53,7 +61,9 @@ export class Recorder implements RunLog {
 
   tell(fact: Fact): void {
     const extending =
-      fact.type === "delta" && (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);
+      fact.type === "delta" &&
+      this.sendsAhead &&
+      (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);
     this.packer.add(fact);
     const before = this.frames.length;
     this.playback.play(fact, this.frames);

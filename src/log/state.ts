@@ -2,6 +2,7 @@
  * What a run's facts add up to. Nothing changes it but `apply`, live and in replay alike, so a
  * successor or a reader on another replica has exactly the state that the stored facts show.
  */
+import type { Failure } from "../errors.ts";
 import { bytesHeld } from "../json/text.ts";
 import type { JsonObject } from "../json/value.ts";
 import type { Ending, Fact, Json, Retry, RunSpec, Summary } from "./format.ts";
@@ -30,6 +31,7 @@ export class RunState {
   retry?: Retry;
   notBefore = 0;
   steeredAt?: number;
+  doom?: Failure;
   ending?: Ending;
   leg: LegState = { finishedItems: 0, notes: {} };
   readonly notes: JsonObject = {};
@@ -89,6 +91,9 @@ export class RunState {
         break;
       case "steer_lifted":
         this.steeredAt = undefined;
+        break;
+      case "run_doomed":
+        this.doom = fact.failure;
         break;
       case "run_ended":
         this.phase = "ended";

@@ -32,6 +32,8 @@ export interface View {
 export interface Rendering {
   /** The last sequence number given out. */
   readonly cursor: number;
+  /** Whether even a delta must be stored before a client sees it. */
+  readonly storesDeltasFirst?: boolean;
   /** Adds the fact's frames to `out`, if they are wanted. The state is still as it was before the fact. */
   render(fact: Fact, out: FrameList | undefined): void;
   /** The response as it stands, for a client that reads no stream. `waiting` turns are behind this one. */

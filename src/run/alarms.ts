@@ -1,7 +1,7 @@
 /** The times at which a run must act though nothing has happened. They die with their driver. */
 
 /** In the order in which they count when several are due. */
-const NAMES = ["timeout", "linger", "boundary", "grace", "place", "rest"] as const;
+const NAMES = ["timeout", "linger", "boundary", "grace", "place", "rest", "quiet"] as const;
 export type Alarm = (typeof NAMES)[number];
 
 export class Alarms {
@@ -27,6 +27,7 @@ export class Alarms {
   takeNext(): number | undefined {
     if (!this.changed) return undefined;
     this.changed = false;
-    return Math.min(...NAMES.map((alarm) => this.times[alarm] ?? Infinity));
+    const times = NAMES.flatMap((alarm) => this.times[alarm] ?? []);
+    return times.length > 0 ? Math.min(...times) : undefined;
   }
 }

@@ -61,6 +61,30 @@ export interface Protocol {
   cutShort(why: "steered" | "failed"): Conclusion;
   /** What the run leaves to its conversation. */
   turn(): TurnRecord;
+  readonly remote?: Remote;
+}
+
+/**
+ * An upstream that keeps the work whatever becomes of the connection. The run's one leg is its create,
+ * which is never repeated. Every later request is a visit, and part of the same leg.
+ */
+export interface Remote {
+  /** Whether it has work that can be visited, and that must be cancelled if the run fails. */
+  readonly isWorking: boolean;
+  /** For a doomed run, its cancellation. Nothing means that the create is due. */
+  nextVisit(): Visit | undefined;
+  /** How often `peekIfQuiet` is asked while a request is open. */
+  readonly patience: number;
+  /** A request beside that one, in case the work has ended and the stream does not show it. */
+  peekIfQuiet(): Visit | undefined;
+  readPeek(reply: Reply): Signal | undefined;
+}
+
+/** A request with no body. The client's own query goes with it. */
+export interface Visit {
+  method: "GET" | "POST";
+  path: string;
+  query: [string, string][];
 }
 
 /** An upstream reply that is not a stream. */
@@ -101,6 +125,8 @@ export type Conclusion = Pick<Ending, "incompleteReason" | "asWritten" | "toldOt
 
 export type LegVerdict =
   | { is: "checkpoint" | "interrupted" }
+  /** The work goes on upstream. Without a `pause` before the next visit, this one showed no sign of life. */
+  | { is: "detached"; pause?: number }
   | { is: "completed" | "incomplete"; conclusion: Conclusion }
   | { is: "failed"; failure: Failure };
 

@@ -5,7 +5,7 @@
  *     queued ──first in line──▶ ready ──prepared──▶ leg ──finished──▶ ended
  *                                 ▲                  │
  *                                 └──────────────────┘
- *                       checkpoint, interruption, refusal worth a retry
+ *              checkpoint, interruption, refusal worth a retry, next visit
  *
  * A failure or a steer ends it from anywhere. In `ready` no request is in flight, so a successor can
  * go on without repeating anything. A successor that finds `leg` must assume that tools have run.
@@ -27,6 +27,9 @@ const STALL_PAUSE = 200;
 const ASK_PLACE_EVERY = 1000;
 /** A final message is followed at once by the leg's end. Waiting that out keeps a whole answer `completed`. */
 const AT_BOUNDARY = 10;
+
+/** How long a client may wait for the news of a failure, while its upstream cannot be told to stop. */
+const TELL_FAILURE_AFTER = 5000;
 
 const NO_EFFECTS: readonly Effect[] = [];
 
@@ -69,7 +72,7 @@ export class Run {
   private take(input: Input): void {
     if (input.is === "arrived") this.arrive(input.how, input.place, input.cancelled);
     else if (input.is === "placed") this.observe(input.place);
-    else if (input.is === "failed") this.fail(input.failure);
+    else if (input.is === "failed") this.failOnce(input.failure);
     else if (input.is === "woken") this.wake();
     else if (input.is === "prepared") this.startLeg(input.replica, input.earlier);
     // What a leg brings after its end counts for nothing.
@@ -82,6 +85,7 @@ export class Run {
     else if (input.is === "left") this.leftAt = this.now;
     else if (input.is === "stream") this.accept(input.requestId);
     else if (input.is === "reply") this.readReply(input.reply, input.requestId);
+    else if (input.is === "peeked") this.heed(this.protocol.remote?.readPeek(input.reply));
     else if (input.is === "stopped") this.loseLeg(input.how, failures.brokeOff(input.how));
     else if (input.is === "taken_back") this.sendAgain(input.why);
     else if (input.is === "unsent") this.notSent(input.failure);
@@ -123,6 +127,10 @@ export class Run {
     alarms.keep("boundary", steered && this.protocol.leg.atBoundary ? now + AT_BOUNDARY : undefined);
     alarms.keep("rest", phase === "ready" && !this.asked ? notBefore : undefined);
     alarms.keep("place", phase === "queued" ? now + ASK_PLACE_EVERY : undefined);
+    alarms.keep(
+      "quiet",
+      phase === "leg" ? this.protocol.remote && now + this.protocol.remote.patience : undefined,
+    );
     const at = alarms.takeNext();
     if (at !== undefined) this.effects.push({ do: "wake", at });
   }
@@ -134,10 +142,12 @@ export class Run {
 
   private wake(): void {
     const alarm = this.alarms.takeDue(this.now);
-    if (alarm === "timeout") this.fail(failures.timedOut(this.limits.runTimeout));
+    if (alarm === "timeout") this.failOnce(failures.timedOut(this.limits.runTimeout));
     else if (alarm === "linger") this.stopLeg("silence");
     else if (alarm === "boundary" || alarm === "grace") this.steer();
     else if (alarm === "place") this.effects.push({ do: "ask_place" });
+    const visit = alarm === "quiet" && this.protocol.remote?.peekIfQuiet();
+    if (visit) this.effects.push({ do: "peek", visit });
   }
 
   private arrive(how: Arrival, place: Place, cancelled: boolean): void {
@@ -150,7 +160,7 @@ export class Run {
     if (how !== "created") this.mark(how);
     // Its client has its id already, so from here on it cannot be refused, only ended.
     if (this.spec.background || this.spec.queued) this.open();
-    if (cancelled) this.fail(failures.CANCELLED);
+    if (cancelled && !this.state.doom) this.fail(failures.CANCELLED);
     else if (how !== "created" && this.state.phase === "leg") this.stopLeg(how);
     else if (place.behind !== undefined) this.effects.push({ do: "ask_place" });
   }
@@ -165,6 +175,12 @@ export class Run {
   private startLeg(replica: string, earlier: TurnRecord[] | undefined): void {
     const { state, limits } = this;
     if (this.asked !== "prepare") return;
+    const { remote } = this.protocol;
+    const visit = remote?.nextVisit();
+    if (visit) {
+      this.send({ do: "visit", visit }, replica);
+      return;
+    }
     const body = this.protocol.nextLeg(earlier);
     const bytes = Buffer.byteLength(body);
     const first = state.timeline.counts.legs === 0;
@@ -176,11 +192,18 @@ export class Run {
     } else if (tooMany) {
       this.fail(tooMany);
     } else {
-      this.leftAt = undefined;
-      this.log.tell({ type: "leg_started", at: this.now, replica });
-      this.protocol.legStarted();
-      this.ask({ do: "send", body, repeatable: first && state.output.approved.size === 0 }, "send");
+      this.send(
+        { do: "send", body, repeatable: first && !remote && state.output.approved.size === 0 },
+        replica,
+      );
     }
+  }
+
+  private send(effect: Effect, replica: string): void {
+    this.leftAt = undefined;
+    this.log.tell({ type: "leg_started", at: this.now, replica });
+    this.protocol.legStarted();
+    this.ask(effect, "send");
   }
 
   private accept(requestId: string | undefined): void {
@@ -263,7 +286,12 @@ export class Run {
 
   private retry(failure: Failure, why: string, retryAfter?: string): void {
     const { since = this.now, refusals = 0 } = this.state.retry ?? {};
-    const delay = nextTry({ since, refusals }, this.limits.retryFor, retryAfter, this.now, this.random());
+    const { doom } = this.state;
+    const retryFor = Math.min(
+      this.limits.retryFor,
+      doom && doom.code !== "run_cancelled" ? TELL_FAILURE_AFTER : Infinity,
+    );
+    const delay = nextTry({ since, refusals }, retryFor, retryAfter, this.now, this.random());
     if (delay === undefined) this.fail(failure);
     else this.sendAgain(why, delay, { since, refusals: refusals + 1 });
   }
@@ -279,7 +307,10 @@ export class Run {
     if (verdict.is === "failed") this.fail(verdict.failure);
     else if ("conclusion" in verdict) this.end(verdict.is, verdict.conclusion);
     else if (verdict.is === "interrupted") this.interrupt(stop);
-    else {
+    else if (verdict.is === "detached") {
+      if (verdict.pause === undefined) this.retry(failures.brokeOff(stop), stop);
+      else this.rest(this.now + verdict.pause);
+    } else {
       this.endLeg("checkpoint");
       this.mark("checkpoint");
       this.continueUnlessStalled("checkpoint");
@@ -311,7 +342,20 @@ export class Run {
     this.end("incomplete", { ...this.protocol.cutShort("steered"), incompleteReason: "steered" });
   }
 
-  private fail(failure: Failure): void {
+  /** A doomed run is busy telling its upstream to stop, and no later cause must get in the way of that. */
+  private failOnce(failure: Failure): void {
+    if (!this.state.doom) this.fail(failure);
+  }
+
+  /** Work that the upstream keeps is cancelled before the run ends, so that a successor would see to it too. */
+  private fail(cause: Failure): void {
+    const { doom } = this.state;
+    if (!doom && this.protocol.remote?.isWorking) {
+      this.log.tell({ type: "run_doomed", failure: cause });
+      this.rest(this.now);
+      return;
+    }
+    const failure = doom ?? cause;
     const status = failure.code === "run_cancelled" ? "cancelled" : "failed";
     this.end(status, { ...this.protocol.cutShort("failed"), failure });
   }
@@ -343,7 +387,9 @@ export class Run {
   }
 
   private noteRequestId(requestId: string | undefined): void {
-    if (requestId !== undefined) this.log.tell({ type: "leg_noted", notes: { requestId } });
+    // A visit is part of the create's leg, and it is the create that a vendor is asked about.
+    if (requestId !== undefined && !this.protocol.remote?.isWorking)
+      this.log.tell({ type: "leg_noted", notes: { requestId } });
   }
 
   private endLeg(end: LegEnd): void {

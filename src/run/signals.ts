@@ -2,7 +2,7 @@
 import type { Failure } from "../errors.ts";
 import type { TurnRecord } from "../log/format.ts";
 import type { Place } from "./conversation.ts";
-import type { Reply, Stop } from "./kind.ts";
+import type { Reply, Stop, Visit } from "./kind.ts";
 
 /** `withdrawn`: the run is only here to be ended, since its client has been answered another way. */
 export type Arrival = "created" | "withdrawn" | "takeover" | "handover";
@@ -22,6 +22,8 @@ export type Input =
   | { is: "frame"; data: string; name?: string }
   | { is: "stray_line"; line: string }
   | { is: "reply"; reply: Reply; requestId?: string }
+  /** The answer to `peek`. */
+  | { is: "peeked"; reply: Reply }
   /** The leg's connection or body has ended. */
   | { is: "stopped"; how: Stop }
   /** The leg takes a large part of the replica's memory. */
@@ -37,6 +39,9 @@ export type Effect =
   | { do: "prepare"; withHistory: boolean }
   /** Store all facts so far, then send. `repeatable`: no harm is done if it arrives twice. */
   | { do: "send"; body: string; repeatable: boolean }
+  /** Likewise, for work that the upstream keeps. A `peek` goes beside the request that is open. */
+  | { do: "visit"; visit: Visit }
+  | { do: "peek"; visit: Visit }
   /** A leg that was given up is aborted, so that it does not work on beside the next. */
   | { do: "close"; how: "abort" | "release" }
   /** Replaces any earlier time. */

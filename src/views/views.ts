@@ -4,6 +4,7 @@
  */
 import { GatewayError } from "../errors.ts";
 import type { View } from "../log/view.ts";
+import { foregroundView } from "./foreground/view.ts";
 import { messagesView } from "./messages/view.ts";
 import { responsesView } from "./responses/view.ts";
 
@@ -11,6 +12,7 @@ const VIEWS: Record<string, View> = {
   upstream: responsesView("upstream"),
   openai: responsesView("openai"),
   messages: messagesView,
+  foreground: foregroundView,
 };
 
 export function viewOf({ view }: { view: string }): View {

@@ -101,7 +101,11 @@ test("named upstreams need no default one", () => {
 });
 
 test.each([
-  ["UPSTREAM_KIND must be one of: databricks, anthropic", { UPSTREAM_KIND: "gemini" }],
+  [
+    "THROUGHLINE_UPSTREAM_OPENAI_URL needs another name",
+    { UPSTREAM_KIND: "openai", THROUGHLINE_UPSTREAM_OPENAI_URL: "a.test" },
+  ],
+  ["UPSTREAM_KIND must be one of: databricks, anthropic, openai", { UPSTREAM_KIND: "gemini" }],
   [
     "UPSTREAM_AUTH=service cannot be used with the kind anthropic",
     { UPSTREAM_KIND: "Anthropic", UPSTREAM_AUTH: "service" },
@@ -136,6 +140,9 @@ test.each([
 
 test.each([
   ["https://API.anthropic.com./", "anthropic"],
+  ["api.openai.com", "openai"],
+  ["mine.openai.azure.com", "openai"],
+  ["https://mine.services.ai.azure.com/api/projects/one", "openai"],
   ["api.anthropic.com.example.test", "databricks"],
 ])("%s is of the kind %s", (UPSTREAM_URL, kind) => {
   expect(loadConfig({ UPSTREAM_URL }).upstreams[0].kind).toBe(kind);

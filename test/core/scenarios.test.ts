@@ -99,6 +99,10 @@ class Player {
   describe(effect) {
     const { now, state, config } = this.core;
     if (effect.do === "end") return `! end ${state.ending.status} ${state.ending.failure?.code ?? ""}`.trim();
+    if (effect.visit) {
+      const { method, path, query } = effect.visit;
+      return `! ${effect.do} ${method} ${path} ${new URLSearchParams(query)}`.trim();
+    }
     if (effect.do !== "wake") return `! ${effect.do} ${effect.body ?? effect.how ?? ""}`.trim();
     this.wakeAt = effect.at;
     return effect.at === config.runTimeout ? [] : `! wake in ${effect.at - now}`;

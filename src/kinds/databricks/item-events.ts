@@ -4,6 +4,7 @@ import { asNumber, asObject, asString } from "../../json/value.ts";
 import type { ItemCut, ItemFinished, Stage } from "../../log/format.ts";
 import type { OpenItem, Output } from "../../log/output.ts";
 import type { RunLog } from "../../log/recorder.ts";
+import { Deltas } from "../../responses/deltas.ts";
 import {
   ARGUMENTS_DELTA,
   ARGUMENTS_DONE,
@@ -23,7 +24,6 @@ import {
   type UpstreamEvent,
 } from "../../responses/events.ts";
 import { chatChunkOf } from "./chat.ts";
-import { Deltas } from "./deltas.ts";
 import { Items } from "./items.ts";
 import type { Notes } from "./notes.ts";
 import type { Streamed } from "./recap.ts";

@@ -1,9 +1,9 @@
 /** The response as a whole: one opening, one ending, and the object that both carry. */
-import { errorBody, type Failure } from "../../errors.ts";
+
+import { errorBody } from "../../errors.ts";
 import {
   change,
   elements,
-  escapeLineSeparators,
   member,
   membersOf,
   objectText,
@@ -16,6 +16,7 @@ import {
 import { addUp, type JsonObject } from "../../json/value.ts";
 import type { Ending, Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
+import { errorEvent } from "../../responses/errors.ts";
 import { hasText, readItem } from "../../responses/events.ts";
 import type { Presentation } from "../../responses/presentation.ts";
 import { type Frames, withRunId } from "./frames.ts";
@@ -201,13 +202,6 @@ export class Lifecycle {
       ...(createdAt && { created_at: new Raw(createdAt) }),
     });
   }
-}
-
-/** Flat fields and a nested object: each is the only form that some client notices. */
-export function errorEvent(failure: Failure): Json {
-  const { error } = errorBody(failure);
-  const { code, message, param } = error;
-  return escapeLineSeparators(JSON.stringify({ type: "error", code, message, param, error }));
 }
 
 function rawFields(fields: Map<string, Json> = new Map()): Record<string, Raw> {

@@ -5,6 +5,7 @@
 import type { Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
 import type { Rendering, View } from "../../log/view.ts";
+import { errorEvent } from "../../responses/errors.ts";
 import type { Presentation } from "../../responses/presentation.ts";
 import type { FrameList } from "../../sse/frame-list.ts";
 import { BLANK_LINES, DONE, frame, PING } from "../../sse/frames.ts";
@@ -13,7 +14,7 @@ import { endOfFrame } from "./cursor.ts";
 import { Frames } from "./frames.ts";
 import { inputItems } from "./input-items.ts";
 import { ItemEvents } from "./item-events.ts";
-import { errorEvent, Lifecycle } from "./lifecycle.ts";
+import { Lifecycle } from "./lifecycle.ts";
 import { Scaffold } from "./scaffold.ts";
 import { ShownItems } from "./shown-items.ts";
 

@@ -1,7 +1,7 @@
-import { BLANKS, Template } from "../../json/template.ts";
-import { memberSpans, Raw, type Span } from "../../json/text.ts";
-import type { Delta } from "../../log/format.ts";
-import type { UpstreamEvent } from "../../responses/events.ts";
+import { BLANKS, Template } from "../json/template.ts";
+import { memberSpans, Raw, type Span } from "../json/text.ts";
+import type { Delta } from "../log/format.ts";
+import type { UpstreamEvent } from "./events.ts";
 
 /** The text, and the random padding with which OpenAI hides its length. */
 const VARYING = ["delta", "obfuscation"];

@@ -1,0 +1,31 @@
+/** What this kind keeps in a run's log, besides the events. */
+import type { Json } from "../../log/format.ts";
+import type { RunLog } from "../../log/recorder.ts";
+
+type RunNotes = {
+  /** The upstream's id of the response. */
+  id?: string;
+  /** Set if its events have no numbers, or it has refused to stream them again. */
+  pollsOnly?: true;
+  /** What is added to the upstream's sequence numbers, and to its output indexes. */
+  offset?: number;
+  shift?: number;
+  /** The types of the opening events that the client has had. */
+  openings?: string[];
+  /** How many annotations the client has had of one part. Parts are streamed one at a time. */
+  annotated?: [item: number, part: number, count: number];
+  /** The last `error` event. It is only shown if the response proves to have failed. */
+  error?: Json;
+};
+
+export class Notes {
+  constructor(private readonly log: RunLog) {}
+
+  get all(): Readonly<RunNotes> {
+    return this.log.state.notes;
+  }
+
+  add(notes: RunNotes): void {
+    this.log.tell({ type: "noted", scope: "run", notes });
+  }
+}

@@ -1,0 +1,108 @@
+/** A response that runs in the background upstream, as the foreground one that its client asked for. */
+import { errorBody } from "../../errors.ts";
+import { filler } from "../../json/template.ts";
+import { escapeLineSeparators, member, objectText, patch, Raw, rawArray, stringIn } from "../../json/text.ts";
+import type { Delta, Fact, Json, RunSpec } from "../../log/format.ts";
+import type { RunState } from "../../log/state.ts";
+import type { Rendering, View } from "../../log/view.ts";
+import { errorEvent } from "../../responses/errors.ts";
+import type { FrameList } from "../../sse/frame-list.ts";
+import { BLANK_LINES, frame } from "../../sse/frames.ts";
+
+export const foregroundView: View = {
+  start: (spec, state) => new ForegroundRendering(spec, state),
+  retrievable: true,
+  heartbeat: BLANK_LINES,
+  lastFrame: "",
+  errorFrame: (failure) => frame(errorEvent(failure)),
+  endOfFrame,
+};
+
+/** The upstream's numbers have gaps, so a cursor may lie between two frames. */
+function endOfFrame(frames: string, cursor: number): number | undefined {
+  let end = 0;
+  for (const { 0: ending, 1: number, index } of frames.matchAll(/"sequence_number":(\d+)\}\n\n/g)) {
+    if (Number(number) > cursor) return end;
+    end = index + ending.length;
+    if (Number(number) === cursor) return end;
+  }
+  return undefined;
+}
+
+class ForegroundRendering implements Rendering {
+  /** A successor may only be able to poll, and must then know exactly how much of a text the client has. */
+  readonly storesDeltasFirst = true;
+  cursor = -1;
+  private named = false;
+  /** The response in the last event that had one. */
+  private latest?: Json;
+  private closed = false;
+  private repeat?: { form: string; fill(values: string[]): string };
+
+  constructor(
+    private readonly spec: RunSpec,
+    private readonly state: RunState,
+  ) {}
+
+  render(fact: Fact, out: FrameList | undefined): void {
+    if (fact.type === "frames_named") this.named = true;
+    if (fact.type === "numbers_skipped") this.cursor += fact.count;
+    if (fact.type === "opaque") out?.add(frame(fact.data));
+    const event = fact.type === "delta" ? fact : this.eventOf(fact);
+    if (!event) return;
+    this.cursor++;
+    out?.add(`${typeof event === "string" ? this.unnumbered(event) : this.filled(event)}${this.cursor}}\n\n`);
+  }
+
+  response(): Json {
+    const { ending, output, fields } = this.state;
+    const { failure, status = "in_progress" } = ending ?? {};
+    if (ending?.response) return ending.response;
+    if (this.closed) return this.latest as Json;
+    const { id, model } = this.spec;
+    const known =
+      this.latest ?? objectText({ id: stringIn(fields.get("id")) ?? id, object: "response", model });
+    const error = failure && { code: errorBody(failure).error.code, message: failure.message };
+    return patch(known, { status, output: rawArray(output.items()), ...(error && { error }) });
+  }
+
+  private eventOf(fact: Fact): Json | undefined {
+    switch (fact.type) {
+      case "response_opened":
+        this.latest = member(fact.event, "response");
+        return fact.event;
+      case "item_announced":
+      case "item_finished":
+        return fact.event && patch(fact.event, { item: new Raw(fact.text) });
+      case "detail":
+        return fact.event;
+      case "response_closed": {
+        const { finished } = this.state.output;
+        const items = (fact.output ?? []).map((item) =>
+          typeof item === "number" ? (finished.get(item) as Json) : item,
+        );
+        this.latest = patch(member(fact.event, "response") as Json, { output: rawArray(items) });
+        this.closed = true;
+        return patch(fact.event, { response: new Raw(this.latest) });
+      }
+      case "run_ended":
+        return fact.ending.failure && !fact.ending.toldOtherwise
+          ? errorEvent(fact.ending.failure)
+          : undefined;
+      default:
+        return undefined;
+    }
+  }
+
+  private filled({ form = "", values }: Delta): string {
+    if (this.repeat?.form !== form) this.repeat = { form, fill: filler(this.unnumbered(form)) };
+    return this.repeat.fill(values);
+  }
+
+  /** The frame up to its number, which is always the event's last member. An item from a poll may have line breaks. */
+  private unnumbered(event: Json): string {
+    const type = this.named ? /^"([\w.:-]+)"$/.exec(member(event, "type") ?? "")?.[1] : undefined;
+    const numbered = patch(patch(event, { sequence_number: undefined }), { sequence_number: 0 });
+    return frame(escapeLineSeparators(numbered.replace(/[\r\n]/g, " ")), type).slice(0, -"0}\n\n".length);
+  }
+}
