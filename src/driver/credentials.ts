@@ -30,9 +30,8 @@ export class Credentials {
   }
 
   /** Each leg may try them all. */
-  forLeg(leg: number): this {
+  forLeg(leg: number): void {
     if (leg !== this.leg) Object.assign(this, { leg, refusals: 0, renewed: false });
-    return this;
   }
 
   async headers(): Promise<Record<string, string>> {

@@ -19,15 +19,15 @@ import type { Monitor } from "../telemetry/monitor.ts";
 import type { UpstreamRequest } from "../transport/connections.ts";
 import type { Assignment } from "./assignment.ts";
 import { Attendance } from "./attendance.ts";
-import { Credentials, storedCredentials } from "./credentials.ts";
+import { storedCredentials } from "./credentials.ts";
 import type { EarlierTurns } from "./earlier-turns.ts";
 import { endWithoutStore, partingOf, tidyUp, writeAfterGap } from "./ending.ts";
 import { Entries } from "./entries.ts";
 import { LogWriter, type WriterOwner } from "./log-writer.ts";
 import { MemoryUse } from "./memory-use.ts";
-import { type LegOwner, OpenLeg } from "./open-leg.ts";
+import type { LegOwner } from "./open-leg.ts";
 import { after, holdsRun, maySend, mayStartLeg, type Ownership, type OwnershipEvent } from "./ownership.ts";
-import { peeking, requestOf } from "./visits.ts";
+import { Requests, requestOf } from "./requests.ts";
 
 export interface DriverParts {
   member: Member;
@@ -50,12 +50,10 @@ export class Driver implements WriterOwner, LegOwner {
   upstreamHeaders?: HeaderMap;
   private readonly recorder: Recorder;
   private readonly entries: Entries;
-  private readonly credentials: Credentials;
+  private readonly requests: Requests;
   private readonly memory: MemoryUse;
   private readonly attendance?: Attendance;
   private readonly effects: Effect[] = [];
-  private leg?: OpenLeg;
-  private peek?: OpenLeg;
   /** A leg is due, and has not been prepared. */
   private due?: { withHistory: boolean };
   /** Kept once read, so that a run outlasts the loss of its conversation. */
@@ -71,7 +69,7 @@ export class Driver implements WriterOwner, LegOwner {
     readonly assignment: Assignment,
   ) {
     const { config, member, room } = parts;
-    const { header, request, upstream, replay, records, credentials } = assignment;
+    const { header, request, upstream, replay, records } = assignment;
     const { spec } = header;
     const recorder = new Recorder(replay.playback);
     this.recorder = recorder;
@@ -84,7 +82,7 @@ export class Driver implements WriterOwner, LegOwner {
     );
     this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);
     this.entries = new Entries(records);
-    this.credentials = new Credentials(upstream.auth, credentials);
+    this.requests = new Requests(assignment, this, room, member.lease.pause);
     this.memory = new MemoryUse(room, config);
     this.marksReported = recorder.state.timeline.marks.length;
     if (!spec.background)
@@ -142,14 +140,15 @@ export class Driver implements WriterOwner, LegOwner {
     if (!holdsRun(this.ownership)) return;
     const mayRead = this.live && this.checkSize();
     if (this.evicted && !this.canHandOver) this.note({ is: "failed", failure: failures.NOBODY_TO_TAKE_IT });
-    this.upstreamHeaders ??= this.leg?.headers;
+    this.upstreamHeaders ??= this.requests.leg?.headers;
     writer.commit();
     const { marks } = run.state.timeline;
     while (this.marksReported < marks.length) parts.monitor.marked(run, marks[this.marksReported++] as Mark);
     for (let effect = this.effects.shift(); effect; effect = this.effects.shift()) this.apply(effect);
-    this.leg?.setPaused(writer.backedUp || !mayRead);
+    this.requests.leg?.setPaused(writer.backedUp || !mayRead);
 
-    const leaves = this.evicted || (parts.member.status === "draining" && !this.attended && !this.leg);
+    const leaves =
+      this.evicted || (parts.member.status === "draining" && !this.attended && !this.requests.leg);
     if (leaves && this.live && this.canHandOver) this.become("leave");
     if (this.due && this.live && mayStartLeg(this.ownership))
       this.attempt(this.prepare(this.due.withHistory));
@@ -184,7 +183,7 @@ export class Driver implements WriterOwner, LegOwner {
       return this.troubled("fenced");
     }
     if (stored?.cancelled) return this.cancel();
-    if (stored?.credential) this.credentials.update(storedCredentials(stored, assignment.records));
+    if (stored?.credential) this.requests.credentials.update(storedCredentials(stored, assignment.records));
     assignment.conversation = stored?.conversation;
     this.note({ is: "placed", place: placeOf(id, stored?.conversation) });
     this.carryOut();
@@ -211,7 +210,7 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   onWritten(): void {
-    if (this.leg) this.carryOut();
+    if (this.requests.leg) this.carryOut();
   }
 
   private get live(): boolean {
@@ -235,8 +234,8 @@ export class Driver implements WriterOwner, LegOwner {
     else if (effect.do === "send")
       this.attempt(this.send({ ...request, method: "POST", body: effect.body }, effect.repeatable));
     else if (effect.do === "visit") this.attempt(this.send(requestOf(effect.visit, request), true));
-    else if (effect.do === "peek") this.attempt(this.sendPeek(requestOf(effect.visit, request)));
-    else if (effect.do === "close") this.closeLeg(effect.how);
+    else if (effect.do === "peek") this.attempt(this.requests.sendPeek(effect.visit));
+    else if (effect.do === "close") this.requests.close(effect.how);
     else if (effect.do === "ask_place") this.attempt(this.askPlace());
     else if (effect.do === "end") this.done(this.finish());
     else {
@@ -263,8 +262,7 @@ export class Driver implements WriterOwner, LegOwner {
 
   private async send(request: UpstreamRequest, repeatable: boolean): Promise<void> {
     const { arrival } = this.assignment;
-    const leg = this.openLeg(this);
-    this.leg = leg;
+    const leg = this.requests.open(this.run.state.timeline.counts.legs);
     // A successor that found no trace of the leg would tell its client that nothing had been done.
     await Promise.all([
       this.writer.flush(),
@@ -272,19 +270,6 @@ export class Driver implements WriterOwner, LegOwner {
     ]);
     const headers = { ...request.headers, ...this.parts.monitor.traceHeaders(this.run) };
     await leg.send({ ...request, headers }, repeatable);
-  }
-
-  private sendPeek(request: UpstreamRequest): Promise<void> {
-    this.peek?.close("abort");
-    this.peek = this.openLeg(peeking(this, (reply) => this.tell({ is: "peeked", reply })));
-    return this.peek.send(request, true);
-  }
-
-  private openLeg(owner: LegOwner): OpenLeg {
-    const { config, room, member } = this.parts;
-    const limits = { maxEventBytes: config.maxEventBytes, room, leasePause: member.lease.pause };
-    const credentials = this.credentials.forLeg(this.run.state.timeline.counts.legs);
-    return new OpenLeg(this.assignment.upstream, credentials, limits, owner);
   }
 
   private async askPlace(): Promise<void> {
@@ -318,7 +303,7 @@ export class Driver implements WriterOwner, LegOwner {
       this.writer.keepFromHere();
       return;
     }
-    this.closeLeg("abort");
+    this.requests.close("abort");
     if (this.ownership === "handing_over") {
       this.attempt(this.writer.flush().then(() => (this.live ? this.become("stored") : undefined)));
       return;
@@ -344,12 +329,12 @@ export class Driver implements WriterOwner, LegOwner {
 
   /** Fails a run that has grown too large. False if it must not grow just now. */
   private checkSize(): boolean {
-    const { writer, memory, leg } = this;
+    const { writer, memory, requests } = this;
     const { maxLogBytes } = this.parts.config;
     const verdict =
       writer.bytes > maxLogBytes
         ? failures.logTooLarge(maxLogBytes)
-        : memory.weigh(this.holds, writer.backlog, leg?.arriving);
+        : memory.weigh(this.holds, writer.backlog, requests.leg?.arriving);
     if (typeof verdict !== "string") this.note({ is: "failed", failure: verdict });
     else if (memory.heavy) this.note({ is: "heavy" });
     if (verdict === "wait") {
@@ -391,13 +376,6 @@ export class Driver implements WriterOwner, LegOwner {
     const failure = new GatewayError(this.failureOf(error));
     for (const follower of this.writer.followers) follower.dismiss(failure);
     this.stop();
-  }
-
-  private closeLeg(how: "abort" | "release"): void {
-    this.leg?.close(how);
-    this.leg = undefined;
-    this.peek?.close("abort");
-    this.peek = undefined;
   }
 
   private clearTimers(): void {

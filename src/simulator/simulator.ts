@@ -1,13 +1,12 @@
 /** A stand-in for a Databricks Supervisor Agent endpoint. It shares no protocol logic with the gateway. */
 import { randomUUID } from "node:crypto";
-import { once } from "node:events";
-import { createServer, type IncomingHttpHeaders, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { Agent } from "./agent.ts";
 import { EventStream, failPromptly, openBody } from "./body.ts";
 import { BadHistory, checkOrder, isInterruption, lastTurn, progressOf } from "./history.ts";
 import { defaultTask, scriptOf, type Task, type WireItem } from "./script.ts";
+import { startServing } from "./serving.ts";
 import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
 import { Wire, type WireEvent } from "./wire.ts";
 import { issueToken, refuse, refuseExpired, sendJson, whoAmI } from "./workspace.ts";
@@ -115,7 +114,7 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
     await invoke(request, response, bytes.toString(), switches, { record, inOutage });
   }
 
-  const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
+  const serving = await startServing(options, (request, response) =>
     route(request, response).catch((error) => {
       if (error instanceof Torn) return;
       if (response.headersSent || error instanceof ClientLeft) response.destroy();
@@ -127,18 +126,9 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
           error instanceof BadHistory ? error.message : "Malformed request.",
         );
       }
-    });
-  });
-  const { host = "127.0.0.1", port = 0 } = options;
-  await once(server.listen({ host, port, backlog: 4096 }), "listening");
-  return {
-    url: `http://${host}:${(server.address() as AddressInfo).port}`,
-    calls,
-    async close() {
-      server.close().closeAllConnections();
-      await once(server, "close");
-    },
-  };
+    }),
+  );
+  return { ...serving, calls };
 }
 
 function historyOf(body: Body, switches: Switches): WireItem[] {

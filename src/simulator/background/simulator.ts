@@ -2,10 +2,9 @@
  * A stand-in for Responses upstreams that keep the work and resume by cursor. It shares no protocol logic
  * with the gateway.
  */
-import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { text as readText } from "node:stream/consumers";
+import { type Address, parseBody, type Serving, startServing } from "../serving.ts";
 import { type Fault, type Received, Reply } from "./reply.ts";
 import { Refusal } from "./request.ts";
 import { Routes } from "./routes.ts";
@@ -14,9 +13,7 @@ import type { BeforeEvent, SimulatedResponse } from "./work.ts";
 
 export { ANSWER } from "./script.ts";
 
-export interface BackgroundSimulatorOptions extends Partial<Switches> {
-  host?: string;
-  port?: number;
+export interface BackgroundSimulatorOptions extends Partial<Switches>, Address {
   /** False leaves `requests` empty, for a process that runs for long. */
   keepsRequests?: boolean;
   /** Asked about every request, which `index` counts from 0. */
@@ -25,12 +22,10 @@ export interface BackgroundSimulatorOptions extends Partial<Switches> {
   beforeEvent?: BeforeEvent;
 }
 
-export interface BackgroundSimulator {
-  url: string;
+export interface BackgroundSimulator extends Serving {
   requests: Received[];
   /** One for each create that was accepted. */
   responses: SimulatedResponse[];
-  close(): Promise<void>;
 }
 
 export async function startBackgroundSimulator(
@@ -43,7 +38,7 @@ export async function startBackgroundSimulator(
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const text = await readText(request);
     const { method = "", url: path = "", headers } = request;
-    const received = { method, path, headers, text, body: parse(text), status: 0, sent: Buffer.alloc(0) };
+    const received = { method, path, headers, text, body: parseBody(text), status: 0, sent: Buffer.alloc(0) };
     if (options.keepsRequests !== false) requests.push(received);
     const reply = new Reply(response, received);
     const fault = await options.fault?.(received, count++);
@@ -60,27 +55,14 @@ export async function startBackgroundSimulator(
     }
   }
 
-  const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
-    serve(request, response).catch(() => response.destroy());
-  });
-  const { host = "127.0.0.1", port = 0 } = options;
-  await once(server.listen({ host, port, backlog: 4096 }), "listening");
+  const { url, close } = await startServing(options, serve);
   return {
-    url: `http://${host}:${(server.address() as AddressInfo).port}`,
+    url,
     requests,
     responses: routes.responses,
-    async close() {
-      server.close().closeAllConnections();
+    close() {
       routes.stop();
-      await once(server, "close");
+      return close();
     },
   };
-}
-
-function parse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
 }

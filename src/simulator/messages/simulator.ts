@@ -1,8 +1,7 @@
 /** A strict stand-in for Anthropic's Messages API. It shares no protocol logic with the gateway. */
-import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { IncomingMessage, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
+import { type Address, parseBody, type Serving, startServing } from "../serving.ts";
 import { nextLeg } from "./progress.ts";
 import { type Fault, type Received, Reply } from "./reply.ts";
 import { InvalidRequest, readMessages, readRequest } from "./request.ts";
@@ -12,19 +11,15 @@ import { eventsOf, messageOf } from "./wire.ts";
 
 export { ANSWER, SHORT_ANSWER } from "./script.ts";
 
-export interface MessagesSimulatorOptions extends Partial<Switches> {
-  host?: string;
-  port?: number;
+export interface MessagesSimulatorOptions extends Partial<Switches>, Address {
   /** False leaves `requests` empty, for a process that runs for long. */
   keepsRequests?: boolean;
   /** Asked about each `POST /v1/messages`, which `index` counts from 0. */
   fault?(request: Received, index: number): Fault | undefined | Promise<Fault | undefined>;
 }
 
-export interface MessagesSimulator {
-  url: string;
+export interface MessagesSimulator extends Serving {
   requests: Received[];
-  close(): Promise<void>;
 }
 
 const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
@@ -42,7 +37,7 @@ export async function startMessagesSimulator(
     const bytes = await buffer(request);
     const { url: path = "", headers } = request;
     const text = bytes.toString();
-    const received = { path, headers, text, body: parse(text), status: 0, sent: Buffer.alloc(0) };
+    const received = { path, headers, text, body: parseBody(text), status: 0, sent: Buffer.alloc(0) };
     if (options.keepsRequests !== false) requests.push(received);
     const reply = new Reply(response, received);
     const asked = `${request.method} ${path.replace(/\?.*/, "")}`;
@@ -66,19 +61,7 @@ export async function startMessagesSimulator(
     }
   }
 
-  const server = createServer({ keepAliveTimeout: 60_000 }, (request, response) => {
-    serve(request, response).catch(() => response.destroy());
-  });
-  const { host = "127.0.0.1", port = 0 } = options;
-  await once(server.listen({ host, port, backlog: 4096 }), "listening");
-  return {
-    url: `http://${host}:${(server.address() as AddressInfo).port}`,
-    requests,
-    async close() {
-      server.close().closeAllConnections();
-      await once(server, "close");
-    },
-  };
+  return { ...(await startServing(options, serve)), requests };
 }
 
 function route(asked: string, { body }: Received, reply: Reply, switches: Switches): Promise<void> {
@@ -98,13 +81,5 @@ function route(asked: string, { body }: Received, reply: Reply, switches: Switch
       return reply.json({ data: [BATCH], has_more: false, first_id: BATCH.id, last_id: BATCH.id });
     default:
       return reply.refuse(404, "not_found_error", "Not found");
-  }
-}
-
-function parse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
   }
 }
