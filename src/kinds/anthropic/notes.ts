@@ -22,7 +22,7 @@ type LegNotes = {
   /** Set once it has had a `message_start`. */
   usage?: JsonObject;
   stopReason?: string;
-  /** Its last `message_delta`. */
+  /** Its `message_delta`s, as one. */
   closing?: Json;
 };
 

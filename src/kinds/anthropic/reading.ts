@@ -15,6 +15,7 @@ import {
 } from "../../messages/events.ts";
 import type { Signal } from "../../run/kind.ts";
 import { APPENDING, Block, type Flaw, gistOf } from "./blocks.ts";
+import { merged } from "./closing.ts";
 import { Deltas } from "./deltas.ts";
 import { errorIn, outOfPlace } from "./failures.ts";
 import type { Notes } from "./notes.ts";
@@ -126,10 +127,10 @@ export class Reading {
   }
 
   private readClosing(data: string, event: JsonObject): undefined {
-    const { usage = {}, stopReason } = this.notes.leg;
+    const { usage = {}, stopReason, closing } = this.notes.leg;
     this.noteContainer(member(data, "delta"));
     this.notes.onLeg({
-      closing: data,
+      closing: closing ? merged(closing, data) : data,
       stopReason: asString(asObject(event.delta)?.stop_reason) ?? stopReason,
       usage: overlay(usage, asObject(event.usage) ?? {}),
     });

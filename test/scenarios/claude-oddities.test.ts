@@ -1,0 +1,60 @@
+import { expect, test } from "vitest";
+import { anthropicOf, asking, KIND, leg, post, saying, textIn, whole } from "../support/claude.ts";
+import { gateway, scripted, status, streaming } from "../support/stage.ts";
+
+async function behind(...replies) {
+  const upstream = await scripted(...replies);
+  const proxy = await gateway(upstream, KIND);
+  return { upstream, proxy, client: anthropicOf(proxy) };
+}
+
+const events =
+  (...all) =>
+  (response) =>
+    streaming(response).end(
+      all.map((event) => `event: ${event.type}\r\ndata: ${JSON.stringify(event)}  \r\n\r\n`).join(""),
+    );
+
+const start = (more = {}) => ({
+  type: "message_start",
+  message: {
+    id: "msg",
+    role: "assistant",
+    content: [],
+    stop_reason: null,
+    usage: { input_tokens: 1 },
+    ...more,
+  },
+});
+
+const text = (words) => {
+  const [content_block, delta] = saying(words);
+  return [
+    { type: "content_block_start", index: 0, content_block },
+    { type: "content_block_delta", index: 0, delta },
+  ];
+};
+
+const STOP = { type: "content_block_stop", index: 0 };
+
+test.each([true, false])("a later message_delta adds to an earlier one, with stream: %s", async (streams) => {
+  const { client } = await behind(
+    events(
+      start(),
+      ...text("Hi"),
+      STOP,
+      {
+        type: "message_delta",
+        delta: { stop_reason: "stop_sequence", stop_sequence: "X" },
+        usage: { input_tokens: 7 },
+      },
+      { type: "message_delta", delta: { stop_reason: null }, usage: { output_tokens: 9 } },
+      { type: "message_stop" },
+    ),
+  );
+  expect(await whole(client, streams)).toMatchObject({
+    stop_reason: "stop_sequence",
+    stop_sequence: "X",
+    usage: { input_tokens: 7, output_tokens: 9 },
+  });
+});
