@@ -58,3 +58,29 @@ test.each([true, false])("a later message_delta adds to an earlier one, with str
     usage: { input_tokens: 7, output_tokens: 9 },
   });
 });
+
+test.each(["", "end_turn"])(
+  "a stop reason of '%s' before the blocks does not make a cut leg whole",
+  async (stop_reason) => {
+    const { client } = await behind(
+      events(start({ stop_reason }), ...text("Half")),
+      leg("end_turn", [saying(" and half")]),
+    );
+    expect(textIn(await whole(client, true))).toBe("Half and half");
+  },
+);
+
+test.each([true, false])(
+  "a call that comes whole in a later start ends the turn, with stream: %s",
+  async (streams) => {
+    const call = { type: "tool_use", id: "a", name: "weather", input: { city: "Oslo" } };
+    const { client } = await behind(
+      leg("pause_turn", [saying("a")]),
+      events(start({ content: [call], stop_reason: "tool_use" }), { type: "message_stop" }),
+    );
+    expect(await whole(client, streams)).toMatchObject({
+      content: [{ text: "a" }, call],
+      stop_reason: "tool_use",
+    });
+  },
+);

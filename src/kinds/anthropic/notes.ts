@@ -21,6 +21,7 @@ type LegNotes = {
   from?: number;
   /** Set once it has had a `message_start`. */
   usage?: JsonObject;
+  /** An empty one is none: `undefined` would not be stored, and so could not take one back. */
   stopReason?: string;
   /** Its `message_delta`s, as one. */
   closing?: Json;

@@ -57,13 +57,11 @@ export class MessagesProtocol implements Protocol, LegStanding {
   }
 
   get anyEvent(): boolean {
-    return (
-      this.log.state.output.count > (this.notes.leg.from ?? 0) || this.notes.leg.stopReason !== undefined
-    );
+    return this.log.state.output.count > (this.notes.leg.from ?? 0) || Boolean(this.notes.leg.stopReason);
   }
 
   get lingerFor(): number | undefined {
-    return this.notes.leg.stopReason === undefined ? undefined : LINGER;
+    return this.notes.leg.stopReason ? LINGER : undefined;
   }
 
   get unmendable(): boolean {
@@ -123,7 +121,7 @@ export class MessagesProtocol implements Protocol, LegStanding {
   endLeg(): LegVerdict {
     const { usage, stopReason } = this.notes.leg;
     if (usage) this.notes.onRun({ spent: spend(usage, this.notes.run.spent) });
-    if (stopReason === undefined) return this.broken();
+    if (!stopReason) return this.broken();
     this.reading.finishOpen("leg_end", "torn");
     const { checkpoints } = this.log.state.timeline.counts;
     const flaws = this.flawsBefore(Infinity);

@@ -85,7 +85,7 @@ export class Reading {
     if (!message) return outOfPlace(MESSAGE_START);
     const text = member(data, "message");
     const first = !this.notes.run.started;
-    this.notes.onLeg({ usage: asObject(message.usage) ?? {}, stopReason: asString(message.stop_reason) });
+    this.notes.onLeg({ usage: asObject(message.usage) ?? {} });
     this.noteContainer(text);
     if (first) {
       this.notes.onRun({ started: true });
@@ -97,11 +97,14 @@ export class Reading {
         this.log.tell({ type: "item_finished", item: this.openItem(block).index, text: block, by: "recap" });
       else for (const made of eventsOfBlock(block, index)) this.read(made);
     }
+    this.notes.onLeg({ stopReason: asString(message.stop_reason) });
     return undefined;
   }
 
   private readBlockStart(data: string, event: JsonObject): Signal | undefined {
     if (!asObject(event.content_block) || this.open.has(event.index)) return outOfPlace(BLOCK_START);
+    // A stop reason that a block follows was not the end, and must not make a leg that is cut look whole.
+    if (this.notes.leg.stopReason) this.notes.onLeg({ stopReason: "" });
     const text = member(data, "content_block") as Json;
     const item = this.openItem(text);
     const placed = patch(data, { index: item.index, content_block: 0 });
@@ -131,7 +134,7 @@ export class Reading {
     this.noteContainer(member(data, "delta"));
     this.notes.onLeg({
       closing: closing ? merged(closing, data) : data,
-      stopReason: asString(asObject(event.delta)?.stop_reason) ?? stopReason,
+      stopReason: asString(asObject(event.delta)?.stop_reason) || stopReason,
       usage: overlay(usage, asObject(event.usage) ?? {}),
     });
   }
