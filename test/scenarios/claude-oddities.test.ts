@@ -84,3 +84,16 @@ test.each([true, false])(
     });
   },
 );
+
+test.each([
+  { output_config: { format: { type: "json_schema" } } },
+  { output_format: { type: "json_schema" } },
+])("half of a structured output is never followed by a second one: %j", async (format) => {
+  const { proxy, upstream } = await behind(
+    events(start(), ...text('{"a":')),
+    leg("end_turn", [saying('{"a":1}')]),
+  );
+  const reply = await post(proxy, asking("Q", { ...format, stream: true }));
+  expect(await reply.text()).toMatch(/event: error\n.*upstream_interrupted/);
+  expect(upstream.requests).toHaveLength(1);
+});

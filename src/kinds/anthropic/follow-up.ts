@@ -47,6 +47,11 @@ export function namesContainer(body: string): boolean {
   return Boolean(stringIn(own) ?? stringIn(member(own, "id")));
 }
 
+export function setsFormat(body: string): boolean {
+  const formats = [member(member(body, "output_config"), "format"), member(body, "output_format")];
+  return formats.some((format) => format?.startsWith("{"));
+}
+
 /** A client's own object names its skills, which the container still needs. */
 function withContainer(body: string, id: string): string {
   const own = member(body, "container");

@@ -17,7 +17,7 @@ import type {
 } from "../../run/kind.ts";
 import type { Flaw } from "./blocks.ts";
 import { errorIn, NOT_A_MESSAGE, NOT_REBUILT } from "./failures.ts";
-import { followUp, GO_ON, namesContainer } from "./follow-up.ts";
+import { followUp, GO_ON, namesContainer, setsFormat } from "./follow-up.ts";
 import { type Mending, mendingOf } from "./mending.ts";
 import { Notes } from "./notes.ts";
 import { Reading } from "./reading.ts";
@@ -159,6 +159,8 @@ export class MessagesProtocol implements Protocol, LegStanding {
     const { from = 0 } = this.notes.leg;
     const knowsContainer = this.notes.run.container !== undefined || namesContainer(this.firstLeg);
     const mending = mendingOf(this.log.state.output, { from, streams: this.streams, knowsContainer });
+    // Every reply must fit the client's schema, so the rest would be a second document after half of the first.
+    if (mending?.is === "ask" && setsFormat(this.firstLeg)) return undefined;
     const kept = mending?.is === "withdraw" ? mending.from : Infinity;
     return this.flawsBefore(kept).length > 0 || (this.streams && this.reading.hasFlawedBlock)
       ? undefined
