@@ -97,3 +97,18 @@ test.each([
   expect(await reply.text()).toMatch(/event: error\n.*upstream_interrupted/);
   expect(upstream.requests).toHaveLength(1);
 });
+
+test("an empty text block is shown, and is not sent back", async () => {
+  const empty = [{ type: "text", text: "" }];
+  const { client, upstream } = await behind(
+    leg("pause_turn", [empty]),
+    leg("pause_turn", [saying("a"), empty]),
+    leg("end_turn", [saying("b")]),
+  );
+  expect((await whole(client, true)).content.map((block) => block.text)).toEqual(["", "a", "", "b"]);
+  expect(upstream.requests.map(({ body }) => body.messages[1]?.content)).toEqual([
+    undefined,
+    undefined,
+    [{ type: "text", text: "a" }],
+  ]);
+});

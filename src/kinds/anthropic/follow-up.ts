@@ -9,8 +9,9 @@ export const GO_ON = objectText({
     "Your reply was cut off by a broken connection. Continue from exactly where it stopped. Do not repeat anything, and do not mention the break. If the reply was already complete, add nothing.",
 });
 
-/** `history` has the run's blocks, with `GO_ON` wherever it was sent. */
-export function followUp(firstLeg: string, history: Json[], container: string | undefined): string {
+/** `lines` has the run's blocks, with `GO_ON` wherever it was sent. */
+export function followUp(firstLeg: string, lines: Json[], container: string | undefined): string {
+  const history = lines.filter((line) => !isEmptyText(line));
   if (history.length === 0) return firstLeg;
   const own = member(firstLeg, "messages") as Json;
   const last = elements(own).at(-1);
@@ -19,6 +20,11 @@ export function followUp(firstLeg: string, history: Json[], container: string | 
   const comma = last === undefined || folded ? "" : ",";
   const body = splice(firstLeg, "messages", `${kept}${comma}${listed(messagesOf(history, folded))}]`);
   return container === undefined ? body : withContainer(body, container);
+}
+
+/** The API may send such a block, but refuses it in a request. */
+function isEmptyText(block: Json): boolean {
+  return member(block, "text") === '""' && stringIn(member(block, "type")) === "text";
 }
 
 /** The first blocks join an assistant message that ended the client's own history. */
