@@ -112,3 +112,12 @@ test("an empty text block is shown, and is not sent back", async () => {
     [{ type: "text", text: "a" }],
   ]);
 });
+
+test("the log grows in step with the blocks that have an unknown delta", async () => {
+  const blocks = Array(1000).fill([{ type: "hologram" }, { type: "glow_delta" }]);
+  const proxy = await gateway(await scripted(leg("pause_turn", blocks)), {
+    ...KIND,
+    THROUGHLINE_MAX_LOG_SIZE: "2MiB",
+  });
+  expect((await whole(anthropicOf(proxy), true)).stop_reason).toBe("pause_turn");
+});

@@ -12,8 +12,8 @@ type RunNotes = {
   container?: Json;
   /** Of the legs that have ended. */
   spent?: Spent;
-  /** By the block's place. */
-  flaws?: Record<number, Flaw>;
+  /** By the block's place. Each is a note of its own, so that none is written twice. */
+  [place: `flaw${number}`]: Flaw | undefined;
 };
 
 type LegNotes = {

@@ -169,8 +169,7 @@ export class MessagesProtocol implements Protocol, LegStanding {
 
   private flawsBefore(place: number): Flaw[] {
     const { finished } = this.log.state.output;
-    const flaws = Object.entries(this.notes.run.flaws ?? {});
-    return flaws.flatMap(([at, flaw]) => (Number(at) < place && finished.has(Number(at)) ? flaw : []));
+    return [...finished.keys()].flatMap((at) => (at < place ? (this.notes.run[`flaw${at}`] ?? []) : []));
   }
 
   /** If an overload is the end of the run, the client gets it under its own name, which many of them retry on. */

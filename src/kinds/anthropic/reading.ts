@@ -161,7 +161,7 @@ export class Reading {
 
   private finish(block: Block, by: ItemFinished["by"], event?: Json, flawAtLeast?: Flaw): void {
     const { text, flaw = flawAtLeast } = block.build();
-    if (flaw) this.notes.onRun({ flaws: { ...this.notes.run.flaws, [block.index]: flaw } });
+    if (flaw) this.notes.onRun({ [`flaw${block.index}`]: flaw });
     this.log.tell({ type: "item_finished", item: block.index, text, by, event });
   }
 }
