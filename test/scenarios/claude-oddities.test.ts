@@ -121,3 +121,15 @@ test("the log grows in step with the blocks that have an unknown delta", async (
   });
   expect((await whole(anthropicOf(proxy), true)).stop_reason).toBe("pause_turn");
 });
+
+test.each([true, false])(
+  "a whole message keeps the details of its stop, with stream: %s",
+  async (streams) => {
+    const ending = { stop_reason: "refusal", stop_details: { type: "refusal", category: "cyber" } };
+    const { client } = await behind(
+      leg("pause_turn", [saying("a")]),
+      status(200, { content: [], ...ending }),
+    );
+    expect(await whole(client, streams)).toMatchObject(ending);
+  },
+);

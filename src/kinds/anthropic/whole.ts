@@ -11,15 +11,18 @@ import {
 } from "../../messages/events.ts";
 
 export function eventsOfMessage(message: Json): Json[] {
-  const [stop_reason, stop_sequence, usage] = ["stop_reason", "stop_sequence", "usage"].map((key) =>
-    raw(member(message, key)),
-  );
+  const [stop_reason, stop_sequence, stop_details, usage] = [
+    "stop_reason",
+    "stop_sequence",
+    "stop_details",
+    "usage",
+  ].map((key) => raw(member(message, key)));
   return [
     objectText({ type: MESSAGE_START, message: raw(patch(message, { content: [], stop_reason: null })) }),
     ...elements(member(message, "content")).flatMap(eventsOfBlock),
     objectText({
       type: MESSAGE_DELTA,
-      delta: raw(objectText({ stop_reason, stop_sequence })),
+      delta: raw(objectText({ stop_reason, stop_sequence, stop_details })),
       usage: usage ?? {},
     }),
     objectText({ type: MESSAGE_STOP }),
