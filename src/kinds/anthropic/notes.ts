@@ -31,7 +31,7 @@ export class Notes {
   constructor(private readonly log: RunLog) {}
 
   get run(): Readonly<RunNotes> {
-    return this.log.state.notes;
+    return this.log.state.notes as RunNotes;
   }
 
   get leg(): Readonly<LegNotes> {
