@@ -98,14 +98,14 @@ test.each([
   expect(upstream.requests).toHaveLength(1);
 });
 
-test("an empty text block is shown, and is not sent back", async () => {
+test("a blank text block is shown, and is not sent back", async () => {
   const empty = [{ type: "text", text: "" }];
   const { client, upstream } = await behind(
     leg("pause_turn", [empty]),
-    leg("pause_turn", [saying("a"), empty]),
+    leg("pause_turn", [saying("a"), saying("\n\n")]),
     leg("end_turn", [saying("b")]),
   );
-  expect((await whole(client, true)).content.map((block) => block.text)).toEqual(["", "a", "", "b"]);
+  expect((await whole(client, true)).content.map((block) => block.text)).toEqual(["", "a", "\n\n", "b"]);
   expect(upstream.requests.map(({ body }) => body.messages[1]?.content)).toEqual([
     undefined,
     undefined,

@@ -11,7 +11,7 @@ export const GO_ON = objectText({
 
 /** `lines` has the run's blocks, with `GO_ON` wherever it was sent. */
 export function followUp(firstLeg: string, lines: Json[], container: string | undefined): string {
-  const history = lines.filter((line) => !isEmptyText(line));
+  const history = lines.filter((line) => !isBlankText(line));
   if (history.length === 0) return firstLeg;
   const own = member(firstLeg, "messages") as Json;
   const last = elements(own).at(-1);
@@ -23,8 +23,8 @@ export function followUp(firstLeg: string, lines: Json[], container: string | un
 }
 
 /** The API may send such a block, but refuses it in a request. */
-function isEmptyText(block: Json): boolean {
-  return member(block, "text") === '""' && stringIn(member(block, "type")) === "text";
+function isBlankText(block: Json): boolean {
+  return stringIn(member(block, "type")) === "text" && stringIn(member(block, "text"))?.trim() === "";
 }
 
 /** The first blocks join an assistant message that ended the client's own history. */
