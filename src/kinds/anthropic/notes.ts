@@ -12,8 +12,8 @@ type RunNotes = {
   container?: Json;
   /** Of the legs that have ended. */
   spent?: Spent;
-  /** By the block's place. */
-  flaws?: Record<number, Flaw>;
+  /** By the block's place. Each is a note of its own, so that none is written twice. */
+  [place: `flaw${number}`]: Flaw | undefined;
 };
 
 type LegNotes = {
@@ -21,8 +21,9 @@ type LegNotes = {
   from?: number;
   /** Set once it has had a `message_start`. */
   usage?: JsonObject;
+  /** An empty one is none: `undefined` would not be stored, and so could not take one back. */
   stopReason?: string;
-  /** Its last `message_delta`. */
+  /** Its `message_delta`s, as one. */
   closing?: Json;
 };
 
@@ -30,7 +31,7 @@ export class Notes {
   constructor(private readonly log: RunLog) {}
 
   get run(): Readonly<RunNotes> {
-    return this.log.state.notes;
+    return this.log.state.notes as RunNotes;
   }
 
   get leg(): Readonly<LegNotes> {

@@ -17,7 +17,7 @@ import type {
 } from "../../run/kind.ts";
 import type { Flaw } from "./blocks.ts";
 import { errorIn, NOT_A_MESSAGE, NOT_REBUILT } from "./failures.ts";
-import { followUp, GO_ON, namesContainer } from "./follow-up.ts";
+import { followUp, GO_ON, namesContainer, setsFormat } from "./follow-up.ts";
 import { type Mending, mendingOf } from "./mending.ts";
 import { Notes } from "./notes.ts";
 import { Reading } from "./reading.ts";
@@ -57,13 +57,11 @@ export class MessagesProtocol implements Protocol, LegStanding {
   }
 
   get anyEvent(): boolean {
-    return (
-      this.log.state.output.count > (this.notes.leg.from ?? 0) || this.notes.leg.stopReason !== undefined
-    );
+    return this.log.state.output.count > (this.notes.leg.from ?? 0) || Boolean(this.notes.leg.stopReason);
   }
 
   get lingerFor(): number | undefined {
-    return this.notes.leg.stopReason === undefined ? undefined : LINGER;
+    return this.notes.leg.stopReason ? LINGER : undefined;
   }
 
   get unmendable(): boolean {
@@ -123,7 +121,7 @@ export class MessagesProtocol implements Protocol, LegStanding {
   endLeg(): LegVerdict {
     const { usage, stopReason } = this.notes.leg;
     if (usage) this.notes.onRun({ spent: spend(usage, this.notes.run.spent) });
-    if (stopReason === undefined) return this.broken();
+    if (!stopReason) return this.broken();
     this.reading.finishOpen("leg_end", "torn");
     const { checkpoints } = this.log.state.timeline.counts;
     const flaws = this.flawsBefore(Infinity);
@@ -161,6 +159,8 @@ export class MessagesProtocol implements Protocol, LegStanding {
     const { from = 0 } = this.notes.leg;
     const knowsContainer = this.notes.run.container !== undefined || namesContainer(this.firstLeg);
     const mending = mendingOf(this.log.state.output, { from, streams: this.streams, knowsContainer });
+    // Every reply must fit the client's schema, so the rest would be a second document after half of the first.
+    if (mending?.is === "ask" && setsFormat(this.firstLeg)) return undefined;
     const kept = mending?.is === "withdraw" ? mending.from : Infinity;
     return this.flawsBefore(kept).length > 0 || (this.streams && this.reading.hasFlawedBlock)
       ? undefined
@@ -169,8 +169,7 @@ export class MessagesProtocol implements Protocol, LegStanding {
 
   private flawsBefore(place: number): Flaw[] {
     const { finished } = this.log.state.output;
-    const flaws = Object.entries(this.notes.run.flaws ?? {});
-    return flaws.flatMap(([at, flaw]) => (Number(at) < place && finished.has(Number(at)) ? flaw : []));
+    return [...finished.keys()].flatMap((at) => (at < place ? (this.notes.run[`flaw${at}`] ?? []) : []));
   }
 
   /** If an overload is the end of the run, the client gets it under its own name, which many of them retry on. */

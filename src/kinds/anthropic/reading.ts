@@ -15,6 +15,7 @@ import {
 } from "../../messages/events.ts";
 import type { Signal } from "../../run/kind.ts";
 import { APPENDING, Block, type Flaw, gistOf } from "./blocks.ts";
+import { merged } from "./closing.ts";
 import { Deltas } from "./deltas.ts";
 import { errorIn, outOfPlace } from "./failures.ts";
 import type { Notes } from "./notes.ts";
@@ -84,7 +85,7 @@ export class Reading {
     if (!message) return outOfPlace(MESSAGE_START);
     const text = member(data, "message");
     const first = !this.notes.run.started;
-    this.notes.onLeg({ usage: asObject(message.usage) ?? {}, stopReason: asString(message.stop_reason) });
+    this.notes.onLeg({ usage: asObject(message.usage) ?? {} });
     this.noteContainer(text);
     if (first) {
       this.notes.onRun({ started: true });
@@ -96,11 +97,14 @@ export class Reading {
         this.log.tell({ type: "item_finished", item: this.openItem(block).index, text: block, by: "recap" });
       else for (const made of eventsOfBlock(block, index)) this.read(made);
     }
+    this.notes.onLeg({ stopReason: asString(message.stop_reason) });
     return undefined;
   }
 
   private readBlockStart(data: string, event: JsonObject): Signal | undefined {
     if (!asObject(event.content_block) || this.open.has(event.index)) return outOfPlace(BLOCK_START);
+    // A stop reason that a block follows was not the end, and must not make a leg that is cut look whole.
+    if (this.notes.leg.stopReason) this.notes.onLeg({ stopReason: "" });
     const text = member(data, "content_block") as Json;
     const item = this.openItem(text);
     const placed = patch(data, { index: item.index, content_block: 0 });
@@ -126,11 +130,11 @@ export class Reading {
   }
 
   private readClosing(data: string, event: JsonObject): undefined {
-    const { usage = {}, stopReason } = this.notes.leg;
+    const { usage = {}, stopReason, closing } = this.notes.leg;
     this.noteContainer(member(data, "delta"));
     this.notes.onLeg({
-      closing: data,
-      stopReason: asString(asObject(event.delta)?.stop_reason) ?? stopReason,
+      closing: closing ? merged(closing, data) : data,
+      stopReason: asString(asObject(event.delta)?.stop_reason) || stopReason,
       usage: overlay(usage, asObject(event.usage) ?? {}),
     });
   }
@@ -157,7 +161,7 @@ export class Reading {
 
   private finish(block: Block, by: ItemFinished["by"], event?: Json, flawAtLeast?: Flaw): void {
     const { text, flaw = flawAtLeast } = block.build();
-    if (flaw) this.notes.onRun({ flaws: { ...this.notes.run.flaws, [block.index]: flaw } });
+    if (flaw) this.notes.onRun({ [`flaw${block.index}`]: flaw });
     this.log.tell({ type: "item_finished", item: block.index, text, by, event });
   }
 }
