@@ -38,7 +38,7 @@ interface Batch {
 
 const BATCH_DELAY = 500;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
-const BATCH_BEAT = 100;
+const BATCH_BEAT = 50;
 const BATCH_LENGTH = 1024 * 1024;
 const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 

@@ -6,6 +6,7 @@ import type { HeaderMap } from "../log/format.ts";
 import type { View } from "../log/view.ts";
 import type { Outcome, Sink } from "../readers/reader.ts";
 import { FrameList } from "../sse/frame-list.ts";
+import { corkForThisTurn } from "./corking.ts";
 import { sendError, sendJson } from "./json.ts";
 
 /** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
@@ -59,6 +60,7 @@ export class Reply implements Sink {
     for (const part of parts) {
       // Node would make the chunk of four strings and gather them a tick later, for every event.
       if (socket && chunkedEncoding && typeof part === "string") {
+        corkForThisTurn(socket);
         socket.write(`${Buffer.byteLength(part).toString(16)}\r\n${part}\r\n`);
       } else this.response.write(part);
     }

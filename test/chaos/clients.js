@@ -4,7 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { MARKER } from "./world.js";
 
 export const agent = new Agent({ keepAlive: true });
-const GIVE_UP_AFTER = 90_000;
+/** Longer than the gateway waits out an outage, since a run can meet a new one at each of its tries. */
+const GIVE_UP_AFTER = 360_000;
 const isOver = (status) => /^(completed|incomplete|failed|cancelled)$/.test(status);
 
 /** One request to some replica. Never throws: a connection that breaks is an answer that is not `whole`. */

@@ -1,7 +1,7 @@
 /** What this kind keeps in a run's log, besides the blocks. */
 import type { JsonObject } from "../../json/value.ts";
 import type { Json } from "../../log/format.ts";
-import type { RunLog } from "../../log/recorder.ts";
+import { KindNotes } from "../../log/notes.ts";
 import type { Flaw } from "./blocks.ts";
 import type { Spent } from "./usage.ts";
 
@@ -27,22 +27,4 @@ type LegNotes = {
   closing?: Json;
 };
 
-export class Notes {
-  constructor(private readonly log: RunLog) {}
-
-  get run(): Readonly<RunNotes> {
-    return this.log.state.notes as RunNotes;
-  }
-
-  get leg(): Readonly<LegNotes> {
-    return this.log.state.leg.notes;
-  }
-
-  onRun(notes: RunNotes): void {
-    this.log.tell({ type: "noted", scope: "run", notes });
-  }
-
-  onLeg(notes: LegNotes): void {
-    this.log.tell({ type: "noted", scope: "leg", notes });
-  }
-}
+export class Notes extends KindNotes<RunNotes, LegNotes> {}

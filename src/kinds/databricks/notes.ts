@@ -1,7 +1,6 @@
-/** What this kind has learnt and a successor must know. The names are stored, so none may change its meaning. */
+/** What this kind keeps in a run's log, besides the items. */
 import type { Failure } from "../../errors.ts";
-import type { JsonObject } from "../../json/value.ts";
-import type { RunLog } from "../../log/recorder.ts";
+import { KindNotes } from "../../log/notes.ts";
 import type { HistoryField } from "./request.ts";
 
 export type RunNotes = {
@@ -27,28 +26,4 @@ export type LegNotes = {
   foreign?: boolean;
 };
 
-export class Notes {
-  constructor(private readonly log: RunLog) {}
-
-  get run(): Readonly<RunNotes> {
-    return this.log.state.notes;
-  }
-
-  get leg(): Readonly<LegNotes> {
-    return this.log.state.leg.notes;
-  }
-
-  onRun(notes: RunNotes): void {
-    this.note("run", notes);
-  }
-
-  onLeg(notes: LegNotes): void {
-    this.note("leg", notes);
-  }
-
-  private note(scope: "run" | "leg", notes: JsonObject): void {
-    const known: JsonObject = this[scope];
-    const isNews = ([name, value]: [string, unknown]) => (known[name] ?? false) !== (value ?? false);
-    if (Object.entries(notes).some(isNews)) this.log.tell({ type: "noted", scope, notes });
-  }
-}
+export class Notes extends KindNotes<RunNotes, LegNotes> {}
