@@ -3,6 +3,7 @@ import { elements, member, patch, Raw, stringIn } from "../../json/text.ts";
 import type { Json } from "../../log/format.ts";
 import type { OpenItem, Output } from "../../log/output.ts";
 import { ANNOTATION_ADDED, ITEM_ADDED, ITEM_DONE, TEXT_DELTA } from "../../responses/events.ts";
+import { known, lackingOf, startsOf, stillOpen } from "./matching.ts";
 import { emptied, leftIncomplete, type Text, textsOf } from "./parts.ts";
 import type { Showing } from "./showing.ts";
 
@@ -12,26 +13,26 @@ export class CatchingUp {
     private readonly show: Showing,
   ) {}
 
-  /** With `voidsRest`, an open item that these do not continue is closed as incomplete. */
-  with(items: Json[], voidsRest: boolean): void {
-    const { open, finished } = this.output;
-    const had = new Map<string, number>();
-    for (const key of [...finished.values()].map(keyOf)) had.set(key, (had.get(key) ?? 0) + 1);
-    const lacking = items.filter((item) => {
-      const [key, status] = [keyOf(item), member(item, "status")];
-      const times = had.get(key) ?? 0;
-      had.set(key, times - 1);
-      return times <= 0 && !(voidsRest && status === '"in_progress"');
-    });
-    const rest = new Set(open.values());
-    const begun = lacking.map((item) => {
-      const start = [...rest].find((one) => continues(item, one));
-      if (start) rest.delete(start);
-      return start;
-    });
-    for (const item of voidsRest ? rest : [])
+  /**
+   * `work` is how far the upstream is with these. Unless it has `stopped` short, an open item that they do not
+   * go on with is closed as incomplete. What was in progress when it `restarted` is void.
+   */
+  with(items: Json[], work: "completed" | "stopped" | "restarted"): void {
+    const isUnfinished = (item: Json) => work !== "completed" && member(item, "status") === '"in_progress"';
+    const lacking = lackingOf(items.map(known), this.output.items().map(known)).filter(
+      ({ item }) => work !== "restarted" || !isUnfinished(item),
+    );
+    const open = stillOpen(this.output);
+    const starts = startsOf(lacking, open);
+    const continued = new Set(starts.values());
+    for (const item of work === "stopped" ? [] : open.filter((one) => !continued.has(one)))
       this.show.own(item.index, { type: ITEM_DONE, item: new Raw(leftIncomplete(item)) });
-    for (const [at, item] of lacking.entries()) this.finish(item, begun[at] ?? this.announce(item));
+    for (const one of lacking) {
+      const start = starts.get(one) ?? this.announce(one.item);
+      // Clients pair an item's end with its start by the id.
+      const item = start.id === one.id ? one.item : patch(one.item, { id: start.id });
+      this.finish(item, start, isUnfinished(item));
+    }
   }
 
   private announce(item: Json): OpenItem {
@@ -41,10 +42,10 @@ export class CatchingUp {
   }
 
   /** An item that a failure cut short gets its text, and nothing that would call it whole. */
-  private finish(item: Json, open: OpenItem): void {
-    const cutShort = member(item, "status") === '"in_progress"';
+  private finish(item: Json, open: OpenItem, cutShort: boolean): void {
+    const name = stringIn(member(item, "name"));
     const texts = textsOf(item);
-    for (const text of texts) this.finishText(text, open, cutShort && text === texts.at(-1), item);
+    for (const text of texts) this.finishText(text, open, cutShort && text === texts.at(-1), name);
     if (!cutShort) this.show.own(open.index, { type: ITEM_DONE, item: new Raw(item) });
   }
 
@@ -52,7 +53,7 @@ export class CatchingUp {
     { part, holder, address, partStem, stem, field, text }: Text,
     open: OpenItem,
     cutShort: boolean,
-    item: Json,
+    name: string | undefined,
   ): void {
     const send = (type: string, members: Record<string, unknown>) =>
       this.show.own(open.index, { type, item_id: open.id, ...address, ...members });
@@ -76,21 +77,8 @@ export class CatchingUp {
       for (let at = this.show.annotationsOf(open.index, part); at < annotations.length; at++) {
         send(ANNOTATION_ADDED, { annotation_index: at, annotation: new Raw(annotations[at] as Json) });
       }
-      send(`${stem}.done`, { name: stringIn(member(item, "name")), [field]: text, ...logprobs });
+      send(`${stem}.done`, { name, [field]: text, ...logprobs });
     }
     if (partStem && stage !== "done") send(`${partStem}.done`, { part: new Raw(holder) });
   }
-}
-
-/** Without an id, an item is known by all that it says. */
-function keyOf(item: Json): string {
-  return stringIn(member(item, "id")) ?? JSON.stringify(JSON.parse(item));
-}
-
-function continues(item: Json, { id, parts }: OpenItem): boolean {
-  const texts = new Map(textsOf(item).map(({ part, text }) => [part, text]));
-  return (
-    stringIn(member(item, "id")) === id &&
-    parts.every(({ text }, part) => (texts.get(part) ?? "").startsWith(text))
-  );
 }

@@ -1,5 +1,5 @@
 /** Reads the upstream's events and polls, however often they come, so that the client has each thing once. */
-import { elements, member, objectText, patch, Raw } from "../../json/text.ts";
+import { elements, member, objectText, patch, Raw, rawArray } from "../../json/text.ts";
 import { asNumber, asObject, asString, type JsonObject, parseObject } from "../../json/value.ts";
 import type { Json } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
@@ -81,7 +81,11 @@ export class Reading {
     for (const type of hasLifecycle && this.log.state.output.count === 0 ? [CREATED, IN_PROGRESS] : []) {
       if (!openings.includes(type)) this.show.opening(type, objectText({ type, response: new Raw(begun) }));
     }
-    this.catchUp.with(elements(member(text, "output")), status === "completed");
+    const items = elements(member(text, "output"));
+    this.catchUp.with(items, status === "completed" ? "completed" : "stopped");
+    // With no terminal event to list the output, a client that does not stream would get a crashed try's too.
+    if (!hasLifecycle && items.length > 0 && items.length < this.log.state.output.finished.size)
+      this.log.tell({ type: "field", of: "response", name: "output", text: rawArray(items).text });
     const type = `response.${status}`;
     const told = status === "failed" && this.showError();
     const closes = hasLifecycle && TERMINAL.test(type);
@@ -132,7 +136,7 @@ export class Reading {
   /** The upstream has crashed. Its output is now what this event lists, and it will use the later indexes again. */
   private startAgain(event: Json, number: number | undefined): void {
     const kept = elements(member(member(event, "response"), "output"));
-    this.catchUp.with(kept, true);
+    this.catchUp.with(kept, "restarted");
     const offset = Math.max(this.notes.all.offset ?? 0, this.log.cursor - (number ?? Infinity));
     this.notes.add({ offset, shift: this.log.state.output.count - kept.length });
   }

@@ -1,5 +1,5 @@
 /** Turns the events that a client is to see into facts. Each takes the next sequence number. */
-import { elements, member, objectText, patch, Raw, rawArray } from "../../json/text.ts";
+import { elements, member, objectText, patch, Raw, rawArray, stringIn } from "../../json/text.ts";
 import { asNumber, asString } from "../../json/value.ts";
 import type { Json } from "../../log/format.ts";
 import type { OpenItem } from "../../log/output.ts";
@@ -43,7 +43,9 @@ export class Showing {
   closing(event: Json): void {
     const places = new Map([...this.log.state.output.finished].map(([place, text]) => [text, place]));
     const response = inForeground(member(event, "response"));
-    const output = elements(member(response, "output")).map((item) => places.get(item) ?? item);
+    const listed = elements(member(response, "output"));
+    const items = listed.length > 0 ? listed : this.streamed(stringIn(member(event, "type")));
+    const output = items.map((item) => places.get(item) ?? item);
     const emptied = new Raw(patch(response, { output: rawArray([]) }));
     this.log.tell({ type: "response_closed", event: patch(event, { response: emptied }), output });
   }
@@ -91,6 +93,14 @@ export class Showing {
   annotationsOf(item: number, part: number): number {
     const [lastItem, lastPart, count = 0] = this.notes.all.annotated ?? [];
     return lastItem === item && lastPart === part ? count : 0;
+  }
+
+  /** Some servers leave out of a terminal event what they have streamed, but a client may read nothing else. */
+  private streamed(terminal: string | undefined): Json[] {
+    const items = this.log.state.output.items();
+    if (terminal === "response.incomplete") return items;
+    const isWhole = (item: Json) => member(item, "status") !== '"incomplete"';
+    return terminal === "response.completed" ? items.filter(isWhole) : [];
   }
 
   private placeOf(event: UpstreamEvent): number | undefined {

@@ -63,7 +63,9 @@ class ForegroundRendering implements Rendering {
     const known =
       this.latest ?? objectText({ id: stringIn(fields.get("id")) ?? id, object: "response", model });
     const error = failure && { code: errorBody(failure).error.code, message: failure.message };
-    return patch(known, { status, output: rawArray(output.items()), ...(error && { error }) });
+    const listed = fields.get("output");
+    const items = listed ? new Raw(listed) : rawArray(output.items());
+    return patch(known, { status, output: items, ...(error && { error }) });
   }
 
   private eventOf(fact: Fact): Json | undefined {
