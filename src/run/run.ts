@@ -146,8 +146,13 @@ export class Run {
     else if (alarm === "linger") this.stopLeg("silence");
     else if (alarm === "boundary" || alarm === "grace") this.steer();
     else if (alarm === "place") this.effects.push({ do: "ask_place" });
-    const visit = alarm === "quiet" && this.protocol.remote?.peekIfQuiet();
-    if (visit) this.effects.push({ do: "peek", visit });
+    else if (alarm === "quiet") this.endSilence();
+  }
+
+  private endSilence(): void {
+    const visit = this.protocol.remote?.peekIfQuiet();
+    if (this.state.doom) this.stopLeg("silence");
+    else if (visit) this.effects.push({ do: "peek", visit });
   }
 
   private arrive(how: Arrival, place: Place, cancelled: boolean): void {
@@ -177,10 +182,9 @@ export class Run {
     if (this.asked !== "prepare") return;
     const { remote } = this.protocol;
     const visit = remote?.nextVisit();
-    if (visit) {
-      this.send({ do: "visit", visit }, replica);
-      return;
-    }
+    if (visit) this.send({ do: "visit", visit }, replica);
+    else if (state.doom) this.fail(state.doom);
+    if (visit || state.doom) return;
     const body = this.protocol.nextLeg(earlier);
     const bytes = Buffer.byteLength(body);
     const first = state.timeline.counts.legs === 0;
@@ -344,7 +348,14 @@ export class Run {
 
   /** A doomed run is busy telling its upstream to stop, and no later cause must get in the way of that. */
   private failOnce(failure: Failure): void {
-    if (!this.state.doom) this.fail(failure);
+    const { remote } = this.protocol;
+    if (this.state.doom) return;
+    const createIsOut =
+      remote && !remote.isWorking && this.state.phase === "leg" && this.leftAt !== undefined;
+    // Its reply is the only way to learn what there is to cancel.
+    if (createIsOut && ["run_cancelled", "run_timeout"].includes(failure.code))
+      this.log.tell({ type: "run_doomed", failure });
+    else this.fail(failure);
   }
 
   /** Work that the upstream keeps is cancelled before the run ends, so that a successor would see to it too. */

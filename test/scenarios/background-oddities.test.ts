@@ -4,7 +4,7 @@ import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { ASKING, deltasIn, eventsOf, KIND, openaiAt } from "../support/background.ts";
 import { collect } from "../support/client.ts";
-import { gateway } from "../support/stage.ts";
+import { DONE, delta, gateway, scripted } from "../support/stage.ts";
 
 const part = (text) => ({ type: "output_text", text, annotations: [] });
 const message = (id, text, status = "completed") => ({
@@ -132,4 +132,14 @@ test("the helper reads a poll's refusal, parts and reasoning, and a resume by cu
     stream: true,
   });
   expect([deltasIn(events), await collect(again)]).toEqual(["One.Two.", events]);
+});
+
+test("a completed poll that lacks the open text fails the run", async () => {
+  const client = await clientOf([CREATED, ...begun(0, "m", "Half")]);
+  await expect(client.responses.create(ASKING)).rejects.toMatchObject({ code: "upstream_invalid_response" });
+});
+
+test("a sparse message that had only deltas is in the answer of a client that does not stream", async () => {
+  const client = openaiAt(await gateway(await scripted([delta("Whole"), DONE]), KIND));
+  expect((await client.responses.create(ASKING)).output_text).toBe("Whole");
 });

@@ -202,7 +202,7 @@ test("a refused create is the client's, with its headers, and an outage of later
     { status: 429, code: "rate_limit_exceeded" },
     { cutAfter: 5, how: "reset" },
     { status: 503 },
-    { status: 500 },
+    { status: 404 },
   ];
   const { client, upstream } = await backgroundStage({ fault: (_, index) => faults[index] });
   await expect(eventsOf(client)).rejects.toMatchObject({ status: 429, code: "rate_limit_exceeded" });

@@ -6,6 +6,11 @@ export const NOT_A_RESPONSE: Failure = {
   message: "The upstream's reply is neither a stream nor a response with a status.",
 };
 
+export const OUTPUT_MISSING: Failure = {
+  code: "upstream_invalid_response",
+  message: "The upstream calls the response completed, but does not have the rest of its output.",
+};
+
 export const UNKNOWN_STATUS: Failure = {
   code: "upstream_invalid_response",
   message: "The response has ended upstream with a status that the gateway does not know.",

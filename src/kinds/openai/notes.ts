@@ -14,7 +14,7 @@ type RunNotes = {
   openings?: string[];
   /** How many annotations the client has had of one part. Parts are streamed one at a time. */
   annotated?: [item: number, part: number, count: number];
-  /** The last `error` event. It is only shown if the response proves to have failed. */
+  /** The last `error` event, or empty if the work has gone on since. It is only shown if the response proves to have failed. */
   error?: Json;
 };
 

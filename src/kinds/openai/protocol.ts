@@ -30,6 +30,8 @@ const FIRST_POLL_PAUSE = 100;
 const LONGEST_POLL_PAUSE = 2000;
 /** After so many streams in a row with nothing but keep-alives, a poll comes next. */
 const IDLE_STREAMS = 3;
+/** A response that is not found may not have reached all of the upstream's replicas yet. */
+const TRIES_FOR_A_LAGGING_STORE = 3;
 /** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
 const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
 
@@ -79,7 +81,7 @@ export class BackgroundProtocol implements Protocol, Remote {
   peekIfQuiet(): Visit | undefined {
     const quiet = this.cursorAtLook === this.log.cursor;
     this.cursorAtLook = this.log.cursor;
-    return quiet && this.isWorking && !this.log.state.doom ? this.retrieval([]) : undefined;
+    return quiet && this.isWorking ? this.retrieval([]) : undefined;
   }
 
   readPeek({ status, body }: Reply): Signal | undefined {
@@ -106,7 +108,9 @@ export class BackgroundProtocol implements Protocol, Remote {
   legAccepted(): void {}
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
-    return this.reading.readFrame(data, name);
+    const signal = this.reading.readFrame(data, name);
+    // A doomed run has only waited to hear what to cancel.
+    return this.log.state.doom && this.isWorking ? "done" : signal;
   }
 
   readStrayLine(): Signal {
@@ -122,13 +126,14 @@ export class BackgroundProtocol implements Protocol, Remote {
     const value = parseObject(new TextDecoder().decode(body));
     const failure = errorIn(value, `The upstream answered ${status}.`);
     const passing = [408, 409, 429].includes(status) || (status >= 500 && status !== 501);
-    if (this.log.state.doom) return { is: passing ? "busy" : "refused", failure };
+    if (this.log.state.doom && this.isWorking) return { is: passing ? "busy" : "refused", failure };
     if (status < 300 && typeof value?.status === "string") return { is: "whole", relayable: false };
     if (!this.isWorking)
       return status < 300
         ? { is: "unusable", failure: NOT_A_RESPONSE, wouldMislead: false }
         : { is: "refused", failure };
-    if (this.doing === "poll") return { is: passing || status < 300 ? "busy" : "refused", failure };
+    const mayLag = status === 404 && (this.log.state.retry?.refusals ?? 0) < TRIES_FOR_A_LAGGING_STORE;
+    if (this.doing === "poll") return { is: passing || mayLag || status < 300 ? "busy" : "refused", failure };
     if (!passing && status >= 300) this.notes.add({ pollsOnly: true });
     // A poll may get through where a stream does not.
     this.doing = "poll";

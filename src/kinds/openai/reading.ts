@@ -7,7 +7,9 @@ import { isFinal, isOpening, readEvent, type UpstreamEvent } from "../../respons
 import type { Signal } from "../../run/kind.ts";
 import { DONE } from "../../sse/frames.ts";
 import { CatchingUp } from "./catching-up.ts";
+import { OUTPUT_MISSING } from "./failures.ts";
 import type { Notes } from "./notes.ts";
+import { leftIncomplete } from "./parts.ts";
 import { Showing } from "./showing.ts";
 
 /** How the response has ended upstream. */
@@ -25,7 +27,9 @@ const NUMBER = /"sequence_number":\s*(\d+)/;
 
 export class Reading {
   final?: Final;
+  /** Whether the last request ended in `[DONE]`, and whether any has. */
   saidDone = false;
+  private reachedDone = false;
   /** A successor reads the hidden events after the last shown one again, which does no harm. */
   private lastRead = -1;
   private readonly show: Showing;
@@ -56,6 +60,7 @@ export class Reading {
     }
     this.show.deltas = undefined;
     this.saidDone = data.trim() === DONE;
+    this.reachedDone ||= this.saidDone;
     if (this.saidDone) return "done";
     const event = readEvent(data, name);
     if (event.unparsed) return "unreadable";
@@ -82,7 +87,9 @@ export class Reading {
       if (!openings.includes(type)) this.show.opening(type, objectText({ type, response: new Raw(begun) }));
     }
     const items = elements(member(text, "output"));
-    this.catchUp.with(items, status === "completed" ? "completed" : "stopped");
+    const lacksOpenItem = status === "completed" && items.length === 0 && this.log.state.output.open.size > 0;
+    if (lacksOpenItem && (hasLifecycle || !this.reachedDone)) return OUTPUT_MISSING;
+    if (!lacksOpenItem) this.catchUp.with(items, status === "completed" ? "completed" : "stopped");
     // With no terminal event to list the output, a client that does not stream would get a crashed try's too.
     if (!hasLifecycle && items.length > 0 && items.length < this.log.state.output.finished.size)
       this.log.tell({ type: "field", of: "response", name: "output", text: rawArray(items).text });
@@ -95,8 +102,13 @@ export class Reading {
     return "done";
   }
 
-  /** A stream with no terminal event has its own last frame. */
+  /** A stream with no terminal event has its own last frame. A message that had only deltas is whole by then. */
   endSparse(): void {
+    for (const item of this.log.state.output.open.values()) {
+      const text = patch(leftIncomplete(item), { status: "completed" });
+      if (item.type === "message")
+        this.log.tell({ type: "item_finished", item: item.index, text, by: "leg_end" });
+    }
     this.log.tell({ type: "opaque", data: DONE });
   }
 
@@ -113,6 +125,7 @@ export class Reading {
       this.show.opening(type, data);
     } else if (TERMINAL.test(type)) this.readTerminal(event, number);
     else {
+      if (this.notes.all.error && this.notes.all.id) this.notes.add({ error: "" });
       this.number(number);
       this.show.event(event);
     }
@@ -144,7 +157,7 @@ export class Reading {
   private showError(): boolean {
     const { error } = this.notes.all;
     if (error) this.log.tell({ type: "detail", part: 0, event: error });
-    return error !== undefined;
+    return Boolean(error);
   }
 
   /** Has the next event shown under the upstream's number, gaps included. */
