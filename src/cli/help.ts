@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { GROUPS, type Setting } from "../config/settings.ts";
 
-const COMMANDS = `Throughline: one whole answer from an agent that stops at checkpoints.
+const COMMANDS = `Throughline: one whole answer from an agent that stops, pauses or loses its connection.
 
 Usage
   throughline                 Serve. Settings come from the environment, and from ./.env if there is one.
