@@ -3,8 +3,8 @@ import type { Socket } from "node:net";
 let corked: Socket[] = [];
 
 /**
- * Holds a socket's writes until every upstream that is ready has been read. A write to the kernel
- * empties the processor's caches, so reads and writes are cheaper each in a row than in turns.
+ * Holds a socket's writes until every upstream that is ready has been read. Reads and writes take
+ * a little less CPU each in a row than in turns.
  */
 export function corkForThisTurn(socket: Socket): void {
   if (socket.writableCorked > 0) return;

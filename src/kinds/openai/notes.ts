@@ -1,6 +1,6 @@
 /** What this kind keeps in a run's log, besides the events. */
 import type { Json } from "../../log/format.ts";
-import type { RunLog } from "../../log/recorder.ts";
+import { KindNotes } from "../../log/notes.ts";
 
 type RunNotes = {
   /** The upstream's id of the response. */
@@ -18,14 +18,4 @@ type RunNotes = {
   error?: Json;
 };
 
-export class Notes {
-  constructor(private readonly log: RunLog) {}
-
-  get all(): Readonly<RunNotes> {
-    return this.log.state.notes;
-  }
-
-  add(notes: RunNotes): void {
-    this.log.tell({ type: "noted", scope: "run", notes });
-  }
-}
+export class Notes extends KindNotes<RunNotes> {}

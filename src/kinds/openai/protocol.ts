@@ -62,11 +62,11 @@ export class BackgroundProtocol implements Protocol, Remote {
     this.reading = new Reading(log, this.notes);
     this.options = spec.options as Options;
     this.patience = settings.pollAfter;
-    if (this.notes.all.pollsOnly) this.doing = "poll";
+    if (this.notes.run.pollsOnly) this.doing = "poll";
   }
 
   get isWorking(): boolean {
-    return this.notes.all.id !== undefined && !this.reading.final;
+    return this.notes.run.id !== undefined && !this.reading.final;
   }
 
   nextVisit(): Visit | undefined {
@@ -134,7 +134,7 @@ export class BackgroundProtocol implements Protocol, Remote {
         : { is: "refused", failure };
     const mayLag = status === 404 && (this.log.state.retry?.refusals ?? 0) < TRIES_FOR_A_LAGGING_STORE;
     if (this.doing === "poll") return { is: passing || mayLag || status < 300 ? "busy" : "refused", failure };
-    if (!passing && status >= 300) this.notes.add({ pollsOnly: true });
+    if (!passing && status >= 300) this.notes.onRun({ pollsOnly: true });
     // A poll may get through where a stream does not.
     this.doing = "poll";
     return { is: passing ? "busy" : "lost", failure };
@@ -146,7 +146,7 @@ export class BackgroundProtocol implements Protocol, Remote {
 
   endLeg(stop: Stop): LegVerdict {
     const { final, saidDone } = this.reading;
-    const { id, pollsOnly, error } = this.notes.all;
+    const { id, pollsOnly, error } = this.notes.run;
     if (final) return this.verdictOn(final);
     // An upstream that ignores `background` names nothing to come back to, so its stream is all that there is.
     if (id === undefined) {
@@ -186,7 +186,7 @@ export class BackgroundProtocol implements Protocol, Remote {
   }
 
   private get path(): string {
-    return `${this.options.responses}/${encodeURIComponent(this.notes.all.id ?? "")}`;
+    return `${this.options.responses}/${encodeURIComponent(this.notes.run.id ?? "")}`;
   }
 
   private retrieval(query: Visit["query"]): Visit {
@@ -205,7 +205,7 @@ export class BackgroundProtocol implements Protocol, Remote {
     }
     if (status !== "failed")
       return { is: "failed", failure: status === "cancelled" ? CANCELLED_UPSTREAM : UNKNOWN_STATUS };
-    const holder = response.error ? response : parseObject(this.notes.all.error ?? "");
+    const holder = response.error ? response : parseObject(this.notes.run.error ?? "");
     return { is: "failed", failure: errorIn(holder, "The response failed upstream.") };
   }
 }

@@ -49,7 +49,7 @@ export class Reading {
   }
 
   private get shown(): number {
-    return this.log.cursor - (this.notes.all.offset ?? 0);
+    return this.log.cursor - (this.notes.run.offset ?? 0);
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
@@ -80,7 +80,7 @@ export class Reading {
     if (!isFinal(response)) return undefined;
     const { status } = response;
     if (this.log.cursor < 0) this.log.tell({ type: "frames_named" });
-    const { openings = [] } = this.notes.all;
+    const { openings = [] } = this.notes.run;
     const hasLifecycle = this.log.cursor < 0 || openings.length > 0;
     const begun = patch(text, { output: [], usage: null, error: null, incomplete_details: null });
     for (const type of hasLifecycle && this.log.state.output.count === 0 ? [CREATED, IN_PROGRESS] : []) {
@@ -114,10 +114,11 @@ export class Reading {
 
   private read(event: UpstreamEvent, number: number | undefined): void {
     const { type = "", value, data, name } = event;
-    const { openings = [] } = this.notes.all;
+    const { openings = [] } = this.notes.run;
     const hasItems = this.log.state.output.count > 0;
     if (["keepalive", "ping", "response.queued"].includes(asString(value.type) ?? name ?? "")) return;
-    if (value.type === "error" || name === "error" || (!type && value.error)) this.notes.add({ error: data });
+    if (value.type === "error" || name === "error" || (!type && value.error))
+      this.notes.onRun({ error: data });
     else if ((type === IN_PROGRESS && hasItems) || type === "response.resumed") this.startAgain(data, number);
     else if (isOpening(type) && asObject(value.response)) {
       if (openings.includes(type) || hasItems) return;
@@ -125,7 +126,7 @@ export class Reading {
       this.show.opening(type, data);
     } else if (TERMINAL.test(type)) this.readTerminal(event, number);
     else {
-      if (this.notes.all.error && this.notes.all.id) this.notes.add({ error: "" });
+      if (this.notes.run.error && this.notes.run.id) this.notes.onRun({ error: "" });
       this.number(number);
       this.show.event(event);
     }
@@ -150,26 +151,26 @@ export class Reading {
   private startAgain(event: Json, number: number | undefined): void {
     const kept = elements(member(member(event, "response"), "output"));
     this.catchUp.with(kept, "restarted");
-    const offset = Math.max(this.notes.all.offset ?? 0, this.log.cursor - (number ?? Infinity));
-    this.notes.add({ offset, shift: this.log.state.output.count - kept.length });
+    const offset = Math.max(this.notes.run.offset ?? 0, this.log.cursor - (number ?? Infinity));
+    this.notes.onRun({ offset, shift: this.log.state.output.count - kept.length });
   }
 
   private showError(): boolean {
-    const { error } = this.notes.all;
+    const { error } = this.notes.run;
     if (error) this.log.tell({ type: "detail", part: 0, event: error });
     return Boolean(error);
   }
 
   /** Has the next event shown under the upstream's number, gaps included. */
   private number(number: number | undefined): void {
-    if (number === undefined && !this.notes.all.pollsOnly) this.notes.add({ pollsOnly: true });
+    if (number === undefined && !this.notes.run.pollsOnly) this.notes.onRun({ pollsOnly: true });
     const skipped = (number ?? 0) - this.shown - 1;
     if (skipped > 0) this.log.tell({ type: "numbers_skipped", count: skipped });
   }
 
   private noteId(id: unknown): void {
-    if (typeof id !== "string" || id === "" || this.notes.all.id !== undefined) return;
-    this.notes.add({ id });
+    if (typeof id !== "string" || id === "" || this.notes.run.id !== undefined) return;
+    this.notes.onRun({ id });
     this.log.tell({ type: "field", of: "response", name: "id", text: JSON.stringify(id) });
   }
 }

@@ -29,8 +29,8 @@ export class Showing {
 
   /** A foreground response is never queued. */
   opening(type: string, event: Json): void {
-    const { openings = [] } = this.notes.all;
-    this.notes.add({ openings: [...openings, type] });
+    const { openings = [] } = this.notes.run;
+    this.notes.onRun({ openings: [...openings, type] });
     const response = new Raw(patch(inForeground(member(event, "response")), { status: "in_progress" }));
     this.log.tell({
       type: "response_opened",
@@ -85,13 +85,13 @@ export class Showing {
       log.tell(this.deltas.first);
     } else {
       if (item && type === ANNOTATION_ADDED)
-        this.notes.add({ annotated: [item.index, part, this.annotationsOf(item.index, part) + 1] });
+        this.notes.onRun({ annotated: [item.index, part, this.annotationsOf(item.index, part) + 1] });
       log.tell({ type: "detail", item: item?.index, part, event: placed(), stage: stageAfter(type) });
     }
   }
 
   annotationsOf(item: number, part: number): number {
-    const [lastItem, lastPart, count = 0] = this.notes.all.annotated ?? [];
+    const [lastItem, lastPart, count = 0] = this.notes.run.annotated ?? [];
     return lastItem === item && lastPart === part ? count : 0;
   }
 
@@ -107,7 +107,7 @@ export class Showing {
     const [id, index] = [idIn(event), asNumber(event.value.output_index)];
     const open = [...this.log.state.output.open.values()];
     if (index === undefined) return open.findLast((item) => item.id === id)?.index;
-    const indexed = open.find((item) => item.index === index + (this.notes.all.shift ?? 0));
+    const indexed = open.find((item) => item.index === index + (this.notes.run.shift ?? 0));
     // Some servers give each event a new id, and some every item the same one.
     return (indexed?.id === id ? indexed : (open.find((item) => item.id === id) ?? indexed))?.index;
   }
