@@ -5,7 +5,8 @@
 import { parseArgs } from "node:util";
 import { check, timelineOf } from "./checker.js";
 import { playConversation } from "./clients.js";
-import { FAULTS, LEASE, seeded, startWorld } from "./world.js";
+import { seeded } from "./task.js";
+import { FAULTS, LEASE, startWorld } from "./world.js";
 
 const CLIENTS = 40;
 

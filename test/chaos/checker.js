@@ -3,7 +3,7 @@
  * docs/behaviour.md. It imports nothing of the gateway's.
  */
 import { isDeepStrictEqual } from "node:util";
-import { taskOf } from "./world.js";
+import { taskOf } from "./task.js";
 
 /** A request that was being written as its process was stopped still leaves when it wakes. */
 const JUST_WOKEN = 300;

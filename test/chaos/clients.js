@@ -1,7 +1,7 @@
 /** Clients that behave well under faults: they retry, resume, steer and cancel, and write down all that they get. */
 import { Agent, request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
-import { MARKER } from "./world.js";
+import { MARKER } from "./task.js";
 
 export const agent = new Agent({ keepAlive: true });
 /** Longer than the gateway waits out an outage, since a run can meet a new one at each of its tries. */

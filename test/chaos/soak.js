@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { handlesOf, memoryOf, redisStat } from "../support/children.js";
 import { agent, playConversation } from "./clients.js";
-import { seeded, startWorld } from "./world.js";
+import { seeded } from "./task.js";
+import { startWorld } from "./world.js";
 
 const minutes = Number(process.argv[2] ?? 20);
 const CLIENTS = 20;

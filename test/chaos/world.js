@@ -5,34 +5,9 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { failPromptly } from "../../dist/simulator/body.js";
 import { startSimulator } from "../../dist/simulator/simulator.js";
 import { startGateway, startOwnRedis } from "../support/children.js";
+import { MARKER, taskOf } from "./task.js";
 
-/** In every token, prompt and answer, so that a leak of any of them can be searched for. */
-export const MARKER = "hush-hush";
 export const LEASE = 1000;
-
-/** mulberry32: small, and the same for a seed everywhere. */
-export function seeded(seed) {
-  let state = seed;
-  const next = () => {
-    state = (state + 0x6d2b79f5) | 0;
-    let mixed = Math.imul(state ^ (state >>> 15), state | 1);
-    mixed ^= mixed + Math.imul(mixed ^ (mixed >>> 7), mixed | 61);
-    return ((mixed ^ (mixed >>> 14)) >>> 0) / 2 ** 32;
-  };
-  return {
-    below: (limit) => Math.floor(next() * limit),
-    pick: (options) => options[Math.floor(next() * options.length)],
-  };
-}
-
-export function taskOf(prompt) {
-  const step = (kind, number) => ({
-    kind,
-    say: `${prompt} says step ${number}`,
-    result: `${prompt} has result ${number}`,
-  });
-  return { steps: ["tool", "hand-off", "tool"].map(step), answer: `${prompt} has this whole answer` };
-}
 
 /** One replica's way to Redis. */
 async function startLink(redis, leaks) {

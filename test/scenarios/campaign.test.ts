@@ -1,6 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
 import { check } from "../chaos/checker.js";
-import { taskOf } from "../chaos/world.js";
+import { taskOf } from "../chaos/task.js";
 import { launch } from "../support/processes.ts";
 
 test("a short fault campaign breaks no promise", async () => {

@@ -1,0 +1,28 @@
+/** What the agents are asked and what they answer, and the dice. Importing it starts nothing. */
+
+/** In every token, prompt and answer, so that a leak of any of them can be searched for. */
+export const MARKER = "hush-hush";
+
+/** mulberry32: small, and the same for a seed everywhere. */
+export function seeded(seed) {
+  let state = seed;
+  const next = () => {
+    state = (state + 0x6d2b79f5) | 0;
+    let mixed = Math.imul(state ^ (state >>> 15), state | 1);
+    mixed ^= mixed + Math.imul(mixed ^ (mixed >>> 7), mixed | 61);
+    return ((mixed ^ (mixed >>> 14)) >>> 0) / 2 ** 32;
+  };
+  return {
+    below: (limit) => Math.floor(next() * limit),
+    pick: (options) => options[Math.floor(next() * options.length)],
+  };
+}
+
+export function taskOf(prompt) {
+  const step = (kind, number) => ({
+    kind,
+    say: `${prompt} says step ${number}`,
+    result: `${prompt} has result ${number}`,
+  });
+  return { steps: ["tool", "hand-off", "tool"].map(step), answer: `${prompt} has this whole answer` };
+}
