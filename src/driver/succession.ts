@@ -13,7 +13,7 @@ import { closeRun } from "../store/closing.ts";
 import { formatOf, type Keyring } from "../store/keyring.ts";
 import { Records } from "../store/records.ts";
 import { Replay } from "../store/replay.ts";
-import { type Fence, NOBODY, type StoredRun } from "../store/store.ts";
+import { type Fence, NOBODY, type StoredRun, WHILE_LIVE } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { Upstream, Upstreams } from "../transport/upstreams.ts";
 import { viewOf } from "../views/views.ts";
@@ -117,12 +117,19 @@ export class Succession {
 
   /**
    * A run that never began must not begin now if its client was never given its id, as is so of any
-   * in the foreground: that client has been served in another way, or will try again.
+   * in the foreground: that client has been served in another way, or will try again. Any other
+   * goes on if it still has its key, and its maker, who may be in doubt, can then no longer withdraw it.
    */
-  private async withdraws({ header: { spec }, stored }: Found): Promise<boolean> {
+  private async withdraws({ header: { spec, join }, stored }: Found): Promise<boolean> {
     const { member } = this.parts;
-    if (spec.background || spec.queued || !deliveryOf(stored).original) return stored.delivery === WITHDRAWN;
-    return member.retry(() => member.store.runs.swapDelivery(spec.id, stored.delivery, WITHDRAWN));
+    const { runs, joins } = member.store;
+    const { original, ...settled } = deliveryOf(stored);
+    if (!original) return stored.delivery === WITHDRAWN;
+    const hasKey = () => !join.keyed || member.retry(() => joins.add(join.key, spec.id, WHILE_LIVE, true));
+    const goesOn = (spec.background || spec.queued) && (await hasKey());
+    const next = goesOn ? JSON.stringify(settled) : WITHDRAWN;
+    if (await member.retry(() => runs.swapDelivery(spec.id, stored.delivery, next))) return !goesOn;
+    return (await member.retry(() => runs.inspect(spec.id)))?.delivery === WITHDRAWN;
   }
 
   /** Fails a run without reading its log. Its turn then counts as missing from its conversation. */

@@ -93,18 +93,20 @@ export async function createRun(
   const write = async () => {
     const listFor = config.runTimeout + config.abandonAfter;
     const [listed] = await Promise.all([joins.add(key, id, listFor, joining.keyed), member.enlist([id])]);
-    if (!listed) return false;
+    if (!listed) return "refused";
     // The key loses its expiry only as the run is stored, or a death in between would leave it for ever.
-    const [stored] = await Promise.all([
+    const [stored, stillListed] = await Promise.all([
       runs.create(run, revision),
       joins.add(key, id, WHILE_LIVE, joining.keyed),
     ]);
-    return stored;
+    if (!stored) return "refused";
+    // A retry that has waited a whole lease for this run takes its key, and makes another.
+    return stillListed || !(await runs.swapDelivery(id, run.delivery, WITHDRAWN)) ? "created" : "withdrawn";
   };
   // The key has no expiry, so its removal must not be given up.
   const removeKey = () => member.retry(() => joins.remove(key, id));
   drivers.arriving.add(id);
-  const created = await member.retryBriefly(write).catch((error) => {
+  const outcome = await member.retryBriefly(write).catch((error) => {
     const settled = settleDoubt(
       member,
       run,
@@ -118,7 +120,11 @@ export async function createRun(
     throw error;
   });
   drivers.arriving.delete(id);
-  if (!created) {
+  if (outcome === "withdrawn") {
+    member.inBackground(member.poke(id));
+    return undefined;
+  }
+  if (outcome === "refused") {
     member.inBackground(removeKey());
     await roster.delist(member.id, id);
     return undefined;

@@ -74,7 +74,7 @@ class Search {
     const stored = await this.awaitCreation(key, id);
     if (!stored || stored.delivery === WITHDRAWN) {
       await joins.remove(key, id);
-      return undefined;
+      return !stored && (await this.restoreIfCreated(key, id)) ? this.byKey(key) : undefined;
     }
     const handle = handleOf(this.home, id, stored);
     const { digest, caller } = this.joining;
@@ -129,6 +129,14 @@ class Search {
       if (stored || Date.now() >= deadline || !(await store.joins.list(key)).includes(id)) return stored;
       await sleep(pause);
     }
+  }
+
+  /** A maker that stored its run just before the key was removed has seen nothing amiss, and goes on. */
+  private async restoreIfCreated(key: string, id: string): Promise<boolean> {
+    const { member, config } = this.home;
+    const { runs, joins } = member.store;
+    if (!(await member.retryBriefly(() => runs.inspect(id)))) return false;
+    return member.retryBriefly(() => joins.add(key, id, config.runTimeout + config.retention, true));
   }
 
   /** The twin as it was when it was found fit to join. */
