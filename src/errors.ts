@@ -22,6 +22,7 @@ export const STATUS_OF = {
   secret_mismatch: 500,
   stored_data_unreadable: 500,
   upstream_unreachable: 502,
+  pool_unreachable: 502,
   service_credentials_failed: 502,
   too_many_runs: 503,
   store_unavailable: 503,

@@ -1,11 +1,12 @@
 /** Puts the gateway together, and takes it apart again. */
-import { setTimeout as sleep } from "node:timers/promises";
 import { getHeapStatistics } from "node:v8";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import type { Hono } from "hono";
 import { adminApp } from "./admin/app.ts";
 import { ROOMS_IN_A_HEAP, Room } from "./cluster/room.ts";
 import type { Config } from "./config/config.ts";
 import { gatewayApp } from "./http/app.ts";
-import { Listener } from "./http/server.ts";
+import { LAST_WORDS, Listener, within } from "./http/server.ts";
 import { Replica } from "./replica.ts";
 import { Keyring } from "./store/keyring.ts";
 import { memoryStore } from "./store/memory/store.ts";
@@ -31,10 +32,6 @@ export interface Parts {
   room?: Room;
 }
 
-/** After the drain: time to write the handovers and tell the clients. */
-const LAST_WORDS = 3000;
-const IDLE_POLL = 10;
-
 export async function startGateway(config: Config, parts: Parts = {}): Promise<Gateway> {
   const log = parts.log ?? createLogger(config.logLevel);
   const upstreams = new Upstreams(config, log);
@@ -58,8 +55,8 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   const admin =
     adminPort === undefined
       ? undefined
-      : await new Listener(adminApp(replicas, monitor)).listen(adminHost, adminPort);
-  const listener = await new Listener(gatewayApp(replicas, upstreams, monitor)).listen(
+      : await listenerFor(adminApp(replicas, monitor)).listen(adminHost, adminPort);
+  const listener = await listenerFor(gatewayApp(replicas, upstreams, monitor)).listen(
     config.host,
     config.port,
   );
@@ -70,20 +67,16 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
     "listening",
   );
 
-  async function idleWithin(time: number): Promise<boolean> {
-    const idle = () => listener.inFlight === 0 && replicas.every((replica) => replica.idle);
-    for (const deadline = Date.now() + time; !idle() && Date.now() < deadline; ) await sleep(IDLE_POLL);
-    return idle();
-  }
+  const isIdle = () => listener.inFlight === 0 && replicas.every((replica) => replica.idle);
 
   async function stop(): Promise<void> {
     // The port stays open: a balancer goes on sending for a while after readiness has fallen.
     for (const replica of replicas) replica.drain();
     log.info("draining");
-    if (!(await idleWithin(config.drain))) {
+    if (!(await within(config.drain, isIdle))) {
       listener.refuseNew();
       for (const replica of replicas) replica.drivers.evict();
-      await idleWithin(LAST_WORDS);
+      await within(LAST_WORDS, isIdle);
     }
     listener.close();
     admin?.close();
@@ -97,6 +90,12 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   }
 
   return { url: listener.url, admin: admin?.url, replicas, stop };
+}
+
+function listenerFor({ fetch }: Hono<{ Bindings: HttpBindings }>): Listener {
+  // The host name is for a request of HTTP/1.0, which need not have one.
+  const options = { hostname: "localhost", overrideGlobalObjects: false };
+  return new Listener(getRequestListener(fetch as Parameters<typeof getRequestListener>[0], options));
 }
 
 function levelsOf(replicas: Replica[]): Levels {

@@ -1,4 +1,5 @@
 /** Wires up what this process does in one store. No part knows of this: each is given the few that it needs. */
+import { Departure } from "./cluster/departure.ts";
 import { Member } from "./cluster/member.ts";
 import type { Room } from "./cluster/room.ts";
 import { Strays } from "./cluster/strays.ts";
@@ -35,6 +36,7 @@ export class Replica implements Home {
   readonly room: Room;
   readonly isFallback: boolean;
   private readonly takeovers: Takeovers;
+  private readonly departure: Departure;
 
   /** `fallback` keeps the ending of a run that `store` has lost. */
   constructor({ config, keyring, upstreams, monitor, room }: Services, store: Store, fallback?: Store) {
@@ -46,8 +48,12 @@ export class Replica implements Home {
     const callers = new Callers(member, keyring, upstreams, (id): boolean => drivers.get(id) !== undefined);
     const earlierTurns = new EarlierTurns(member, keyring);
     this.earlierTurns = earlierTurns;
+    this.departure = new Departure(member, {
+      isRead: (id): boolean => drivers.readers.has(id),
+      takeBack: (id, listedUnder) => this.takeovers.consider(id, listedUnder),
+    });
     const drivers = new Drivers(
-      { member, config, monitor, room, earlierTurns, fallback },
+      { member, departure: this.departure, config, monitor, room, earlierTurns, fallback },
       // Not in the member's background, since shutdown must not wait for it.
       ({ header, credentials }) => void callers.keepAsking(header, credentials.at(-1) ?? {}),
     );
@@ -73,6 +79,7 @@ export class Replica implements Home {
 
   drain(): void {
     if (this.member.status === "serving") this.member.status = "draining";
+    this.member.lease.renewNow();
     this.drivers.drain();
   }
 
@@ -90,5 +97,7 @@ export class Replica implements Home {
     for (const id of unbroken ? pokes : [...pokes, ...drivers.ids()]) this.onPoke(id);
     if (listed !== drivers.size) member.inBackground(takeovers.reconcile());
     if (member.status === "serving" && lapsed.length > 0) member.inBackground(takeovers.sweep(lapsed));
+    if (member.status === "draining")
+      member.inBackground(this.departure.look(lapsed).then(() => drivers.drain()));
   }
 }

@@ -69,12 +69,17 @@ export class Member {
     if (owner !== undefined && owner !== this.id) await this.store.roster.poke(owner, id);
   }
 
+  /** Has the other renew its lease now, and so look for runs to claim. */
+  rouse(other: string): Promise<void> {
+    return this.store.roster.poke(other, ARE_YOU_ALIVE);
+  }
+
   /** Waits until the other's lease has lapsed, or is renewed. */
   async outlives(other: string): Promise<boolean> {
     const { lease, store } = this;
     if (other === this.id) return false;
     const before = await store.roster.leaseEnd(other);
-    await store.roster.poke(other, ARE_YOU_ALIVE);
+    await this.rouse(other);
     for (let pause = 1; lease.healthy; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
       const end = await store.roster.leaseEnd(other);
       if (end === undefined ? lease.steady : end !== before) return end === undefined;

@@ -89,7 +89,8 @@ export class Takeovers {
     await roster.forget(owner);
   }
 
-  private async consider(id: string, listedUnder: string): Promise<Left | undefined> {
+  /** Claims the run, if it is still without a driver and this replica can take it. */
+  async consider(id: string, listedUnder: string): Promise<Left | undefined> {
     const { store, id: self } = this.member;
     const { arriving } = this.driven;
     if (arriving.has(id)) return undefined;

@@ -2,17 +2,21 @@ import { readFileSync } from "node:fs";
 import { KINDS } from "../kinds/kinds.ts";
 import type { Sizes } from "../run/kind.ts";
 import { SETTINGS, type Setting, type Values } from "./settings.ts";
-import { isUpstreamVariable, namedUpstreams, type UpstreamSetting, upstreamAt } from "./upstreams.ts";
+import { isUpstreamVariable, namedUpstreams, POOL, type UpstreamSetting, upstreamAt } from "./upstreams.ts";
 
 export type Environment = Record<string, string | undefined>;
 
 export interface Config extends Omit<Values, "upstreamUrl" | "databricksHost" | "upstreamKind"> {
   /** The default one first, if there is one. */
   upstreams: UpstreamSetting[];
+  /** An edge has these in their place. */
+  pools: UpstreamSetting<typeof POOL>[];
 }
 
 /** The settings as they hold for one upstream. */
 export type UpstreamConfig = Config & Sizes;
+
+export const LARGEST_BODY = Math.max(...Object.values(KINDS).map(({ sizes }) => sizes.maxBodyBytes));
 
 export function configFor(config: Config, { kind }: UpstreamSetting): UpstreamConfig {
   const { sizes } = KINDS[kind];
@@ -55,11 +59,19 @@ export function loadConfig(env: Environment): Config {
   // A value that could not be read has been reported, and must not be called missing as well.
   const has = (key: keyof Values) => values[key] !== undefined || unreadable.has(SETTINGS[key]?.name ?? "");
   faults.push(...conflicts(values, has, variables));
+  const url = values.upstreamUrl ?? values.databricksHost;
+  const all = url ? [upstreamAt(url, values.upstreamKind), ...named] : named;
+  const upstreams = all.filter((one): one is UpstreamSetting => one.kind !== POOL);
+  const pools = all.filter((one): one is UpstreamSetting<typeof POOL> => one.kind === POOL);
+  if (pools.length > 0 && upstreams.length > 0) {
+    faults.push(
+      `UPSTREAM_KIND and every THROUGHLINE_UPSTREAM_<NAME>_KIND must be ${POOL} if one is; name the other upstreams at the pool`,
+    );
+  }
   if (faults.length > 0) throw new ConfigError(faults);
 
   const port = env.PORT?.trim() ? values.port : (values.appPort ?? values.port);
-  const url = values.upstreamUrl ?? values.databricksHost;
-  return { ...values, port, upstreams: url ? [upstreamAt(url, values.upstreamKind), ...named] : named };
+  return { ...values, port, upstreams, pools };
 }
 
 function readSetting<T>({ name, read, fallback, secret }: Setting<T>, env: Environment): T | undefined {

@@ -2,16 +2,20 @@
 import { KINDS, type KindName } from "../kinds/kinds.ts";
 import { httpUrl, oneOf } from "./values.ts";
 
-export interface UpstreamSetting {
+export interface UpstreamSetting<Kind = KindName> {
   /** In lower case. The default upstream has none. */
   name?: string;
   url: URL;
-  kind: KindName;
+  kind: Kind;
 }
+
+/** The kind of a pool of gateways. It is no protocol: the gateway in front of one is an edge, and makes no runs. */
+export const POOL = "throughline";
+export type AnyKind = KindName | typeof POOL;
 
 const KIND_NAMES = Object.keys(KINDS) as KindName[];
 
-export const kindName = oneOf(...KIND_NAMES);
+export const kindName = oneOf<AnyKind>(...KIND_NAMES, POOL);
 
 const NAMED = /^THROUGHLINE_UPSTREAM_(.+)_(URL|KIND)$/;
 
@@ -22,7 +26,7 @@ export function isUpstreamVariable(variable: string): boolean {
   return NAMED.test(variable);
 }
 
-export function upstreamAt(url: URL, kind: KindName | undefined, name?: string): UpstreamSetting {
+export function upstreamAt(url: URL, kind: AnyKind | undefined, name?: string): UpstreamSetting<AnyKind> {
   const host = url.hostname.replace(/\.$/, "");
   return { name, url, kind: kind ?? KIND_NAMES.find((one) => KINDS[one].hosts?.test(host)) ?? "databricks" };
 }
@@ -37,7 +41,7 @@ export function namedUpstreams(
   variables: string[],
   read: <T>(variable: string, reader: (text: string) => T) => T | undefined,
   faults: string[],
-): UpstreamSetting[] {
+): UpstreamSetting<AnyKind>[] {
   const spellings = [...new Set(variables.flatMap((variable) => NAMED.exec(variable)?.[1] ?? []))];
   return spellings.flatMap((spelling, position) => {
     const name = spelling.toLowerCase();

@@ -1,4 +1,5 @@
 import type { Member } from "../cluster/member.ts";
+import { deliveryOf, timeToComeBack } from "../run/join.ts";
 
 /** Stop means stop: notices when a foreground run has had no reader, on any replica, for too long. */
 export class Attendance {
@@ -28,8 +29,10 @@ export class Attendance {
     const stored = await store.runs.inspect(this.id).catch(() => "unknown" as const);
     if (timer !== this.timer) return;
     // Readers elsewhere cannot show themselves while the store is away, nor in the moment it returns.
-    if (stored === "unknown" || (store.shared && !lease.steady)) this.start(lease.pause);
-    else if (stored && stored.unreadFor < this.abandonAfter) this.start(this.abandonAfter - stored.unreadFor);
+    if (stored === "unknown" || (store.shared && !lease.steady)) return this.start(lease.pause);
+    const timeLeft = stored ? timeToComeBack(deliveryOf(stored), this.abandonAfter) - stored.unreadFor : 0;
+    // An edge may say at any time that it will not come back.
+    if (timeLeft > 0) this.start(Math.min(timeLeft, this.abandonAfter));
     else this.onAbandoned();
   }
 }

@@ -1,4 +1,5 @@
 /** Carries out what one run decides, for as long as `ownership.ts` says that it may. */
+import type { Departure } from "../cluster/departure.ts";
 import type { Member } from "../cluster/member.ts";
 import type { Room } from "../cluster/room.ts";
 import { handOver } from "../cluster/takeovers.ts";
@@ -31,6 +32,7 @@ import { Requests, requestOf } from "./requests.ts";
 
 export interface DriverParts {
   member: Member;
+  departure: Departure;
   config: Config;
   monitor: Monitor;
   room: Room;
@@ -147,9 +149,7 @@ export class Driver implements WriterOwner, LegOwner {
     for (let effect = this.effects.shift(); effect; effect = this.effects.shift()) this.apply(effect);
     this.requests.leg?.setPaused(writer.backedUp || !mayRead);
 
-    const leaves =
-      this.evicted || (parts.member.status === "draining" && !this.attended && !this.requests.leg);
-    if (leaves && this.live && this.canHandOver) this.become("leave");
+    if (this.live && this.canHandOver && (this.evicted || this.leavesEarly)) this.become("leave");
     if (this.due && this.live && mayStartLeg(this.ownership))
       this.attempt(this.prepare(this.due.withHistory));
   }
@@ -219,6 +219,15 @@ export class Driver implements WriterOwner, LegOwner {
 
   private get canHandOver(): boolean {
     return this.parts.member.store.shared && this.ownership !== "without_store";
+  }
+
+  /** A drain might cut the next leg short, so the run goes while there is nothing to cut. Its readers follow the log. */
+  private get leavesEarly(): boolean {
+    const { member, departure } = this.parts;
+    if (member.status !== "draining") return false;
+    const { state, protocol } = this.run;
+    const nothingToCut = !this.requests.leg || (protocol.remote?.isWorking === true && !state.doom);
+    return nothingToCut && (!this.attended || departure.mayHaveSuccessor);
   }
 
   private get holds(): number {
@@ -314,9 +323,10 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   private async release(): Promise<void> {
-    const { member, monitor } = this.parts;
+    const { member, monitor, departure } = this.parts;
     await handOver(member, this.run.spec.id, this.assignment.fence);
     monitor.handedOver(this.run.spec);
+    member.inBackground(departure.announce());
   }
 
   private troubled(trouble: "fenced" | "lost" | "unavailable"): void {

@@ -66,7 +66,7 @@ export class Drivers implements Driven {
     };
   }
 
-  /** Runs that no client here is waiting for now leave at their next checkpoint. */
+  /** Has each run see whether it is time to leave. */
   drain(): void {
     for (const driver of this.all()) driver.carryOut();
   }

@@ -1,17 +1,24 @@
 /** The main port's routes. Replies are written straight to Node's response, which keeps web streams off the event path. */
+import type { IncomingMessage } from "node:http";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
+import { EDGE, type EdgeRequest, readEdgeHeader } from "../envelope/headers.ts";
 import { errorBody, failureOf, GatewayError, STATUS_OF } from "../errors.ts";
 import { Intake } from "../intake/intake.ts";
 import type { Homes } from "../readers/home.ts";
+import { waitIn } from "../run/waiting.ts";
 import { labelOf } from "../telemetry/metrics.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
-import type { Upstream, Upstreams } from "../transport/upstreams.ts";
+import type { Upstreams } from "../transport/upstreams.ts";
 import { post } from "./create.ts";
-import { sendError } from "./json.ts";
-import { passThrough } from "./pass-through.ts";
+import { labelForEdge } from "./envelope.ts";
+import { errorReply, sendReply } from "./json.ts";
+import { type Exchange, passThrough } from "./pass-through.ts";
+import { partWithEdge, resumeForEdge } from "./returning.ts";
+import { routeOf, unknownUpstream } from "./routing.ts";
 import { serveStored, storedRoute } from "./stored.ts";
+import { serveWaiting } from "./waiting.ts";
 
 export function gatewayApp(
   homes: Homes,
@@ -22,15 +29,12 @@ export function gatewayApp(
   const parts = { room, intake: new Intake(homes, monitor) };
   const isDraining = () => member.status !== "serving";
 
-  async function route(
-    { incoming: request, outgoing: response }: HttpBindings,
-    upstream: Upstream,
-    path: string,
-  ): Promise<void> {
-    const mount = (config.basePath ?? "") + (upstream.name ? `/${upstream.name}` : "");
-    const query = /\?[^#]*/.exec(request.url ?? "")?.[0] ?? "";
-    const caller = upstream.auth.callerOf(request.headers);
-    const exchange = { request, response, upstream, mount, path, query, caller };
+  async function serve(exchange: Exchange): Promise<void> {
+    const { request, upstream, path, query, edge } = exchange;
+    if (edge?.left) return partWithEdge(homes, exchange, edge);
+    if (edge?.position) return resumeForEdge(homes, exchange, edge);
+    const wait = request.method === "GET" && waitIn(query);
+    if (wait) return serveWaiting(homes, exchange, wait);
     const stored = storedRoute(path);
     if (stored) return serveStored(homes, exchange, stored.id, stored.action);
     if (request.method === "POST") return post(parts, exchange);
@@ -45,33 +49,39 @@ export function gatewayApp(
     isDraining() ? c.json({ status: "draining" }, 503) : c.json({ status: "ready" }),
   );
   app.all("*", async (c) => {
-    const { outgoing } = c.env;
-    if (isDraining()) outgoing.setHeader("connection", "close");
-    const { upstream, path = "" } =
-      upstreams.route(withoutBase(new URL(c.req.url).pathname, config.basePath)) ?? {};
+    const { incoming: request, outgoing: response } = c.env;
+    if (isDraining()) response.setHeader("connection", "close");
+    if (request.headers[EDGE]) labelForEdge(response, "whole");
+    const { upstream, path, query } = routeOf(request.url ?? "/", upstreams.all, config.basePath);
+    let edge: EdgeRequest | undefined;
     try {
-      if (!upstream) throw unknownUpstream(upstreams);
-      await route(c.env, upstream, path);
+      edge = edgeOf(request);
+      if (!upstream) throw unknownUpstream(upstreams.all);
+      const mount = (config.basePath ?? "") + (upstream.name ? `/${upstream.name}` : "");
+      const caller = upstream.auth.callerOf(request.headers);
+      await serve({ request, response, upstream, mount, path, query, caller, edge });
     } catch (err) {
-      if (!(err instanceof GatewayError) && !outgoing.destroyed) {
-        monitor.log.error({ err }, "internal error");
-      }
+      if (response.destroyed) return RESPONSE_ALREADY_SENT;
+      if (!(err instanceof GatewayError)) monitor.log.error({ err }, "internal error");
       const failure = failureOf(err);
-      if (!outgoing.destroyed)
-        monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
-      if (outgoing.headersSent) outgoing.destroy();
-      else sendError(outgoing, (upstream?.kind.errorBody ?? errorBody)(failure), STATUS_OF[failure.code]);
+      const status = STATUS_OF[failure.code];
+      monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
+      if (response.headersSent) response.destroy();
+      else {
+        // Its client would retry with a new key, while the first attempt may have made a run.
+        if (edge?.resent && status === 503) labelForEdge(response, "again");
+        sendReply(response, errorReply((upstream?.kind.errorBody ?? errorBody)(failure), status));
+      }
     }
     return RESPONSE_ALREADY_SENT;
   });
   return app;
 }
 
-function withoutBase(path: string, base: string | undefined): string {
-  return base !== undefined && path.startsWith(`${base}/`) ? path.slice(base.length) : path;
-}
-
-function unknownUpstream({ all }: Upstreams): GatewayError {
-  const message = `The path names no upstream. Begin it with one of: ${all.map(({ name }) => `/${name}/`).join(", ")}.`;
-  return new GatewayError({ code: "upstream_not_found", message });
+/** Also takes the edge's own key out of the request, so that it neither goes upstream nor counts as the client's. */
+function edgeOf({ headers }: IncomingMessage): EdgeRequest | undefined {
+  if (!headers[EDGE]) return undefined;
+  const edge = readEdgeHeader(headers[EDGE].toString());
+  if (headers["idempotency-key"] === edge.key) delete headers["idempotency-key"];
+  return edge;
 }

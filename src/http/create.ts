@@ -8,6 +8,7 @@ import { holdBody } from "./body.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
 import { type Exchange, passThrough } from "./pass-through.ts";
+import { hopsOf } from "./waiting.ts";
 
 export interface PostParts {
   room: Room;
@@ -23,34 +24,35 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
     return passThrough(exchange);
   }
 
+  const arrivedAt = Date.now();
   const { bytes, used: accepted } = await holdBody(request, config.maxBodyBytes, parts.room, (body) =>
     accept(parts, exchange, body, bypass),
   );
   if (!accepted) return passThrough(exchange, bytes);
   const { ticket, stream: streams, background, passesThroughOn } = accepted;
+  const { handle } = ticket;
   if (background && !streams) {
-    const { handle } = ticket;
     nameRun(response, handle);
     // The run is accepted, so its id must reach the client even if the store has just gone away.
     const driven = handle.home.drivers.get(handle.id)?.playback.response();
     return sendJson(response, 200, driven ?? (await handle.standing()).response);
   }
 
-  let passes = false;
-  const intercept = ({ relay }: Ending) => {
-    passes =
-      relay !== undefined && passesThroughOn(relay.status, Buffer.from(relay.body, "base64").toString());
-    return passes;
-  };
-  await deliver(exchange, ticket, { streams, intercept });
-  if (!passes) return;
+  const passesOn = ({ relay }: Ending) =>
+    relay !== undefined && passesThroughOn(relay.status, Buffer.from(relay.body, "base64").toString());
+  // A client that gave the run up before has timed out or follows no redirects, and would do so again.
+  const mayHop = !streams && !ticket.givenUp;
+  const waitAt = mayHop
+    ? hopsOf(exchange, handle.home, { run: handle.id, hops: 0, waited: Date.now() - arrivedAt })
+    : undefined;
+  if ((await deliver(exchange, ticket, { streams, passesOn, waitAt })) !== "passes") return;
   response.removeHeader("x-throughline-response-id");
   await passThrough(exchange, bytes);
 }
 
 /** Nothing means that the request is passed through. */
 async function accept({ intake }: PostParts, exchange: Exchange, body: string, bypass: boolean) {
-  const { request, upstream, caller, path, query } = exchange;
+  const { request, upstream, caller, path, query, edge } = exchange;
   const header = (name: string) => request.headers[name]?.toString();
   const admission = bypass ? undefined : upstream.kind.admit({ path, body, header }, upstream.config);
   upstream.auth.permit({ method: "POST", path, query, body });
@@ -65,6 +67,7 @@ async function accept({ intake }: PostParts, exchange: Exchange, body: string, b
     headers: upstream.auth.forwardable(offeredHeaders),
     offeredHeaders,
     body,
+    edge,
     idempotencyKey: header("idempotency-key")?.trim() || undefined,
     isRetry: Number(header("x-stainless-retry-count")) > 0,
   });

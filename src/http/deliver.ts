@@ -1,82 +1,115 @@
-/** Sees a run out to one client, and records how that went, for a retry to go by. */
+/** Sees a run out to one client or edge, and records how that went, for a retry to go by. */
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
-import { GatewayError } from "../errors.ts";
+import { type Failure, GatewayError } from "../errors.ts";
 import type { Ticket } from "../intake/joins.ts";
-import type { Ending } from "../log/format.ts";
-import { type Outcome, Reader } from "../readers/reader.ts";
+import type { Ending, HeaderMap } from "../log/format.ts";
+import { type Outcome, type Position, Reader } from "../readers/reader.ts";
 import type { RunHandle } from "../readers/run-handle.ts";
 import { viewOf } from "../views/views.ts";
+import { answerOf, farewellOf, type Style } from "./answers.ts";
+import { Envelope } from "./envelope.ts";
 import type { Exchange } from "./pass-through.ts";
 import { Reply } from "./reply.ts";
 
 export interface Delivering {
   streams: boolean;
   /** Set when a client resumes. Its status is then sent at once, since there is no refusal to wait for. */
-  cursor?: number;
-  /** Gets the ending of a run that has sent nothing yet. True if it has taken the reply over. */
-  intercept?(ending: Ending): boolean;
+  from?: Position;
+  /** Whether this ending of a run that has sent nothing means that the request is better passed through. */
+  passesOn?(ending: Ending): boolean;
+  waitAt?(): string | undefined;
 }
 
-export function nameRun(response: ServerResponse, { id, home }: RunHandle): void {
-  response.setHeader("x-throughline-response-id", id);
-  if (home.isFallback) response.setHeader("x-throughline-durable", "false");
+const START: Position = { writes: 0, cursor: -1 };
+
+const EDGE_GAVE_UP: Failure = {
+  code: "pool_unreachable",
+  message: "The edge lost its connection to the pool, and could not get it back in time.",
+};
+
+export function nameRun(response: ServerResponse, handle: RunHandle): void {
+  for (const [name, value] of Object.entries(namesOf(handle))) response.setHeader(name, value);
 }
 
+/** Resolves to `passes` if nothing was sent, and the request is yet to be passed through. */
 export async function deliver(
-  { response, upstream, mount, path }: Exchange,
-  { handle, attachment }: Ticket,
+  exchange: Exchange,
+  ticket: Ticket,
   how: Delivering,
-): Promise<void> {
-  const { home, id, header } = handle;
-  const view = viewOf(header.spec);
-  const reply = new Reply(response, how.streams, view, upstream.kind.errorBody, home.config);
-  const reader = new Reader(home, header.spec, reply, how.cursor ?? -1);
+): Promise<"passes" | undefined> {
+  const { response, upstream } = exchange;
+  const { handle, attachment } = ticket;
+  const { home, header } = handle;
+  const style = { streams: how.streams, view: viewOf(header.spec), errorBody: upstream.kind.errorBody };
   // Awaited before the gateway breaks a connection, so that the retry finds it written.
-  const lose = async (by: "client" | "gateway") => {
-    if (attachment) {
-      await handle.setDelivery({ state: "lost", by }, JSON.stringify(attachment)).catch(() => {});
-    }
+  const lose = async (by: "client" | "gateway", mayComeBack = true): Promise<undefined> => {
+    const edge = mayComeBack ? attachment?.edge : undefined;
+    if (attachment)
+      await handle.setDelivery({ state: "lost", by, edge }, JSON.stringify(attachment)).catch(() => {});
   };
+  // An edge says so when its client leaves, but may have said it before there was a run to say it of.
+  const leftEarly = response.destroyed;
 
   nameRun(response, handle);
-  if (how.cursor !== undefined) reply.open();
-  let outcome: Outcome | undefined;
-  try {
-    outcome = await reader.read().finally(() => reply.stop());
-  } catch (error) {
-    if (!(error instanceof GatewayError)) throw error;
-    await lose("gateway");
-    const resumable = error.code === "gateway_restarting" || error.code === "store_unavailable";
+  const reply = replyFor(exchange, handle, style, how);
+  const reader = new Reader(home, header.spec, reply, how.from ?? START);
+  if (how.from) reply.open();
+  const outcome: Outcome | GatewayError | undefined = await reader
+    .read()
+    .catch((error) => (error instanceof GatewayError ? error : Promise.reject(error)))
+    .finally(() => reply.stop());
+
+  if (!outcome || response.writableEnded) return lose("client", !leftEarly);
+  if (outcome instanceof GatewayError) {
+    const resumable = outcome.code === "gateway_restarting" || outcome.code === "store_unavailable";
+    await lose("gateway", resumable);
     const advice =
-      resumable && view.retrievable ? ` Resume with GET ${resumePath(mount + path, id, reader.cursor)}` : "";
-    reply.giveUp({ code: error.code, message: error.message + advice });
+      resumable && style.view.retrievable ? resumeAdvice(exchange, handle.id, reader.cursor) : "";
+    if (resumable && reply instanceof Envelope) reply.sendAway();
+    else reply.end(farewellOf({ code: outcome.code, message: outcome.message + advice }, style));
     return;
   }
 
-  if (!outcome) await lose("client");
-  else if (reply.breaksOn(outcome)) {
-    await lose("gateway");
-    reply.finish(outcome);
-  } else if (!reply.committed && how.intercept?.(outcome.ending)) {
-    await handle.delivered(outcome.ending).catch(() => {});
-  } else {
-    const { ending } = outcome;
-    // A client retries a refusal at once, and its key must not lead it back here.
-    if (!ending.opened) await handle.delivered(ending).catch(() => {});
-    reply.finish(outcome);
-    if (ending.opened) {
-      home.member.inBackground(
-        finished(response).then(
-          () => handle.delivered(ending),
-          () => lose("client"),
-        ),
-      );
-    }
+  const { ending } = outcome;
+  const answer = { ...answerOf(outcome, style), passes: !reply.committed && how.passesOn?.(ending) };
+  // Whether an edge has sent its client's status can only be told by the time.
+  const late =
+    reply instanceof Reply ? reply.committed : Date.now() - header.spec.createdAt > home.config.commitAfter;
+  if (answer.breaks && late) await lose("gateway", false);
+  // A client retries a refusal at once, and its key must not lead it back here.
+  else if (!ending.opened || answer.passes) await handle.delivered(ending).catch(() => {});
+  else {
+    const recorded = finished(response).then(
+      () => handle.delivered(ending),
+      () => lose("client"),
+    );
+    home.member.inBackground(recorded);
   }
+  if (answer.passes && reply instanceof Reply) return "passes";
+  reply.end(answer);
 }
 
-function resumePath(path: string, id: string, cursor: number): string {
-  const prefix = path.replace(/\/(invocations|responses)(\/[^/]*)?\/*$/i, "");
-  return `${prefix}/responses/${id}?stream=true${cursor < 0 ? "" : `&starting_after=${cursor}`}`;
+function replyFor({ response, edge }: Exchange, handle: RunHandle, style: Style, how: Delivering) {
+  const { config } = handle.home;
+  const manner = { streams: style.streams, heartbeat: style.streams ? style.view.heartbeat : " " };
+  if (!edge) return new Reply(response, { ...manner, waitAt: how.waitAt }, config);
+  const introduction = {
+    ...manner,
+    id: handle.id,
+    headers: namesOf(handle),
+    // An edge should notice a dead replica about as soon as the other replicas do.
+    pace: Math.min(config.heartbeat, config.lease / 2),
+    farewell: farewellOf(EDGE_GAVE_UP, style),
+  };
+  return new Envelope(response, introduction, config, how.from ?? START);
+}
+
+function namesOf({ id, home }: RunHandle): HeaderMap {
+  return { "x-throughline-response-id": id, ...(home.isFallback && { "x-throughline-durable": "false" }) };
+}
+
+function resumeAdvice({ mount, path }: Exchange, id: string, cursor: number): string {
+  const prefix = (mount + path).replace(/\/(invocations|responses)(\/[^/]*)?\/*$/i, "");
+  return ` Resume with GET ${prefix}/responses/${id}?stream=true${cursor < 0 ? "" : `&starting_after=${cursor}`}`;
 }

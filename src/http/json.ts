@@ -1,6 +1,6 @@
 import type { ServerResponse } from "node:http";
 import { isRetryable } from "../errors.ts";
-import type { HeaderMap } from "../log/format.ts";
+import type { HeaderMap, Relay } from "../log/format.ts";
 
 export function sendJson(
   response: ServerResponse,
@@ -15,7 +15,13 @@ export function sendJson(
     .end(body);
 }
 
-export function sendError(response: ServerResponse, body: object, status: number): void {
+export function errorReply(body: object, status: number): Relay {
   const advice: HeaderMap = isRetryable(status) ? { "retry-after": "1" } : { "x-should-retry": "false" };
-  sendJson(response, status, JSON.stringify(body), advice);
+  const headers = { ...advice, "content-type": "application/json" };
+  return { status, headers, body: Buffer.from(JSON.stringify(body)).toString("base64") };
+}
+
+export function sendReply(response: ServerResponse, { status, headers, body }: Relay): void {
+  const bytes = Buffer.from(body, "base64");
+  response.writeHead(status, { ...headers, "content-length": bytes.length }).end(bytes);
 }

@@ -1,13 +1,10 @@
 /** A run's reply on one client connection: when its status is sent, its heartbeats, and how it ends. */
 import type { ServerResponse } from "node:http";
 import type { Config } from "../config/config.ts";
-import { type Failure, STATUS_OF } from "../errors.ts";
+import type { Answer, Parts } from "../envelope/records.ts";
 import type { HeaderMap } from "../log/format.ts";
-import type { View } from "../log/view.ts";
-import type { Outcome, Sink } from "../readers/reader.ts";
-import { FrameList } from "../sse/frame-list.ts";
 import { corkForThisTurn } from "./corking.ts";
-import { sendError, sendJson } from "./json.ts";
+import { sendJson, sendReply } from "./json.ts";
 
 /** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
 const CONGESTED_BYTES = 1024 * 1024;
@@ -18,7 +15,24 @@ const STREAM_HEADERS = {
   "x-accel-buffering": "no",
 };
 
-export class Reply implements Sink {
+export interface Manner {
+  streams: boolean;
+  /** What the client provably ignores. */
+  heartbeat: string;
+  /** Where the client is to go on waiting, in place of an early 200. */
+  waitAt?(): string | undefined;
+}
+
+export type Times = Pick<Config, "heartbeat" | "commitAfter" | "idleTimeout">;
+
+export function sendOn(response: ServerResponse, location: string): void {
+  // An SDK whose HTTP client follows no redirects takes this for an error. Its retry then joins the run.
+  const advice = { "x-should-retry": "true", "cache-control": "no-store" };
+  response.writeHead(303, { location, ...advice, "content-length": 0 }).end();
+}
+
+export class Reply {
+  readonly streams: boolean;
   committed = false;
   upstreamHeaders?: HeaderMap;
   private timer: NodeJS.Timeout;
@@ -27,17 +41,16 @@ export class Reply implements Sink {
 
   constructor(
     private readonly response: ServerResponse,
-    readonly streams: boolean,
-    private readonly view: View,
-    private readonly errorBody: (failure: Failure) => object,
-    private readonly config: Pick<Config, "heartbeat" | "commitAfter" | "idleTimeout">,
+    private readonly manner: Manner,
+    private readonly times: Times,
   ) {
+    this.streams = manner.streams;
     // Clients give up on a request without headers, and then send it again.
-    this.timer = setTimeout(() => this.beat(), config.commitAfter);
+    this.timer = setTimeout(() => this.stopHolding(), times.commitAfter);
   }
 
   get closed(): boolean {
-    return this.response.destroyed;
+    return this.response.destroyed || this.response.writableEnded;
   }
 
   get congested(): boolean {
@@ -53,7 +66,7 @@ export class Reply implements Sink {
     if (this.streams && !this.committed) this.commit();
   }
 
-  write({ parts }: Pick<FrameList, "parts">): void {
+  write({ parts }: { parts: Parts }): void {
     if (!this.committed) this.commit();
     this.wroteAt = Date.now();
     const { socket, chunkedEncoding } = this.response;
@@ -66,37 +79,29 @@ export class Reply implements Sink {
     }
   }
 
-  /** Whether only breaking the connection can tell the client of this ending. */
-  breaksOn({ ending }: Outcome): boolean {
-    return this.committed && !this.streams && ending.failure !== undefined && ending.relay?.status !== 200;
-  }
-
-  finish({ rest, ending }: Outcome): void {
-    const { response, committed, streams } = this;
-    const { relay, failure } = ending;
-    if (relay && !committed) {
-      const body = Buffer.from(relay.body, "base64");
-      response.writeHead(relay.status, { ...relay.headers, "content-length": body.length }).end(body);
-    } else if (failure && !committed && !(streams && ending.opened)) {
-      // A client would retry a 5xx, and so repeat the work.
-      sendError(response, this.errorBody(failure), ending.worked ? 400 : STATUS_OF[failure.code]);
-    } else if (streams) this.endStream(rest);
-    else if (relay?.status === 200) response.end(Buffer.from(relay.body, "base64"));
-    else if (failure) this.breakOff(failure);
-    else if (committed) response.end(rest.parts[0]);
-    else sendJson(response, 200, rest.parts[0] ?? "", this.upstreamHeaders);
-  }
-
-  /** This connection cannot have the rest of the run, which may well go on. */
-  giveUp(failure: Failure): void {
-    if (this.committed && this.streams) this.endStream(new FrameList().add(this.view.errorFrame(failure)));
-    else if (this.committed || failure.code === "gateway_restarting") this.breakOff(failure);
-    else sendError(this.response, this.errorBody(failure), 400);
+  end({ parts, breaks, instead }: Answer): void {
+    const { response, committed } = this;
+    const last = parts.at(-1) ?? "";
+    if (!committed && instead === "break") response.destroy();
+    else if (!committed && typeof instead === "object") sendReply(response, instead);
+    else if (!committed && !this.streams) sendJson(response, 200, last, this.upstreamHeaders);
+    else {
+      this.write({ parts: parts.slice(0, -1) });
+      if (breaks) response.write(last, () => response.destroy());
+      else response.end(last);
+    }
+    this.stop();
   }
 
   stop(): void {
     clearTimeout(this.timer);
     this.response.off("close", this.listener).req.socket.off("drain", this.listener);
+  }
+
+  private stopHolding(): void {
+    const location = this.manner.waitAt?.();
+    if (location === undefined) this.beat();
+    else sendOn(this.response, location);
   }
 
   private commit(): void {
@@ -106,34 +111,21 @@ export class Reply implements Sink {
       ? STREAM_HEADERS
       : { "content-type": "application/json", "x-accel-buffering": "no" };
     this.response.writeHead(200, { ...this.upstreamHeaders, ...own }).flushHeaders();
-    this.arm(this.config.heartbeat);
+    this.arm(this.times.heartbeat);
   }
 
   /** Checking the time here spares resetting a timer for every event. */
   private beat(): void {
     const quietFor = Date.now() - this.wroteAt;
-    const due = quietFor >= this.config.heartbeat;
+    const due = quietFor >= this.times.heartbeat;
     // A client that has stopped reading without closing would otherwise stay for ever.
-    if (this.congested && quietFor > this.config.idleTimeout) this.response.destroy();
-    if (due && !this.congested) this.write({ parts: [this.streams ? this.view.heartbeat : " "] });
-    this.arm(this.config.heartbeat - (due ? 0 : quietFor));
+    if (this.congested && quietFor > this.times.idleTimeout) this.response.destroy();
+    if (due && !this.congested) this.write({ parts: [this.manner.heartbeat] });
+    this.arm(this.times.heartbeat - (due ? 0 : quietFor));
   }
 
   private arm(delay: number): void {
     clearTimeout(this.timer);
     this.timer = setTimeout(() => this.beat(), delay);
-  }
-
-  private endStream(frames: FrameList): void {
-    const { parts } = new FrameList().addAll(frames).add(this.view.lastFrame);
-    this.write({ parts: parts.slice(0, -1) });
-    this.response.end(parts.at(-1));
-  }
-
-  /** After a 200, a broken connection is the only signal that every client notices. */
-  private breakOff(failure: Failure): void {
-    const { response } = this;
-    if (this.committed) response.write(JSON.stringify(this.errorBody(failure)), () => response.destroy());
-    else response.destroy();
   }
 }

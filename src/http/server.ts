@@ -1,11 +1,20 @@
 import { once } from "node:events";
-import type { Server } from "node:http";
+import { createServer, type RequestListener, type Server } from "node:http";
 import type { AddressInfo } from "node:net";
-import { createAdaptorServer, type HttpBindings } from "@hono/node-server";
-import type { Hono } from "hono";
+import { setTimeout as sleep } from "node:timers/promises";
 
 /** Longer than any common balancer keeps an idle connection, so that it never reuses one we are closing. */
 const KEEP_ALIVE = 650_000;
+
+/** After a drain: time to write the handovers and tell the clients. */
+export const LAST_WORDS = 3000;
+const IDLE_POLL = 10;
+
+/** Whether it came to that in time. */
+export async function within(time: number, isIdle: () => boolean): Promise<boolean> {
+  for (const deadline = Date.now() + time; !isIdle() && Date.now() < deadline; ) await sleep(IDLE_POLL);
+  return isIdle();
+}
 
 export class Listener {
   /** Requests that have not been answered in full. */
@@ -13,13 +22,9 @@ export class Listener {
   url = "";
   private readonly server: Server;
 
-  constructor(app: Hono<{ Bindings: HttpBindings }>) {
-    const serverOptions = { keepAliveTimeout: KEEP_ALIVE, keepAlive: true, keepAliveInitialDelay: 60_000 };
-    this.server = createAdaptorServer({
-      fetch: app.fetch,
-      serverOptions,
-      overrideGlobalObjects: false,
-    }) as Server;
+  constructor(serve: RequestListener) {
+    const options = { keepAliveTimeout: KEEP_ALIVE, keepAlive: true, keepAliveInitialDelay: 60_000 };
+    this.server = createServer(options, serve);
     this.server.on("request", (_, response) => {
       this.inFlight++;
       response.on("close", () => this.inFlight--);

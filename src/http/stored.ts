@@ -1,7 +1,7 @@
 /** The Responses routes for a run that exists: retrieve, resume, list its input, cancel and delete. */
 import { readFlag } from "../config/values.ts";
 import { GatewayError } from "../errors.ts";
-import { attachmentTo } from "../intake/joins.ts";
+import { attach } from "../intake/joins.ts";
 import { findRun } from "../readers/finding.ts";
 import type { Home } from "../readers/home.ts";
 import { NOT_FOUND } from "../readers/run-handle.ts";
@@ -37,10 +37,11 @@ export async function serveStored(
   // Its client has its id, so an identical POST is no retry of a reply that was lost.
   if (background && route === "GET") await handle.setDelivery({ state: "delivered" }).catch(() => {});
   if (cursor !== undefined) {
-    // From now on it is this reader's leaving that says whether an identical POST is a retry.
-    const attachment = background ? undefined : attachmentTo(handle.home);
-    if (attachment) await handle.setDelivery(attachment).catch(() => {});
-    return deliver(exchange, { handle, attachment }, { streams: true, cursor });
+    await deliver(exchange, await attach(handle, exchange.edge), {
+      streams: true,
+      from: { writes: 0, cursor },
+    });
+    return;
   }
 
   nameRun(response, handle);

@@ -1,6 +1,7 @@
 /** Stores a new run and starts its driver. */
 import type { Member } from "../cluster/member.ts";
 import type { Assignment } from "../driver/assignment.ts";
+import type { EdgeRequest } from "../envelope/headers.ts";
 import type { Header, HeaderMap } from "../log/format.ts";
 import type { Home } from "../readers/home.ts";
 import { RunHandle } from "../readers/run-handle.ts";
@@ -20,6 +21,7 @@ import { type NewRun, WHILE_LIVE } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { Caller } from "../transport/auth.ts";
 import type { Upstream } from "../transport/upstreams.ts";
+import type { EdgeKey } from "./edge-keys.ts";
 import { attachmentTo, type Joining, type Ticket, UNREAD } from "./joins.ts";
 
 export interface RunRequest extends Admission {
@@ -32,6 +34,7 @@ export interface RunRequest extends Admission {
   body: string;
   idempotencyKey?: string;
   isRetry: boolean;
+  edge?: EdgeRequest;
   /** All that the client sent for the upstream, even those that may not go there. */
   offeredHeaders: HeaderMap;
 }
@@ -53,6 +56,7 @@ export async function createRun(
   prepared: Prepared,
   id: string,
   conversation: Conversation | undefined,
+  edgeKey: EdgeKey | undefined,
 ): Promise<Ticket | undefined> {
   const { request, joining, parent } = prepared;
   const { member, drivers, config, keyring } = home;
@@ -76,7 +80,10 @@ export async function createRun(
     arrival: "created",
     awaited: joining.reads,
   };
-  const delivery: Delivery = { ...(joining.reads ? attachmentTo(home) : UNREAD), original: true };
+  const delivery: Delivery = {
+    ...(joining.reads ? attachmentTo(home, request.edge) : UNREAD),
+    original: true,
+  };
   const [key] = joining.keys;
   const run: NewRun = {
     ...position,
@@ -90,15 +97,14 @@ export async function createRun(
     usefulFor: config.runTimeout + config.retention,
   };
 
+  const list = async (time: number) =>
+    !(await Promise.all([joins.add(key, id, time, joining.keyed), edgeKey?.reserve(id)])).includes(false);
   const write = async () => {
     const listFor = config.runTimeout + config.abandonAfter;
-    const [listed] = await Promise.all([joins.add(key, id, listFor, joining.keyed), member.enlist([id])]);
+    const [listed] = await Promise.all([list(listFor), member.enlist([id])]);
     if (!listed) return "refused";
     // The key loses its expiry only as the run is stored, or a death in between would leave it for ever.
-    const [stored, stillListed] = await Promise.all([
-      runs.create(run, revision),
-      joins.add(key, id, WHILE_LIVE, joining.keyed),
-    ]);
+    const [stored, stillListed] = await Promise.all([runs.create(run, revision), list(WHILE_LIVE)]);
     if (!stored) return "refused";
     // A retry that has waited a whole lease for this run takes its key, and makes another.
     return stillListed || !(await runs.swapDelivery(id, run.delivery, WITHDRAWN)) ? "created" : "withdrawn";
@@ -126,9 +132,10 @@ export async function createRun(
   }
   if (outcome === "refused") {
     member.inBackground(removeKey());
-    await roster.delist(member.id, id);
+    await Promise.all([roster.delist(member.id, id), edgeKey?.release(id)]);
     return undefined;
   }
+  if (edgeKey) member.inBackground(edgeKey.confirm(id));
   monitor.started(header.spec, home.isFallback);
   drivers.start(assignment);
   return { handle: new RunHandle(home, header), attachment: joining.reads ? delivery : undefined };
@@ -159,6 +166,7 @@ function headerOf(
       queued,
       isSteeredTurn: queued && turn?.policy === "steer",
       traceparent: headers.traceparent?.toString(),
+      viaEdge: request.edge && true,
     },
     upstream: upstream.identity,
     caller: {

@@ -1,7 +1,8 @@
 /** Decides what becomes of an admitted request: it joins a run, is refused, or makes one, and in which store. */
 import { createHash, randomBytes } from "node:crypto";
 import { NO_ROOM } from "../cluster/room.ts";
-import { type Failure, GatewayError, hasCode } from "../errors.ts";
+import type { EdgeRequest } from "../envelope/headers.ts";
+import { type Failure, GatewayError, hasCode, unlessStoreIsAway } from "../errors.ts";
 import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
 import { findRun, locate } from "../readers/finding.ts";
 import type { Home, Homes } from "../readers/home.ts";
@@ -13,6 +14,7 @@ import type { Monitor } from "../telemetry/monitor.ts";
 import type { Caller } from "../transport/auth.ts";
 import { API_KEYS } from "../transport/headers.ts";
 import { createRun, type Prepared, type RunRequest } from "./creation.ts";
+import { EdgeKey, RUN_GONE } from "./edge-keys.ts";
 import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
 import { withReferences } from "./references.ts";
 
@@ -34,6 +36,8 @@ export class Intake {
 
   async accept(request: RunRequest): Promise<Ticket> {
     const [local, shared = local] = this.homes;
+    const rejoined = request.edge?.resent && (await this.rejoin(request, request.edge));
+    if (rejoined) return rejoined;
     const prepared = await this.prepare(request);
     const { turn, background, idempotencyKey } = request;
     const plain = !background && !idempotencyKey && !turn?.scope && !turn?.previousId && !turn?.ifLastId;
@@ -45,6 +49,16 @@ export class Intake {
       if (!hasCode(error, "store_unavailable")) throw error;
     }
     return this.acceptOn(local, prepared);
+  }
+
+  /** An earlier attempt may have made its run in either store, so none is made unless both have answered. */
+  private async rejoin({ caller }: RunRequest, edge: EdgeRequest): Promise<Ticket | undefined> {
+    for (const home of this.homes) {
+      const found = await home.member.retryBriefly(() => new EdgeKey(home, edge, caller).rejoin());
+      if (found) return found === "withdrawn" ? undefined : found;
+    }
+    if (edge.run !== undefined) throw RUN_GONE;
+    return undefined;
   }
 
   private async prepare(request: RunRequest): Promise<Prepared> {
@@ -83,6 +97,7 @@ export class Intake {
       digest,
       fingerprint: fingerprint({ ...request.offeredHeaders, ...Object.fromEntries(apiKeys) }),
       isRetry,
+      edge: request.edge,
       reads: request.stream || !request.background,
     };
   }
@@ -90,9 +105,13 @@ export class Intake {
   private async acceptOn(home: Home, prepared: Prepared): Promise<Ticket> {
     const { request, joining } = prepared;
     const { member, config, room } = home;
+    const edgeKey = request.edge && new EdgeKey(home, request.edge, request.caller);
     for (;;) {
       const joined = await member.retryBriefly(() => findJoin(home, joining, this.monitor.log));
-      if (joined) return joined;
+      if (joined) {
+        await edgeKey?.reserve(joined.handle.id).catch(unlessStoreIsAway);
+        return joined;
+      }
 
       const { tag, conversation } = await member.retryBriefly(() => this.conversationOf(home, prepared));
       const refusal = request.turn && refuseTurn(conversation, request.turn, config.maxPending);
@@ -112,8 +131,12 @@ export class Intake {
         prepared,
         runId(tag, randomHex(RANDOM_LENGTH)),
         conversation,
+        edgeKey,
       );
       if (ticket) return ticket;
+      // What got in first may be another attempt of the same edge's.
+      const rival = await edgeKey?.rejoin();
+      if (typeof rival === "object") return rival;
     }
   }
 

@@ -1,6 +1,7 @@
 /** Retries join, they don't repeat: finds the run that a POST has already started. */
 import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { EdgeRequest } from "../envelope/headers.ts";
 import { type Failure, GatewayError } from "../errors.ts";
 import type { Fingerprint, HeaderMap } from "../log/format.ts";
 import type { Home } from "../readers/home.ts";
@@ -22,12 +23,15 @@ export interface Joining {
   isRetry: boolean;
   /** False for a background POST that is answered at once, and so never becomes a reader. */
   reads: boolean;
+  edge?: EdgeRequest;
 }
 
 /** A run, and the delivery state that says that this request is its reader. */
 export interface Ticket {
   handle: RunHandle;
   attachment?: Delivery;
+  /** Whether the client had left this run before. */
+  givenUp?: boolean;
 }
 
 const LONGEST_PAUSE = 100;
@@ -40,8 +44,16 @@ const KEY_REUSED: Failure = {
 /** A background POST is answered at once, and nobody can tell whether that answer arrived. */
 export const UNREAD: Delivery = { state: "lost", by: "client" };
 
-export function attachmentTo({ member }: Home): Delivery {
-  return { state: "attached", replica: member.id, nonce: randomUUID() };
+export function attachmentTo({ member }: Home, edge?: EdgeRequest): Delivery {
+  const attachment = { state: "attached", replica: member.id, nonce: randomUUID() } as const;
+  return edge ? { ...attachment, edge: { key: edge.key, patience: edge.patience } } : attachment;
+}
+
+/** For a reader that has come by the run's id. From now on it is its leaving that says whether an identical POST is a retry. */
+export async function attach(handle: RunHandle, edge?: EdgeRequest): Promise<Ticket> {
+  const attachment = handle.header.spec.background ? undefined : attachmentTo(handle.home, edge);
+  if (attachment) await handle.setDelivery(attachment).catch(() => {});
+  return { handle, attachment };
 }
 
 export function fingerprint(headers: HeaderMap): Fingerprint {
@@ -55,6 +67,20 @@ export async function findJoin(home: Home, joining: Joining, log: Logger): Promi
     if (ticket) return ticket;
   }
   return undefined;
+}
+
+/** A key is written before its run, whose maker may still be at it, or may have died. */
+export async function awaitCreation(
+  { member: { store }, config }: Home,
+  key: string,
+  id: string,
+): Promise<StoredRun | undefined> {
+  const deadline = Date.now() + (store.shared ? config.lease : 0);
+  for (let pause = 1; ; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
+    const stored = await store.runs.inspect(id);
+    if (stored || Date.now() >= deadline || !(await store.joins.list(key)).includes(id)) return stored;
+    await sleep(pause);
+  }
 }
 
 class Search {
@@ -71,20 +97,20 @@ class Search {
     const { joins } = this.home.member.store;
     const [id] = await joins.list(key);
     if (id === undefined) return undefined;
-    const stored = await this.awaitCreation(key, id);
+    const stored = await awaitCreation(this.home, key, id);
     if (!stored || stored.delivery === WITHDRAWN) {
       await joins.remove(key, id);
       return !stored && (await this.restoreIfCreated(key, id)) ? this.byKey(key) : undefined;
     }
     const handle = handleOf(this.home, id, stored);
-    const { digest, caller } = this.joining;
+    const { digest, caller, edge } = this.joining;
     if (digest !== handle.header.digest || !(await handle.belongsTo(caller)))
       throw new GatewayError(KEY_REUSED);
     // Only a run that has not begun can still be withdrawn.
-    if (stored.length > 0 || !deliveryOf(stored).original) return { handle };
-    return (await handle.setDelivery(attachmentTo(this.home), stored.delivery))
-      ? { handle }
-      : this.byKey(key);
+    const mayBeWithdrawn = stored.length === 0 && deliveryOf(stored).original;
+    if (mayBeWithdrawn && !(await handle.setDelivery(attachmentTo(this.home), stored.delivery)))
+      return this.byKey(key);
+    return edge ? attach(handle, edge) : { handle, givenUp: wasGivenUp(stored) };
   }
 
   async amongTwins(key: string): Promise<Ticket | undefined> {
@@ -97,8 +123,9 @@ class Search {
       if (!twin) continue;
       const handle = handleOf(home, id, twin);
       if (!(await handle.belongsTo(this.joining.caller)) || !(await this.hasSameHeaders(handle))) continue;
-      const attachment = this.joining.reads ? attachmentTo(home) : undefined;
-      if (await handle.setDelivery(attachment ?? UNREAD, twin.delivery)) return { handle, attachment };
+      const attachment = this.joining.reads ? attachmentTo(home, this.joining.edge) : undefined;
+      if (await handle.setDelivery(attachment ?? UNREAD, twin.delivery))
+        return { handle, attachment, givenUp: wasGivenUp(twin) };
     }
     return undefined;
   }
@@ -117,18 +144,6 @@ class Search {
   private async fingerprintOfRequest(id: string): Promise<Fingerprint | undefined> {
     const request = await this.home.member.store.runs.request(id);
     return request && fingerprint(new Records(this.home.keyring, id).open("request", request).headers);
-  }
-
-  /** A key is written before its run, whose maker may still be at it, or may have died. */
-  private async awaitCreation(key: string, id: string): Promise<StoredRun | undefined> {
-    const { member, config } = this.home;
-    const { store } = member;
-    const deadline = Date.now() + (store.shared ? config.lease : 0);
-    for (let pause = 1; ; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
-      const stored = await store.runs.inspect(id);
-      if (stored || Date.now() >= deadline || !(await store.joins.list(key)).includes(id)) return stored;
-      await sleep(pause);
-    }
   }
 
   /** A maker that stored its run just before the key was removed has seen nothing amiss, and goes on. */
@@ -157,4 +172,9 @@ class Search {
     const fresh = isRetry ? await store.runs.inspect(id) : undefined;
     return fresh && judge(fresh) === "yes" ? fresh : undefined;
   }
+}
+
+function wasGivenUp(stored: StoredRun): boolean {
+  const delivery = deliveryOf(stored);
+  return delivery.state === "lost" && delivery.by === "client";
 }

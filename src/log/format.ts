@@ -51,6 +51,8 @@ export interface RunSpec {
   queued: boolean;
   isSteeredTurn: boolean;
   traceparent?: string;
+  /** Its request came through an edge. */
+  viaEdge?: true;
 }
 
 export interface Header {
@@ -68,6 +70,13 @@ export interface Header {
   fingerprint?: Fingerprint;
   /** Where it is listed for retries. `keyed` means by an `Idempotency-Key`. */
   join: { key: string; keyed: boolean };
+}
+
+/** A whole HTTP reply. The body is base64. */
+export interface Relay {
+  status: number;
+  headers: HeaderMap;
+  body: string;
 }
 
 /** Each header's name, or `cookie:` and a cookie's, with a hash of its value. */
@@ -193,8 +202,8 @@ export interface Ending {
   asWritten?: boolean;
   /** The client has had the ending in a format that the gateway only relays. */
   toldOtherwise?: boolean;
-  /** The upstream's own reply, for a client that has had nothing yet. The body is base64. */
-  relay?: { status: number; headers: HeaderMap; body: string };
+  /** The upstream's own reply, for a client that has had nothing yet. */
+  relay?: Relay;
   /** The whole response, where the facts before this one do not add up to it. */
   response?: Json;
   /** Facts before this one were lost, so the log cannot be streamed past them. */

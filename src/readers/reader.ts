@@ -29,7 +29,15 @@ export interface Sink {
   onChange(listener: () => void): void;
   /** The run's stream has begun. */
   open(): void;
-  write(frames: FrameList): void;
+  write(frames: FrameList, position: Position): void;
+}
+
+/** What a client has had. The cursor alone would not say which of the frames that have no number. */
+export interface Position {
+  /** So many whole writes of the log. */
+  writes: number;
+  /** And all up to this sequence number. */
+  cursor: number;
 }
 
 export interface Outcome {
@@ -56,13 +64,15 @@ const AHEAD_OF_LOG: Failure = {
 };
 
 export class Reader implements Follower {
+  /** The last sequence number that the client has. */
+  cursor: number;
   private readonly bell = new Bell();
   /** Kept after its driver has gone, since it holds pieces that the store does not. */
   private storeless?: LogWriter;
   private following?: LogWriter;
   private log?: OwnReplay;
   /** How many writes the client has had. Its replay may be behind that, after a time on the live feed. */
-  private index = 0;
+  private index: number;
   /** Whether what comes next is known to lie wholly after the cursor. */
   private inStep = false;
   private outcome?: Outcome;
@@ -73,9 +83,11 @@ export class Reader implements Follower {
     private readonly home: Home,
     private readonly spec: RunSpec,
     private readonly sink: Sink,
-    /** The last sequence number that the client has. */
-    public cursor: number,
-  ) {}
+    from: Position,
+  ) {
+    this.index = from.writes;
+    this.cursor = from.cursor;
+  }
 
   /** Nothing means that the client left. Throws if the run cannot be followed from here any more. */
   async read(): Promise<Outcome | undefined> {
@@ -260,7 +272,8 @@ export class Reader implements Follower {
       return;
     }
     if (opened) sink.open();
-    if (frames.length > 0) sink.write(frames);
+    if (frames.length > 0)
+      sink.write(frames, { writes: this.following?.length ?? this.index, cursor: this.cursor });
   }
 
   /** Nothing if they would repeat words that the client has had from a driver that never stored them. */

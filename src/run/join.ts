@@ -15,6 +15,8 @@ export type Delivery =
   ) & {
     /** Set by the request that made the run, and by no other. Joining and withdrawing race to replace it. */
     original?: true;
+    /** Its reader is an edge, which comes back within its patience unless it has said that it will not. */
+    edge?: { key: string; patience: number };
   };
 
 export const DELIVERED = JSON.stringify({ state: "delivered" } satisfies Delivery);
@@ -23,6 +25,11 @@ export const WITHDRAWN = JSON.stringify({ state: "withdrawn" } satisfies Deliver
 /** The store keeps it as text, to compare and swap without understanding it. */
 export function deliveryOf(stored: { delivery: string }): Delivery {
   return JSON.parse(stored.delivery) as Delivery;
+}
+
+/** For how long a foreground run goes on with no reader. */
+export function timeToComeBack({ edge }: Delivery, abandonAfter: number): number {
+  return abandonAfter + (edge?.patience ?? 0);
 }
 
 export interface Twin {
@@ -37,6 +44,8 @@ export interface Twin {
 export function mayJoin(twin: Twin, isRetry: boolean, window: number): "yes" | "no" | "if_dead" {
   const { delivery, ended, cancelled, unreadFor } = twin;
   if (cancelled || delivery.state === "delivered" || delivery.state === "withdrawn") return "no";
+  // An edge is still waiting for it, so only its own client can mean this run.
+  if (delivery.edge && !isRetry) return "no";
   // A driver does not report on its own reader, so for a live run `unreadFor` says nothing yet.
   if (delivery.state === "attached") return ended && unreadFor > window ? "no" : "if_dead";
   // A person who presses Stop and then Regenerate wants a fresh answer.

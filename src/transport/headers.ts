@@ -30,18 +30,23 @@ const ABOUT_ONE_BODY = [
   "etag",
 ];
 
-export function endToEnd(headers: IncomingHttpHeaders | HeaderMap, alsoDrop: string[] = []): HeaderMap {
+export function withoutHopByHop(
+  headers: IncomingHttpHeaders | HeaderMap,
+  alsoDrop: string[] = [],
+): HeaderMap {
   const named = String(headers.connection ?? "")
     .toLowerCase()
     .split(",")
     .map((name) => name.trim());
-  const dropped = (name: string) =>
-    HOP_BY_HOP.has(name) ||
-    named.includes(name) ||
-    alsoDrop.includes(name) ||
-    name.startsWith("x-throughline-");
+  const dropped = (name: string) => HOP_BY_HOP.has(name) || named.includes(name) || alsoDrop.includes(name);
   const kept = Object.entries(headers).filter(([name, value]) => value !== undefined && !dropped(name));
   return Object.fromEntries(kept) as HeaderMap;
+}
+
+/** The gateway's own headers stop here too, in both directions. */
+export function endToEnd(headers: IncomingHttpHeaders | HeaderMap, alsoDrop: string[] = []): HeaderMap {
+  const own = Object.keys(headers).filter((name) => name.startsWith("x-throughline-"));
+  return withoutHopByHop(headers, [...alsoDrop, ...own]);
 }
 
 /** A client's headers for the upstream. The credential is added apart from them. */

@@ -29,14 +29,6 @@ export class Upstreams {
     this.all = config.upstreams.map((setting) => connect(setting, config, log));
   }
 
-  /** The upstream that a path is for, and the path as that upstream is to see it. */
-  route(path: string): { upstream: Upstream; path: string } | undefined {
-    const [, segment = "", rest = ""] = /^\/([^/]*)(.*)$/s.exec(path) ?? [];
-    const named = this.named(segment.toLowerCase());
-    const upstream = named ?? this.named(undefined);
-    return upstream && { upstream, path: named ? rest || "/" : path };
-  }
-
   /** A run that names no upstream belongs to the default one, if that is of its kind. */
   of({ upstream, spec }: Header): Upstream | undefined {
     if (upstream !== undefined) return this.all.find(({ identity }) => identity === upstream);
@@ -45,10 +37,6 @@ export class Upstreams {
 
   async close(): Promise<void> {
     await Promise.all(this.all.map(({ connections }) => connections.close()));
-  }
-
-  private named(name: string | undefined): Upstream | undefined {
-    return this.all.find((upstream) => upstream.name === name);
   }
 }
 

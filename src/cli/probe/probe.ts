@@ -24,7 +24,8 @@ export async function probe(args: string[]): Promise<void> {
 
 function defaultKind(): string {
   try {
-    const upstream = loadConfig(loadEnvironment()).upstreams.find(({ name }) => name === undefined);
+    const { upstreams, pools } = loadConfig(loadEnvironment());
+    const upstream = [...upstreams, ...pools].find(({ name }) => name === undefined);
     if (upstream) return upstream.kind;
   } catch (error) {
     // Whoever has set nothing up yet needs to see how the command is used, too.

@@ -29,6 +29,8 @@ export const messagesView: View = {
 };
 
 class MessagesRendering implements Rendering {
+  /** A message cannot take words back, and an edge must be able to go on from any frame after a takeover. */
+  readonly storesDeltasFirst: boolean;
   private readonly numbering = new Numbering();
   private readonly streams: boolean;
   private opening?: Json;
@@ -40,6 +42,7 @@ class MessagesRendering implements Rendering {
     private readonly state: RunState,
   ) {
     this.streams = (spec.options as Options).streams;
+    this.storesDeltasFirst = this.streams && spec.viaEdge === true;
   }
 
   get cursor(): number {

@@ -1,0 +1,79 @@
+/** A gateway of the kind `throughline`: it holds its clients' connections in front of a pool, and nothing else. */
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { type Config, LARGEST_BODY } from "../config/config.ts";
+import { errorBody, STATUS_OF } from "../errors.ts";
+import { errorReply, sendJson, sendReply } from "../http/json.ts";
+import { routeOf, unknownUpstream } from "../http/routing.ts";
+import { LAST_WORDS, Listener, within } from "../http/server.ts";
+import { createLogger, type Logger } from "../telemetry/log.ts";
+import { Forwarder } from "./forwarder.ts";
+import { Pool } from "./pool.ts";
+
+export interface Edge {
+  url: string;
+  admin?: string;
+  stop(): Promise<void>;
+}
+
+export async function startEdge(config: Config, log: Logger = createLogger(config.logLevel)): Promise<Edge> {
+  const pools = config.pools.map(({ name, url }) => ({ name, pool: new Pool(url, config.idleTimeout) }));
+  const limits = { ...config, maxBodyBytes: config.maxBodyBytes ?? LARGEST_BODY };
+  const closing = new AbortController();
+  let [draining, held] = [false, 0];
+  // Loaded only if asked for, to keep an edge small.
+  const metrics =
+    config.adminPort === undefined
+      ? undefined
+      : new (await import("./metrics.ts")).EdgeMetrics(
+          pools.map(({ name }) => name),
+          () => held,
+        );
+
+  async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const route = routeOf(request.url ?? "/", pools, config.basePath);
+    if (draining) response.setHeader("connection", "close");
+    if (route.probe === "readyz" && draining) return sendJson(response, 503, '{"status":"draining"}');
+    // The pool is left out on purpose: an edge without it keeps its clients waiting, which is its job.
+    if (route.probe)
+      return sendJson(response, 200, `{"status":"${route.probe === "readyz" ? "ready" : "ok"}"}`);
+    if (!route.upstream) {
+      return sendReply(response, errorReply(errorBody(unknownUpstream(pools)), STATUS_OF.upstream_not_found));
+    }
+    const { name: upstream, pool } = route.upstream;
+    const report = (event: "re-attach" | "gave up", run: string | undefined, cause: string) => {
+      log[event === "gave up" ? "warn" : "info"]({ run, upstream, cause }, event);
+      metrics?.count(event, upstream);
+    };
+    const parts = { pool, config: limits, closing: closing.signal, report };
+    await new Forwarder(parts, request, response, route.path + route.query).serve();
+  }
+
+  const listener = await new Listener((request, response) => {
+    held++;
+    serve(request, response)
+      .catch((err) => {
+        log.error({ err }, "internal error");
+        response.destroy();
+      })
+      .finally(() => held--);
+  }).listen(config.host, config.port);
+  const admin =
+    metrics && (await new Listener(metrics.serve).listen(config.adminHost, config.adminPort ?? 0));
+  const served = config.pools.map(({ name, url }) => ({ name, kind: "throughline", url: url.href }));
+  log.info({ url: listener.url, admin: admin?.url, store: "none", upstreams: served }, "listening");
+  if (config.redisUrls || config.secrets) log.warn("an edge has no use for REDIS_URL or THROUGHLINE_SECRET");
+
+  async function stop(): Promise<void> {
+    draining = true;
+    log.info("draining");
+    await within(config.drain, () => listener.inFlight === 0);
+    closing.abort();
+    listener.close();
+    admin?.close();
+    await within(LAST_WORDS, () => held === 0);
+    for (const { pool } of pools) pool.close();
+    log.info("stopped");
+  }
+
+  return { url: listener.url, admin: admin?.url, stop };
+}

@@ -1,0 +1,29 @@
+/** An edge that comes back for the rest of a run, or to say that it will not. */
+import type { EdgeRequest } from "../envelope/headers.ts";
+import { EdgeKey, RUN_GONE, stopAwaiting } from "../intake/edge-keys.ts";
+import { attach } from "../intake/joins.ts";
+import { findRun } from "../readers/finding.ts";
+import type { Homes } from "../readers/home.ts";
+import { isRunId } from "../run/id.ts";
+import { deliver } from "./deliver.ts";
+import { readPosition } from "./envelope.ts";
+import type { Exchange } from "./pass-through.ts";
+
+export async function resumeForEdge(homes: Homes, exchange: Exchange, edge: EdgeRequest): Promise<void> {
+  const { streams, from } = readPosition(edge.position ?? "");
+  const handle = isRunId(edge.run) && (await findRun(homes, edge.run, exchange.caller));
+  if (!handle) throw RUN_GONE;
+  await deliver(exchange, await attach(handle, edge), { streams, from });
+}
+
+export async function partWithEdge(homes: Homes, exchange: Exchange, edge: EdgeRequest): Promise<void> {
+  const { caller, response } = exchange;
+  for (const home of homes) {
+    const id = edge.run ?? (await new EdgeKey(home, edge, caller).listing())?.id;
+    const handle = isRunId(id) && (await findRun([home], id, caller));
+    if (!handle) continue;
+    await stopAwaiting(handle, edge);
+    break;
+  }
+  response.writeHead(204).end();
+}

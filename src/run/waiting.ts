@@ -1,0 +1,40 @@
+/**
+ * Keeps a late reply retryable. No SDK retries a connection that breaks after a 200, so OpenAI's are
+ * sent on with a 303 instead, again and again, until just before one of their own limits.
+ */
+
+/** How far a client has come. It travels in the query, so that any replica can take the next hop. */
+export interface Wait {
+  run: string;
+  hops: number;
+  /** Milliseconds, over the hops so far. */
+  waited: number;
+}
+
+const WAIT = /[?&]throughline_wait=(\w+)\.(\d{1,2})\.(\d{1,10})$/;
+const SDK = /^(?:Async)?(?:Azure)?OpenAI\/(JS|Python)\b/;
+/** Both follow 20. One is left for whatever lies in between. */
+const MOST_HOPS = 19;
+/** Node's SDK times all hops together, and Python's each one apart. */
+const NODE_TIMEOUT = 600_000;
+/** The hops themselves take time too, which no replica sees. */
+const SAFE_SHARE = 0.95;
+
+/** For how long in all the client can be sent on. `timeout` is the one that it declares, in seconds. */
+export function patienceOf(userAgent = "", timeout = ""): number {
+  const language = SDK.exec(userAgent)?.[1];
+  if (language === "Python") return Infinity;
+  return language ? SAFE_SHARE * (/^\d+$/.test(timeout) ? Number(timeout) * 1000 : NODE_TIMEOUT) : 0;
+}
+
+/** A reference with only a query keeps the path, the host and so the token. Nothing if it is time to commit. */
+export function nextHop(query: string, wait: Wait, interval: number, patience: number): string | undefined {
+  if (wait.hops >= MOST_HOPS || wait.waited + interval >= patience) return undefined;
+  const own = query.replace(WAIT, "").replace(/^\?/, "");
+  return `?${own && `${own}&`}throughline_wait=${wait.run}.${wait.hops + 1}.${wait.waited}`;
+}
+
+export function waitIn(query: string): Wait | undefined {
+  const [, run, hops, waited] = WAIT.exec(query) ?? [];
+  return run === undefined ? undefined : { run, hops: Number(hops), waited: Number(waited) };
+}
