@@ -4,7 +4,7 @@ import { Counter, Gauge, Registry } from "prom-client";
 import { labelOf } from "../telemetry/metrics.ts";
 
 export class EdgeMetrics {
-  private readonly registry = new Registry();
+  readonly registry = new Registry();
   private readonly counters = {
     "re-attach": this.counter("throughline_edge_reattaches_total", "Times that a request lost its pool."),
     "gave up": this.counter("throughline_edge_give_ups_total", "Requests that did not get their pool back."),

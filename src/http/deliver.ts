@@ -6,6 +6,7 @@ import type { Ticket } from "../intake/joins.ts";
 import type { Ending, HeaderMap } from "../log/format.ts";
 import { type Outcome, type Position, Reader } from "../readers/reader.ts";
 import type { RunHandle } from "../readers/run-handle.ts";
+import { NOT_ACCEPTED } from "../run/failures.ts";
 import { viewOf } from "../views/views.ts";
 import { answerOf, farewellOf, type Style } from "./answers.ts";
 import { Envelope } from "./envelope.ts";
@@ -72,6 +73,11 @@ export async function deliver(
   }
 
   const { ending } = outcome;
+  // It did nothing, and the edge's next attempt makes another.
+  if (reply instanceof Envelope && ending.failure?.message === NOT_ACCEPTED.message) {
+    reply.sendAway();
+    return;
+  }
   const answer = { ...answerOf(outcome, style), passes: !reply.committed && how.passesOn?.(ending) };
   // Whether an edge has sent its client's status can only be told by the time.
   const late =

@@ -11,7 +11,7 @@ export interface Wait {
   waited: number;
 }
 
-const WAIT = /[?&]throughline_wait=(\w+)\.(\d{1,2})\.(\d{1,10})$/;
+const WAIT = /[?&]throughline-wait=(\w+)\.(\d{1,2})\.(\d{1,10})$/;
 const SDK = /^(?:Async)?(?:Azure)?OpenAI\/(JS|Python)\b/;
 /** Both follow 20. One is left for whatever lies in between. */
 const MOST_HOPS = 19;
@@ -31,7 +31,7 @@ export function patienceOf(userAgent = "", timeout = ""): number {
 export function nextHop(query: string, wait: Wait, interval: number, patience: number): string | undefined {
   if (wait.hops >= MOST_HOPS || wait.waited + interval >= patience) return undefined;
   const own = query.replace(WAIT, "").replace(/^\?/, "");
-  return `?${own && `${own}&`}throughline_wait=${wait.run}.${wait.hops + 1}.${wait.waited}`;
+  return `?${own && `${own}&`}throughline-wait=${wait.run}.${wait.hops + 1}.${wait.waited}`;
 }
 
 export function waitIn(query: string): Wait | undefined {

@@ -147,3 +147,11 @@ test.each([
 ])("%s is of the kind %s", (UPSTREAM_URL, kind) => {
   expect(loadConfig({ UPSTREAM_URL }).upstreams[0].kind).toBe(kind);
 });
+
+test("an edge has pools and nothing else", () => {
+  const edge = { UPSTREAM_URL: "http://pool:8787/", UPSTREAM_KIND: " Throughline " };
+  expect(loadConfig(edge)).toMatchObject({ upstreams: [], pools: [{ kind: "throughline" }] });
+  expect(faults({ ...edge, THROUGHLINE_UPSTREAM_CLAUDE_URL: "api.anthropic.com" })).toEqual([
+    expect.stringContaining("name the other upstreams at the pool"),
+  ]);
+});

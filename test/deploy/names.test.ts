@@ -3,6 +3,7 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { SETTINGS } from "../../src/config/settings.ts";
+import { EdgeMetrics } from "../../src/edge/metrics.ts";
 import { STATUS_OF } from "../../src/errors.ts";
 import { Metrics } from "../../src/telemetry/metrics.ts";
 
@@ -17,7 +18,8 @@ const operations = read("docs/operations.md");
 function metricNames() {
   const metrics = new Metrics();
   metrics.watch(() => ({}));
-  return metrics.registry.getMetricsAsArray().map(({ name }) => name);
+  const registries = [metrics.registry, new EdgeMetrics([], () => 0).registry];
+  return registries.flatMap((registry) => registry.getMetricsAsArray().map(({ name }) => name));
 }
 
 test("every variable named is a setting", () => {

@@ -22,7 +22,7 @@ export async function edgeTo({ url }, env = {}) {
 
 /**
  * A balancer over `replicas`, which may change. `cutAfter` breaks a connection once that many more bytes
- * have come down from the pool, and `away` refuses all.
+ * have come down from the pool, and `away` breaks all at once.
  */
 export async function balancer(replicas) {
   const state = { cutAfter: Infinity, away: false, cuts: 0, carried: 0 };
@@ -36,7 +36,7 @@ export async function balancer(replicas) {
       state.cutAfter -= chunk.length;
       if (state.cutAfter >= 0) return true;
       client.end(chunk.subarray(0, state.cutAfter), () => client.destroy());
-      Object.assign(state, { cutAfter: Infinity, cuts: state.cuts + 1 });
+      Object.assign(state, { cutAfter: Infinity, cuts: state.cuts + 1, away: state.leavesAfterCut });
       return false;
     },
   );
