@@ -1,0 +1,90 @@
+/** What goes wrong in a world. Each fault gets a replica, and resolves when it is over. */
+import { network } from "./network.js";
+import { kill, launch, terminate } from "./replicas.js";
+import { below, oneIn, pick, scheduler, sleep } from "./scheduler.js";
+
+/** More than the gateway lets wait for one client. */
+const CONGESTED = 2 ** 21;
+
+/** Around a lease, so that some faults cause a takeover and some just fail to. */
+const aWhile = ({ config }) => sleep(below(2.5 * config.lease));
+
+async function during(world, links, field, amount = 1) {
+  for (const link of links) link[field] += amount;
+  await aWhile(world);
+  for (const link of links) link[field] -= amount;
+}
+
+const replacedAfter = (end) => async (world, replica) => {
+  end(replica);
+  await aWhile(world);
+  await launch(world, world.replicas.indexOf(replica));
+};
+
+const allLinks = ({ replicas }) => replicas.map(({ link }) => link);
+const someConnections = (accepts) => [...network.open].filter((one) => one.response && accepts(one) && oneIn(2));
+const someLegs = (world) => someConnections(({ server }) => server.actor === world.upstreamActor);
+const someReaders = ({ actor }) => someConnections(({ server }) => server.actor === actor);
+const atServer = ({ server }, work) => scheduler.at(scheduler.now, server.actor, work);
+const reset = (connection) => atServer(connection, () => connection.response.destroy());
+
+/** These take a replica out of service, so each waits until the last such is over. */
+const OF_A_PROCESS = {
+  "kill -9": replacedAfter(kill),
+  SIGTERM: replacedAfter(terminate),
+  async SIGSTOP(world, { actor }) {
+    scheduler.stall(actor);
+    await aWhile(world);
+    scheduler.wake(actor);
+  },
+};
+
+const FAULTS = {
+  ...OF_A_PROCESS,
+  "one cut off from the store": (world, { link }) => during(world, [link], "cut"),
+  "all cut off from the store": (world) => during(world, allLinks(world), "cut"),
+  "a silent store": (world, { link }) => during(world, [link], "silent"),
+  "a slow store": (world, { link }) => during(world, [link], "latency", below(world.config.lease / 4)),
+  "lost requests and replies": (world, { link }) => during(world, oneIn(2) ? [link] : allLinks(world), "lossy"),
+  "upstream resets": (world) => someLegs(world).forEach(reset),
+  "upstream silence"(world) {
+    for (const leg of someLegs(world)) {
+      leg.muted = true;
+      setTimeout(() => leg.breakOff("UND_ERR_BODY_TIMEOUT"), world.config.idleTimeout);
+    }
+  },
+  "torn frames"(world) {
+    world.tears += 1 + below(4);
+  },
+  async "an upstream outage"(world) {
+    const form = pick(["429", "502", "503", "reset", "empty"]);
+    world.outages.push(form);
+    await aWhile(world);
+    world.outages.splice(world.outages.indexOf(form), 1);
+  },
+  "client resets": (_, replica) => someReaders(replica).forEach(reset),
+  async "slow clients"(world, replica) {
+    const readers = someReaders(replica);
+    await during(world, readers.map(({ response }) => response), "writableLength", CONGESTED);
+    for (const reader of readers) atServer(reader, () => reader.response.req.socket.emit("drain"));
+  },
+};
+
+const DECK = [...Object.keys(FAULTS), ...Object.keys(OF_A_PROCESS)];
+
+/** Faults overlap, on one replica too. Each world has only some kinds, so that those meet often. */
+export async function dealFaults(world, count) {
+  const kinds = Array.from({ length: 2 + below(6) }, () => pick(DECK));
+  const longestGap = pick([100, 400, 1000]);
+  for (let dealt = 0; dealt < count; dealt++) {
+    await sleep(below(longestGap));
+    const [kind, replica] = [pick(kinds), pick(world.replicas)];
+    const ofProcess = kind in OF_A_PROCESS;
+    if (ofProcess && replica.isOut) continue;
+    world.faults.push({ at: Date.now(), kind, what: `${kind}, ${replica.actor.name}` });
+    replica.isOut ||= ofProcess;
+    Promise.resolve(FAULTS[kind](world, replica)).then(() => {
+      if (ofProcess) replica.isOut = false;
+    });
+  }
+}

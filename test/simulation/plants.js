@@ -1,0 +1,22 @@
+/** Safeguards that `--plant` takes out, to show that the simulation would notice. */
+
+/** Changes the fence and the write that reach the store, given the run as it is stored. */
+const rewriting = (rewrite) => (runs) => {
+  for (const method of ["append", "end"]) {
+    const write = runs[method].bind(runs);
+    runs[method] = (id, fence, entry, closing) =>
+      write(id, ...rewrite(runs.runs.get(id)?.run, fence, entry), closing);
+  }
+};
+
+/** `alter` gets the shared store's runs. `edit` is made to a module as it loads. */
+export const PLANTS = {
+  fence: { alter: rewriting((stored, fence, write) => [stored?.fence ?? fence, write]) },
+  jump: { edit: { file: "log/view.js", from: /SEQUENCE_JUMP = [\d_]+/, to: "SEQUENCE_JUMP = 0" } },
+  append: {
+    alter: rewriting((stored, fence, write) => [
+      fence,
+      stored && !stored.ended ? { ...write, index: Math.max(write.index, stored.length) } : write,
+    ]),
+  },
+};

@@ -1,0 +1,87 @@
+import { EventEmitter } from "node:events";
+
+class Request extends EventEmitter {
+  socket = new EventEmitter();
+
+  constructor({ method, path, headers, body = "" }) {
+    super();
+    this.method = method;
+    this.url = path;
+    this.headers = headers;
+    this.body = Buffer.from(body);
+  }
+
+  iterator() {
+    return [this.body];
+  }
+}
+
+/** As much of Node's `ServerResponse` as the gateway and the stand-in upstreams use. */
+export class Response extends EventEmitter {
+  headersSent = false;
+  destroyed = false;
+  closed = false;
+  writable = true;
+  writableEnded = false;
+  writableFinished = false;
+  writableLength = 0;
+  #headers = {};
+
+  constructor(connection, request) {
+    super();
+    this.connection = connection;
+    this.req = new Request(request);
+  }
+
+  setHeader(name, value) {
+    this.#headers[name] = value;
+    return this;
+  }
+
+  removeHeader(name) {
+    delete this.#headers[name];
+  }
+
+  writeHead(status, headers) {
+    if (this.headersSent) throw new Error("The headers were sent twice");
+    this.headersSent = true;
+    if (!this.destroyed) this.connection.head(status, { ...this.#headers, ...headers });
+    return this;
+  }
+
+  flushHeaders() {}
+
+  write(chunk, written) {
+    if (!this.destroyed) this.connection.data(chunk.toString());
+    if (written) queueMicrotask(written);
+    return true;
+  }
+
+  end(chunk) {
+    if (this.destroyed || this.writableEnded) return this;
+    if (chunk) this.write(chunk);
+    this.writableEnded = true;
+    this.connection.end();
+    setImmediate(() => {
+      if (this.destroyed) return;
+      this.writableFinished = true;
+      this.emit("finish");
+      this.#close();
+    });
+    return this;
+  }
+
+  destroy() {
+    if (this.destroyed) return;
+    this.destroyed = true;
+    this.req.socket.destroyed = true;
+    this.connection.breakOff("ECONNRESET");
+    setImmediate(() => this.#close());
+  }
+
+  #close() {
+    this.destroyed = true;
+    this.closed = true;
+    this.emit("close");
+  }
+}

@@ -1,0 +1,62 @@
+/**
+ * `npm run simulation -- [--runs N] [--seed N] [--plant NAME]`. Plays worlds with the seeds from
+ * `--seed` upwards until they have had that many runs, or three of them have broken a promise.
+ */
+import { register } from "node:module";
+import { inspect, parseArgs } from "node:util";
+import { replaceGlobals } from "./globals.js";
+import { PLANTS } from "./plants.js";
+import { Totals } from "./totals.js";
+
+const MOST_FAILURES = 3;
+const PROGRESS_EVERY = 50_000;
+
+const option = (fallback) => ({ type: "string", default: String(fallback) });
+const { values } = parseArgs({
+  options: { runs: option(10_000), seed: option(Date.now() % 1e9), plant: { type: "string" } },
+});
+const [runs, firstSeed, plant] = [Number(values.runs), Number(values.seed), PLANTS[values.plant]];
+if (!(runs > 0) || !Number.isInteger(firstSeed) || (values.plant && !plant)) {
+  console.error(`--runs and --seed take whole numbers, and --plant one of: ${Object.keys(PLANTS).join(", ")}`);
+  process.exit(2);
+}
+
+register("./hooks.js", import.meta.url, { data: { edit: plant?.edit } });
+replaceGlobals();
+const { check, timelineOf } = await import("../chaos/checker.js");
+const { playWorld } = await import("./world.js");
+
+function report(seed, world, [first], [crash]) {
+  const planted = plant ? ` --plant ${values.plant}` : "";
+  console.log(`\nFAILED. To replay: npm run simulation -- --runs 1 --seed ${seed}${planted}`);
+  if (first) console.log(`Promise ${first.what}\n${first.turn ? timelineOf(first.turn, world) : ""}`);
+  if (crash) console.log(`Internal error: ${inspect(crash)}`);
+}
+
+function pace() {
+  const { user, system } = process.cpuUsage();
+  const cpu = (user + system) / 1e6;
+  return `${Math.round(process.uptime())} s, ${Math.round(totals.runs / cpu)} runs for each second of CPU`;
+}
+
+console.log(`Seeds from ${firstSeed}: at least ${runs} runs`);
+const totals = new Totals();
+let [brokenPromises, errors, failures, progressAt] = [0, 0, 0, PROGRESS_EVERY];
+for (let seed = firstSeed; totals.runs < runs && failures < MOST_FAILURES; seed++) {
+  const world = await playWorld(seed, plant);
+  const { broken } = check(world.conversations, world);
+  const crashes = world.logs.filter(({ level }) => level === "error");
+  totals.add(world);
+  brokenPromises += broken.length;
+  errors += crashes.length;
+  if (broken.length + crashes.length > 0) {
+    failures++;
+    report(seed, world, broken, crashes);
+  }
+  if (totals.runs >= progressAt) {
+    progressAt += PROGRESS_EVERY;
+    console.log(`${totals.runs} runs, up to seed ${seed}, ${failures} worlds failed (${pace()})`);
+  }
+}
+console.log(`\n${totals}\n${brokenPromises} broken promises, ${errors} internal errors (${pace()})`);
+process.exitCode = failures > 0 ? 1 : 0;

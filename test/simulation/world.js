@@ -1,0 +1,63 @@
+/** One small world, from its seed alone: a store, an upstream, a few replicas, their clients and their faults. */
+import { loadConfig } from "../../dist/config/config.js";
+import { memoryStore } from "../../dist/store/memory/store.js";
+import { playConversation } from "./clients.js";
+import { dealFaults } from "./faults.js";
+import { resetNetwork } from "./network.js";
+import { launch } from "./replicas.js";
+import { Actor, below, pick, scheduler, sleep, within } from "./scheduler.js";
+import { startUpstream } from "./upstream.js";
+
+const CLIENTS = 12;
+const CONVERSATIONS = 36;
+const MOST_FAULTS = 12;
+
+function configFor(upstream) {
+  return loadConfig({
+    UPSTREAM_URL: upstream.url,
+    // Never dialled, since the gateway is given its store. It marks the in-process one as a fallback.
+    REDIS_URL: "redis://store.invalid",
+    THROUGHLINE_SECRET: "a secret for simulated worlds only",
+    THROUGHLINE_LEASE: "1s",
+    THROUGHLINE_DRAIN: pick(["0s", "100ms", "2s"]),
+    THROUGHLINE_STEER_GRACE: pick(["20ms", "30s"]),
+    THROUGHLINE_IDLE_TIMEOUT: "3s",
+  });
+}
+
+async function live(world, plant) {
+  resetNetwork(pick([1, 3, 10]));
+  world.storeLatency = pick([1, 3, 10]);
+  world.store = await within(world.storeActor, () => memoryStore(Infinity));
+  plant?.alter?.(world.store.runs);
+  world.config = configFor(await within(world.upstreamActor, () => startUpstream(world)));
+  await Promise.all(Array.from({ length: pick([2, 3, 3]) }, (_, slot) => launch(world, slot)));
+
+  let begun = 0;
+  const client = async () => {
+    while (begun < CONVERSATIONS) {
+      const number = begun++;
+      await sleep(below(200));
+      world.conversations.push(await playConversation(world, number));
+    }
+  };
+  dealFaults(world, 1 + below(MOST_FAULTS));
+  await Promise.all(Array.from({ length: CLIENTS }, client));
+}
+
+/** Resolves with the record of all that happened. */
+export async function playWorld(seed, plant) {
+  const world = {
+    ...{ conversations: [], legs: [], logs: [], leaks: [], faults: [] },
+    // A stall falls between events, so no request is half sent, and the checker has none to excuse.
+    wakings: [],
+    ...{ replicas: [], launched: 0, outages: [], tears: 0 },
+    storeActor: new Actor("store"),
+    upstreamActor: new Actor("upstream"),
+  };
+  const crashed = (err) =>
+    world.logs.push({ level: "error", msg: "uncaught", err, from: scheduler.actor.name, at: Date.now() });
+  process.on("uncaughtException", crashed);
+  await scheduler.play(seed, () => live(world, plant)).finally(() => process.off("uncaughtException", crashed));
+  return world;
+}
