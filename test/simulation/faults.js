@@ -22,7 +22,8 @@ const replacedAfter = (end) => async (world, replica) => {
 };
 
 const allLinks = ({ replicas }) => replicas.map(({ link }) => link);
-const someConnections = (accepts) => [...network.open].filter((one) => one.response && accepts(one) && oneIn(2));
+const someConnections = (accepts) =>
+  [...network.open].filter((one) => one.response && accepts(one) && oneIn(2));
 const someLegs = (world) => someConnections(({ server }) => server.actor === world.upstreamActor);
 const someReaders = ({ actor }) => someConnections(({ server }) => server.actor === actor);
 const atServer = ({ server }, work) => scheduler.at(scheduler.now, server.actor, work);
@@ -45,7 +46,8 @@ const FAULTS = {
   "all cut off from the store": (world) => during(world, allLinks(world), "cut"),
   "a silent store": (world, { link }) => during(world, [link], "silent"),
   "a slow store": (world, { link }) => during(world, [link], "latency", below(world.config.lease / 4)),
-  "lost requests and replies": (world, { link }) => during(world, oneIn(2) ? [link] : allLinks(world), "lossy"),
+  "lost requests and replies": (world, { link }) =>
+    during(world, oneIn(2) ? [link] : allLinks(world), "lossy"),
   "upstream resets": (world) => someLegs(world).forEach(reset),
   "upstream silence"(world) {
     for (const leg of someLegs(world)) {
@@ -65,7 +67,12 @@ const FAULTS = {
   "client resets": (_, replica) => someReaders(replica).forEach(reset),
   async "slow clients"(world, replica) {
     const readers = someReaders(replica);
-    await during(world, readers.map(({ response }) => response), "writableLength", CONGESTED);
+    await during(
+      world,
+      readers.map(({ response }) => response),
+      "writableLength",
+      CONGESTED,
+    );
     for (const reader of readers) atServer(reader, () => reader.response.req.socket.emit("drain"));
   },
 };

@@ -17,7 +17,8 @@ export function initialize(data) {
 }
 
 export function resolve(specifier, context, next) {
-  const standIn = [DIST, CAMPAIGN].some((root) => context.parentURL?.startsWith(root)) && STAND_INS[specifier];
+  const standIn =
+    [DIST, CAMPAIGN].some((root) => context.parentURL?.startsWith(root)) && STAND_INS[specifier];
   return next(standIn ? new URL(`stand-ins/${standIn}`, import.meta.url).href : specifier, context);
 }
 

@@ -1,6 +1,7 @@
 /** Whole gateways, each an actor, and what they log. */
-import { startGateway } from "../../dist/gateway.js";
+
 import { Room } from "../../dist/cluster/room.js";
+import { startGateway } from "../../dist/gateway.js";
 import { MARKER } from "../chaos/task.js";
 import { disconnect } from "./network.js";
 import { Actor, scheduler, within } from "./scheduler.js";

@@ -9,7 +9,7 @@ import { PLANTS } from "./plants.js";
 import { Totals } from "./totals.js";
 
 const MOST_FAILURES = 3;
-const PROGRESS_EVERY = 50_000;
+const PROGRESS_EVERY = 2_000;
 
 const option = (fallback) => ({ type: "string", default: String(fallback) });
 const { values } = parseArgs({
@@ -17,7 +17,9 @@ const { values } = parseArgs({
 });
 const [runs, firstSeed, plant] = [Number(values.runs), Number(values.seed), PLANTS[values.plant]];
 if (!(runs > 0) || !Number.isInteger(firstSeed) || (values.plant && !plant)) {
-  console.error(`--runs and --seed take whole numbers, and --plant one of: ${Object.keys(PLANTS).join(", ")}`);
+  console.error(
+    `--runs and --seed take whole numbers, and --plant one of: ${Object.keys(PLANTS).join(", ")}`,
+  );
   process.exit(2);
 }
 

@@ -7,7 +7,6 @@ import { below, oneIn, scheduler } from "./scheduler.js";
 const REPLY_TIMEOUT = 3000;
 const LONGEST_STRAGGLE = 200;
 const UNAVAILABLE = new GatewayError({ code: "store_unavailable", message: "The store is unavailable." });
-const WITH_CONTENT = new Set(["create", "append", "end", "amend", "revise", "add"]);
 
 const holdsContent = (value) =>
   typeof value === "string" || Buffer.isBuffer(value)
@@ -22,10 +21,13 @@ export class StoreLink {
   /** While above 0, one call in four loses its request or its reply, and every hint is lost. */
   lossy = 0;
 
-  constructor(replica, { store, storeActor, storeLatency, leaks }) {
+  constructor(replica, { store, storeActor, storeLatency, seals, leaks }) {
     this.latency = storeLatency;
-    this.leaks = leaks;
-    const connect = () => ({ out: new Pipe(replica, storeActor, this), back: new Pipe(storeActor, replica, this) });
+    this.leaks = seals ? leaks : undefined;
+    const connect = () => ({
+      out: new Pipe(replica, storeActor, this),
+      back: new Pipe(storeActor, replica, this),
+    });
     const [commands, leases, hints] = [connect(), connect(), connect()];
     const remote = (part) =>
       Object.fromEntries(
@@ -37,11 +39,17 @@ export class StoreLink {
         ]),
       );
     const { runs, roster, joins } = store;
-    this.store = { runs: remote(runs), roster: remote(roster), joins: remote(joins), shared: true, async close() {} };
+    this.store = {
+      runs: remote(runs),
+      roster: remote(roster),
+      joins: remote(joins),
+      shared: true,
+      async close() {},
+    };
   }
 
   #call({ out, back }, part, name, args) {
-    if (WITH_CONTENT.has(name) && holdsContent(args)) this.leaks.push("The store was sent readable content");
+    if (this.leaks && holdsContent(args)) this.leaks.push("The store was sent readable content");
     if (this.cut > 0) return Promise.reject(UNAVAILABLE);
     return new Promise((resolve, reject) => {
       const apply = () => part[name](...args);

@@ -73,7 +73,7 @@ export class Turn {
     this.headers = {
       authorization: `Bearer ${token}`,
       "idempotency-key": prompt,
-      "x-throughline-dialect": oneIn(4) ? "openai" : "upstream",
+      "x-throughline-dialect": oneIn(8) ? "openai" : "upstream",
       ...headers,
     };
   }
@@ -89,8 +89,8 @@ export class Turn {
 
   /** Now and then the first reply is thrown away, or the request is sent twice at once. */
   async submit() {
-    if (oneIn(16)) await this.post();
-    else if (oneIn(16)) this.post();
+    const first = oneIn(8) && this.post();
+    if (oneIn(2)) await first;
     return until(
       (answer) => answered(answer) && answer.status !== 429,
       () => this.post(),
@@ -124,11 +124,17 @@ export class Turn {
   async review() {
     if (!this.response) await this.poll();
     this.replay = (await until(streamedToEnd, () => this.#ask("GET", "?stream=true"))).events;
-    this.strangerGot = (await until(answered, () => this.#ask("GET", "", `Bearer ${MARKER}-stranger`))).status;
+    this.strangerGot = (
+      await until(answered, () => this.#ask("GET", "", `Bearer ${MARKER}-stranger`))
+    ).status;
   }
 
   #ask(method, suffix, authorization = this.headers.authorization) {
-    return call(this.#world, { method, path: `/v1/responses/${this.id}${suffix}`, headers: { authorization } });
+    return call(this.#world, {
+      method,
+      path: `/v1/responses/${this.id}${suffix}`,
+      headers: { authorization },
+    });
   }
 
   #cursor() {

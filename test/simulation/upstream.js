@@ -1,8 +1,8 @@
 /** The stand-in Supervisor, with the switches of one world, and a record of the legs that it is sent. */
 import { failPromptly } from "../../dist/simulator/body.js";
 import { startSimulator } from "../../dist/simulator/simulator.js";
-import { taskOf } from "./stand-ins/task.js";
 import { below, oneIn, pick } from "./scheduler.js";
+import { taskOf } from "./stand-ins/task.js";
 
 export function startUpstream(world) {
   return startSimulator({
@@ -10,7 +10,7 @@ export function startUpstream(world) {
     stepsPerLeg: pick([1, 2]),
     deltaMs: pick([0, 5, 20]),
     toolMs: pick([0, 40, 150]),
-    lifecycle: oneIn(8) ? "full" : "sparse",
+    lifecycle: oneIn(16) ? "full" : "sparse",
     ids: pick(["repeated", "unique"]),
     stepRestarts: oneIn(4),
     onInvocation({ prompt, history, response }) {

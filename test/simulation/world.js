@@ -5,7 +5,8 @@ import { playConversation } from "./clients.js";
 import { dealFaults } from "./faults.js";
 import { resetNetwork } from "./network.js";
 import { launch } from "./replicas.js";
-import { Actor, below, pick, scheduler, sleep, within } from "./scheduler.js";
+import { Actor, below, oneIn, pick, scheduler, sleep, within } from "./scheduler.js";
+import { useRealSeals } from "./sealing.js";
 import { startUpstream } from "./upstream.js";
 
 const CLIENTS = 12;
@@ -27,6 +28,8 @@ function configFor(upstream) {
 
 async function live(world, plant) {
   resetNetwork(pick([1, 3, 10]));
+  world.seals = oneIn(16);
+  useRealSeals(world.seals);
   world.storeLatency = pick([1, 3, 10]);
   world.store = await within(world.storeActor, () => memoryStore(Infinity));
   plant?.alter?.(world.store.runs);
@@ -58,6 +61,8 @@ export async function playWorld(seed, plant) {
   const crashed = (err) =>
     world.logs.push({ level: "error", msg: "uncaught", err, from: scheduler.actor.name, at: Date.now() });
   process.on("uncaughtException", crashed);
-  await scheduler.play(seed, () => live(world, plant)).finally(() => process.off("uncaughtException", crashed));
+  await scheduler
+    .play(seed, () => live(world, plant))
+    .finally(() => process.off("uncaughtException", crashed));
   return world;
 }

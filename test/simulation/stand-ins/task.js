@@ -3,9 +3,9 @@ import { taskOf as wholeTask } from "../../chaos/task.js";
 
 export * from "../../chaos/task.js";
 
-/** One conversation in ten has the whole task. The others have a tool call, a checkpoint and an answer. */
+/** One conversation in each world has the whole task. The others have a tool call, a checkpoint and an answer. */
 export function taskOf(prompt) {
-  if (/-\d*9(\.|$)/.test(prompt)) return wholeTask(prompt);
+  if (/-9(\.|$)/.test(prompt)) return wholeTask(prompt);
   const step = { kind: "tool", say: `${prompt} says so`, result: `${prompt} has looked`, limitAfter: true };
   return { steps: [step], answer: `${prompt} has answered` };
 }
