@@ -31,41 +31,40 @@ const reset = (connection) => atServer(connection, () => connection.response.des
 
 /** These take a replica out of service, so each waits until the last such is over. */
 const OF_A_PROCESS = {
-  "kill -9": replacedAfter(kill),
-  SIGTERM: replacedAfter(terminate),
-  async SIGSTOP(world, { actor }) {
+  death: replacedAfter(kill),
+  drain: replacedAfter(terminate),
+  async stall(world, { actor }) {
     scheduler.stall(actor);
     await aWhile(world);
     scheduler.wake(actor);
   },
 };
 
-const FAULTS = {
+export const FAULTS = {
   ...OF_A_PROCESS,
-  "one cut off from the store": (world, { link }) => during(world, [link], "cut"),
-  "all cut off from the store": (world) => during(world, allLinks(world), "cut"),
-  "a silent store": (world, { link }) => during(world, [link], "silent"),
-  "a slow store": (world, { link }) => during(world, [link], "latency", below(world.config.lease / 4)),
-  "lost requests and replies": (world, { link }) =>
-    during(world, oneIn(2) ? [link] : allLinks(world), "lossy"),
-  "upstream resets": (world) => someLegs(world).forEach(reset),
-  "upstream silence"(world) {
+  "cut-off": (world, { link }) => during(world, [link], "cut"),
+  "store-outage": (world) => during(world, allLinks(world), "cut"),
+  "silent-store": (world, { link }) => during(world, [link], "silent"),
+  "slow-store": (world, { link }) => during(world, [link], "latency", below(world.config.lease / 4)),
+  "lost-replies": (world, { link }) => during(world, oneIn(2) ? [link] : allLinks(world), "lossy"),
+  "upstream-resets": (world) => someLegs(world).forEach(reset),
+  "upstream-silence"(world) {
     for (const leg of someLegs(world)) {
       leg.muted = true;
       setTimeout(() => leg.breakOff("UND_ERR_BODY_TIMEOUT"), world.config.idleTimeout);
     }
   },
-  "torn frames"(world) {
+  "torn-frames"(world) {
     world.tears += 1 + below(4);
   },
-  async "an upstream outage"(world) {
+  async "upstream-outage"(world) {
     const form = pick(["429", "502", "503", "reset", "empty"]);
     world.outages.push(form);
     await aWhile(world);
     world.outages.splice(world.outages.indexOf(form), 1);
   },
-  "client resets": (_, replica) => someReaders(replica).forEach(reset),
-  async "slow clients"(world, replica) {
+  "client-resets": (_, replica) => someReaders(replica).forEach(reset),
+  async "slow-clients"(world, replica) {
     const readers = someReaders(replica);
     await during(
       world,
@@ -80,8 +79,8 @@ const FAULTS = {
 const DECK = [...Object.keys(FAULTS), ...Object.keys(OF_A_PROCESS)];
 
 /** Faults overlap, on one replica too. Each world has only some kinds, so that those meet often. */
-export async function dealFaults(world, count) {
-  const kinds = Array.from({ length: 2 + below(6) }, () => pick(DECK));
+export async function dealFaults(world, count, only) {
+  const kinds = Array.from({ length: 2 + below(6) }, () => only ?? pick(DECK));
   const longestGap = pick([100, 400, 1000]);
   for (let dealt = 0; dealt < count; dealt++) {
     await sleep(below(longestGap));

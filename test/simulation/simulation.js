@@ -1,6 +1,6 @@
 /**
- * `npm run simulation -- [--runs N] [--seed N] [--plant NAME]`. Plays worlds with the seeds from
- * `--seed` upwards until they have had that many runs, or three of them have broken a promise.
+ * `npm run simulation -- [--runs N] [--seed N] [--plant NAME] [--fault NAME]`. Plays worlds with
+ * the seeds from `--seed` upwards until they have had that many runs, or too many have failed.
  */
 import { register } from "node:module";
 import { inspect, parseArgs } from "node:util";
@@ -8,29 +8,37 @@ import { replaceGlobals } from "./globals.js";
 import { PLANTS } from "./plants.js";
 import { Totals } from "./totals.js";
 
-const MOST_FAILURES = 3;
-const PROGRESS_EVERY = 2_000;
+const MOST_FAILURES = 10;
+const PROGRESS_EVERY = 20_000;
 
 const option = (fallback) => ({ type: "string", default: String(fallback) });
 const { values } = parseArgs({
-  options: { runs: option(10_000), seed: option(Date.now() % 1e9), plant: { type: "string" } },
+  options: {
+    runs: option(10_000),
+    seed: option(Date.now() % 1e9),
+    plant: { type: "string" },
+    fault: { type: "string" },
+  },
 });
 const [runs, firstSeed, plant] = [Number(values.runs), Number(values.seed), PLANTS[values.plant]];
-if (!(runs > 0) || !Number.isInteger(firstSeed) || (values.plant && !plant)) {
-  console.error(
-    `--runs and --seed take whole numbers, and --plant one of: ${Object.keys(PLANTS).join(", ")}`,
-  );
+if (!(runs > 0) || !Number.isInteger(firstSeed)) refuse("--runs and --seed take whole numbers");
+if (values.plant && !plant) refuse(`--plant takes one of: ${Object.keys(PLANTS).join(", ")}`);
+
+function refuse(why) {
+  console.error(why);
   process.exit(2);
 }
 
 register("./hooks.js", import.meta.url, { data: { edit: plant?.edit } });
 replaceGlobals();
 const { check, timelineOf } = await import("../chaos/checker.js");
+const { FAULTS } = await import("./faults.js");
 const { playWorld } = await import("./world.js");
+if (values.fault && !FAULTS[values.fault]) refuse(`--fault takes one of: ${Object.keys(FAULTS).join(", ")}`);
 
 function report(seed, world, [first], [crash]) {
-  const planted = plant ? ` --plant ${values.plant}` : "";
-  console.log(`\nFAILED. To replay: npm run simulation -- --runs 1 --seed ${seed}${planted}`);
+  const same = ["plant", "fault"].map((name) => (values[name] ? ` --${name} ${values[name]}` : "")).join("");
+  console.log(`\nFAILED. To replay: npm run simulation -- --runs 1 --seed ${seed}${same}`);
   if (first) console.log(`Promise ${first.what}\n${first.turn ? timelineOf(first.turn, world) : ""}`);
   if (crash) console.log(`Internal error: ${inspect(crash)}`);
 }
@@ -44,8 +52,8 @@ function pace() {
 console.log(`Seeds from ${firstSeed}: at least ${runs} runs`);
 const totals = new Totals();
 let [brokenPromises, errors, failures, progressAt] = [0, 0, 0, PROGRESS_EVERY];
-for (let seed = firstSeed; totals.runs < runs && failures < MOST_FAILURES; seed++) {
-  const world = await playWorld(seed, plant);
+for (let seed = firstSeed; totals.runs < runs && failures < (plant ? 1 : MOST_FAILURES); seed++) {
+  const world = await playWorld(seed, { plant, fault: values.fault });
   const { broken } = check(world.conversations, world);
   const crashes = world.logs.filter(({ level }) => level === "error");
   totals.add(world);

@@ -35,7 +35,8 @@ function call(world, request, onId) {
       onHead(status, headers) {
         answer.status = status;
         streams = headers["content-type"]?.startsWith("text/event-stream");
-        if (status === 200) onId?.(headers["x-throughline-response-id"]);
+        // A run that has failed is a 400 to a client that does not stream.
+        if (status === 200 || status === 400) onId?.(headers["x-throughline-response-id"]);
       },
       onData(chunk) {
         if (streams) readFrames(answer, chunk);

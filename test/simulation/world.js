@@ -26,7 +26,7 @@ function configFor(upstream) {
   });
 }
 
-async function live(world, plant) {
+async function live(world, { plant, fault }) {
   resetNetwork(pick([1, 3, 10]));
   world.seals = oneIn(16);
   useRealSeals(world.seals);
@@ -44,12 +44,12 @@ async function live(world, plant) {
       world.conversations.push(await playConversation(world, number));
     }
   };
-  dealFaults(world, 1 + below(MOST_FAULTS));
+  dealFaults(world, 1 + below(MOST_FAULTS), fault);
   await Promise.all(Array.from({ length: CLIENTS }, client));
 }
 
 /** Resolves with the record of all that happened. */
-export async function playWorld(seed, plant) {
+export async function playWorld(seed, options) {
   const world = {
     ...{ conversations: [], legs: [], logs: [], leaks: [], faults: [] },
     // A stall falls between events, so no request is half sent, and the checker has none to excuse.
@@ -62,7 +62,7 @@ export async function playWorld(seed, plant) {
     world.logs.push({ level: "error", msg: "uncaught", err, from: scheduler.actor.name, at: Date.now() });
   process.on("uncaughtException", crashed);
   await scheduler
-    .play(seed, () => live(world, plant))
+    .play(seed, () => live(world, options))
     .finally(() => process.off("uncaughtException", crashed));
   return world;
 }

@@ -30,8 +30,7 @@ export function createServer(_, handle) {
   return new Server().on("request", handle);
 }
 
-export function createAdaptorServer({ fetch }) {
-  return createServer({}, (incoming, outgoing) =>
-    fetch({ method: incoming.method, url: `http://gateway${incoming.url}` }, { incoming, outgoing }),
-  );
+export function getRequestListener(fetch) {
+  return (incoming, outgoing) =>
+    fetch({ method: incoming.method, url: `http://gateway${incoming.url}` }, { incoming, outgoing });
 }
