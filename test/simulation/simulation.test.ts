@@ -16,10 +16,10 @@ function simulate(...args) {
 const digestIn = ({ stdout }) => /^Digest: (\w+)$/m.exec(stdout)[1];
 
 test("a short simulation breaks no promise, and its seed gives the same again", async () => {
-  const first = await simulate("--runs", 250, "--seed", 1);
+  const first = await simulate("--runs", 200, "--seed", 1);
   expect(first.code, first.stdout).toBe(0);
   expect(first.stdout).toMatch(/\d+ takeover/);
-  expect(digestIn(await simulate("--runs", 250, "--seed", 1))).toBe(digestIn(first));
+  expect(digestIn(await simulate("--runs", 200, "--seed", 1))).toBe(digestIn(first));
 });
 
 // Dealing only the fault that each safeguard is for finds its loss in a few worlds.

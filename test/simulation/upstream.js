@@ -8,7 +8,7 @@ export function startUpstream(world) {
   return startSimulator({
     task: taskOf,
     stepsPerLeg: pick([1, 2]),
-    deltaMs: pick([0, 5, 20]),
+    deltaMs: pick([0, 20, 60]),
     toolMs: pick([0, 40, 150]),
     lifecycle: oneIn(16) ? "full" : "sparse",
     ids: pick(["repeated", "unique"]),
