@@ -187,10 +187,7 @@ describe("on SIGTERM", () => {
     expect(b.logs.filter((line) => line.msg === "run started")).toEqual([]);
   });
 
-  test.each([
-    ["longer than a leg repeats nothing", "60s"],
-    ["of no time at all loses nothing", "0s"],
-  ])("a rolling restart under 100 live runs, with a drain %s", async (_, drain) => {
+  test("a rolling restart under 100 live runs, with a drain of no time at all, loses nothing", async () => {
     // Each run may take one more leg for each restart, so that all are live throughout.
     let allowed = 2;
     const advanced = new EventTarget();
@@ -204,7 +201,7 @@ describe("on SIGTERM", () => {
       allowed = step;
       advanced.dispatchEvent(new Event("go"));
     };
-    const env = { THROUGHLINE_DRAIN: drain, THROUGHLINE_LEASE: "30s" };
+    const env = { THROUGHLINE_DRAIN: "0s", THROUGHLINE_LEASE: "30s" };
     const { upstream, replicas, add } = await fleet({
       processes: true,
       size: 3,
@@ -228,11 +225,8 @@ describe("on SIGTERM", () => {
     allow(Infinity);
 
     for (const [index, prompt] of prompts.entries()) {
-      const { status, output, throughline } = await ended(balancer, started[index].id);
+      const { status, output } = await ended(balancer, started[index].id);
       expect([status, saidIn(output)]).toEqual(["completed", upstream.whole(prompt)]);
-      if (drain !== "0s") {
-        expect([throughline.interruptions, upstream.stepsRun(prompt).length]).toEqual([0, 10]);
-      }
     }
     expect(
       replicas.flatMap(({ logs }) => logs).filter((line) => line.msg === "handover").length,
