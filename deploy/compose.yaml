@@ -1,16 +1,25 @@
-# Two replicas on Redis behind nginx, in front of the simulator:
+# An edge, nginx, two replicas on Redis, and the simulator:
 #
 #     docker compose -f deploy/compose.yaml up --build
 #
-# The gateway is then at http://127.0.0.1:8787 and the operator page at http://127.0.0.1:9464.
+# The edge is then at http://127.0.0.1:8787, the pool without it at http://127.0.0.1:8080,
+# and the operator page at http://127.0.0.1:9464.
 # The secret and the token below are public. This file is for trying things out.
 name: throughline
 
 x-image: &image
   build: { context: .., dockerfile: deploy/Dockerfile }
 
-x-replica: &replica
+x-gateway: &gateway
   <<: *image
+  healthcheck:
+    test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8787/readyz"]
+    interval: 2s
+  stop_grace_period: 30s
+  restart: unless-stopped
+
+x-replica: &replica
+  <<: *gateway
   environment:
     UPSTREAM_URL: http://simulator:8788
     REDIS_URL: redis://redis:6379
@@ -21,11 +30,6 @@ x-replica: &replica
   depends_on:
     redis: { condition: service_healthy }
     simulator: { condition: service_started }
-  healthcheck:
-    test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8787/readyz"]
-    interval: 2s
-  stop_grace_period: 30s
-  restart: unless-stopped
 
 services:
   simulator:
@@ -50,7 +54,15 @@ services:
   nginx:
     image: nginx:stable-alpine
     volumes: ["./nginx.conf:/etc/nginx/conf.d/default.conf:ro"]
-    ports: ["127.0.0.1:8787:8080"]
+    ports: ["127.0.0.1:8080:8080"]
     depends_on:
       replica-a: { condition: service_healthy }
       replica-b: { condition: service_healthy }
+
+  edge:
+    <<: *gateway
+    environment:
+      UPSTREAM_KIND: throughline
+      UPSTREAM_URL: http://nginx:8080
+    ports: ["127.0.0.1:8787:8787"]
+    depends_on: [nginx]

@@ -5,7 +5,7 @@ checkout=$(cd "$(dirname "$0")/../.." && pwd)
 cd "$checkout/deploy"
 
 if command -v docker-compose > /dev/null; then docker-compose config --quiet; else docker compose config --quiet; fi
-for kind in sidecar shared; do kubectl kustomize "kubernetes/$kind" > /dev/null; done
+for kind in edge sidecar shared; do kubectl kustomize "kubernetes/$kind" > /dev/null; done
 promtool check rules monitoring/alerts.yaml
 
 folder=$(mktemp -d)

@@ -1,4 +1,4 @@
-# One Throughline for many applications, at http://throughline:8787.
+# One Throughline for many applications, at http://throughline:8787. It is also the pool for ../edge.
 apiVersion: apps/v1
 kind: Deployment
 metadata:
