@@ -6,7 +6,7 @@ const COMMANDS = `Throughline: one whole answer from an agent that stops, pauses
 Usage
   throughline                 Serve. Settings come from the environment, and from ./.env if there is one.
   throughline demo            Stream one task directly and through the gateway, against the simulator.
-      --failover              Kill one of two replicas in mid-answer. Needs redis-server.
+      --failover              Kill a replica in mid-answer, unnoticed by a client behind an edge. Needs redis-server.
       --steer                 Redirect a running turn with a new one.
       --claude                Show one of Claude's paused turns cut off, and then whole.
       --openai                Show a response of OpenAI's broken off, and then whole.

@@ -72,10 +72,12 @@ test("the demo shows the task cut off and then whole", async () => {
   );
 });
 
-test("the failover demo kills one replica and finishes on the other", async () => {
+test("the failover demo kills a replica under a client that reads one stream to its end", async () => {
   const { code, stdout } = await cli(["demo", "--failover"], { PATH: dirname(find("redis-server")) });
   expect(code).toBe(0);
-  expect(stdout).toMatch(/kill -9.*Here is the answer.*completed, with 4 tool calls for 4 steps/s);
+  expect(stdout).toMatch(
+    /kill -9.*Here is the answer.*completed, with 4 tool calls for 4 steps.*one stream/s,
+  );
   expect(await cli(["demo", "--failover"], { PATH: "" })).toMatchObject({
     code: 2,
     stderr: expect.stringContaining("redis-server"),

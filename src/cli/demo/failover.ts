@@ -7,6 +7,7 @@ import { fileURLToPath } from "node:url";
 import { asString, parseObject } from "../../json/value.ts";
 import { startSimulator } from "../../simulator/simulator.ts";
 import { UsageError } from "../usage.ts";
+import { startBalancer } from "./balancer.ts";
 import { heading, INVOCATIONS, post, remark, retrieve, runIdOf, Screen } from "./screen.ts";
 
 const MAIN = fileURLToPath(new URL("../../main.js", import.meta.url));
@@ -52,38 +53,39 @@ export async function failoverDemo(): Promise<void> {
     });
     const env = {
       UPSTREAM_URL: simulator.url,
-      PORT: "0",
       REDIS_URL: `redis://127.0.0.1:${port}`,
       THROUGHLINE_SECRET: randomBytes(32).toString("hex"),
       THROUGHLINE_LEASE: "2s",
     };
-    const replica = async () => {
-      const [child, line] = await start(process.execPath, [MAIN], /"listening"/, env);
+    const gateway = async (settings: NodeJS.ProcessEnv) => {
+      const [child, line] = await start(process.execPath, [MAIN], /"listening"/, { ...settings, PORT: "0" });
       return { child, url: asString(parseObject(line)?.url) as string };
     };
-    const [a, b] = await Promise.all([replica(), replica()]);
-    console.log("Two replicas share one Redis. The lease is 2 s here, and 5 s by default.");
+    const [a, b] = await Promise.all([gateway(env), gateway(env)]);
+    const pool = await startBalancer([a.url, b.url]);
+    const edge = await gateway({ UPSTREAM_KIND: "throughline", UPSTREAM_URL: pool });
+    console.log("client -> edge -> balancer -> replicas A and B, which share one Redis.");
+    console.log("The lease is 2 s here, and 5 s by default.");
 
-    heading("1. Streaming from replica A");
+    heading("One streaming request, with no retry and no cursor. Replica A has it.");
     const screen = new Screen();
-    const response = await post(a.url + INVOCATIONS, {
+    const response = await post(edge.url + INVOCATIONS, {
       input: [{ role: "user", content: "How did Q3 go?" }],
       stream: true,
     });
-    const killInStep3 = ({ step, delta }: Record<string, unknown>) =>
-      step === 3 && delta === "checking " && a.child.kill("SIGKILL");
-    await screen
-      .show(response, killInStep3)
-      .catch(() => remark("red", "kill -9 of replica A. The stream breaks."));
+    await screen.show(response, ({ step, delta }) => {
+      if (a.child.killed || step !== 3 || delta !== "checking ") return;
+      a.child.kill("SIGKILL");
+      screen.endLine();
+      remark("red", "kill -9 of replica A. The client's connection stays open.");
+    });
 
-    heading(`2. Resuming on replica B, after event ${screen.cursor}`);
-    const id = runIdOf(response);
-    await screen.show(await fetch(`${b.url}/v1/responses/${id}?stream=true&starting_after=${screen.cursor}`));
-    const { status } = await retrieve(b.url, id);
+    const { status } = await retrieve(b.url, runIdOf(response));
     remark(
       "green",
       `Replica B took the run over: ${status}, with ${simulator.calls.length} tool calls for 4 steps.`,
     );
+    remark("green", "The client read one stream to its end.");
   } finally {
     killAll();
     await simulator.close();

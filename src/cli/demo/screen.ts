@@ -1,6 +1,6 @@
 /** The demos' client, and how it shows a stream in the terminal. */
 import { styleText } from "node:util";
-import { asNumber, asObject, asString, type JsonObject, parseObject } from "../../json/value.ts";
+import { asObject, asString, type JsonObject, parseObject } from "../../json/value.ts";
 import { ITEM_DONE, TEXT_DELTA } from "../../responses/events.ts";
 import { eventsIn } from "../events.ts";
 
@@ -36,9 +36,8 @@ export async function retrieve(gateway: string, id: string): Promise<JsonObject>
   return parseObject(await (await fetch(`${gateway}/v1/responses/${id}`)).text()) ?? {};
 }
 
-/** Prints a stream as it arrives. One screen can show the same run over several connections. */
+/** Prints a stream as it arrives. */
 export class Screen {
-  cursor = -1;
   private midLine = false;
 
   async show(response: Response, onEvent?: (event: JsonObject) => void): Promise<void> {
@@ -63,7 +62,6 @@ export class Screen {
   }
 
   private print(event: JsonObject): void {
-    this.cursor = asNumber(event.sequence_number) ?? this.cursor;
     const delta = event.type === TEXT_DELTA && asString(event.delta)?.replaceAll("\n", "");
     if (delta) this.say(delta);
     const item = event.type === ITEM_DONE ? asObject(event.item) : undefined;
