@@ -1,15 +1,20 @@
-/** `npm run bench [name…]`. `ROUNDS` and `ONLY`, a pattern of contenders, shorten the comparisons. */
+/**
+ * `npm run bench [name…]`. `ROUNDS` and `ONLY`, a pattern of contenders, shorten the comparisons.
+ * `ROUNDS` and `EVENTS`, the length of each stream, shorten `edge`.
+ */
 import { cpus } from "node:os";
 import { fileURLToPath } from "node:url";
 import { startServer } from "../support/children.js";
 import { checkpoint, scaling, silent, steer, takeover, trips } from "./alone.js";
 import { burst, first, paced } from "./compare.js";
+import { edge } from "./edge.js";
 import { large, link, polls, stored } from "./size.js";
 
 const BENCHMARKS = {
   paced,
   burst,
   first,
+  edge,
   trips,
   checkpoint,
   steer,

@@ -11,7 +11,7 @@ import { clock, median, percentile, read, start, table, times } from "./load.js"
 
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
 const ON_REDIS = "Throughline on Redis";
-const RIVAL = fileURLToPath(new URL("rival.js", import.meta.url));
+export const RIVAL = fileURLToPath(new URL("rival.js", import.meta.url));
 
 async function startContenders(upstream) {
   const redis = await startOwnRedis();
@@ -40,8 +40,7 @@ async function startContenders(upstream) {
 }
 
 /** The median of each figure over the rounds. A first round warms up and is not counted; the order alternates. */
-async function inRounds(upstream, measure) {
-  const { contenders, stop } = await startContenders(upstream);
+export async function inRounds(contenders, measure) {
   const results = new Map(contenders.map(({ name }) => [name, []]));
   for (let round = 0; round <= ROUNDS; round++) {
     for (const contender of round % 2 ? contenders : contenders.toReversed()) {
@@ -51,13 +50,17 @@ async function inRounds(upstream, measure) {
       if (round > 0) results.get(contender.name).push(result);
     }
   }
-  await stop();
   const medians = (rounds) =>
     Object.fromEntries(Object.keys(rounds[0]).map((key) => [key, median(rounds.map((one) => one[key]))]));
   return Object.fromEntries([...results].map(([name, rounds]) => [name, medians(rounds)]));
 }
 
-const streaming = (streams, plan) => async (contender) => {
+async function compare(upstream, measure) {
+  const { contenders, stop } = await startContenders(upstream);
+  return inRounds(contenders, measure).finally(stop);
+}
+
+export const streaming = (streams, plan) => async (contender) => {
   const delays = [];
   const [own, redis] = [contender.own(), contender.redis()];
   await Promise.all(
@@ -80,7 +83,7 @@ function ratios(results, targets) {
 }
 
 export async function paced(upstream) {
-  const results = await inRounds(upstream, streaming(100, { events: 750, every: 20 }));
+  const results = await compare(upstream, streaming(100, { events: 750, every: 20 }));
   const rows = Object.entries(results).map(([name, { cpu, inRedis, p50, p99 }]) => [
     name,
     cpu,
@@ -106,7 +109,7 @@ export async function paced(upstream) {
 }
 
 export async function burst(upstream) {
-  const results = await inRounds(upstream, streaming(10, { events: 20_000 }));
+  const results = await compare(upstream, streaming(10, { events: 20_000 }));
   const rows = Object.entries(results).map(([name, { cpu, inRedis }]) => [name, cpu, inRedis]);
   table("10 unpaced streams of 20,000 events", ["", "CPU µs per event", "of it in Redis"], rows);
   ratios(results, [["cpu", "Hono + resumable-stream", "1.0"]]);
@@ -126,7 +129,7 @@ export async function timeToFirstEvent(server, requests, headers) {
 }
 
 export async function first(upstream) {
-  const results = await inRounds(upstream, async (contender) => {
+  const results = await compare(upstream, async (contender) => {
     const cpu = contender.own() + contender.redis();
     const wait = await timeToFirstEvent(contender, 1000);
     return { wait, cpu: (contender.own() + contender.redis() - cpu) / 1e6 };
