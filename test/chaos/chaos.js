@@ -1,24 +1,41 @@
 /**
- * `npm run chaos -- [--runs N] [--faults N] [--seed N]`. The seed fixes which faults come, in what
- * order and after how many runs, and what each client does. The machine's timing does the rest.
+ * `npm run chaos -- [--runs N] [--faults N] [--seed N] [--edges N] [--brief]`. The seed fixes which faults
+ * come, in what order and after how many runs, and what each client does. The machine's timing does the rest.
+ * `--brief` shortens the faults, and has no client leave, since a run is only abandoned after 30 s.
  */
+import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
-import { check, timelineOf } from "./checker.js";
+import { check } from "./checker.js";
+import { Evidence } from "./checks/evidence.js";
+import { owesCancel } from "./checks/kinds/openai.js";
 import { playConversation } from "./clients.js";
+import { FAULTS, LEASE, POOL_KILLED } from "./faults.js";
+import { report } from "./report.js";
+import { GIVE_UP_AFTER } from "./send.js";
 import { seeded } from "./task.js";
-import { FAULTS, LEASE, startWorld } from "./world.js";
+import { playUnchanged } from "./unchanged.js";
+import { startWorld } from "./world.js";
 
-const CLIENTS = 40;
+const CLIENTS = 60;
+const SLOTS = [0, 1, 2];
 
 const option = (fallback) => ({ type: "string", default: String(fallback) });
 const { values } = parseArgs({
-  options: { runs: option(10_000), faults: option(240), seed: option(Date.now() % 1e6) },
+  options: {
+    runs: option(10_000),
+    faults: option(240),
+    seed: option(Date.now() % 1e6),
+    edges: option(0),
+    brief: { type: "boolean" },
+  },
 });
-const [runs, faults, seed] = [values.runs, values.faults, values.seed].map(Number);
+const [runs, faults, seed, edges] = [values.runs, values.faults, values.seed, values.edges].map(Number);
 console.log(`Seed ${seed}: at least ${runs} runs, and ${faults} faults`);
 
-const env = { THROUGHLINE_LEASE: `${LEASE}ms`, THROUGHLINE_DRAIN: "200ms" };
-const world = await startWorld({ size: 3, env, record: true });
+// So that a run which meets a fault is past its commit and has heartbeats, as a real one would be.
+const edgeEnv = { THROUGHLINE_COMMIT_AFTER: "1s", THROUGHLINE_HEARTBEAT: "500ms" };
+const env = { ...edgeEnv, THROUGHLINE_LEASE: `${LEASE}ms`, THROUGHLINE_DRAIN: "200ms" };
+const world = await startWorld({ size: SLOTS.length, env, edges, edgeEnv, record: true, seed });
 const random = seeded(seed);
 // Dealt like cards, so that even a short campaign has every kind.
 let deck = [];
@@ -26,30 +43,36 @@ const schedule = Array.from({ length: faults }, () => {
   if (deck.length === 0) deck = Object.keys(FAULTS);
   return {
     kind: deck.splice(random.below(deck.length), 1)[0],
-    slot: random.below(3),
-    amount: random.below(1000),
+    slot: random.pick(SLOTS),
+    amount: random.below(values.brief ? 300 : 1000),
   };
 });
 
 /** Faults on different replicas overlap. Those on one replica wait their turn. */
-const busy = [0, 1, 2].map(() => Promise.resolve());
+const busy = SLOTS.map(() => Promise.resolve());
 const conversations = [];
 let [begun, finishedRuns, dealt] = [0, 0, 0];
 
 function dealFaults() {
   for (; dealt < faults && finishedRuns >= ((dealt + 1) * runs) / (faults + 1); dealt++) {
     const { kind, slot, amount } = schedule[dealt];
-    busy[slot] = busy[slot].then(() => {
+    const slots = kind === POOL_KILLED ? SLOTS : [slot];
+    const over = Promise.all(slots.map((each) => busy[each])).then(() => {
       world.faults.push({ at: Date.now(), kind, what: `${kind}, ${world.replicas[slot].name}` });
       return FAULTS[kind](world, slot, amount);
     });
+    for (const each of slots) busy[each] = over;
   }
 }
 
 async function client() {
   while (finishedRuns < runs || world.faults.length < faults) {
     const number = begun++;
-    const conversation = await playConversation(world, seeded(seed + 7919 * (number + 1)), number);
+    const dice = seeded(seed + 7919 * (number + 1));
+    // The last ones stay, so that the campaign need not wait long for their runs to be abandoned.
+    const mayLeave = !values.brief && finishedRuns < runs / 2;
+    const play = dice.below(4) === 0 ? playConversation : playUnchanged;
+    const conversation = await play(world, dice, number, { mayLeave });
     conversations.push(conversation);
     finishedRuns += conversation.turns.length;
     if (conversation.stuck) return;
@@ -57,37 +80,20 @@ async function client() {
   }
 }
 
+/** A run outlives a client that left or was cut off, and is judged by how it ends. */
+async function settle() {
+  const turns = conversations.flatMap(({ turns }) => turns).filter(({ kind }) => kind === "openai");
+  for (const deadline = Date.now() + GIVE_UP_AFTER; Date.now() < deadline; await sleep(250)) {
+    const evidence = new Evidence(world.gather());
+    if (!turns.some((turn) => owesCancel(turn, evidence.about(turn)))) return;
+  }
+}
+
 const startedAt = Date.now();
+const seconds = () => Math.round((Date.now() - startedAt) / 1000);
 await Promise.all(Array.from({ length: CLIENTS }, client));
 await Promise.all(busy);
-
-const tally = (names) =>
-  Object.entries(
-    names.reduce((counts, name) => Object.assign(counts, { [name]: (counts[name] ?? 0) + 1 }), {}),
-  )
-    .map(([name, count]) => `${count} ${name}`)
-    .join(", ");
-const outcomeOf = ({ once, response, connections }) => {
-  if (once) {
-    return connections[0].whole && connections[0].status === 200
-      ? "unchanged clients served"
-      : "unchanged clients cut off";
-  }
-  return response?.error?.code ?? response?.status ?? "stuck";
-};
-const { broken, excused } = check(conversations, world);
-const crashes = world.logs.filter(({ level }) => level === "error");
-console.log(
-  `${finishedRuns} runs in ${Math.round((Date.now() - startedAt) / 1000)} s: ${tally(conversations.flatMap(({ turns }) => turns.map(outcomeOf)))}`,
-);
-console.log(`${world.faults.length} faults: ${tally(world.faults.map(({ kind }) => kind))}`);
-console.log(
-  `The gateways logged: ${tally(world.logs.map(({ msg }) => msg).filter((msg) => /^(takeover|handover|interruption|retry|steer)$/.test(msg)))}`,
-);
-console.log(`Stale legs that left as a stopped replica woke: ${excused.length}`);
-for (const { turn, what } of broken.slice(0, 3)) {
-  console.log(`\nBROKEN, seed ${seed}, ${turn?.id}\nPromise ${what}\n${turn ? timelineOf(turn, world) : ""}`);
-}
-for (const crash of crashes.slice(0, 3)) console.log(`\nERROR, seed ${seed}: ${JSON.stringify(crash)}`);
-console.log(`\n${broken.length} broken promises, ${crashes.length} internal errors`);
-process.exit(broken.length + crashes.length > 0 ? 1 : 0);
+console.log(`${finishedRuns} runs in ${seconds()} s`);
+await settle();
+console.log(`Settled after ${seconds()} s`);
+process.exit(report(check(conversations, world), world, seed) ? 0 : 1);

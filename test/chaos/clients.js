@@ -1,44 +1,13 @@
-/** Clients that behave well under faults: they retry, resume, steer and cancel, and write down all that they get. */
-import { Agent, request } from "node:http";
+/** A Supervisor's clients that behave well under faults: they retry, resume, steer and cancel. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { GIVE_UP_AFTER, send } from "./send.js";
 import { MARKER } from "./task.js";
 
-export const agent = new Agent({ keepAlive: true });
-/** Longer than the gateway waits out an outage, since a run can meet a new one at each of its tries. */
-const GIVE_UP_AFTER = 360_000;
 const isOver = (status) => /^(completed|incomplete|failed|cancelled)$/.test(status);
 
-/** One request to some replica. Never throws: a connection that breaks is an answer that is not `whole`. */
 function call({ world, random, token }, method, path, body, headers, onId) {
-  const answer = { events: [], text: "", whole: false };
-  return new Promise((resolve) => {
-    const options = {
-      method,
-      agent,
-      timeout: GIVE_UP_AFTER,
-      headers: { authorization: `Bearer ${token}`, ...headers },
-    };
-    const outgoing = request(random.pick(world.replicas).url + path, options, (response) => {
-      const streams = response.headers["content-type"]?.startsWith("text/event-stream");
-      Object.assign(answer, {
-        status: response.statusCode,
-        durable: !response.headers["x-throughline-durable"],
-      });
-      if (response.statusCode === 200) onId?.(response.headers["x-throughline-response-id"]);
-      response.setEncoding("utf8").on("data", (chunk) => {
-        const frames = streams ? (answer.text + chunk).split("\n\n") : [answer.text + chunk];
-        answer.text = frames.pop();
-        for (const data of frames.flatMap((frame) => /^data: (\{.*)$/m.exec(frame)?.[1] ?? [])) {
-          answer.events.push({ at: Date.now(), data });
-        }
-      });
-      response
-        .on("error", () => {})
-        .on("close", () => resolve(Object.assign(answer, { whole: response.complete })));
-    });
-    outgoing.on("timeout", () => outgoing.destroy()).on("error", () => resolve(answer));
-    outgoing.end(body && JSON.stringify(body));
-  });
+  const all = { authorization: `Bearer ${token}`, ...headers };
+  return send(world.someReplica(random), { method, path: `/databricks${path}`, body, headers: all, onId });
 }
 
 async function until(accepts, attempt) {
@@ -136,14 +105,6 @@ const SCENARIOS = {
     turns[0].reply = await turns[0].submit();
   },
 
-  /** Sends no key and never comes back. Its stream may break, but must not end short. */
-  async unchanged(client, name, turns) {
-    const turn = new Turn(client, name, { stream: true });
-    delete turn.headers["idempotency-key"];
-    turns.push(Object.assign(turn, { once: true }));
-    turn.connections.push(await turn.post());
-  },
-
   async cancels(client, name, turns) {
     const turn = new Turn(client, name, BACKGROUND);
     turns.push(Object.assign(turn, { cancelled: true }));
@@ -174,11 +135,11 @@ const SCENARIOS = {
 
 export async function playConversation(world, random, number) {
   const client = { world, random, token: `${MARKER}-user${number % 7}.${number % 3}` };
-  const kind = random.pick(["streams", "streams", "waits", "unchanged", "cancels", "steers"]);
+  const kind = random.pick(["streams", "streams", "waits", "cancels", "steers"]);
   const conversation = { kind, turns: [] };
   try {
     await SCENARIOS[kind](client, `${MARKER}-${number}`, conversation.turns);
-    for (const turn of conversation.turns) if (!turn.once) await turn.review();
+    for (const turn of conversation.turns) await turn.review();
   } catch (error) {
     conversation.stuck = error.message;
   }

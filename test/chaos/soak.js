@@ -1,8 +1,10 @@
 /** `npm run soak -- [minutes]`: the campaign's clients without its faults, watching for anything that only grows. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { handlesOf, memoryOf, redisStat } from "../support/children.js";
-import { agent, playConversation } from "./clients.js";
+import { playConversation } from "./clients.js";
+import { agent } from "./send.js";
 import { seeded } from "./task.js";
+import { playUnchanged } from "./unchanged.js";
 import { startWorld } from "./world.js";
 
 const minutes = Number(process.argv[2] ?? 20);
@@ -30,7 +32,8 @@ const endsAt = Date.now() + minutes * 60_000;
 const clients = Array.from({ length: CLIENTS }, async () => {
   while (Date.now() < endsAt) {
     const number = begun++;
-    const conversation = await playConversation(world, seeded(number), number);
+    const play = number % 2 === 0 ? playConversation : playUnchanged;
+    const conversation = await play(world, seeded(number), number);
     runs += conversation.turns.length;
     if (conversation.stuck) stuck++;
   }

@@ -1,7 +1,10 @@
 /** What the agents are asked and what they answer, and the dice. Importing it starts nothing. */
 
-/** In every token, prompt and answer, so that a leak of any of them can be searched for. */
+/** In every token and prompt, and the Supervisor's answers, so that a leak of any of them can be searched for. */
 export const MARKER = "hush-hush";
+
+/** Claude's and OpenAI's simulators have fixed answers, which hold the other two. */
+export const holdsContent = (text) => [MARKER, "Zürich", "88 km²"].some((words) => text.includes(words));
 
 /** mulberry32: small, and the same for a seed everywhere. */
 export function seeded(seed) {
@@ -18,11 +21,15 @@ export function seeded(seed) {
   };
 }
 
+/** A task whose prompt ends so begins with a call that needs approval. */
+export const APPROVED = "-approved";
+
 export function taskOf(prompt) {
   const step = (kind, number) => ({
     kind,
     say: `${prompt} says step ${number}`,
     result: `${prompt} has result ${number}`,
   });
-  return { steps: ["tool", "hand-off", "tool"].map(step), answer: `${prompt} has this whole answer` };
+  const first = prompt.endsWith(APPROVED) ? "approval" : "tool";
+  return { steps: [first, "hand-off", "tool"].map(step), answer: `${prompt} has this whole answer` };
 }

@@ -1,0 +1,19 @@
+/** How its one request ended, as an unchanged client would tell. */
+import { parse } from "./evidence.js";
+
+function bodyOf(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** `served` means that the client saw no sign of trouble, whatever it was given. */
+export function outcomeOf({ streams, connections: [answer] }) {
+  const events = parse(answer.events).filter(({ type }) => type !== "ping");
+  const body = bodyOf(answer.text);
+  const error = events.find(({ type }) => type === "error")?.error ?? body?.error ?? undefined;
+  const served = answer.whole && answer.status === 200 && !(streams && error);
+  return { events, body, error, served };
+}

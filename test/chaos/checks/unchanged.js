@@ -1,0 +1,61 @@
+/** Judges the one request of an unchanged client, of any kind. */
+import * as anthropic from "./kinds/anthropic.js";
+import * as databricks from "./kinds/databricks.js";
+import * as openai from "./kinds/openai.js";
+import { outcomeOf } from "./outcome.js";
+
+const KINDS = { databricks, anthropic, openai };
+
+/** Returns the promises that were broken, and a few words for how the request ended. */
+export function judgeUnchanged(turn, evidence, excused) {
+  const outcome = outcomeOf(turn);
+  const ending = endingOf(turn, outcome, evidence);
+  const faults = [
+    ...oneRun(turn, evidence),
+    ...eachFrameOnce(turn.connections[0], outcome),
+    ...KINDS[turn.kind].judge(turn, outcome, evidence, excused),
+  ];
+  if (!ending)
+    faults.push(`1: it failed (${outcome.error?.code ?? "cut off"}), and no exception covers that`);
+  return { faults, ending: ending ?? "failed without excuse" };
+}
+
+/** A run that was withdrawn before its first leg did nothing. */
+function* oneRun({ ids }, { runs, withdrawn }) {
+  const given = new Set(runs.map(({ run }) => run));
+  if ([...given].filter((run) => !withdrawn.includes(run)).length > 1) yield "4: one request made two runs";
+  if ([...ids].some((id) => !given.has(id))) yield "4: it got the id of a run that no replica gave it";
+}
+
+function* eachFrameOnce({ garbled, dones, whole, text }, { events, body }) {
+  if (garbled || (whole && text.trim() && !body)) yield `1: a part of a frame came: ${garbled ?? text}`;
+  const frames = events.map(({ at, ...event }) => JSON.stringify(event));
+  if (new Set(frames).size < frames.length || dones > 1) yield "4: a frame came twice";
+  const numbers = events.flatMap(({ sequence_number }) => sequence_number ?? []);
+  if (numbers.some((number, at) => number <= numbers[at - 1])) yield "4: its sequence numbers do not rise";
+}
+
+/** Nothing means that it had no right to end as it did. */
+function endingOf(turn, outcome, evidence) {
+  const { served, error, events } = outcome;
+  if (served) return "served";
+  if (turn.plan === "leaves" && events.length > 0 && !error) return "left";
+  if (turn.plan === "fails" && error?.code === "access_revoked") return "refused by the upstream";
+  const exception = KINDS[turn.kind].exception(turn, outcome, evidence);
+  if (exception) return exception;
+  if (turn.edge) return notDurable(turn, evidence);
+  const untried = [evidence.legs, evidence.messageLegs, evidence.requests].flat().length === 0;
+  if (untried && error?.code === "store_unavailable") return "not accepted";
+  return !error || error.code === "gateway_restarting" ? "cut off" : undefined;
+}
+
+/** Only its own replica has such a run, so it is lost with that replica, or with the way to it. */
+function notDurable({ sentAt, connections: [{ endedAt }] }, { runs, exits, cuts }) {
+  const home = runs.find(({ durable }) => !durable)?.from;
+  if (!home) return undefined;
+  if (exits.some(({ name, at }) => name === home && at <= endedAt))
+    return "not durable, and its replica died";
+  return cuts.some(({ at }) => at >= sentAt && at <= endedAt)
+    ? "not durable, and its connection was cut"
+    : undefined;
+}

@@ -1,0 +1,49 @@
+/** All that happened to one turn, for whoever must find out why. */
+import { Evidence, parse } from "./checks/evidence.js";
+import { textOf } from "./checks/supervisor.js";
+
+const describe = ({ kind, streams, edge, plan }) =>
+  `${kind}, ${streams ? "streaming" : "not streaming"}, ${edge ? "behind an edge" : "direct"}, plan "${plan}"`;
+
+export function timelineOf(turn, world) {
+  const { runs, messageLegs, requests } = new Evidence(world).about(turn);
+  const own = [
+    ...(turn.sentAt ? [[turn.sentAt, `SENT: ${describe(turn)}`]] : []),
+    ...turn.connections
+      .filter(({ endedAt }) => endedAt)
+      .map(({ endedAt, status, whole, text }) => [
+        endedAt,
+        `${status} ${whole ? "ended" : "broke"} ${text.trim().slice(0, 300)}`,
+      ]),
+    ...runs.map(({ at, from, run, durable }) => [
+      at,
+      `${from} gave it ${run}${durable ? "" : ", not durable"}`,
+    ]),
+    ...[...messageLegs, ...requests].map(({ at, from, what, fault }) => [
+      at,
+      `${from} sent ${what} ${fault ? JSON.stringify(fault) : ""}`,
+    ]),
+    ...turn.connections.flatMap(({ events }, n) =>
+      parse(events)
+        .filter((event) => turn.once || event.item || event.response || event.error)
+        .map(({ at, type, sequence_number, index, item, message, error, delta }) => [
+          at,
+          `connection ${n} got ${sequence_number ?? index ?? ""} ${type} ${message ?? error?.message ?? (item && textOf(item)) ?? JSON.stringify(delta) ?? ""}`,
+        ]),
+    ),
+    ...world.legs
+      .filter(({ prompt }) => prompt === turn.prompt)
+      .map(({ at, from, history }) => [at, `${from} sent a leg of ${history.length} items`]),
+    ...world.logs
+      .filter(({ run }) => turn.ids.has(run) || runs.some((given) => given.run === run))
+      .map(({ at, from, msg, detail }) => [at, `${from}: ${msg} ${detail ?? ""}`]),
+  ].sort(([a], [b]) => a - b);
+  const [start, end] = [own[0]?.[0], own.at(-1)?.[0]];
+  const faults = world.faults
+    .filter(({ at }) => at > start - 5000 && at <= end)
+    .map(({ at, what }) => [at, `FAULT ${what}`]);
+  return [...own, ...faults]
+    .sort(([a], [b]) => a - b)
+    .map(([at, what]) => `${String(at - start).padStart(7)} ms  ${what}`)
+    .join("\n");
+}
