@@ -1,5 +1,5 @@
 /**
- * `npm run chaos -- [--runs N] [--faults N] [--seed N] [--edges N] [--brief]`. The seed fixes which faults
+ * `npm run chaos -- [--runs N] [--faults N] [--seed N] [--only PATTERN] [--brief]`. The seed fixes which faults
  * come, in what order and after how many runs, and what each client does. The machine's timing does the rest.
  * `--brief` shortens the faults, and has no client leave, since a run is only abandoned after 30 s.
  */
@@ -25,22 +25,22 @@ const { values } = parseArgs({
     runs: option(10_000),
     faults: option(240),
     seed: option(Date.now() % 1e6),
-    edges: option(0),
+    only: option(""),
     brief: { type: "boolean" },
   },
 });
-const [runs, faults, seed, edges] = [values.runs, values.faults, values.seed, values.edges].map(Number);
+const [runs, faults, seed] = [values.runs, values.faults, values.seed].map(Number);
 console.log(`Seed ${seed}: at least ${runs} runs, and ${faults} faults`);
 
 // So that a run which meets a fault is past its commit and has heartbeats, as a real one would be.
 const edgeEnv = { THROUGHLINE_COMMIT_AFTER: "1s", THROUGHLINE_HEARTBEAT: "500ms" };
 const env = { ...edgeEnv, THROUGHLINE_LEASE: `${LEASE}ms`, THROUGHLINE_DRAIN: "200ms" };
-const world = await startWorld({ size: SLOTS.length, env, edges, edgeEnv, record: true, seed });
+const world = await startWorld({ size: SLOTS.length, env, edges: 2, edgeEnv, record: true, seed });
 const random = seeded(seed);
 // Dealt like cards, so that even a short campaign has every kind.
 let deck = [];
 const schedule = Array.from({ length: faults }, () => {
-  if (deck.length === 0) deck = Object.keys(FAULTS);
+  if (deck.length === 0) deck = Object.keys(FAULTS).filter((kind) => kind.match(values.only));
   return {
     kind: deck.splice(random.below(deck.length), 1)[0],
     slot: random.pick(SLOTS),

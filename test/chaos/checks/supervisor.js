@@ -1,6 +1,6 @@
 /** Promises 1 to 4, for a turn of the Supervisor. */
 import { isDeepStrictEqual } from "node:util";
-import { APPROVED, taskOf } from "../task.js";
+import { wholeAnswer } from "../whole-answer.js";
 import { leftOnWaking, parse } from "./evidence.js";
 
 export const textOf = (item) =>
@@ -11,13 +11,6 @@ export const said = (items) => items.filter(isFinished).map(textOf);
 const doneItems = (events) => events.filter(({ type }) => type === "response.output_item.done");
 export const saidInStream = (events) => said(doneItems(events).map(({ item }) => item));
 const isEnding = ({ type }) => /^response\.(completed|incomplete|failed)$/.test(type);
-
-/** A client that approves a call has been told of it already. */
-export function wholeAnswer(prompt) {
-  const { steps, answer } = taskOf(prompt);
-  const all = [...steps.flatMap(({ say, result }) => [say, result]), answer];
-  return prompt.endsWith(APPROVED) ? all.slice(1) : all;
-}
 
 export function* transparentAndNeverShort(turn, later) {
   const whole = wholeAnswer(turn.prompt);

@@ -1,13 +1,7 @@
 /** What an unchanged client of the Supervisor must get, and when it need not. */
 import { isDeepStrictEqual } from "node:util";
-import {
-  finishedWorkKept,
-  oneWriterOneOrder,
-  said,
-  saidInStream,
-  textOf,
-  wholeAnswer,
-} from "../supervisor.js";
+import { wholeAnswer } from "../../whole-answer.js";
+import { finishedWorkKept, oneWriterOneOrder, said, saidInStream, textOf } from "../supervisor.js";
 
 export function* judge(turn, { events, body, served }, { legs, approvedCalls, wakings }, excused) {
   const whole = wholeAnswer(turn.prompt);
