@@ -26,9 +26,9 @@ export function timelineOf(turn, world) {
     ...turn.connections.flatMap(({ events }, n) =>
       parse(events)
         .filter((event) => turn.once || event.item || event.response || event.error)
-        .map(({ at, type, sequence_number, index, item, message, error, delta }) => [
+        .map(({ at, type, sequence_number, index, item, error, delta }) => [
           at,
-          `connection ${n} got ${sequence_number ?? index ?? ""} ${type} ${message ?? error?.message ?? (item && textOf(item)) ?? JSON.stringify(delta) ?? ""}`,
+          `connection ${n} got ${sequence_number ?? index ?? ""} ${type} ${error?.message ?? (item && textOf(item)) ?? JSON.stringify(delta) ?? ""}`,
         ]),
     ),
     ...world.legs

@@ -41,6 +41,7 @@ const judged = (make) => (_, spoilers, verdict) => {
 
 const takenOver = ({ world }) => world.logs.push(TAKEOVER);
 const cutOff = ({ answer }) => Object.assign(answer, { whole: false });
+const runGone = failAfter(0, "run_log_lost");
 const notDurable = ({ world }) => Object.assign(world.given[0], { durable: false });
 const killed = ({ world }) => world.exits.push({ at: 2, over: 3, name: "replica0" });
 
@@ -96,8 +97,9 @@ test.each([
     /two runs/,
   ],
   ["a client cut off by a death", [cutOff, killed], /no exception/],
-  ["the same of a run that is not durable", [cutOff, killed, notDurable], /^not durable/],
-  ["such a run cut off for no reason", [cutOff, notDurable], /no exception/],
+  ["a run that is not durable, lost in a death", [runGone, killed, notDurable], /^not durable/],
+  ["such a run lost for no reason", [runGone, notDurable], /no exception/],
+  ["a durable run lost in a death", [runGone, killed], /no exception/],
   ["half a frame", [({ answer }) => Object.assign(answer, { garbled: "data: {" })], /part of a frame/],
 ])("Messages: the checker, shown %s, says so", judged(claude));
 

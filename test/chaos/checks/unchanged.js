@@ -5,6 +5,7 @@ import * as openai from "./kinds/openai.js";
 import { outcomeOf } from "./outcome.js";
 
 const KINDS = { databricks, anthropic, openai };
+const RUN_IS_GONE = ["run_log_lost", "gateway_restarting"];
 
 /** Returns the promises that were broken, and a few words for how the request ended. */
 export function judgeUnchanged(turn, evidence, excused) {
@@ -43,7 +44,7 @@ function endingOf(turn, outcome, evidence) {
   if (turn.plan === "fails" && error?.code === "access_revoked") return "refused by the upstream";
   const exception = KINDS[turn.kind].exception(turn, outcome, evidence);
   if (exception) return exception;
-  if (turn.edge) return notDurable(turn, evidence);
+  if (turn.edge) return RUN_IS_GONE.includes(error?.code) ? notDurable(turn, evidence) : undefined;
   const untried = [evidence.legs, evidence.messageLegs, evidence.requests].flat().length === 0;
   if (untried && error?.code === "store_unavailable") return "not accepted";
   return !error || error.code === "gateway_restarting" ? "cut off" : undefined;
