@@ -2,6 +2,7 @@
 import type { ClientRequest, IncomingMessage, ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
 import { type Answer, type Introduction, RecordParser } from "../envelope/records.ts";
+import { STATUS_OF } from "../errors.ts";
 import { Reply, type Times } from "../http/reply.ts";
 import type { Relay } from "../log/format.ts";
 
@@ -43,8 +44,9 @@ export class Unwrapping {
 
   /** Ends the reply without the rest of its run. `instead` is why, if the pool has said. */
   refuse(instead?: Relay): void {
-    const { farewell } = this.run as Introduction;
-    this.reply?.end({ ...farewell, instead: instead ?? farewell.instead });
+    const { farewell, gone } = this.run as Introduction;
+    const answer = instead?.status === STATUS_OF.run_log_lost ? gone : farewell;
+    this.reply?.end({ ...answer, instead: instead ?? answer.instead });
   }
 
   stop(): void {

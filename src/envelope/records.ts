@@ -39,6 +39,8 @@ export interface Introduction {
   pace: number;
   /** For an edge that gives up. */
   farewell: Answer;
+  /** For one that comes back and is told that the run is no longer there. */
+  gone: Answer;
 }
 
 export function record(name: RecordName, parts: Parts, position?: string): Parts {

@@ -2,6 +2,7 @@
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
 import { type Failure, GatewayError } from "../errors.ts";
+import { RUN_GONE } from "../intake/edge-keys.ts";
 import type { Ticket } from "../intake/joins.ts";
 import type { Ending, HeaderMap } from "../log/format.ts";
 import { type Outcome, type Position, Reader } from "../readers/reader.ts";
@@ -107,6 +108,7 @@ function replyFor({ response, edge }: Exchange, handle: RunHandle, style: Style,
     // An edge should notice a dead replica about as soon as the other replicas do.
     pace: Math.min(config.heartbeat, config.lease / 2),
     farewell: farewellOf(EDGE_GAVE_UP, style),
+    gone: farewellOf(RUN_GONE, style),
   };
   return new Envelope(response, introduction, config, how.from ?? START);
 }

@@ -28,6 +28,11 @@ const WITHDRAWING: Failure = {
   message: "A turn that the store had trouble accepting is being taken out of the conversation. Try again.",
 };
 
+const EDGE_WENT_ON: Failure = {
+  code: "store_unavailable",
+  message: "Redis is away, and the edge may have sent this request to another replica.",
+};
+
 export class Intake {
   constructor(
     private readonly homes: Homes,
@@ -41,13 +46,16 @@ export class Intake {
     const prepared = await this.prepare(request);
     const { turn, background, idempotencyKey } = request;
     const plain = !background && !idempotencyKey && !turn?.scope && !turn?.previousId && !turn?.ifLastId;
-    if (!plain || shared === local) return this.acceptOn(prepared.previous?.home ?? shared, prepared);
+    // Only Redis can keep an edge's attempts to one run.
+    if (!plain || shared === local || request.edge?.resent)
+      return this.acceptOn(prepared.previous?.home ?? shared, prepared);
     // The gateway must not be the reason for an outage: a plain run can do without Redis.
     try {
       if (shared.member.lease.healthy) return await this.acceptOn(shared, prepared);
     } catch (error) {
       if (!hasCode(error, "store_unavailable")) throw error;
     }
+    if (request.edge && request.hasLeft()) throw new GatewayError(EDGE_WENT_ON);
     return this.acceptOn(local, prepared);
   }
 

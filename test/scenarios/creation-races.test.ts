@@ -1,7 +1,9 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
 import { GatewayError } from "../../src/errors.ts";
 import { memoryStore } from "../../src/store/memory/store.ts";
 import { ask } from "../support/client.ts";
+import { balancer, edgeTo } from "../support/edge.ts";
 import { ended } from "../support/fleet.ts";
 import { gate, gateway, SECRET, simulator } from "../support/stage.ts";
 
@@ -89,4 +91,25 @@ test("a creation in doubt is not withdrawn once a successor has begun the run", 
   await expect.poll(() => set.a.replicas[1].idle).toBe(true);
   const { run } = set.b.logs.find(({ msg }) => msg === "takeover");
   await expectOneRun(set, { id: run }, await post(set.b));
+});
+
+test("an attempt that its edge has given up on does not run in the process when the store fails", async () => {
+  const [reached, released] = [gate(), gate()];
+  const { upstream, a, b } = await pair(async (name, call) => {
+    if (name !== "list") return call();
+    reached.open();
+    await released.opened;
+    throw new GatewayError({ code: "store_unavailable", message: "It is away." });
+  });
+  const replicas = [a];
+  const network = await balancer(replicas);
+  const answer = (await edgeTo(network)).post();
+  await reached.opened;
+  replicas[0] = b;
+  network.cut();
+  await answer;
+  released.open();
+  // Longer than a call to the store is retried for a client.
+  await sleep(1500);
+  expect(upstream.stepsRun()).toEqual([1, 2, 3, 4, 5, 6]);
 });

@@ -310,6 +310,18 @@ test("with Redis away, a run behind an edge still goes on in its process", async
   ]);
 });
 
+test("a stream whose run was only in another replica's memory is told that it is gone", async () => {
+  const upstream = await simulator();
+  const hold = upstream.hold(at.toolResult(1));
+  const replicas = [await gateway(upstream)];
+  const network = await balancer(replicas);
+  const answer = await (await (await edgeTo(network)).start()).until("function_call");
+  replicas[0] = await gateway(upstream);
+  network.cut();
+  expect((await answer.ended).error.code).toBe("run_log_lost");
+  hold.release();
+});
+
 test("a stranger who knows a run's id and an edge's key gets nothing of it", async () => {
   const { a } = await fleet({ size: 1 });
   const header = (more) => ({ "x-throughline-edge": `key=0123456789abcdef&patience=1000${more}` });
