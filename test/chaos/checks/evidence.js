@@ -1,12 +1,14 @@
 /** Finds what a world recorded about one turn. A world may lack the lists for what it does not have. */
 
-/** A request that was being written as its process was stopped still leaves when it wakes. */
+/** A request that was being written as its process was stopped still leaves when it wakes. It may take longer to arrive. */
 const JUST_WOKEN = 300;
 
 export const parse = (events) => events.map(({ at, data }) => ({ ...JSON.parse(data), at }));
 
 export const leftOnWaking = (leg, wakings) =>
-  wakings.some(({ name, at }) => name === leg.from && leg.at >= at && leg.at < at + JUST_WOKEN);
+  wakings.some(
+    ({ name, at }) => name === leg.from && leg.at >= at && (leg.madeAt ?? leg.at) < at + JUST_WOKEN,
+  );
 
 function indexBy(key, entries = []) {
   const index = new Map();
@@ -49,6 +51,7 @@ export class Evidence {
       // A replica that was only stopped or cut off shows in its successor's log.
       lostDriver:
         ended.some(({ name }) => drivers.includes(name)) || logs.some(({ msg }) => msg === "takeover"),
+      reattached: logs.some(({ msg }) => msg === "re-attach"),
       wakings,
       exits,
       cuts,

@@ -5,7 +5,7 @@ import * as openai from "./kinds/openai.js";
 import { outcomeOf } from "./outcome.js";
 
 const KINDS = { databricks, anthropic, openai };
-const RUN_IS_GONE = ["run_log_lost", "gateway_restarting"];
+const RUN_IS_GONE = ["run_log_lost", "pool_unreachable", "gateway_restarting"];
 
 /** Returns the promises that were broken, and a few words for how the request ended. */
 export function judgeUnchanged(turn, evidence, excused) {
@@ -51,12 +51,12 @@ function endingOf(turn, outcome, evidence) {
 }
 
 /** Only its own replica has such a run, so it is lost with that replica, or with the way to it. */
-function notDurable({ sentAt, connections: [{ endedAt }] }, { runs, exits, cuts }) {
+function notDurable({ sentAt, connections: [{ endedAt }] }, { runs, exits, cuts, reattached }) {
   const home = runs.find(({ durable }) => !durable)?.from;
   if (!home) return undefined;
   if (exits.some(({ name, at }) => name === home && at <= endedAt))
     return "not durable, and its replica died";
-  return cuts.some(({ at }) => at >= sentAt && at <= endedAt)
-    ? "not durable, and its connection was cut"
+  return reattached || cuts.some(({ at }) => at >= sentAt && at <= endedAt)
+    ? "not durable, and the way to it was lost"
     : undefined;
 }

@@ -35,6 +35,7 @@ export async function startAnthropic(world, random) {
         at: Date.now(),
         turn,
         from,
+        madeAt: Number(received.headers["x-made-at"]),
         what: `a leg of ${blocks.length} blocks`,
         blocks,
         fault,

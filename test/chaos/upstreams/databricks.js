@@ -17,7 +17,14 @@ export async function startDatabricks(world, random) {
       const isFirst = history.length === 1 || history.at(-1).type === "mcp_approval_response";
       const outage = !isFirst && world.outages.at(-1);
       if (outage) failPromptly(response, outage);
-      const leg = { at: Date.now(), prompt, history, from: headers["x-replica"], refused: Boolean(outage) };
+      const leg = {
+        at: Date.now(),
+        prompt,
+        history,
+        from: headers["x-replica"],
+        madeAt: Number(headers["x-made-at"]),
+        refused: Boolean(outage),
+      };
       world.note("legs", leg);
       if (!outage)
         open.set(
