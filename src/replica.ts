@@ -73,6 +73,10 @@ export class Replica implements Home {
     return this.drivers.readers;
   }
 
+  get isLastToLeave(): boolean {
+    return this.member.status !== "serving" && !this.departure.mayHaveSuccessor;
+  }
+
   get idle(): boolean {
     return this.drivers.size === 0 && this.readers.size === 0 && !this.member.busy;
   }

@@ -12,6 +12,7 @@ export class Drivers implements Driven {
   readonly readers = new Map<string, Set<Follower>>();
   readonly arriving = new Set<string>();
   private readonly drivers = new Map<string, Driver>();
+  private evicted = false;
 
   constructor(
     private readonly parts: DriverParts,
@@ -51,6 +52,7 @@ export class Drivers implements Driven {
       if (driver.evicted && driver.ownership === "handed_over") this.dismiss(id);
     });
     this.parts.member.inBackground(driven);
+    if (this.evicted) driver.evict();
   }
 
   /** Counts a reader until the function that is returned is called. */
@@ -58,6 +60,8 @@ export class Drivers implements Driven {
     const readers = this.readers.get(id) ?? new Set();
     this.readers.set(id, readers.add(reader));
     this.get(id)?.setAttended(true);
+    // A connection that was kept alive can still bring a request.
+    if (this.evicted && !this.get(id)) reader.dismiss(RESTARTING);
     return () => {
       readers.delete(reader);
       if (readers.size > 0) return;
@@ -73,6 +77,7 @@ export class Drivers implements Driven {
 
   /** The time for draining is up. */
   evict(): void {
+    this.evicted = true;
     for (const driver of this.all()) driver.evict();
     for (const id of this.readers.keys()) if (!this.get(id)) this.dismiss(id);
   }

@@ -16,7 +16,7 @@ export interface Edge {
 }
 
 export async function startEdge(config: Config, log: Logger = createLogger(config.logLevel)): Promise<Edge> {
-  const pools = config.pools.map(({ name, url }) => ({ name, pool: new Pool(url, config.idleTimeout) }));
+  const pools = config.pools.map(({ name, url }) => ({ name, pool: new Pool(url) }));
   const limits = { ...config, maxBodyBytes: config.maxBodyBytes ?? LARGEST_BODY };
   const closing = new AbortController();
   let [draining, held] = [false, 0];
@@ -66,7 +66,7 @@ export async function startEdge(config: Config, log: Logger = createLogger(confi
   async function stop(): Promise<void> {
     draining = true;
     log.info("draining");
-    await within(config.drain, () => listener.inFlight === 0);
+    await within(config.drain, () => held === 0 && listener.inFlight === 0);
     closing.abort();
     listener.close();
     admin?.close();

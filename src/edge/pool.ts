@@ -12,22 +12,21 @@ export interface PoolRequest {
   /** With its query string. */
   path: string;
   headers: HeaderMap;
+  /** The longest silence, once it is connected. */
+  silence: number;
 }
 
 export class Pool {
   private readonly client: typeof http | typeof https;
   private readonly agent: http.Agent;
 
-  constructor(
-    private readonly url: URL,
-    private readonly idleTimeout: number,
-  ) {
+  constructor(private readonly url: URL) {
     this.client = url.protocol === "https:" ? https : http;
     this.agent = new this.client.Agent({ keepAlive: true, timeout: IDLE_FOR });
   }
 
   /** Until `onConnected`, nothing can have reached the pool. */
-  request({ path, ...rest }: PoolRequest, onConnected: () => void): http.ClientRequest {
+  request({ path, silence, ...rest }: PoolRequest, onConnected: () => void): http.ClientRequest {
     const { url, agent } = this;
     const options = {
       ...rest,
@@ -37,7 +36,7 @@ export class Pool {
     };
     const request = this.client.request(url, options);
     const connected = () => {
-      request.setTimeout(this.idleTimeout);
+      request.setTimeout(silence);
       onConnected();
     };
     return request

@@ -2,34 +2,41 @@
 import type { ClientRequest, IncomingMessage, ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
 import { type Answer, type Introduction, RecordParser } from "../envelope/records.ts";
-import { STATUS_OF } from "../errors.ts";
 import { Reply, type Times } from "../http/reply.ts";
 import type { Relay } from "../log/format.ts";
+import type { HeldBody } from "./held-body.ts";
 
 /** So many of the pool's beats may be missed. */
 const SILENT_BEATS = 3;
+
+/** How far an envelope came: to no record at all, to some, to some that were news, or to its end. */
+export type Reading = "nothing" | "heard" | "advanced" | "done" | "passes";
 
 export class Unwrapping {
   run?: Introduction;
   /** Of the last record that the client has had. */
   position?: string;
+  answer?: Answer;
   private reply?: Reply;
   private readonly arrivedAt = Date.now();
   private source?: { request: ClientRequest; envelope: IncomingMessage };
-  private answer?: Answer;
-  private outcome?: "done" | "passes";
+  private outcome: Reading = "nothing";
 
   constructor(
     private readonly response: ServerResponse,
     private readonly times: Times,
-    private readonly onOpen: () => void,
+    private readonly body: HeldBody,
   ) {}
 
-  /** Nothing means that the envelope stopped short. */
-  async read(request: ClientRequest, envelope: IncomingMessage): Promise<"done" | "passes" | undefined> {
+  /** For how long the pool may be silent, once it has said. */
+  get patience(): number | undefined {
+    return this.run && SILENT_BEATS * this.run.pace;
+  }
+
+  async read(request: ClientRequest, envelope: IncomingMessage): Promise<Reading> {
     const parser = new RecordParser((name, body, position) => this.take(name, body, position));
     this.source = { request, envelope };
-    this.outcome = undefined;
+    this.outcome = "nothing";
     envelope.on("data", (chunk: Buffer) => {
       try {
         parser.feed(chunk);
@@ -44,8 +51,7 @@ export class Unwrapping {
 
   /** Ends the reply without the rest of its run. `instead` is why, if the pool has said. */
   refuse(instead?: Relay): void {
-    const { farewell, gone } = this.run as Introduction;
-    const answer = instead?.status === STATUS_OF.run_log_lost ? gone : farewell;
+    const answer = (this.run as Introduction).farewells[instead ? "refused" : "unreachable"];
     this.reply?.end({ ...answer, instead: instead ?? answer.instead });
   }
 
@@ -64,14 +70,16 @@ export class Unwrapping {
     if (name === "run") this.introduce(JSON.parse(body.toString()));
     const { reply } = this;
     if (!reply || reply.closed) return;
+    if (name === "frames" || name === "beat") this.outcome = "advanced";
+    else if (this.outcome === "nothing") this.outcome = "heard";
     if (name === "frames") reply.write({ parts: [body] });
     else if (name === "open") {
       reply.upstreamHeaders ??= JSON.parse(body.toString());
       reply.open();
-      this.onOpen();
+      this.body.release();
     } else if (name === "answer") this.answer = JSON.parse(body.toString());
     else if (name === "end") {
-      this.outcome = this.answer?.passes && !reply.committed ? "passes" : "done";
+      this.outcome = this.answer?.passes && !reply.committed && this.body.canBeResent ? "passes" : "done";
       if (this.outcome === "done") reply.end({ ...this.answer, parts: [body] });
     }
     this.position = position ?? this.position;
@@ -92,9 +100,9 @@ export class Unwrapping {
 
   /** A slow client holds the pool back, and the silence that follows is no sign of a dead one. */
   private regulate(): void {
-    const { source, run, reply } = this;
-    if (!source || !run || source.envelope.destroyed) return;
-    source.request.setTimeout(reply?.congested ? 0 : SILENT_BEATS * run.pace);
+    const { source, reply } = this;
+    if (!source || source.envelope.destroyed) return;
+    source.request.setTimeout(reply?.congested ? 0 : (this.patience as number));
     source.envelope[reply?.congested ? "pause" : "resume"]();
   }
 }

@@ -10,12 +10,14 @@ export interface EdgeRequest {
   patience: number;
   /** An earlier attempt may have arrived. */
   resent?: boolean;
-  /** The run that the pool named for it. */
+  /** The run that the pool named for it. With any value, no other run is made in its place. */
   run?: string;
+  /** The edge knows that this attempt may make a run of which Redis has no trace. */
+  volatile?: boolean;
   /** As the pool gave it. Such a request is a GET with no body, and only asks for the rest. */
   position?: string;
-  /** A GET that only says that the edge will not come back, and whose doing that is. */
-  left?: "client" | "gateway";
+  /** A GET that only says that the edge will not come back: it has the ending, or whose doing it is. */
+  left?: "served" | "client" | "gateway";
 }
 
 /**
@@ -24,8 +26,9 @@ export interface EdgeRequest {
  * - `whole`: the pool's own reply, which can be asked for again.
  * - `passed`: the upstream's reply to a request that was passed through.
  * - `again`: a refusal that the edge is to wait out.
+ * - `volatile`: nothing was done, since Redis is away. The edge may ask again with that flag.
  */
-export type PoolReply = "envelope" | "whole" | "passed" | "again";
+export type PoolReply = "envelope" | "whole" | "passed" | "again" | "volatile";
 
 export function edgeHeader(request: EdgeRequest): string {
   const given = Object.entries(request).filter(([, value]) => value !== undefined && value !== false);
@@ -33,17 +36,12 @@ export function edgeHeader(request: EdgeRequest): string {
 }
 
 export function readEdgeHeader(header: string): EdgeRequest {
-  const {
-    key = "",
-    patience = "",
-    resent,
-    run,
-    position,
-    left,
-  } = Object.fromEntries(new URLSearchParams(header));
+  const fields = Object.fromEntries(new URLSearchParams(header));
+  const { key = "", patience = "", run, position } = fields;
   if (!/^[\w-]{16,64}$/.test(key) || !/^\d{1,10}$/.test(patience)) throw notFromAnEdge();
-  const by = left === undefined || left === "gateway" ? left : "client";
-  return { key, patience: Number(patience), resent: resent !== undefined, run, position, left: by };
+  const left = fields.left === "served" || fields.left === "gateway" ? fields.left : fields.left && "client";
+  const flags = { resent: "resent" in fields, volatile: "volatile" in fields };
+  return { key, patience: Number(patience), run, position, ...flags, left: left || undefined };
 }
 
 export function notFromAnEdge(): GatewayError {

@@ -27,6 +27,8 @@ export interface Answer {
   instead?: Relay | "break";
   /** Better still is to pass the client's own request through. */
   passes?: boolean;
+  /** The run is to be erased once the edge says that it has this. */
+  wantsReceipt?: boolean;
 }
 
 export interface Introduction {
@@ -37,10 +39,8 @@ export interface Introduction {
   heartbeat: string;
   /** The longest time between two records. */
   pace: number;
-  /** For an edge that gives up. */
-  farewell: Answer;
-  /** For one that comes back and is told that the run is no longer there. */
-  gone: Answer;
+  /** For an edge that cannot get back to the pool, and for one that is refused there. */
+  farewells: Record<"unreachable" | "refused", Answer>;
 }
 
 export function record(name: RecordName, parts: Parts, position?: string): Parts {

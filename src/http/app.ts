@@ -3,8 +3,9 @@ import type { IncomingMessage } from "node:http";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
-import { EDGE, type EdgeRequest, readEdgeHeader } from "../envelope/headers.ts";
+import { EDGE, type EdgeRequest, type PoolReply, readEdgeHeader } from "../envelope/headers.ts";
 import { errorBody, failureOf, GatewayError, STATUS_OF } from "../errors.ts";
+import { MAY_BE_VOLATILE } from "../intake/edge-keys.ts";
 import { Intake } from "../intake/intake.ts";
 import type { Homes } from "../readers/home.ts";
 import { waitIn } from "../run/waiting.ts";
@@ -62,6 +63,7 @@ export function gatewayApp(
       await serve({ request, response, upstream, mount, path, query, caller, edge });
     } catch (err) {
       if (response.destroyed) return RESPONSE_ALREADY_SENT;
+      if (err === MAY_BE_VOLATILE) return c.body(null, 503, { [EDGE]: "volatile" satisfies PoolReply });
       if (!(err instanceof GatewayError)) monitor.log.error({ err }, "internal error");
       const failure = failureOf(err);
       const status = STATUS_OF[failure.code];

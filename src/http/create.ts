@@ -68,7 +68,6 @@ async function accept({ intake }: PostParts, exchange: Exchange, body: string, b
     offeredHeaders,
     body,
     edge,
-    hasLeft: () => exchange.response.destroyed,
     idempotencyKey: header("idempotency-key")?.trim() || undefined,
     isRetry: Number(header("x-stainless-retry-count")) > 0,
   });

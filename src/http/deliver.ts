@@ -1,6 +1,7 @@
 /** Sees a run out to one client or edge, and records how that went, for a retry to go by. */
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
+import type { Answer } from "../envelope/records.ts";
 import { type Failure, GatewayError } from "../errors.ts";
 import { RUN_GONE } from "../intake/edge-keys.ts";
 import type { Ticket } from "../intake/joins.ts";
@@ -64,7 +65,7 @@ export async function deliver(
 
   if (!outcome || response.writableEnded) return lose("client", !leftEarly);
   if (outcome instanceof GatewayError) {
-    const resumable = outcome.code === "gateway_restarting" || outcome.code === "store_unavailable";
+    const resumable = !reader.sawEnding && ["gateway_restarting", "store_unavailable"].includes(outcome.code);
     await lose("gateway", resumable);
     const advice =
       resumable && style.view.retrievable ? resumeAdvice(exchange, handle.id, reader.cursor) : "";
@@ -79,13 +80,15 @@ export async function deliver(
     reply.sendAway();
     return;
   }
-  const answer = { ...answerOf(outcome, style), passes: !reply.committed && how.passesOn?.(ending) };
+  const answer: Answer = { ...answerOf(outcome, style), passes: !reply.committed && how.passesOn?.(ending) };
   // Whether an edge has sent its client's status can only be told by the time.
   const late =
     reply instanceof Reply ? reply.committed : Date.now() - header.spec.createdAt > home.config.commitAfter;
   if (answer.breaks && late) await lose("gateway", false);
   // A client retries a refusal at once, and its key must not lead it back here.
   else if (!ending.opened || answer.passes) await handle.delivered(ending).catch(() => {});
+  // What is written may yet be lost on its way, and the edge may then be away for long.
+  else if (reply instanceof Envelope && header.ephemeral) answer.wantsReceipt = true;
   else {
     const recorded = finished(response).then(
       () => handle.delivered(ending),
@@ -107,8 +110,7 @@ function replyFor({ response, edge }: Exchange, handle: RunHandle, style: Style,
     headers: namesOf(handle),
     // An edge should notice a dead replica about as soon as the other replicas do.
     pace: Math.min(config.heartbeat, config.lease / 2),
-    farewell: farewellOf(EDGE_GAVE_UP, style),
-    gone: farewellOf(RUN_GONE, style),
+    farewells: { unreachable: farewellOf(EDGE_GAVE_UP, style), refused: farewellOf(RUN_GONE, style) },
   };
   return new Envelope(response, introduction, config, how.from ?? START);
 }

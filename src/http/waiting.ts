@@ -11,16 +11,16 @@ import type { Exchange } from "./pass-through.ts";
 import { sendOn } from "./reply.ts";
 
 /** Where to send the client, at whatever time that is asked. */
-export function hopsOf(
-  { request, query }: Exchange,
-  { config, member }: Home,
-  wait: Wait,
-): () => string | undefined {
+export function hopsOf({ request, query }: Exchange, home: Home, wait: Wait): () => string | undefined {
+  const { config, member } = home;
   const { "user-agent": agent, "x-stainless-timeout": timeout } = request.headers;
   // The next hop may reach another replica, which knows nothing of a run in this process's store.
   const patience = config.redirects && member.store.shared ? patienceOf(agent, timeout?.toString()) : 0;
   const since = Date.now() - wait.waited;
-  return () => nextHop(query, { ...wait, waited: Date.now() - since }, config.commitAfter, patience);
+  return () =>
+    home.isLastToLeave
+      ? undefined
+      : nextHop(query, { ...wait, waited: Date.now() - since }, config.commitAfter, patience);
 }
 
 export async function serveWaiting(homes: Homes, exchange: Exchange, wait: Wait): Promise<void> {

@@ -35,8 +35,6 @@ export interface RunRequest extends Admission {
   idempotencyKey?: string;
   isRetry: boolean;
   edge?: EdgeRequest;
-  /** Whether the connection that it came on has closed. */
-  hasLeft(): boolean;
   /** All that the client sent for the upstream, even those that may not go there. */
   offeredHeaders: HeaderMap;
 }

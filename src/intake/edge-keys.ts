@@ -20,6 +20,12 @@ export const RUN_GONE = new GatewayError({
   message: "The connection to the pool broke, and the run is no longer there. It was not started again.",
 });
 
+/** Another replica could not tell that such a run had been made, so the edge must know first. */
+export const MAY_BE_VOLATILE = new GatewayError({
+  code: "store_unavailable",
+  message: "Redis is away, so this run would not outlive its replica.",
+});
+
 export class EdgeKey {
   private readonly names: string[];
 
@@ -38,6 +44,11 @@ export class EdgeKey {
 
   async confirm(id: string): Promise<void> {
     await this.add(id + MADE, false);
+  }
+
+  /** For a run that the request has joined. */
+  async note(id: string): Promise<void> {
+    if (await this.reserve(id)) await this.confirm(id);
   }
 
   async release(id: string): Promise<void> {
@@ -89,7 +100,8 @@ export class EdgeKey {
 export async function stopAwaiting(handle: RunHandle, { key, left = "client" }: EdgeRequest): Promise<void> {
   for (;;) {
     const stored = await handle.home.member.store.runs.inspect(handle.id);
-    if (!stored || deliveryOf(stored).edge?.key !== key) return;
+    if (stored?.ended && left === "served") return handle.served();
+    if (!stored || left === "served" || deliveryOf(stored).edge?.key !== key) return;
     if (await handle.setDelivery({ state: "lost", by: left }, stored.delivery)) return;
   }
 }

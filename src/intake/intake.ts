@@ -14,7 +14,7 @@ import type { Monitor } from "../telemetry/monitor.ts";
 import type { Caller } from "../transport/auth.ts";
 import { API_KEYS } from "../transport/headers.ts";
 import { createRun, type Prepared, type RunRequest } from "./creation.ts";
-import { EdgeKey, RUN_GONE } from "./edge-keys.ts";
+import { EdgeKey, MAY_BE_VOLATILE, RUN_GONE } from "./edge-keys.ts";
 import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
 import { withReferences } from "./references.ts";
 
@@ -26,11 +26,6 @@ const TOO_MANY: Failure = {
 const WITHDRAWING: Failure = {
   code: "store_unavailable",
   message: "A turn that the store had trouble accepting is being taken out of the conversation. Try again.",
-};
-
-const EDGE_WENT_ON: Failure = {
-  code: "store_unavailable",
-  message: "Redis is away, and the edge may have sent this request to another replica.",
 };
 
 export class Intake {
@@ -55,7 +50,7 @@ export class Intake {
     } catch (error) {
       if (!hasCode(error, "store_unavailable")) throw error;
     }
-    if (request.edge && request.hasLeft()) throw new GatewayError(EDGE_WENT_ON);
+    if (request.edge && !request.edge.volatile) throw MAY_BE_VOLATILE;
     return this.acceptOn(local, prepared);
   }
 
@@ -117,7 +112,7 @@ export class Intake {
     for (;;) {
       const joined = await member.retryBriefly(() => findJoin(home, joining, this.monitor.log));
       if (joined) {
-        await edgeKey?.reserve(joined.handle.id).catch(unlessStoreIsAway);
+        await edgeKey?.note(joined.handle.id).catch(unlessStoreIsAway);
         return joined;
       }
 

@@ -19,6 +19,8 @@ export interface Home {
   readonly room: Room;
   /** Whether runs only come here because Redis cannot take them. */
   readonly isFallback: boolean;
+  /** Whether it is draining with no other replica to go to. */
+  readonly isLastToLeave: boolean;
 }
 
 /** The in-process store, then Redis if there is one. */

@@ -66,6 +66,8 @@ const AHEAD_OF_LOG: Failure = {
 export class Reader implements Follower {
   /** The last sequence number that the client has. */
   cursor: number;
+  /** Whether what it throws is how the run itself ended, so that coming back would be of no use. */
+  sawEnding = false;
   private readonly bell = new Bell();
   /** Kept after its driver has gone, since it holds pieces that the store does not. */
   private storeless?: LogWriter;
@@ -234,8 +236,10 @@ export class Reader implements Follower {
       share.resize(Math.max(replay.size, piece.frames.length));
       // The pieces of a run without its store are not the store's, even where that has one at the same index.
       if (replay.length > (this.writer?.kept?.start ?? Infinity)) return false;
-      if (piece.ending?.afterGap)
+      if (piece.ending?.afterGap) {
+        this.sawEnding = true;
         throw piece.ending.failure ? new GatewayError(piece.ending.failure) : logLost();
+      }
       if (replay.length <= this.index) continue;
       this.index = replay.length;
       this.deliver(piece);

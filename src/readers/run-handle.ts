@@ -114,9 +114,13 @@ export class RunHandle {
   }
 
   /** The ending has been written to a client, which does not prove that it arrived. */
-  async delivered(ending: Ending): Promise<void> {
+  delivered(ending: Ending): Promise<void> {
     // Whoever joined it before it was refused has yet to read the ending.
-    if (wasRefused(ending)) return this.unlist();
+    return wasRefused(ending) ? this.unlist() : this.served();
+  }
+
+  /** Its client has had an ending that was no refusal. */
+  async served(): Promise<void> {
     const { id } = this;
     const { ephemeral, named, join, spec } = this.header;
     await this.setDelivery({ state: "delivered" });

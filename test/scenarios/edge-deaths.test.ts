@@ -18,7 +18,7 @@ async function pool(upstream, env = {}) {
     reachable[0] = b;
     return signal === "SIGKILL" ? a.kill() : a.child.kill(signal);
   };
-  return { edge, lose };
+  return { edge, lose, reachable };
 }
 
 test("a Supervisor's clients get whole answers, wherever the kill finds them", async () => {
@@ -100,10 +100,13 @@ describe("a stream goes on", () => {
   test("if its replica freezes, and closes nothing", async () => {
     const upstream = await simulator();
     const hold = upstream.hold(at.delta(2));
-    const { edge, lose } = await pool(upstream);
+    const { edge, lose, reachable } = await pool(upstream);
     const answer = await edge.start();
     await hold.reached;
+    const [frozen] = reachable;
     lose("SIGSTOP");
+    // The balancer has not noticed, and sends the edge there once more.
+    reachable.push(frozen);
     expect(saidIn((await answer.ended).items)).toEqual(upstream.whole());
   });
 

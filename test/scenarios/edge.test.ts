@@ -8,7 +8,7 @@ import { ASKING, background, deltasIn, eventsOf, openaiAt } from "../support/bac
 import { anthropicOf, claude, textIn, whole } from "../support/claude.ts";
 import { ask, heartbeats, INVOCATIONS, saidIn } from "../support/client.ts";
 import { balancer, edgeTo } from "../support/edge.ts";
-import { ended, fleet, logged, onRedis, redis } from "../support/fleet.ts";
+import { ended, fleet, logged, onRedis, portOf, redis, relay } from "../support/fleet.ts";
 import {
   at,
   DONE,
@@ -320,6 +320,59 @@ test("a stream whose run was only in another replica's memory is told that it is
   network.cut();
   expect((await answer.ended).error.code).toBe("run_log_lost");
   hold.release();
+});
+
+test("a run that Redis could not take is not made again on another replica", async () => {
+  const [upstream, away, store] = await Promise.all([simulator(), redis(), redis()]);
+  await away.stop();
+  const replicas = [await gateway(upstream, onRedis(away))];
+  const other = await gateway(upstream, onRedis(store));
+  const network = await relay(
+    () => replicas.map(portOf),
+    (chunk, _, client) => {
+      if (!chunk.includes(" run\n") && !chunk.includes("envelope")) return true;
+      replicas[0] = other;
+      return !client.destroy();
+    },
+  );
+  const { json } = await (await edgeTo(network)).post();
+  expect([json.error.code, other.logs.filter(({ run }) => run)]).toEqual(["run_log_lost", []]);
+});
+
+test("a run with store: false is kept until the edge has its ending, and no longer", async () => {
+  const { upstream, pool, network, edge } = await behindEdge(
+    await simulator(),
+    { THROUGHLINE_ABANDON_AFTER: "50ms" },
+    { THROUGHLINE_HEARTBEAT: "50ms" },
+  );
+  const hold = upstream.hold(at.done);
+  const answer = await edge.start(ask("Q3?", { store: false }));
+  await hold.reached;
+  await answer.until(heartbeats(1));
+  Object.assign(network, { cutAfter: 0, leavesAfterCut: true });
+  hold.release();
+  await answer.until(heartbeats(10));
+  network.away = false;
+  expect([saidIn((await answer.ended).items), answer.error]).toEqual([upstream.whole(), undefined]);
+  await expect.poll(async () => (await pool.retrieve(answer.id)).status).toBe(404);
+});
+
+test("an edge gives up on replies that it cannot read, and says why a pool refuses it", async () => {
+  const garbled = await scripted((response) =>
+    response.writeHead(200, { "x-throughline-edge": "envelope" }).end("\x1f\x8b\n"),
+  );
+  expect((await (await edgeTo(garbled, { THROUGHLINE_RETRY_FOR: "300ms" })).post()).json.error.code).toBe(
+    "pool_unreachable",
+  );
+
+  const upstream = await simulator();
+  const replicas = [await gateway(upstream)];
+  const network = await balancer(replicas);
+  upstream.hold(at.delta(1));
+  const answer = await (await (await edgeTo(network)).start()).until('"am "');
+  replicas[0] = await gateway(upstream);
+  network.cut();
+  expect((await answer.ended).error.code).toBe("run_log_lost");
 });
 
 test("a stranger who knows a run's id and an edge's key gets nothing of it", async () => {

@@ -75,6 +75,20 @@ test("other clients, streams, a gateway without Redis and one that is told not t
   expect(answers.map(({ status }) => status)).toEqual([200, 200, 200, 200]);
 });
 
+test("a replica that drains alone keeps its client, which a hop would have nowhere to take", async () => {
+  const { upstream, a } = await fleet({
+    size: 1,
+    env: { THROUGHLINE_COMMIT_AFTER: "2s", THROUGHLINE_DRAIN: "60s" },
+  });
+  const hold = upstream.hold(at.delta(1));
+  const starting = a.start(PLAIN, SDK);
+  await hold.reached;
+  a.stop();
+  const answer = await starting;
+  hold.release();
+  expect(saidIn((await answer.ended).json.output)).toEqual(upstream.whole());
+});
+
 test.each([
   ["OpenAI/JS 6.49.0", undefined, 10],
   ["AzureOpenAI/JS 6.49.0", "120", 1],
