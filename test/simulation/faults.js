@@ -1,4 +1,4 @@
-/** What goes wrong in a world. Each fault gets a replica, and resolves when it is over. */
+/** What goes wrong in any world; its cast adds the faults of its upstreams. Each fault gets a replica, and resolves when it is over. */
 import { network } from "./network.js";
 import { kill, launch, terminate } from "./replicas.js";
 import { below, oneIn, pick, scheduler, sleep } from "./scheduler.js";
@@ -7,7 +7,7 @@ import { below, oneIn, pick, scheduler, sleep } from "./scheduler.js";
 const CONGESTED = 2 ** 21;
 
 /** Around a lease, so that some faults cause a takeover and some just fail to. */
-const aWhile = ({ config }) => sleep(below(2.5 * config.lease));
+export const aWhile = ({ config }) => sleep(below(2.5 * config.lease));
 
 async function during(world, links, field, amount = 1) {
   for (const link of links) link[field] += amount;
@@ -16,18 +16,16 @@ async function during(world, links, field, amount = 1) {
 }
 
 const replacedAfter = (end) => async (world, replica) => {
-  end(replica);
+  end(world, replica);
   await aWhile(world);
   await launch(world, world.replicas.indexOf(replica));
 };
 
 const allLinks = ({ replicas }) => replicas.map(({ link }) => link);
-const someConnections = (accepts) =>
-  [...network.open].filter((one) => one.response && accepts(one) && oneIn(2));
-const someLegs = (world) => someConnections(({ server }) => server.actor === world.upstreamActor);
-const someReaders = ({ actor }) => someConnections(({ server }) => server.actor === actor);
+export const someConnectionsTo = (actor) =>
+  [...network.open].filter(({ server, response }) => response && server.actor === actor && oneIn(2));
 const atServer = ({ server }, work) => scheduler.at(scheduler.now, server.actor, work);
-const reset = (connection) => atServer(connection, () => connection.response.destroy());
+export const reset = (connection) => atServer(connection, () => connection.response.destroy());
 
 /** These take a replica out of service, so each waits until the last such is over. */
 const OF_A_PROCESS = {
@@ -47,25 +45,15 @@ export const FAULTS = {
   "silent-store": (world, { link }) => during(world, [link], "silent"),
   "slow-store": (world, { link }) => during(world, [link], "latency", below(world.config.lease / 4)),
   "lost-replies": (world, { link }) => during(world, oneIn(2) ? [link] : allLinks(world), "lossy"),
-  "upstream-resets": (world) => someLegs(world).forEach(reset),
-  "upstream-silence"(world) {
-    for (const leg of someLegs(world)) {
-      leg.muted = true;
-      setTimeout(() => leg.breakOff("UND_ERR_BODY_TIMEOUT"), world.config.idleTimeout);
+  "client-resets"(_, { actor }) {
+    network.cuts.push({ at: Date.now() });
+    for (const connection of someConnectionsTo(actor)) {
+      if (oneIn(2)) reset(connection);
+      else connection.tears = true;
     }
   },
-  "torn-frames"(world) {
-    world.tears += 1 + below(4);
-  },
-  async "upstream-outage"(world) {
-    const form = pick(["429", "502", "503", "reset", "empty"]);
-    world.outages.push(form);
-    await aWhile(world);
-    world.outages.splice(world.outages.indexOf(form), 1);
-  },
-  "client-resets": (_, replica) => someReaders(replica).forEach(reset),
   async "slow-clients"(world, replica) {
-    const readers = someReaders(replica);
+    const readers = someConnectionsTo(replica.actor);
     await during(
       world,
       readers.map(({ response }) => response),
@@ -76,11 +64,11 @@ export const FAULTS = {
   },
 };
 
-const DECK = [...Object.keys(FAULTS), ...Object.keys(OF_A_PROCESS)];
-
 /** Faults overlap, on one replica too. Each world has only some kinds, so that those meet often. */
 export async function dealFaults(world, count, only) {
-  const kinds = Array.from({ length: 2 + below(6) }, () => only ?? pick(DECK));
+  const faults = { ...FAULTS, ...world.cast.FAULTS };
+  const deck = [...Object.keys(faults), ...Object.keys(OF_A_PROCESS)];
+  const kinds = Array.from({ length: 2 + below(6) }, () => only ?? pick(deck));
   const longestGap = pick([100, 400, 1000]);
   for (let dealt = 0; dealt < count; dealt++) {
     await sleep(below(longestGap));
@@ -89,7 +77,7 @@ export async function dealFaults(world, count, only) {
     if (ofProcess && replica.isOut) continue;
     world.faults.push({ at: Date.now(), kind, what: `${kind}, ${replica.actor.name}` });
     replica.isOut ||= ofProcess;
-    Promise.resolve(FAULTS[kind](world, replica)).then(() => {
+    Promise.resolve(faults[kind](world, replica)).then(() => {
       if (ofProcess) replica.isOut = false;
     });
   }

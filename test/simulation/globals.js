@@ -47,7 +47,7 @@ export function replaceGlobals() {
   crypto.randomBytes = randomBytes;
   crypto.randomUUID = () => randomBytes(16).toString("hex");
   // Node's own go through a Blob, which is read in real time.
-  consumers.buffer = async ({ body }) => body;
+  consumers.buffer = async (source) => source.body ?? Buffer.concat(await source.toArray());
   consumers.text = async ({ body }) => body.toString();
   syncBuiltinESMExports();
 }

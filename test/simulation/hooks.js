@@ -1,13 +1,13 @@
-/** Module hooks. They put the files in `stand-ins/` in place of what the built gateway and the checker import. */
+/** Module hooks. They put the files in `stand-ins/` in place of what the built gateway and the campaign import. */
 const DIST = new URL("../../dist/", import.meta.url).href;
 const CAMPAIGN = new URL("../chaos/", import.meta.url).href;
 
 const STAND_INS = {
-  "node:http": "server.js",
-  "@hono/node-server": "server.js",
+  "node:http": "http.js",
+  "@hono/node-server": "http.js",
   undici: "undici.js",
   "lru-cache": "lru-cache.js",
-  "./task.js": "task.js",
+  [`${CAMPAIGN}task.js`]: "task.js",
 };
 
 let edit;
@@ -17,8 +17,9 @@ export function initialize(data) {
 }
 
 export function resolve(specifier, context, next) {
-  const standIn =
-    [DIST, CAMPAIGN].some((root) => context.parentURL?.startsWith(root)) && STAND_INS[specifier];
+  const { parentURL = "" } = context;
+  const name = specifier.startsWith(".") ? new URL(specifier, parentURL).href : specifier;
+  const standIn = (parentURL.startsWith(DIST) || parentURL.startsWith(CAMPAIGN)) && STAND_INS[name];
   return next(standIn ? new URL(`stand-ins/${standIn}`, import.meta.url).href : specifier, context);
 }
 

@@ -1,17 +1,29 @@
 /** HTTP between actors, with a connection for each request and no bytes but the bodies. */
 import { Pipe } from "./pipe.js";
 import { Response } from "./response.js";
-import { scheduler } from "./scheduler.js";
+import { below, scheduler } from "./scheduler.js";
 
 export const network = {
   latency: 0,
   /** By URL. */
   servers: new Map(),
+  /** By URL, a function that gives the URL of a server. */
+  balancers: new Map(),
   open: new Set(),
+  /** When connections to a replica were broken. */
+  cuts: [],
 };
 
 export function resetNetwork(latency) {
-  Object.assign(network, { latency, servers: new Map(), open: new Set() });
+  Object.assign(network, { latency, servers: new Map(), balancers: new Map(), open: new Set(), cuts: [] });
+}
+
+export const errorOf = (code) => Object.assign(new Error(code), { code });
+
+/** Nothing if a connection would be refused. */
+export function serverAt(origin) {
+  const server = network.servers.get(network.balancers.get(origin)?.() ?? origin);
+  return server.listening && !server.actor.dead ? server : undefined;
 }
 
 /** Breaks the connections of an actor that has died. */
@@ -22,23 +34,21 @@ export function disconnect(actor) {
   }
 }
 
-/** `listener` has `onHead(status, headers)`, `onData(text)`, and `onClose(code)`, with no code if the reply was whole. */
+/** `listener` has `onHead(status, headers)`, `onData(bytes)`, and `onClose(code)`, with no code if the reply was whole. */
 export class Connection {
   client = scheduler.actor;
   sentAt = Date.now();
   /** Whether the server's writes get nowhere. */
   muted = false;
+  /** Whether it is to break in the middle of the next read. */
+  tears = false;
   #unread;
 
-  constructor(origin, request, listener) {
+  constructor(server, request, listener) {
     this.listener = listener;
-    this.server = network.servers.get(origin);
+    this.server = server;
     this.up = new Pipe(this.client, this.server.actor, network);
     this.down = new Pipe(this.server.actor, this.client, network);
-    if (!this.server.listening || this.server.actor.dead) {
-      this.breakOff("ECONNREFUSED");
-      return;
-    }
     network.open.add(this);
     this.up.send(() => {
       if (!this.server.listening) return this.breakOff("ECONNRESET");
@@ -59,17 +69,17 @@ export class Connection {
   }
 
   /** Writes that follow each other closely are read as one. */
-  data(text) {
+  data(bytes) {
     if (this.muted) return;
     if (this.#unread === undefined) {
-      this.#unread = "";
+      this.#unread = [];
       this.down.send(() => {
         const unread = this.#unread;
         this.#unread = undefined;
-        this.listener?.onData(unread);
+        this.#read(unread.length === 1 ? unread[0] : Buffer.concat(unread));
       });
     }
-    this.#unread += text;
+    this.#unread.push(bytes);
   }
 
   end() {
@@ -78,6 +88,14 @@ export class Connection {
 
   breakOff(code) {
     this.down.sendSurely(() => this.#close(code));
+  }
+
+  #read(bytes) {
+    this.listener?.onData(this.tears ? bytes.subarray(0, below(bytes.length + 1)) : bytes);
+    if (!this.tears) return;
+    network.cuts.push({ at: Date.now() });
+    this.#close("ECONNRESET");
+    this.abort();
   }
 
   #close(code) {

@@ -2,20 +2,34 @@
 
 import { Room } from "../../dist/cluster/room.js";
 import { startGateway } from "../../dist/gateway.js";
-import { MARKER } from "../chaos/task.js";
-import { disconnect } from "./network.js";
+import { holdsContent } from "../chaos/task.js";
+import { disconnect, serverAt } from "./network.js";
 import { Actor, scheduler, within } from "./scheduler.js";
 import { StoreLink } from "./store-link.js";
 
 const ROOM_BYTES = 2 ** 30;
 
-function loggerOf(world, from) {
+export function loggerOf(world, from) {
   const at = (level) => (fields, msg) => {
     const line = typeof fields === "string" ? { msg: fields } : { msg, ...fields };
-    if (JSON.stringify(line).includes(MARKER)) world.leaks.push(`A log line holds content: ${line.msg}`);
+    if (holdsContent(JSON.stringify(line))) world.leaks.push(`A log line holds content: ${line.msg}`);
     world.logs.push(Object.assign(line, { level, from, at: Date.now() }));
   };
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
+}
+
+/** Notes which run a named request was given, since the headers of a reply that is cut off never arrive. */
+function witness(world, { name: from }, { headers: { "x-turn": turn } }, response) {
+  if (!turn) return;
+  const setHeader = response.setHeader.bind(response);
+  response.setHeader = (name, run) => {
+    if (name !== "x-throughline-response-id") return setHeader(name, run);
+    queueMicrotask(() => {
+      const durable = response.getHeader("x-throughline-durable") !== "false";
+      world.given.push({ at: Date.now(), from, turn, run, durable });
+    });
+    return setHeader(name, run);
+  };
 }
 
 export async function launch(world, slot) {
@@ -23,20 +37,28 @@ export async function launch(world, slot) {
   const link = new StoreLink(actor, world);
   const parts = { store: link.store, log: loggerOf(world, actor.name), room: new Room(ROOM_BYTES) };
   const gateway = await within(actor, () => startGateway(world.config, parts));
+  serverAt(gateway.url).prependListener("request", (...exchange) => witness(world, actor, ...exchange));
   world.replicas[slot] = { actor, link, gateway };
 }
 
-function exit(actor) {
-  actor.dead = true;
-  disconnect(actor);
+/** Notes the exit now, since the world may end before it is over. Returns what completes it. */
+function beginExit(world, actor) {
+  const exit = { at: Date.now(), over: Infinity, name: actor.name };
+  world.exits.push(exit);
+  return () => {
+    exit.over = Date.now();
+    actor.dead = true;
+    disconnect(actor);
+  };
 }
 
-export function kill({ actor }) {
+export function kill(world, { actor }) {
   actor.killed = true;
-  exit(actor);
+  beginExit(world, actor)();
 }
 
 /** What SIGTERM does. */
-export function terminate({ actor, gateway }) {
-  scheduler.at(scheduler.now, actor, () => gateway.stop().then(() => exit(actor)));
+export function terminate(world, { actor, gateway }) {
+  const complete = beginExit(world, actor);
+  scheduler.at(scheduler.now, actor, () => gateway.stop().then(complete));
 }

@@ -2,17 +2,32 @@ import { EventEmitter } from "node:events";
 
 class Request extends EventEmitter {
   socket = new EventEmitter();
+  #piped = false;
 
   constructor({ method, path, headers, body = "" }) {
     super();
     this.method = method;
     this.url = path;
-    this.headers = headers;
+    this.headers = { ...headers };
     this.body = Buffer.from(body);
   }
 
   iterator() {
     return [this.body];
+  }
+
+  pause() {
+    return this;
+  }
+
+  pipe(target) {
+    if (!this.#piped) this.emit("data", this.body);
+    target.end(this.#piped ? "" : this.body);
+    this.#piped = true;
+  }
+
+  unpipe() {
+    return this;
   }
 }
 
@@ -38,6 +53,10 @@ export class Response extends EventEmitter {
     return this;
   }
 
+  getHeader(name) {
+    return this.#headers[name];
+  }
+
   removeHeader(name) {
     delete this.#headers[name];
   }
@@ -52,7 +71,7 @@ export class Response extends EventEmitter {
   flushHeaders() {}
 
   write(chunk, written) {
-    if (!this.destroyed) this.connection.data(chunk.toString());
+    if (!this.destroyed) this.connection.data(typeof chunk === "string" ? Buffer.from(chunk) : chunk);
     if (written) queueMicrotask(written);
     return true;
   }

@@ -1,6 +1,6 @@
 /**
- * `npm run simulation -- [--runs N] [--seed N] [--plant NAME] [--fault NAME]`. Plays worlds with
- * the seeds from `--seed` upwards until they have had that many runs, or too many have failed.
+ * `npm run simulation -- [--runs N] [--seed N] [--plant NAME] [--fault NAME] [--cast NAME]`. Plays worlds
+ * with the seeds from `--seed` upwards, until they have had that many runs or too many have failed.
  */
 import { register } from "node:module";
 import { inspect, parseArgs } from "node:util";
@@ -18,11 +18,17 @@ const { values } = parseArgs({
     seed: option(Date.now() % 1e9),
     plant: { type: "string" },
     fault: { type: "string" },
+    cast: { type: "string" },
   },
 });
 const [runs, firstSeed, plant] = [Number(values.runs), Number(values.seed), PLANTS[values.plant]];
 if (!(runs > 0) || !Number.isInteger(firstSeed)) refuse("--runs and --seed take whole numbers");
-if (values.plant && !plant) refuse(`--plant takes one of: ${Object.keys(PLANTS).join(", ")}`);
+requireAmong("plant", PLANTS);
+
+function requireAmong(name, table) {
+  if (values[name] && !Object.hasOwn(table, values[name]))
+    refuse(`--${name} takes one of: ${Object.keys(table).join(", ")}`);
+}
 
 function refuse(why) {
   console.error(why);
@@ -33,11 +39,14 @@ register("./hooks.js", import.meta.url, { data: { edit: plant?.edit } });
 replaceGlobals();
 const { check, timelineOf } = await import("../chaos/checker.js");
 const { FAULTS } = await import("./faults.js");
-const { playWorld } = await import("./world.js");
-if (values.fault && !FAULTS[values.fault]) refuse(`--fault takes one of: ${Object.keys(FAULTS).join(", ")}`);
+const { CASTS, playWorld } = await import("./world.js");
+requireAmong("fault", FAULTS);
+requireAmong("cast", CASTS);
 
 function report(seed, world, [first], [crash]) {
-  const same = ["plant", "fault"].map((name) => (values[name] ? ` --${name} ${values[name]}` : "")).join("");
+  const same = ["plant", "fault", "cast"]
+    .map((name) => (values[name] ? ` --${name} ${values[name]}` : ""))
+    .join("");
   console.log(`\nFAILED. To replay: npm run simulation -- --runs 1 --seed ${seed}${same}`);
   if (first) console.log(`Promise ${first.what}\n${first.turn ? timelineOf(first.turn, world) : ""}`);
   if (crash) console.log(`Internal error: ${inspect(crash)}`);
@@ -53,10 +62,10 @@ console.log(`Seeds from ${firstSeed}: at least ${runs} runs`);
 const totals = new Totals();
 let [brokenPromises, errors, failures, progressAt] = [0, 0, 0, PROGRESS_EVERY];
 for (let seed = firstSeed; totals.runs < runs && failures < (plant ? 1 : MOST_FAILURES); seed++) {
-  const world = await playWorld(seed, { plant, fault: values.fault });
-  const { broken } = check(world.conversations, world);
+  const world = await playWorld(seed, { ...values, plant });
+  const { broken, endings } = check(world.conversations, world);
   const crashes = world.logs.filter(({ level }) => level === "error");
-  totals.add(world);
+  totals.add(world, endings);
   brokenPromises += broken.length;
   errors += crashes.length;
   if (broken.length + crashes.length > 0) {

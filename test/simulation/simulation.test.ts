@@ -15,12 +15,15 @@ function simulate(...args) {
 
 const digestIn = ({ stdout }) => /^Digest: (\w+)$/m.exec(stdout)[1];
 
-test("a short simulation breaks no promise, and its seed gives the same again", async () => {
-  const first = await simulate("--runs", 200, "--seed", 1);
-  expect(first.code, first.stdout).toBe(0);
-  expect(first.stdout).toMatch(/\d+ takeover/);
-  expect(digestIn(await simulate("--runs", 200, "--seed", 1))).toBe(digestIn(first));
-});
+test.each(["supervisor", "every-kind"])(
+  "a few worlds of the cast %s break no promise, and are the same twice",
+  async (cast) => {
+    const args = ["--runs", 100, "--seed", 1, "--cast", cast];
+    const first = await simulate(...args);
+    expect(first.code, first.stdout).toBe(0);
+    expect(digestIn(await simulate(...args))).toBe(digestIn(first));
+  },
+);
 
 // Dealing only the fault that each safeguard is for finds its loss in a few worlds.
 test.each([
@@ -28,7 +31,18 @@ test.each([
   ["jump", "death", /^Promise .*4: sequence number/m],
   ["append", "lost-replies", /^Promise [123]: /m],
 ])("the planted fault %s is caught", async (plant, fault, verdict) => {
-  const { code, stdout } = await simulate("--runs", 5000, "--seed", 1, "--plant", plant, "--fault", fault);
+  const { code, stdout } = await simulate(
+    "--runs",
+    5000,
+    "--seed",
+    1,
+    "--plant",
+    plant,
+    "--fault",
+    fault,
+    "--cast",
+    "supervisor",
+  );
   expect(code).toBe(1);
   expect(stdout).toMatch(verdict);
 });

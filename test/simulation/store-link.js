@@ -1,6 +1,6 @@
 /** One replica's way to the shared store. Like Redis's, it has a connection each for commands, the lease and hints. */
 import { GatewayError } from "../../dist/errors.js";
-import { MARKER } from "../chaos/task.js";
+import { holdsContent } from "../chaos/task.js";
 import { Pipe } from "./pipe.js";
 import { below, oneIn, scheduler } from "./scheduler.js";
 
@@ -8,10 +8,10 @@ const REPLY_TIMEOUT = 3000;
 const LONGEST_STRAGGLE = 200;
 const UNAVAILABLE = new GatewayError({ code: "store_unavailable", message: "The store is unavailable." });
 
-const holdsContent = (value) =>
+const isReadable = (value) =>
   typeof value === "string" || Buffer.isBuffer(value)
-    ? value.includes(MARKER)
-    : typeof value === "object" && value !== null && Object.values(value).some(holdsContent);
+    ? holdsContent(value)
+    : typeof value === "object" && value !== null && Object.values(value).some(isReadable);
 
 export class StoreLink {
   /** While above 0, calls fail at once, and so do those in flight. */
@@ -49,7 +49,7 @@ export class StoreLink {
   }
 
   #call({ out, back }, part, name, args) {
-    if (this.leaks && holdsContent(args)) this.leaks.push("The store was sent readable content");
+    if (this.leaks && isReadable(args)) this.leaks.push("The store was sent readable content");
     if (this.cut > 0) return Promise.reject(UNAVAILABLE);
     return new Promise((resolve, reject) => {
       const apply = () => part[name](...args);

@@ -2,9 +2,11 @@ import { createHash } from "node:crypto";
 
 const LOGGED = /^(takeover|handover|interruption|retry|steer)$/;
 
-function outcomeOf({ once, response, connections: [first] }) {
-  if (once) return `unchanged clients ${first?.whole && first.status === 200 ? "served" : "cut off"}`;
-  return response?.error?.code ?? response?.status ?? "stuck";
+function outcomeOf({ turn: { kind, once, connections }, ending }) {
+  if (kind) return `${kind} ${ending}`;
+  return once
+    ? `unchanged ${connections[0].whole && connections[0].status === 200 ? "served" : "cut off"}`
+    : ending;
 }
 
 const count = (counts, name) => counts.set(name, (counts.get(name) ?? 0) + 1);
@@ -24,11 +26,11 @@ export class Totals {
   #logged = new Map();
   #digest = createHash("sha1");
 
-  add({ conversations, faults, logs, legs }) {
+  add({ conversations, faults, logs, legs }, endings) {
     const turns = conversations.flatMap(({ turns }) => turns);
     this.worlds++;
     this.runs += turns.length;
-    for (const turn of turns) count(this.#outcomes, outcomeOf(turn));
+    for (const ending of endings) count(this.#outcomes, outcomeOf(ending));
     for (const { kind } of faults) count(this.#faults, kind);
     for (const { msg } of logs) if (LOGGED.test(msg)) count(this.#logged, msg);
     let seen = JSON.stringify([faults, logs, legs]);

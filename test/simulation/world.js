@@ -1,21 +1,25 @@
 /** One small world, from its seed alone: a store, an upstream, a few replicas, their clients and their faults. */
 import { loadConfig } from "../../dist/config/config.js";
 import { memoryStore } from "../../dist/store/memory/store.js";
-import { playConversation } from "./clients.js";
+import * as everyKind from "./casts/every-kind.js";
+import * as supervisor from "./casts/supervisor.js";
 import { dealFaults } from "./faults.js";
-import { resetNetwork } from "./network.js";
+import { network, resetNetwork } from "./network.js";
 import { launch } from "./replicas.js";
 import { Actor, below, oneIn, pick, scheduler, sleep, within } from "./scheduler.js";
 import { useRealSeals } from "./sealing.js";
-import { startUpstream } from "./upstream.js";
 
 const CLIENTS = 12;
 const CONVERSATIONS = 36;
 const MOST_FAULTS = 12;
+/** Its runs are long, and cost several times as much. */
+const EVERY_KIND_ODDS = 16;
 
-function configFor(upstream) {
+export const CASTS = { supervisor, "every-kind": everyKind };
+
+function configFor(env) {
   return loadConfig({
-    UPSTREAM_URL: upstream.url,
+    ...env,
     // Never dialled, since the gateway is given its store. It marks the in-process one as a fallback.
     REDIS_URL: "redis://store.invalid",
     THROUGHLINE_SECRET: "a secret for simulated worlds only",
@@ -26,35 +30,40 @@ function configFor(upstream) {
   });
 }
 
-async function live(world, { plant, fault }) {
+async function live(world, options) {
+  const drawn = oneIn(EVERY_KIND_ODDS) ? "every-kind" : "supervisor";
+  const cast = CASTS[options.cast ?? drawn];
   resetNetwork(pick([1, 3, 10]));
+  Object.assign(world, { cast, cuts: network.cuts });
   world.seals = oneIn(16);
   useRealSeals(world.seals);
   world.storeLatency = pick([1, 3, 10]);
   world.store = await within(world.storeActor, () => memoryStore(Infinity));
-  plant?.alter?.(world.store.runs);
-  world.config = configFor(await within(world.upstreamActor, () => startUpstream(world)));
+  options.plant?.alter?.(world.store.runs);
+  world.config = configFor(await within(world.upstreamActor, () => cast.startUpstreams(world)));
   await Promise.all(Array.from({ length: pick([2, 3, 3]) }, (_, slot) => launch(world, slot)));
+  await cast.prepare?.(world);
 
   let begun = 0;
   const client = async () => {
     while (begun < CONVERSATIONS) {
       const number = begun++;
       await sleep(below(200));
-      world.conversations.push(await playConversation(world, number));
+      world.conversations.push(await cast.playConversation(world, number));
     }
   };
-  dealFaults(world, 1 + below(MOST_FAULTS), fault);
+  dealFaults(world, 1 + below(MOST_FAULTS), options.fault);
   await Promise.all(Array.from({ length: CLIENTS }, client));
+  await cast.settle?.(world);
 }
 
 /** Resolves with the record of all that happened. */
 export async function playWorld(seed, options) {
   const world = {
-    ...{ conversations: [], legs: [], logs: [], leaks: [], faults: [] },
+    ...{ conversations: [], legs: [], logs: [], leaks: [], faults: [], given: [], exits: [] },
     // A stall falls between events, so no request is half sent, and the checker has none to excuse.
     wakings: [],
-    ...{ replicas: [], launched: 0, outages: [], tears: 0 },
+    ...{ replicas: [], launched: 0, outages: [] },
     storeActor: new Actor("store"),
     upstreamActor: new Actor("upstream"),
   };

@@ -1,8 +1,6 @@
 /** Stands in for `undici`. */
-import { Connection, network } from "../network.js";
+import { Connection, errorOf, network, serverAt } from "../network.js";
 import { below, scheduler } from "../scheduler.js";
-
-const errorOf = (code) => Object.assign(new Error(code), { code });
 
 export class EnvHttpProxyAgent {
   dispatch(request, handler) {
@@ -18,13 +16,12 @@ export class EnvHttpProxyAgent {
     };
     // Connecting takes time, in which the process may be stalled.
     scheduler.at(scheduler.now + below(2 * network.latency + 1), scheduler.actor, () => {
-      if (!network.servers.get(request.origin).listening)
-        return handler.onResponseError(controller, errorOf("ECONNREFUSED"));
       handler.onRequestStart(controller);
       if (aborted) return;
-      connection = new Connection(request.origin, request, {
+      const signed = { ...request, headers: { ...request.headers, "x-replica": scheduler.actor.name } };
+      connection = new Connection(serverAt(request.origin), signed, {
         onHead: (status, headers) => handler.onResponseStart(controller, status, headers),
-        onData: (text) => handler.onResponseData(controller, Buffer.from(text)),
+        onData: (bytes) => handler.onResponseData(controller, bytes),
         onClose: (code) =>
           code ? handler.onResponseError(controller, errorOf(code)) : handler.onResponseEnd(controller),
       });
@@ -35,7 +32,7 @@ export class EnvHttpProxyAgent {
     return new Promise((resolve, reject) => {
       let text = "";
       const reply = { body: { text: async () => text } };
-      new Connection(request.origin, request, {
+      new Connection(serverAt(request.origin), request, {
         onHead: (statusCode, headers) => Object.assign(reply, { statusCode, headers }),
         onData: (more) => {
           text += more;

@@ -1,7 +1,7 @@
 /** One turn as a well-behaved client plays it, and the record of it that the checker gets. */
-import { MARKER } from "../chaos/task.js";
-import { Connection } from "./network.js";
-import { oneIn, pick, sleep } from "./scheduler.js";
+import { MARKER } from "../../chaos/task.js";
+import { Connection, serverAt } from "../network.js";
+import { oneIn, pick, sleep } from "../scheduler.js";
 
 /** Longer than the gateway waits out an outage. */
 const GIVE_UP_AFTER = 360_000;
@@ -26,12 +26,14 @@ function readFrames(answer, chunk) {
 }
 
 /** One request to some replica. A connection that breaks is an answer that is not `whole`. */
-function call(world, request, onId) {
+async function call(world, request, onId) {
   const answer = { events: [], text: "", whole: false, status: undefined };
+  const server = serverAt(pick(world.replicas).gateway.url);
+  if (!server) return answer;
   return new Promise((resolve) => {
     let streams = false;
     const timer = setTimeout(() => resolve(answer), GIVE_UP_AFTER);
-    new Connection(pick(world.replicas).gateway.url, request, {
+    new Connection(server, request, {
       onHead(status, headers) {
         answer.status = status;
         streams = headers["content-type"]?.startsWith("text/event-stream");

@@ -2,6 +2,7 @@
 import { EventEmitter } from "node:events";
 import { network } from "../network.js";
 import { scheduler } from "../scheduler.js";
+import { ClientRequest } from "./client-request.js";
 
 class Server extends EventEmitter {
   actor = scheduler.actor;
@@ -33,4 +34,13 @@ export function createServer(_, handle) {
 export function getRequestListener(fetch) {
   return (incoming, outgoing) =>
     fetch({ method: incoming.method, url: `http://gateway${incoming.url}` }, { incoming, outgoing });
+}
+
+export function request(url, options, onResponse) {
+  const outgoing = new ClientRequest(url, options);
+  return onResponse ? outgoing.once("response", onResponse) : outgoing;
+}
+
+export class Agent {
+  destroy() {}
 }

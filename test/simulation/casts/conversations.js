@@ -1,6 +1,6 @@
 /** The conversations that clients have. Each adds its turns to `turns`, in order of acceptance. */
-import { MARKER } from "../chaos/task.js";
-import { below, pick, sleep } from "./scheduler.js";
+import { MARKER } from "../../chaos/task.js";
+import { below, pick, sleep } from "../scheduler.js";
 import { Turn } from "./turn.js";
 
 async function inBackground(turns, client, prompt, fields, headers) {
