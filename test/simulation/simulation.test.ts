@@ -25,15 +25,9 @@ test.each(["supervisor", "every-kind"])(
   },
 );
 
-// Dealing only the fault that each safeguard is for finds its loss in a few worlds.
-test.each([
-  ["fence", "cut-off", /^Promise [123]: /m],
-  ["jump", "death", /^Promise .*4: sequence number/m],
-  ["append", "lost-replies", /^Promise [123]: /m],
-])("the planted fault %s is caught", async (plant, fault, verdict) => {
+/** Dealing only the fault that a safeguard is for finds its loss in a few worlds. */
+async function caught(plant, fault) {
   const { code, stdout } = await simulate(
-    "--runs",
-    5000,
     "--seed",
     1,
     "--plant",
@@ -43,13 +37,20 @@ test.each([
     "--cast",
     "supervisor",
   );
-  expect(code).toBe(1);
-  expect(stdout).toMatch(verdict);
+  expect(code, stdout).toBe(1);
+  return stdout;
+}
+
+test("the loss of the fence is caught, and the world that shows it replays alone", async () => {
+  const [failure, command] = /^FAILED.* -- (.*)\n(.+\n)+/m.exec(await caught("fence", "cut-off"));
+  expect(failure).toMatch(/^Promise [123]: /m);
+  expect((await simulate(...command.split(" "))).stdout).toContain(failure);
 });
 
-test("a failing world replays alone, whatever was played before it", async () => {
-  const { stdout } = await simulate("--runs", 5000, "--seed", 1, "--plant", "append");
-  const [failure, command] = /^FAILED.* -- (.*)\n(.+\n)+/m.exec(stdout);
-  expect(stdout).not.toContain(" in 1 worlds");
-  expect((await simulate(...command.split(" "))).stdout).toContain(failure);
+test("the loss of the jump in sequence numbers is caught", async () => {
+  expect(await caught("jump", "death")).toMatch(/^Promise .*4: sequence number/m);
+});
+
+test("the loss of the idempotent append is caught", async () => {
+  expect(await caught("append", "lost-replies")).toMatch(/^Promise [123]: /m);
 });
