@@ -1,7 +1,7 @@
 /** As much of Node's HTTP client as an edge and the campaign's clients use. */
 import { EventEmitter } from "node:events";
 import { Readable } from "node:stream";
-import { Connection, errorOf, network, serverAt } from "../network.js";
+import { Connection, errorOf, serverAt } from "../network.js";
 
 export class ClientRequest extends EventEmitter {
   reusedSocket = false;
@@ -33,7 +33,7 @@ export class ClientRequest extends EventEmitter {
   setTimeout(timeout) {
     this.timeout = timeout;
     clearTimeout(this.#idleTimer);
-    if (timeout > 0 && !this.#destroyed) this.#idleTimer = setTimeout(() => this.#timeOut(), timeout);
+    if (timeout > 0 && !this.#destroyed) this.#idleTimer = setTimeout(() => this.emit("timeout"), timeout);
   }
 
   destroy(error = errorOf("ECONNRESET")) {
@@ -42,11 +42,6 @@ export class ClientRequest extends EventEmitter {
     this.#connection?.abort();
     if (this.#reply) this.#reply.destroy(error);
     else process.nextTick(() => this.emit("error", error));
-  }
-
-  #timeOut() {
-    network.cuts.push({ at: Date.now() });
-    this.emit("timeout");
   }
 
   #stop() {

@@ -1,5 +1,6 @@
 /** Stands in for `node:http` and `@hono/node-server`. */
 import { EventEmitter } from "node:events";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { network } from "../network.js";
 import { scheduler } from "../scheduler.js";
 import { ClientRequest } from "./client-request.js";
@@ -32,8 +33,14 @@ export function createServer(_, handle) {
 }
 
 export function getRequestListener(fetch) {
-  return (incoming, outgoing) =>
-    fetch({ method: incoming.method, url: `http://gateway${incoming.url}` }, { incoming, outgoing });
+  return async (incoming, outgoing) => {
+    const asked = { method: incoming.method, url: `http://gateway${incoming.url}` };
+    const reply = await fetch(asked, { incoming, outgoing });
+    if (reply === RESPONSE_ALREADY_SENT) return;
+    if (reply.body)
+      throw new Error(`A reply of ${reply.status} has a web stream, which is read in real time`);
+    outgoing.writeHead(reply.status, Object.fromEntries(reply.headers)).end();
+  };
 }
 
 export function request(url, options, onResponse) {
