@@ -5,7 +5,7 @@ import * as openai from "./kinds/openai.js";
 import { outcomeOf } from "./outcome.js";
 
 const KINDS = { databricks, anthropic, openai };
-const RUN_IS_GONE = ["run_log_lost", "pool_unreachable", "gateway_restarting"];
+const RUN_IS_GONE = ["run_log_lost", "gateway_restarting"];
 
 /** Returns the promises that were broken, and a few words for how the request ended. */
 export function judgeUnchanged(turn, evidence, excused) {

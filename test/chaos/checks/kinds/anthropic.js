@@ -85,7 +85,8 @@ export function exception(turn, { events, error }, { messageLegs, lostDriver }) 
   if (!turn.streams || !broke) return undefined;
   const blocks = blocksOf(events);
   const last = blocks.at(-1);
-  if (lostDriver && last?.deltas > 0 && !last.closedAt && /taken over/.test(error.message)) {
+  // For an edge, each delta is stored before it is sent.
+  if (!turn.edge && lostDriver && last?.deltas > 0 && !last.closedAt && /taken over/.test(error.message)) {
     return "a Messages stream ahead of its log";
   }
   const leg = messageLegs.at(-1);
