@@ -1,4 +1,4 @@
-/** The file in which each replica's witness notes the run that a request was given. */
+/** The file in which each replica's witness notes the run that a request was given, or that it was turned away. */
 import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";

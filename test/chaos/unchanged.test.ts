@@ -43,6 +43,12 @@ const takenOver = ({ world }) => world.logs.push(TAKEOVER);
 const cutOff = ({ answer }) => Object.assign(answer, { whole: false });
 const runGone = failAfter(0, "run_log_lost");
 const notDurable = ({ world }) => Object.assign(world.given[0], { durable: false });
+const neverRan =
+  (seen) =>
+  ({ world, turn }) => {
+    turn.ids.clear();
+    Object.assign(world, { messageLegs: [], given: [{ ...OF_TURN, ...seen }] });
+  };
 const killed = ({ world }) => world.exits.push({ at: 2, over: 3, name: "replica0" });
 
 function claude() {
@@ -100,6 +106,12 @@ test.each([
   ["a run that is not durable, lost in a death", [runGone, killed, notDurable], /^not durable/],
   ["such a run lost for no reason", [runGone, notDurable], /no exception/],
   ["a durable run lost in a death", [runGone, killed], /no exception/],
+  [
+    "a request that was turned away and then cut off",
+    [runGone, killed, neverRan({ turnedAway: true })],
+    /before it began/,
+  ],
+  ["one that was only cut off", [runGone, killed, neverRan({})], /no exception/],
   ["half a frame", [({ answer }) => Object.assign(answer, { garbled: "data: {" })], /part of a frame/],
 ])("Messages: the checker, shown %s, says so", judged(claude));
 

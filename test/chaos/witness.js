@@ -1,4 +1,4 @@
-/** Loaded into each replica, to tell what neither end can see: who sent a leg and when, and which run a request was given. */
+/** Loaded into each replica, to tell what neither end can see: who sent a leg and when, and how a request was met. */
 import { subscribe } from "node:diagnostics_channel";
 import { appendFileSync } from "node:fs";
 
@@ -12,15 +12,22 @@ subscribe("undici:request:create", ({ request }) =>
 subscribe("http.server.request.start", ({ request, response }) => {
   const turn = request.headers["x-turn"];
   if (!turn || !WITNESS_FILE) return;
-  const { setHeader } = response;
+  const note = (what) =>
+    appendFileSync(
+      WITNESS_FILE,
+      `${JSON.stringify({ at: Date.now(), from: REPLICA_NAME, turn, ...what })}\n`,
+    );
+  const { setHeader, writeHead } = response;
   response.setHeader = (name, value) => {
     if (name === "x-throughline-response-id") {
-      queueMicrotask(() => {
-        const durable = response.getHeader("x-throughline-durable") !== "false";
-        const given = { at: Date.now(), from: REPLICA_NAME, turn, run: value, durable };
-        appendFileSync(WITNESS_FILE, `${JSON.stringify(given)}\n`);
-      });
+      queueMicrotask(() =>
+        note({ run: value, durable: response.getHeader("x-throughline-durable") !== "false" }),
+      );
     }
     return setHeader.call(response, name, value);
+  };
+  response.writeHead = (status, ...rest) => {
+    if (status === 503) note({ turnedAway: true });
+    return writeHead.call(response, status, ...rest);
   };
 });

@@ -33,7 +33,7 @@ export class Evidence {
 
   about({ prompt, name, sentAt, connections }) {
     const { wakings, exits = [], cuts = [] } = this.world;
-    const runs = this.given(name);
+    const runs = this.given(name).filter(({ run }) => run);
     const [legs, messageLegs, requests] = [this.legs(prompt), this.messageLegs(name), this.requests(name)];
     const drivers = [...runs.slice(0, 1), ...legs, ...messageLegs, ...requests].map(({ from }) => from);
     const ended = exits.filter(({ at, over }) => at <= connections.at(-1)?.endedAt && over >= sentAt);
@@ -51,6 +51,7 @@ export class Evidence {
       // A replica that was only stopped or cut off shows in its successor's log.
       lostDriver:
         ended.some(({ name }) => drivers.includes(name)) || logs.some(({ msg }) => msg === "takeover"),
+      turnedAway: this.given(name).some(({ turnedAway }) => turnedAway),
       reattached: logs.some(({ msg }) => msg === "re-attach"),
       wakings,
       exits,

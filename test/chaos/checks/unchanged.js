@@ -44,19 +44,26 @@ function endingOf(turn, outcome, evidence) {
   if (turn.plan === "fails" && error?.code === "access_revoked") return "refused by the upstream";
   const exception = KINDS[turn.kind].exception(turn, outcome, evidence);
   if (exception) return exception;
-  if (turn.edge) return RUN_IS_GONE.includes(error?.code) ? notDurable(turn, evidence) : undefined;
   const untried = [evidence.legs, evidence.messageLegs, evidence.requests].flat().length === 0;
+  if (turn.edge) return RUN_IS_GONE.includes(error?.code) ? withoutRedis(turn, evidence, untried) : undefined;
   if (untried && error?.code === "store_unavailable") return "not accepted";
   return !error || error.code === "gateway_restarting" ? "cut off" : undefined;
 }
 
-/** Only its own replica has such a run, so it is lost with that replica, or with the way to it. */
-function notDurable({ sentAt, connections: [{ endedAt }] }, { runs, exits, cuts, reattached }) {
+/**
+ * Only its own replica has a run that is not durable, so it is lost with that replica, or with the way to it.
+ * Nor can anyone else tell whether a request that was to become such a run had arrived.
+ */
+function withoutRedis({ sentAt, connections: [{ endedAt }] }, evidence, untried) {
+  const { runs, withdrawn, exits, cuts, reattached, turnedAway } = evidence;
+  const meanwhile = ({ at, over = at }) => over >= sentAt && at <= endedAt;
   const home = runs.find(({ durable }) => !durable)?.from;
-  if (!home) return undefined;
-  if (exits.some(({ name, at }) => name === home && at <= endedAt))
-    return "not durable, and its replica died";
-  return reattached || cuts.some(({ at }) => at >= sentAt && at <= endedAt)
-    ? "not durable, and the way to it was lost"
-    : undefined;
+  if (!home) {
+    const neverRan = untried && runs.every(({ run }) => withdrawn.includes(run));
+    return turnedAway && neverRan && [...cuts, ...exits].some(meanwhile)
+      ? "not durable, and cut off before it began"
+      : undefined;
+  }
+  if (exits.some((exit) => exit.name === home && meanwhile(exit))) return "not durable, and its replica died";
+  return reattached || cuts.some(meanwhile) ? "not durable, and the way to it was lost" : undefined;
 }
