@@ -18,9 +18,14 @@ export function loggerOf(world, from) {
   return { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
 }
 
-/** Notes which run a named request was given, since the headers of a reply that is cut off never arrive. */
+/** Notes which run a named request was given, or that it was turned away, since the headers of a reply that is cut off never arrive. */
 function witness(world, { name: from }, { headers: { "x-turn": turn } }, response) {
   if (!turn) return;
+  const writeHead = response.writeHead.bind(response);
+  response.writeHead = (status, ...rest) => {
+    if (status === 503) world.given.push({ at: Date.now(), from, turn, turnedAway: true });
+    return writeHead(status, ...rest);
+  };
   const setHeader = response.setHeader.bind(response);
   response.setHeader = (name, run) => {
     if (name !== "x-throughline-response-id") return setHeader(name, run);
