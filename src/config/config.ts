@@ -1,6 +1,7 @@
 import { readFileSync } from "node:fs";
 import { KINDS } from "../kinds/kinds.ts";
 import type { Sizes } from "../run/kind.ts";
+import { databaseOf } from "./redis.ts";
 import { SETTINGS, type Setting, type Values } from "./settings.ts";
 import { isUpstreamVariable, namedUpstreams, POOL, type UpstreamSetting, upstreamAt } from "./upstreams.ts";
 
@@ -135,6 +136,11 @@ function conflicts(values: Values, has: (key: keyof Values) => boolean, named: s
       (values.redisUrls?.length ?? 0) > 1 && !sentinel && !values.redisCluster,
       "REDIS_URL lists several servers, which needs REDIS_SENTINEL_MASTER or REDIS_CLUSTER=true",
     ],
+    [
+      values.redisCluster && values.redisUrls?.some((node) => databaseOf(node) !== 0),
+      "REDIS_URL must name no database but 0 with REDIS_CLUSTER; THROUGHLINE_REDIS_PREFIX keeps deployments apart",
+    ],
+    [has("sentinelUsername") && !sentinel, "REDIS_SENTINEL_USERNAME needs REDIS_SENTINEL_MASTER"],
     [has("redisCa") && values.redisUrls?.[0]?.protocol === "redis:", "REDIS_CA needs a rediss:// REDIS_URL"],
     [service && !has("apiKeys"), "THROUGHLINE_API_KEYS is required with UPSTREAM_AUTH=service"],
     [

@@ -1,4 +1,5 @@
 /** The one definition of every setting. `--help` is printed from it, and a test holds the docs to it. */
+import { certificates, redisUrls } from "./redis.ts";
 import { kindName } from "./upstreams.ts";
 import {
   duration,
@@ -10,7 +11,6 @@ import {
   oneOf,
   pathPrefix,
   type Reader,
-  redisUrls,
   secrets,
   size,
   text,
@@ -75,8 +75,9 @@ export const GROUPS = {
     redisUrls: secret("REDIS_URL", redisUrls, "A redis:// or rediss:// URL; several, comma-separated, for Sentinel or Cluster. Without it runs live in the process."),
     redisCluster: setting("REDIS_CLUSTER", "false", flag, "Whether REDIS_URL names nodes of a Cluster."),
     sentinelMaster: optional("REDIS_SENTINEL_MASTER", text, "The master's name, when REDIS_URL names Sentinels."),
+    sentinelUsername: optional("REDIS_SENTINEL_USERNAME", text, "The Sentinels' own user, if it is not the default one."),
     sentinelPassword: secret("REDIS_SENTINEL_PASSWORD", text, "The Sentinels' own password. The one in REDIS_URL is the master's."),
-    redisCa: secret("REDIS_CA", text, "PEM certificates to trust for rediss://."),
+    redisCa: secret("REDIS_CA", certificates, "PEM certificates to trust for rediss://."),
     redisPrefix: setting("THROUGHLINE_REDIS_PREFIX", "throughline", keyPrefix, "The start of every key. Replicas with one prefix share their runs."),
     secrets: secret("THROUGHLINE_SECRET", secrets(32), "Seals stored data; required with Redis. A comma-separated list rotates it: the first seals."),
     retention: setting("THROUGHLINE_RETENTION", "24h", duration("1ms", "3650d"), "How long a finished run is kept."),

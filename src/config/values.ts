@@ -90,18 +90,6 @@ export const httpUrl: Reader<URL> = (value) => {
   return new URL(url.origin + url.pathname);
 };
 
-/** Commas part the URLs only where another scheme follows, since a password may hold one. */
-export const redisUrls: Reader<URL[]> = (value) =>
-  value.split(/\s*,\s*(?=rediss?:\/\/)/i).map((entry) => {
-    const url = URL.parse(entry);
-    if (url?.hostname && /^rediss?:$/.test(url.protocol) && /^(\/\d*)?\/?$/.test(url.pathname) && !url.hash) {
-      return url;
-    }
-    throw new Error(
-      "must be redis://[user:password@]host[:port][/db] or rediss://…, with the password URL-encoded",
-    );
-  });
-
 export const keyPrefix: Reader<string> = (value) => {
   if (!/^[\w.:-]+$/.test(value)) throw new Error("must be made of letters, digits and . : _ -");
   return value;
