@@ -18,7 +18,6 @@ export class Attempts {
   private readonly key = randomUUID();
   private readonly headers: HeaderMap;
   private volatile: "no" | "allowed" | "sent" = "no";
-  private arrivedBefore = false;
 
   constructor(
     private readonly pool: Pool,
@@ -40,7 +39,6 @@ export class Attempts {
       run: run ?? (this.volatile === "sent" ? UNNAMED : undefined),
       volatile: this.volatile !== "no",
     };
-    this.arrivedBefore = this.arrived;
     const request = this.send(method, { ...this.headers, ...framing }, what, silence);
     body.sendTo(request);
     return request;
@@ -51,9 +49,9 @@ export class Attempts {
     return this.send("GET", this.headers, what, silence).end();
   }
 
-  /** The pool did nothing with the last attempt, since its run could not have been stored. */
+  /** The pool did nothing with the first attempt, since its run could not have been stored. */
   allowVolatile(): void {
-    this.arrived = this.arrivedBefore;
+    this.arrived = false;
     this.volatile = "allowed";
   }
 

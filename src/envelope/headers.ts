@@ -12,7 +12,7 @@ export interface EdgeRequest {
   resent?: boolean;
   /** The run that the pool named for it. With any value, no other run is made in its place. */
   run?: string;
-  /** The edge knows that this attempt may make a run of which Redis has no trace. */
+  /** The edge knows that this attempt makes a run of which Redis has no trace. */
   volatile?: boolean;
   /** As the pool gave it. Such a request is a GET with no body, and only asks for the rest. */
   position?: string;

@@ -36,13 +36,16 @@ export class Intake {
 
   async accept(request: RunRequest): Promise<Ticket> {
     const [local, shared = local] = this.homes;
-    const rejoined = request.edge?.resent && (await this.rejoin(request, request.edge));
+    const { edge } = request;
+    // Redis may still hold what the attempt before left there in doubt. That must stay unjoined, to be withdrawn.
+    const rejoined = edge?.resent && (await this.rejoin(edge.volatile ? [local] : this.homes, request, edge));
     if (rejoined) return rejoined;
     const prepared = await this.prepare(request);
     const { turn, background, idempotencyKey } = request;
     const plain = !background && !idempotencyKey && !turn?.scope && !turn?.previousId && !turn?.ifLastId;
+    if (plain && edge?.volatile) return this.acceptOn(local, prepared);
     // Only Redis can keep an edge's attempts to one run.
-    if (!plain || shared === local || request.edge?.resent)
+    if (!plain || shared === local || edge?.resent)
       return this.acceptOn(prepared.previous?.home ?? shared, prepared);
     // The gateway must not be the reason for an outage: a plain run can do without Redis.
     try {
@@ -50,13 +53,17 @@ export class Intake {
     } catch (error) {
       if (!hasCode(error, "store_unavailable")) throw error;
     }
-    if (request.edge && !request.edge.volatile) throw MAY_BE_VOLATILE;
+    if (edge) throw MAY_BE_VOLATILE;
     return this.acceptOn(local, prepared);
   }
 
-  /** An earlier attempt may have made its run in either store, so none is made unless both have answered. */
-  private async rejoin({ caller }: RunRequest, edge: EdgeRequest): Promise<Ticket | undefined> {
-    for (const home of this.homes) {
+  /** An earlier attempt may have made its run in any of these stores, so none is made unless all have answered. */
+  private async rejoin(
+    homes: Home[],
+    { caller }: RunRequest,
+    edge: EdgeRequest,
+  ): Promise<Ticket | undefined> {
+    for (const home of homes) {
       const found = await home.member.retryBriefly(() => new EdgeKey(home, edge, caller).rejoin());
       if (found) return found === "withdrawn" ? undefined : found;
     }

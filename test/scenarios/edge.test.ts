@@ -386,3 +386,16 @@ test("a stranger who knows a run's id and an edge's key gets nothing of it", asy
   expect((await stranger.post(ask(), header(`&resent=true&run=${id}`))).status).toBe(400);
   expect((await a.post(ask(), { "x-throughline-edge": "yes" })).json.error.param).toBe("x-throughline-edge");
 });
+
+test("an attempt that may make a run without Redis uses no Redis, where a later one could find a second", async () => {
+  const { a } = await fleet({ size: 1 });
+  const header = (more) => ({ "x-throughline-edge": `key=0123456789abcdef&patience=1000${more}` });
+  const durable = await a.post(ask(), header(""));
+  const again = await a.post(ask(), header("&volatile=true&resent=true&run=unnamed"));
+  const volatile = await a.post(ask(), header("&volatile=true"));
+  expect([again.json.error.code, volatile.headers["x-throughline-durable"]]).toEqual([
+    "run_log_lost",
+    "false",
+  ]);
+  expect(volatile.id).not.toBe(durable.id);
+});
