@@ -1,4 +1,5 @@
 /** Puts the gateway together, and takes it apart again. */
+import type { RequestListener } from "node:http";
 import { getHeapStatistics } from "node:v8";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import type { Hono } from "hono";
@@ -6,7 +7,7 @@ import { adminApp } from "./admin/app.ts";
 import { ROOMS_IN_A_HEAP, Room } from "./cluster/room.ts";
 import type { Config } from "./config/config.ts";
 import { gatewayApp } from "./http/app.ts";
-import { LAST_WORDS, Listener, within } from "./http/server.ts";
+import { LAST_WORDS, Listener, listenOn, within } from "./http/server.ts";
 import { Replica } from "./replica.ts";
 import { Keyring } from "./store/keyring.ts";
 import { memoryStore } from "./store/memory/store.ts";
@@ -34,9 +35,9 @@ export interface Parts {
 
 export async function startGateway(config: Config, parts: Parts = {}): Promise<Gateway> {
   const log = parts.log ?? createLogger(config.logLevel);
+  for (const warning of config.warnings) log.warn(warning);
   const upstreams = new Upstreams(config, log);
-  const traces =
-    config.otlpEndpoint && new (await import("./telemetry/traces.ts")).Traces(config.otlpEndpoint);
+  const traces = config.tracing && new (await import("./telemetry/traces.ts")).Traces(config.tracing, log);
   const monitor = new Monitor(log, new Metrics(upstreams.all.map(({ name }) => name)), traces);
   const room = parts.room ?? new Room(Math.floor(getHeapStatistics().heap_size_limit / ROOMS_IN_A_HEAP));
   const services = { config, upstreams, monitor, room, keyring: new Keyring(config.secrets) };
@@ -51,19 +52,17 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
 
   monitor.metrics.watch(() => levelsOf(replicas));
 
-  const { adminHost, adminPort } = config;
   const admin =
-    adminPort === undefined
-      ? undefined
-      : await listenerFor(adminApp(replicas, monitor)).listen(adminHost, adminPort);
-  const listener = await listenerFor(gatewayApp(replicas, upstreams, monitor)).listen(
-    config.host,
-    config.port,
-  );
+    config.adminPort === undefined ? undefined : new Listener(served(adminApp(replicas, monitor)), config);
+  const listener = new Listener(served(gatewayApp(replicas, upstreams, monitor)), config);
+  await listenOn(listener, admin).catch(async (error) => {
+    await close();
+    throw error;
+  });
   const store = shared ? "redis" : "in-process";
-  const served = config.upstreams.map(({ name, kind, url }) => ({ name, kind, url: url.href }));
+  const named = config.upstreams.map(({ name, kind, url }) => ({ name, kind, url: url.href }));
   log.info(
-    { url: listener.url, admin: admin?.url, replica: replicas.at(-1)?.id, store, upstreams: served },
+    { url: listener.url, admin: admin?.url, replica: replicas.at(-1)?.id, store, upstreams: named },
     "listening",
   );
 
@@ -78,6 +77,11 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
       for (const replica of replicas) replica.drivers.evict();
       await within(LAST_WORDS, isIdle);
     }
+    await close();
+    log.info("stopped");
+  }
+
+  async function close(): Promise<void> {
     listener.close();
     admin?.close();
     await Promise.all(replicas.map((replica) => replica.close()));
@@ -86,16 +90,15 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
       traces?.close(),
       ...replicas.map(({ member }) => member.store.close()),
     ]);
-    log.info("stopped");
   }
 
   return { url: listener.url, admin: admin?.url, replicas, stop };
 }
 
-function listenerFor({ fetch }: Hono<{ Bindings: HttpBindings }>): Listener {
+function served({ fetch }: Hono<{ Bindings: HttpBindings }>): RequestListener {
   // The host name is for a request of HTTP/1.0, which need not have one.
   const options = { hostname: "localhost", overrideGlobalObjects: false };
-  return new Listener(getRequestListener(fetch as Parameters<typeof getRequestListener>[0], options));
+  return getRequestListener(fetch as Parameters<typeof getRequestListener>[0], options);
 }
 
 function levelsOf(replicas: Replica[]): Levels {

@@ -27,6 +27,9 @@ async function run([command, ...args]: string[]): Promise<void> {
   }
 }
 
+// Whoever reads a command's output, such as `head`, may stop early.
+process.stdout.on("error", (error: NodeJS.ErrnoException) => process.exit(error.code === "EPIPE" ? 0 : 1));
+
 try {
   await run(process.argv.slice(2));
 } catch (error) {

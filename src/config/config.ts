@@ -3,15 +3,25 @@ import { KINDS } from "../kinds/kinds.ts";
 import type { Sizes } from "../run/kind.ts";
 import { databaseOf } from "./redis.ts";
 import { SETTINGS, type Setting, type Values } from "./settings.ts";
+import { isTracingOff, type Tracing, tracingOf } from "./tracing.ts";
 import { isUpstreamVariable, namedUpstreams, POOL, type UpstreamSetting, upstreamAt } from "./upstreams.ts";
+import { proxyUrl } from "./values.ts";
 
 export type Environment = Record<string, string | undefined>;
 
-export interface Config extends Omit<Values, "upstreamUrl" | "databricksHost" | "upstreamKind"> {
+export interface Config
+  extends Omit<
+    Values,
+    "upstreamUrl" | "databricksHost" | "upstreamKind" | "otlpEndpoint" | "otlpTracesEndpoint"
+  > {
   /** The default one first, if there is one. */
   upstreams: UpstreamSetting[];
   /** An edge has these in their place. */
   pools: UpstreamSetting<typeof POOL>[];
+  proxies: { httpProxy: string; httpsProxy: string };
+  tracing?: Tracing;
+  /** Each names a variable that is set and not honoured. */
+  warnings: string[];
 }
 
 /** The settings as they hold for one upstream. */
@@ -50,9 +60,7 @@ export function loadConfig(env: Environment): Config {
     }
   };
   const entries = Object.entries(SETTINGS).map(([key, setting]) => {
-    // Other tools read this variable too, so it is only ours to judge when we use it.
-    const unused = setting === SETTINGS.databricksHost && env.UPSTREAM_URL?.trim();
-    return [key, unused ? undefined : read(setting)];
+    return [key, isUnused(setting, env) ? undefined : read(setting)];
   });
   const values = Object.fromEntries(entries) as Values;
   const variables = Object.keys(env).filter((name) => isUpstreamVariable(name) && env[name]?.trim());
@@ -69,10 +77,28 @@ export function loadConfig(env: Environment): Config {
       `UPSTREAM_KIND and every THROUGHLINE_UPSTREAM_<NAME>_KIND must be ${POOL} if one is; name the other upstreams at the pool`,
     );
   }
+  const proxy = (lower: string) => {
+    const name = env[lower] === undefined ? lower.toUpperCase() : lower;
+    return (upstreams.length > 0 && read({ name, read: proxyUrl, about: "" })) || "";
+  };
+  const proxies = { httpProxy: proxy("http_proxy"), httpsProxy: proxy("https_proxy") };
   if (faults.length > 0) throw new ConfigError(faults);
 
   const port = env.PORT?.trim() ? values.port : (values.appPort ?? values.port);
-  return { ...values, port, upstreams, pools };
+  return {
+    ...values,
+    port,
+    upstreams,
+    pools,
+    proxies,
+    ...tracingOf(env, values.otlpEndpoint, values.otlpTracesEndpoint),
+  };
+}
+
+/** Other tools read these variables too, so they are only ours to judge when we use them. */
+function isUnused({ name }: Setting<unknown>, env: Environment): boolean {
+  if (name === "DATABRICKS_HOST") return Boolean(env.UPSTREAM_URL?.trim());
+  return name.startsWith("OTEL_") && isTracingOff(env);
 }
 
 function readSetting<T>({ name, read, fallback, secret }: Setting<T>, env: Environment): T | undefined {
@@ -120,17 +146,23 @@ function conflicts(values: Values, has: (key: keyof Values) => boolean, named: s
   const rules: [boolean | undefined, string][] = [
     [!hasDefault && !anyNamed, "UPSTREAM_URL or DATABRICKS_HOST is required"],
     [!hasDefault && anyNamed && has("upstreamKind"), "UPSTREAM_KIND needs UPSTREAM_URL"],
-    [service && kind && kind !== "databricks", `UPSTREAM_AUTH=service cannot be used with the kind ${kind}`],
+    [
+      service && kind && kind !== "databricks",
+      `UPSTREAM_AUTH=service cannot be used with the kind ${kind}, which UPSTREAM_KIND or UPSTREAM_URL gives`,
+    ],
     [
       kind === "openai" && namedOpenai !== undefined,
       `${namedOpenai} needs another name, since /openai/ begins Azure's paths at the default upstream`,
     ],
-    [service && anyNamed, "UPSTREAM_AUTH=service cannot be used with named upstreams"],
+    [service && anyNamed, `UPSTREAM_AUTH=service cannot be used with named upstreams, such as ${named[0]}`],
     [
       has("redisUrls") && !has("secrets"),
       "THROUGHLINE_SECRET is required with REDIS_URL; try: openssl rand -hex 32",
     ],
-    [(sentinel || values.redisCluster) && !has("redisUrls"), "REDIS_URL is required for Sentinel or Cluster"],
+    [
+      (sentinel || values.redisCluster) && !has("redisUrls"),
+      "REDIS_URL is required with REDIS_SENTINEL_MASTER or REDIS_CLUSTER",
+    ],
     [sentinel && values.redisCluster, "REDIS_SENTINEL_MASTER and REDIS_CLUSTER exclude each other"],
     [
       (values.redisUrls?.length ?? 0) > 1 && !sentinel && !values.redisCluster,

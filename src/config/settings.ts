@@ -4,6 +4,8 @@ import { kindName } from "./upstreams.ts";
 import {
   duration,
   flag,
+  headerText,
+  hostName,
   httpUrl,
   integer,
   keyPrefix,
@@ -14,6 +16,7 @@ import {
   secrets,
   size,
   text,
+  words,
 } from "./values.ts";
 
 export interface Setting<T> {
@@ -52,7 +55,7 @@ export const GROUPS = {
     onInterrupt: setting("THROUGHLINE_ON_INTERRUPT", "continue", oneOf("continue", "fail"), "What follows an interrupted leg: continue or fail."),
   },
   Serving: {
-    host: setting("HOST", "127.0.0.1", text, "The address to listen on."),
+    host: setting("HOST", "127.0.0.1", hostName, "The address to listen on."),
     port: setting("PORT", "8787", port, "The port to listen on."),
     appPort: optional("DATABRICKS_APP_PORT", port, "Set by Databricks Apps. It stands in for PORT."),
     basePath: optional("THROUGHLINE_BASE_PATH", pathPrefix, "A prefix, such as /api, that clients put before each path and the upstream must not see."),
@@ -103,15 +106,17 @@ export const GROUPS = {
   "Service credentials": {
     upstreamAuth: setting("UPSTREAM_AUTH", "caller", oneOf("caller", "service"), "Whose credentials go upstream: caller or service."),
     apiKeys: secret("THROUGHLINE_API_KEYS", secrets(16), "Comma-separated keys, one of which callers must present. Required with service."),
-    databricksToken: secret("DATABRICKS_TOKEN", text, "The gateway's own token."),
+    databricksToken: secret("DATABRICKS_TOKEN", headerText, "The gateway's own token."),
     clientId: optional("DATABRICKS_CLIENT_ID", text, "A service principal, in place of a token."),
     clientSecret: secret("DATABRICKS_CLIENT_SECRET", text, "The service principal's OAuth secret."),
+    scopes: setting("THROUGHLINE_OAUTH_SCOPES", "all-apis", words, "The scopes to ask for, if that secret is limited to some."),
   },
   Operations: {
     adminPort: optional("ADMIN_PORT", port, "Serves the metrics and the operator page. Without it both are off."),
-    adminHost: setting("ADMIN_HOST", "127.0.0.1", text, "The address for ADMIN_PORT."),
+    adminHost: setting("ADMIN_HOST", "127.0.0.1", hostName, "The address for ADMIN_PORT."),
     adminToken: secret("ADMIN_TOKEN", secrets(16), "Guards the operator page, which off loopback is closed without it."),
-    otlpEndpoint: optional("OTEL_EXPORTER_OTLP_ENDPOINT", httpUrl, "An OTLP/HTTP collector for traces. Without it none are made."),
+    otlpEndpoint: optional("OTEL_EXPORTER_OTLP_ENDPOINT", httpUrl, "An OTLP/HTTP collector for traces."),
+    otlpTracesEndpoint: optional("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT", httpUrl, "The same, as the whole URL."),
   },
 };
 

@@ -1,11 +1,14 @@
 /** The settings that name upstreams: the default one, and any number under `THROUGHLINE_UPSTREAM_<NAME>_`. */
 import { KINDS, type KindName } from "../kinds/kinds.ts";
 import { httpUrl, oneOf } from "./values.ts";
+import { workspaceAt } from "./workspace.ts";
 
 export interface UpstreamSetting<Kind = KindName> {
   /** In lower case. The default upstream has none. */
   name?: string;
   url: URL;
+  /** Of a Databricks workspace, if its address had one. */
+  workspaceId?: string;
   kind: Kind;
 }
 
@@ -26,14 +29,28 @@ export function isUpstreamVariable(variable: string): boolean {
   return NAMED.test(variable);
 }
 
-export function upstreamAt(url: URL, kind: AnyKind | undefined, name?: string): UpstreamSetting<AnyKind> {
+export function upstreamAt(url: URL, chosen: AnyKind | undefined, name?: string): UpstreamSetting<AnyKind> {
   const host = url.hostname.replace(/\.$/, "");
-  return { name, url, kind: kind ?? KIND_NAMES.find((one) => KINDS[one].hosts?.test(host)) ?? "databricks" };
+  const kind = chosen ?? KIND_NAMES.find((one) => KINDS[one].hosts?.test(host)) ?? "databricks";
+  return {
+    name,
+    kind,
+    ...(kind === "databricks" ? workspaceAt(url) : { url: new URL(url.origin + url.pathname) }),
+  };
 }
 
-/** Two settings with the same identity are the same upstream. It is stored, so its form must not change. */
-export function identityOf({ kind, url }: UpstreamSetting): string {
-  return `${kind} ${url.origin.replace(/\.(?=(:\d+)?$)/, "")}${url.pathname.replace(/\/+$/, "")}`;
+/**
+ * Two settings with the same identity are the same upstream. It is stored, so its form must not change:
+ * a workspace's id is only part of it where another of `all` would otherwise be taken for it.
+ */
+export function identityOf(setting: UpstreamSetting, all: UpstreamSetting[]): string {
+  const plain = ({ kind, url }: UpstreamSetting) =>
+    `${kind} ${url.origin.replace(/\.(?=(:\d+)?$)/, "")}${url.pathname.replace(/\/+$/, "")}`;
+  const { workspaceId } = setting;
+  const isShared = all.some(
+    (other) => plain(other) === plain(setting) && other.workspaceId && other.workspaceId !== workspaceId,
+  );
+  return plain(setting) + (workspaceId && isShared ? `?o=${workspaceId}` : "");
 }
 
 /** `read` gives a variable's value, and notes its own faults. */

@@ -1,4 +1,5 @@
 /** Readers for the kinds of value that a setting can have. Each throws what it expected instead. */
+import { isIP } from "node:net";
 
 export type Reader<T> = (text: string) => T;
 
@@ -86,9 +87,37 @@ export const httpUrl: Reader<URL> = (value) => {
     throw new Error("must be an http or https URL, or a host name");
   }
   if (url.username || url.password) throw new Error("must not hold a user name or password");
-  // A workspace address copied from a browser ends in `?o=…`.
-  return new URL(url.origin + url.pathname);
+  return url;
 };
+
+/** As curl reads one: without a scheme it is http. */
+export const proxyUrl: Reader<string> = (value) => {
+  const url = URL.parse(value.includes("://") ? value : `http://${value}`);
+  if (
+    !url?.hostname ||
+    !/^(https?|socks5?):$/.test(url.protocol) ||
+    /%(?![0-7][\da-f])/i.test(url.username + url.password)
+  ) {
+    throw new Error(
+      "must be a proxy's URL, such as http://proxy:3128, with any password in ASCII and URL-encoded",
+    );
+  }
+  return Object.assign(url, { pathname: "", search: "", hash: "" }).href;
+};
+
+export const hostName: Reader<string> = (value) => {
+  const host = value.replace(/^\[(.*)\]$/, "$1");
+  if (!isIP(host) && !/^[\w.-]+$/.test(host))
+    throw new Error("must be an address or a host name, with no port");
+  return host;
+};
+
+export const headerText: Reader<string> = (value) => {
+  if (!/^[!-~]+$/.test(value)) throw new Error("must be one word of ASCII, without Bearer before it");
+  return value;
+};
+
+export const words: Reader<string[]> = (value) => list(value.replace(/\s+/g, ","));
 
 export const keyPrefix: Reader<string> = (value) => {
   if (!/^[\w.:-]+$/.test(value)) throw new Error("must be made of letters, digits and . : _ -");

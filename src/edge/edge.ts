@@ -4,10 +4,12 @@ import { type Config, LARGEST_BODY } from "../config/config.ts";
 import { errorBody, STATUS_OF } from "../errors.ts";
 import { errorReply, sendJson, sendReply } from "../http/json.ts";
 import { routeOf, unknownUpstream } from "../http/routing.ts";
-import { LAST_WORDS, Listener, within } from "../http/server.ts";
+import { LAST_WORDS, Listener, listenOn, within } from "../http/server.ts";
+import { wantsWebSocket } from "../http/upgrades.ts";
 import { createLogger, type Logger } from "../telemetry/log.ts";
 import { Forwarder } from "./forwarder.ts";
 import { Pool } from "./pool.ts";
+import { tunnel } from "./tunnel.ts";
 
 export interface Edge {
   url: string;
@@ -40,6 +42,8 @@ export async function startEdge(config: Config, log: Logger = createLogger(confi
       return sendReply(response, errorReply(errorBody(unknownUpstream(pools)), STATUS_OF.upstream_not_found));
     }
     const { name: upstream, pool } = route.upstream;
+    if (wantsWebSocket(request))
+      return tunnel(pool, request, response, route.path + route.query, config.idleTimeout);
     const report = (event: "re-attach" | "gave up", run: string | undefined, cause: string) => {
       log[event === "gave up" ? "warn" : "info"]({ run, upstream, cause }, event);
       metrics?.count(event, upstream);
@@ -48,7 +52,7 @@ export async function startEdge(config: Config, log: Logger = createLogger(confi
     await new Forwarder(parts, request, response, route.path + route.query).serve();
   }
 
-  const listener = await new Listener((request, response) => {
+  const listener = new Listener((request, response) => {
     held++;
     serve(request, response)
       .catch((err) => {
@@ -56,12 +60,17 @@ export async function startEdge(config: Config, log: Logger = createLogger(confi
         response.destroy();
       })
       .finally(() => held--);
-  }).listen(config.host, config.port);
-  const admin =
-    metrics && (await new Listener(metrics.serve).listen(config.adminHost, config.adminPort ?? 0));
+  }, config);
+  const admin = metrics && new Listener(metrics.serve, config);
+  await listenOn(listener, admin).catch((error) => {
+    listener.close();
+    throw error;
+  });
   const served = config.pools.map(({ name, url }) => ({ name, kind: "throughline", url: url.href }));
   log.info({ url: listener.url, admin: admin?.url, store: "none", upstreams: served }, "listening");
   if (config.redisUrls || config.secrets) log.warn("an edge has no use for REDIS_URL or THROUGHLINE_SECRET");
+  if (config.tracing)
+    log.warn("OTEL_EXPORTER_OTLP_ENDPOINT and its like are not honoured: an edge makes no spans");
 
   async function stop(): Promise<void> {
     draining = true;

@@ -12,6 +12,7 @@ import { waitIn } from "../run/waiting.ts";
 import { labelOf } from "../telemetry/metrics.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { Upstreams } from "../transport/upstreams.ts";
+import { allowOrigin, isPreflight, servePreflight } from "./browsers.ts";
 import { post } from "./create.ts";
 import { labelForEdge } from "./envelope.ts";
 import { errorReply, sendReply } from "./json.ts";
@@ -19,7 +20,9 @@ import { type Exchange, passThrough } from "./pass-through.ts";
 import { partWithEdge, resumeForEdge } from "./returning.ts";
 import { routeOf, unknownUpstream } from "./routing.ts";
 import { serveStored, storedRoute } from "./stored.ts";
+import { wantsWebSocket } from "./upgrades.ts";
 import { serveWaiting } from "./waiting.ts";
+import { passWebSocket } from "./websocket.ts";
 
 export function gatewayApp(
   homes: Homes,
@@ -33,10 +36,12 @@ export function gatewayApp(
   async function serve(exchange: Exchange): Promise<void> {
     const { request, upstream, path, query, edge } = exchange;
     if (edge?.left) return partWithEdge(homes, exchange, edge);
+    if (wantsWebSocket(request)) return passWebSocket(exchange);
+    const stored = storedRoute(path);
+    if (stored || edge?.position) await allowOrigin(exchange);
     if (edge?.position) return resumeForEdge(homes, exchange, edge);
     const wait = request.method === "GET" && waitIn(query);
     if (wait) return serveWaiting(homes, exchange, wait);
-    const stored = storedRoute(path);
     if (stored) return serveStored(homes, exchange, stored.id, stored.action);
     if (request.method === "POST") return post(parts, exchange);
     upstream.auth.permit({ method: request.method ?? "", path, query });
@@ -59,8 +64,9 @@ export function gatewayApp(
       edge = edgeOf(request);
       if (!upstream) throw unknownUpstream(upstreams.all);
       const mount = (config.basePath ?? "") + (upstream.name ? `/${upstream.name}` : "");
-      const caller = upstream.auth.callerOf(request.headers);
-      await serve({ request, response, upstream, mount, path, query, caller, edge });
+      const asking = { request, response, upstream, path };
+      if (isPreflight(request)) await servePreflight(asking, query);
+      else await serve({ ...asking, mount, query, edge, caller: upstream.auth.callerOf(request.headers) });
     } catch (err) {
       if (response.destroyed) return RESPONSE_ALREADY_SENT;
       if (err === MAY_BE_VOLATILE) return c.body(null, 503, { [EDGE]: "volatile" satisfies PoolReply });
@@ -70,6 +76,7 @@ export function gatewayApp(
       monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
       if (response.headersSent) response.destroy();
       else {
+        if (upstream) await allowOrigin({ request, response, upstream, path });
         // Its client would retry with a new key, while the first attempt may have made a run.
         if (edge?.resent && status === 503) labelForEdge(response, "again");
         sendReply(response, errorReply((upstream?.kind.errorBody ?? errorBody)(failure), status));

@@ -5,6 +5,7 @@ import type { Intake } from "../intake/intake.ts";
 import type { Ending } from "../log/format.ts";
 import { legHeaders } from "../transport/headers.ts";
 import { holdBody } from "./body.ts";
+import { allowOrigin } from "./browsers.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
 import { type Exchange, passThrough } from "./pass-through.ts";
@@ -58,6 +59,7 @@ async function accept({ intake }: PostParts, exchange: Exchange, body: string, b
   upstream.auth.permit({ method: "POST", path, query, body });
   if (!admission) return undefined;
 
+  await allowOrigin(exchange);
   const offeredHeaders = legHeaders(request.headers);
   const ticket = await intake.accept({
     ...admission,

@@ -1,6 +1,7 @@
 /** Sees a run out to one client or edge, and records how that went, for a retry to go by. */
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
+import { EDGE } from "../envelope/headers.ts";
 import type { Answer } from "../envelope/records.ts";
 import { type Failure, GatewayError } from "../errors.ts";
 import { RUN_GONE } from "../intake/edge-keys.ts";
@@ -9,6 +10,7 @@ import type { Ending, HeaderMap } from "../log/format.ts";
 import { type Outcome, type Position, Reader } from "../readers/reader.ts";
 import type { RunHandle } from "../readers/run-handle.ts";
 import { NOT_ACCEPTED } from "../run/failures.ts";
+import { withoutHopByHop } from "../transport/headers.ts";
 import { viewOf } from "../views/views.ts";
 import { answerOf, farewellOf, type Style } from "./answers.ts";
 import { Envelope } from "./envelope.ts";
@@ -31,8 +33,9 @@ const EDGE_GAVE_UP: Failure = {
   message: "The edge lost its connection to the pool, and could not get it back in time.",
 };
 
-export function nameRun(response: ServerResponse, handle: RunHandle): void {
-  for (const [name, value] of Object.entries(namesOf(handle))) response.setHeader(name, value);
+export function nameRun(response: ServerResponse, { id, home }: RunHandle): void {
+  response.setHeader("x-throughline-response-id", id);
+  if (home.isFallback) response.setHeader("x-throughline-durable", "false");
 }
 
 /** Resolves to `passes` if nothing was sent, and the request is yet to be passed through. */
@@ -107,16 +110,12 @@ function replyFor({ response, edge }: Exchange, handle: RunHandle, style: Style,
   const introduction = {
     ...manner,
     id: handle.id,
-    headers: namesOf(handle),
+    headers: withoutHopByHop(response.getHeaders() as HeaderMap, [EDGE]),
     // An edge should notice a dead replica about as soon as the other replicas do.
     pace: Math.min(config.heartbeat, config.lease / 2),
     farewells: { unreachable: farewellOf(EDGE_GAVE_UP, style), refused: farewellOf(RUN_GONE, style) },
   };
   return new Envelope(response, introduction, config, how.from ?? START);
-}
-
-function namesOf({ id, home }: RunHandle): HeaderMap {
-  return { "x-throughline-response-id": id, ...(home.isFallback && { "x-throughline-durable": "false" }) };
 }
 
 function resumeAdvice({ mount, path }: Exchange, id: string, cursor: number): string {

@@ -8,6 +8,7 @@ import { unreachable } from "../transport/connections.ts";
 import { endToEnd, forwardedHeaders } from "../transport/headers.ts";
 import type { Upstream } from "../transport/upstreams.ts";
 import { labelForEdge } from "./envelope.ts";
+import { hasBody } from "./server.ts";
 
 /** A request as the handlers need it. */
 export interface Exchange {
@@ -39,14 +40,13 @@ export async function passThrough(exchange: Exchange, body?: Buffer): Promise<vo
   const { auth, connections } = exchange.upstream;
   const { method = "GET", headers: received } = request;
   if (edge?.resent && !SAFE_METHODS.includes(method)) throw MAY_HAVE_ARRIVED;
-  const hasBody = received["transfer-encoding"] !== undefined || received["content-length"] !== undefined;
   const credential = await auth.headersFor(caller.credential);
   const left = new AbortController();
   response.on("close", () => left.abort());
 
   const headers = { ...auth.forwardable(forwardedHeaders(received)), ...credential };
   // undici destroys a body that it fails to send, and with the request would go the way to answer it.
-  const streamed = hasBody && !body ? request.pipe(new PassThrough()) : undefined;
+  const streamed = hasBody(request) && !body ? request.pipe(new PassThrough()) : undefined;
   const reply = await connections
     .request({ method, path: path + query, headers, body: body ?? streamed }, left.signal)
     .catch((error) => {

@@ -47,6 +47,7 @@ export class Metrics {
     // A series that first appears at 1 shows no increase, so its first event would raise no alert.
     for (const label of upstreams.map((upstream) => labelOf({ upstream }))) {
       for (const outcome of OUTCOMES) this.runs.inc({ ...label, outcome }, 0);
+      this.failures.inc({ ...label, code: "outcome_unknown" }, 0);
       for (const counter of [
         this.checkpoints,
         this.takeovers,

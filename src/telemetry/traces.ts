@@ -1,9 +1,10 @@
 /**
- * A span for each run and each leg. This module, and the SDK with it, is only loaded when a collector
- * is set. Span ids are derived from the run's id and spans are written when they end, so a successor
+ * A span for each run and each leg. This module, and the SDK with it, is only loaded when spans are
+ * exported. Span ids are derived from the run's id and spans are written when they end, so a successor
  * completes the trace of a dead driver without having been told anything.
  */
 import { createHash } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import {
   type Attributes,
   ROOT_CONTEXT,
@@ -14,11 +15,12 @@ import {
   type Tracer,
   trace,
 } from "@opentelemetry/api";
-import { OTLPTraceExporter } from "@opentelemetry/exporter-trace-otlp-http";
-import { resourceFromAttributes } from "@opentelemetry/resources";
-import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import type { BasicTracerProvider } from "@opentelemetry/sdk-trace-base";
+import type { Tracing } from "../config/tracing.ts";
 import type { Leg, RunSpec } from "../log/format.ts";
 import type { Run } from "../run/run.ts";
+import { providerFor } from "./exporting.ts";
+import type { Logger } from "./log.ts";
 
 interface FinishedSpan {
   name: string;
@@ -32,7 +34,8 @@ interface FinishedSpan {
 }
 
 const TRACEPARENT = /^00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})$/;
-const EXPORT_TIMEOUT = 2000;
+/** A collector that is away must not hold a shutdown up. */
+const LAST_EXPORT = 2000;
 
 export class Traces {
   private readonly provider: BasicTracerProvider;
@@ -40,13 +43,9 @@ export class Traces {
   /** The SDK asks for ids as it starts a span, which is how it can be given derived ones. */
   private next = { traceId: "", spanId: "" };
 
-  constructor(collector: URL) {
-    const url = `${collector.href.replace(/\/+$/, "")}/v1/traces`;
-    this.provider = new BasicTracerProvider({
-      resource: resourceFromAttributes({ "service.name": process.env.OTEL_SERVICE_NAME || "throughline" }),
-      idGenerator: { generateTraceId: () => this.next.traceId, generateSpanId: () => this.next.spanId },
-      spanProcessors: [new BatchSpanProcessor(new OTLPTraceExporter({ url, timeoutMillis: EXPORT_TIMEOUT }))],
-    });
+  constructor(tracing: Tracing, log: Logger) {
+    const ids = { generateTraceId: () => this.next.traceId, generateSpanId: () => this.next.spanId };
+    this.provider = providerFor(tracing, ids, log);
     this.tracer = this.provider.getTracer("throughline");
   }
 
@@ -94,8 +93,8 @@ export class Traces {
     });
   }
 
-  close(): Promise<void> {
-    return this.provider.shutdown().catch(() => {});
+  async close(): Promise<void> {
+    await Promise.race([this.provider.shutdown().catch(() => {}), sleep(LAST_EXPORT, 0, { ref: false })]);
   }
 
   /** Starting the run's span, and never ending it, is how to ask the sampler about it. */

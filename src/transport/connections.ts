@@ -1,8 +1,11 @@
 /** The connections to one upstream. */
 import type { Readable } from "node:stream";
 import { type Dispatcher, EnvHttpProxyAgent } from "undici";
+import type { Config } from "../config/config.ts";
+import type { UpstreamSetting } from "../config/upstreams.ts";
 import { GatewayError } from "../errors.ts";
 import type { HeaderMap } from "../log/format.ts";
+import { workspaceHeaders } from "./headers.ts";
 
 export interface UpstreamRequest {
   method: string;
@@ -10,19 +13,27 @@ export interface UpstreamRequest {
   path: string;
   headers: HeaderMap;
   body?: string | Buffer | Readable;
+  upgrade?: string;
 }
 
 export class Connections {
   /** The path that goes before every request's. */
   readonly prefix: string;
-  private readonly pooled = new EnvHttpProxyAgent();
-  private readonly fresh = new EnvHttpProxyAgent();
+  private readonly pooled: Dispatcher;
+  private readonly fresh: Dispatcher;
+  private readonly url: URL;
+  private readonly own: HeaderMap;
+  private readonly idleTimeout: number;
 
   constructor(
-    private readonly url: URL,
-    private readonly idleTimeout: number,
+    { url, workspaceId }: UpstreamSetting,
+    { idleTimeout, proxies }: Pick<Config, "idleTimeout" | "proxies">,
   ) {
+    this.url = url;
     this.prefix = url.pathname.replace(/\/+$/, "");
+    this.own = workspaceHeaders(workspaceId);
+    this.idleTimeout = idleTimeout;
+    [this.pooled, this.fresh] = [new EnvHttpProxyAgent(proxies), new EnvHttpProxyAgent(proxies)];
   }
 
   /** Redirects are not followed, and bodies are not decompressed. */
@@ -32,7 +43,7 @@ export class Connections {
 
   /** For a request of the gateway's own, whose path is whole. */
   requestOutsidePrefix(request: UpstreamRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
-    return this.pooled.request({ ...request, origin: this.url.origin, signal });
+    return this.pooled.request({ ...this.address(request), path: request.path, signal });
   }
 
   /**
@@ -54,7 +65,8 @@ export class Connections {
   private address(request: UpstreamRequest): Dispatcher.DispatchOptions {
     // undici's own time-outs are 300 s, less than a leg may be silent.
     const timeouts = { headersTimeout: this.idleTimeout, bodyTimeout: this.idleTimeout };
-    return { ...request, ...timeouts, origin: this.url.origin, path: this.prefix + request.path };
+    const headers = { ...request.headers, ...this.own };
+    return { ...request, ...timeouts, headers, origin: this.url.origin, path: this.prefix + request.path };
   }
 }
 

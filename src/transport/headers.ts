@@ -16,6 +16,8 @@ const HOP_BY_HOP = new Set([
   "expect",
 ]);
 
+const EXPOSED = "access-control-expose-headers";
+
 export const API_KEYS = ["api-key", "x-api-key"];
 const CREDENTIALS = ["authorization", "x-forwarded-access-token", ...API_KEYS];
 
@@ -66,11 +68,26 @@ export function legHeaders(headers: IncomingHttpHeaders): HeaderMap {
 
 /** The first leg's response headers that still hold for the run's own reply. */
 export function replyHeaders(headers: HeaderMap): HeaderMap {
-  return endToEnd(headers, [...ABOUT_ONE_BODY, "date"]);
+  return exposingOwnHeaders(endToEnd(headers, [...ABOUT_ONE_BODY, "date"]));
+}
+
+/** A page that may read a reply may also read what the gateway has added to it. */
+export function exposingOwnHeaders(headers: HeaderMap): HeaderMap {
+  if (!headers["access-control-allow-origin"]) return headers;
+  const exposed = [
+    headers[EXPOSED] ?? [],
+    "x-throughline-response-id, x-throughline-durable, x-should-retry, retry-after",
+  ];
+  return { ...headers, [EXPOSED]: exposed.flat().join(", ") };
 }
 
 export function credentialHeaders(headers: IncomingHttpHeaders): Record<string, string> {
   return Object.fromEntries(
     CREDENTIALS.flatMap((name) => (headers[name] ? [[name, String(headers[name])]] : [])),
   );
+}
+
+/** For a host that serves many Databricks workspaces. */
+export function workspaceHeaders(id: string | undefined): HeaderMap {
+  return id === undefined ? {} : { "x-databricks-org-id": id };
 }

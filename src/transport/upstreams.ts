@@ -7,6 +7,7 @@ import type { Kind } from "../run/kind.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Auth } from "./auth.ts";
 import { Connections } from "./connections.ts";
+import { Cors } from "./cors.ts";
 import { databricksAuth } from "./databricks/auth.ts";
 import { OwnCredentials } from "./own-credentials.ts";
 
@@ -20,6 +21,7 @@ export interface Upstream {
   config: UpstreamConfig;
   connections: Connections;
   auth: Auth;
+  cors: Cors;
 }
 
 export class Upstreams {
@@ -41,9 +43,9 @@ export class Upstreams {
 }
 
 function connect(setting: UpstreamSetting, config: Config, log: Logger): Upstream {
-  const { name, url, kind } = setting;
-  const connections = new Connections(url, config.idleTimeout);
-  const identity = identityOf(setting);
+  const { name, kind } = setting;
+  const connections = new Connections(setting, config);
+  const identity = identityOf(setting, config.upstreams);
   const auth =
     kind === "databricks" ? databricksAuth(identity, connections, config, log) : new OwnCredentials(identity);
   return {
@@ -54,5 +56,6 @@ function connect(setting: UpstreamSetting, config: Config, log: Logger): Upstrea
     config: configFor(config, setting),
     connections,
     auth,
+    cors: new Cors(connections),
   };
 }

@@ -155,3 +155,67 @@ test("an edge has pools and nothing else", () => {
     expect.stringContaining("name the other upstreams at the pool"),
   ]);
 });
+
+test.each([
+  ["https://dbc.example.test/login.html?o=42", "https://dbc.example.test/", "42"],
+  ["https://dbc.example.test/ml/endpoints/agent?o=42#overview", "https://dbc.example.test/", "42"],
+  ["ADB-1.2.azuredatabricks.net/browse/folders", "https://adb-1.2.azuredatabricks.net/", undefined],
+  [
+    "https://a.cloud.databricks.com/serving-endpoints/?o=42",
+    "https://a.cloud.databricks.com/serving-endpoints/",
+    "42",
+  ],
+  ["https://proxy.example.test/databricks", "https://proxy.example.test/databricks", undefined],
+])("the workspace %s is %s, with the id %s", (DATABRICKS_HOST, href, id) => {
+  const [{ url, workspaceId }] = loadConfig({ DATABRICKS_HOST }).upstreams;
+  expect([url.href, workspaceId]).toEqual([href, id]);
+});
+
+test.each([
+  [{}, undefined, []],
+  [
+    { OTEL_TRACES_EXPORTER: "otlp", OTEL_EXPORTER_OTLP_HEADERS: "Authorization: Basic a" },
+    { protocol: "http/json" },
+    ["OTEL_EXPORTER_OTLP_HEADERS"],
+  ],
+  [{ OTEL_TRACES_EXPORTER: "OTLP" }, { protocol: "http/json" }, []],
+  [
+    { OTEL_EXPORTER_OTLP_ENDPOINT: "http://c:4318/a/" },
+    { protocol: "http/json", url: "http://c:4318/a/v1/traces" },
+    [],
+  ],
+  [
+    {
+      OTEL_EXPORTER_OTLP_ENDPOINT: "http://c",
+      OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: "http://t/in",
+      OTEL_EXPORTER_OTLP_PROTOCOL: "grpc",
+      OTEL_EXPORTER_OTLP_TRACES_PROTOCOL: "http/protobuf",
+    },
+    { protocol: "http/protobuf", url: "http://t/in" },
+    [],
+  ],
+  [{ OTEL_EXPORTER_OTLP_ENDPOINT: "unix:///x", OTEL_SDK_DISABLED: "TRUE" }, undefined, []],
+  [{ OTEL_EXPORTER_OTLP_ENDPOINT: "http://c", OTEL_TRACES_EXPORTER: "none" }, undefined, []],
+  [
+    { OTEL_EXPORTER_OTLP_ENDPOINT: "http://c", OTEL_TRACES_EXPORTER: "zipkin" },
+    undefined,
+    ["OTEL_TRACES_EXPORTER"],
+  ],
+  [
+    { OTEL_EXPORTER_OTLP_ENDPOINT: "http://c", OTEL_EXPORTER_OTLP_PROTOCOL: "grpc" },
+    undefined,
+    ["OTEL_EXPORTER_OTLP_PROTOCOL"],
+  ],
+  [
+    {
+      OTEL_TRACES_EXPORTER: "otlp, console",
+      OTEL_PROPAGATORS: "b3",
+      OTEL_EXPORTER_OTLP_CERTIFICATE: "/no/such",
+    },
+    { protocol: "http/json" },
+    ["OTEL_TRACES_EXPORTER", "OTEL_PROPAGATORS", "OTEL_EXPORTER_OTLP_CERTIFICATE"],
+  ],
+])("tracing under %j", (env, tracing, named) => {
+  const config = load(env);
+  expect([config.tracing, config.warnings.map((warning) => warning.split(" ")[0])]).toEqual([tracing, named]);
+});

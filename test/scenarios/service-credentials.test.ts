@@ -226,3 +226,31 @@ test("a base path is taken off before a request goes upstream", async () => {
   await proxy.call("GET", "/api/api/2.0/serving-endpoints/agent");
   expect(upstream.requests.map(({ url }) => url)).toEqual([INVOCATIONS, "/api/2.0/serving-endpoints/agent"]);
 });
+
+test("the key can come beside a platform's own Authorization, and neither goes upstream", async () => {
+  const upstream = await scripted(LAST_LEG);
+  const proxy = (await gateway(upstream, TOKEN)).as("the-platforms-token");
+  const { id, status } = await proxy.post(ask(), { "x-api-key": KEY });
+  expect([status, (await proxy.post()).status, (await proxy.as(KEY).retrieve(id)).status]).toEqual([
+    200, 401, 200,
+  ]);
+  expect(JSON.stringify(upstream.requests[0].headers)).not.toMatch(/platform|first-team/);
+});
+
+test("a secret with narrow scopes asks for those, and the workspace's reason for a refusal is logged", async () => {
+  const upstream = await scripted(
+    status(403, { error: "access_denied", error_description: "Scope is not assigned" }),
+  );
+  const proxy = await gateway(
+    { url: `${upstream.url}/login.html?o=42` },
+    { ...PRINCIPAL, THROUGHLINE_OAUTH_SCOPES: "model-serving, sql" },
+  );
+  expect((await proxy.as(KEY).post()).json.error.message).toContain("access_denied");
+  expect(proxy.logs.map(({ reason }) => reason)).toContain("access_denied: Scope is not assigned");
+  const [{ url, text, headers }] = upstream.requests;
+  expect([url, new URLSearchParams(text).get("scope"), headers["x-databricks-org-id"]]).toEqual([
+    "/oidc/v1/token",
+    "model-serving sql",
+    "42",
+  ]);
+});

@@ -117,3 +117,31 @@ test("a collector that is down harms no run", async () => {
   expect((await proxy.post(ask("Q3?", { stream: false }))).json.status).toBe("completed");
   expect(upstream.requests[0].headers.traceparent).toMatch(/^00-[0-9a-f]{32}-[0-9a-f]{16}-01$/);
 });
+
+test("OpenTelemetry's own variables shape the export, and what goes wrong is logged", async () => {
+  const collector = await scripted(status(200, {}), status(401));
+  const env = {
+    OTEL_EXPORTER_OTLP_TRACES_ENDPOINT: `${collector.url}/in`,
+    OTEL_EXPORTER_OTLP_PROTOCOL: "http/protobuf",
+    OTEL_EXPORTER_OTLP_HEADERS: "x-key=for-the-collector",
+    OTEL_RESOURCE_ATTRIBUTES: "service.name=sales,region=north",
+    OTEL_BSP_SCHEDULE_DELAY: "10",
+    OTEL_TRACES_SAMPLER: "sometimes",
+    OTEL_LOGS_EXPORTER: "otlp",
+  };
+  const { a } = await fleet({ processes: true, size: 1, env });
+  expect(JSON.stringify(a.logs)).toMatch(/OTEL_LOGS_EXPORTER.*OTEL_TRACES_SAMPLER.*listening/);
+  await a.post();
+  await expect.poll(() => collector.requests).not.toEqual([]);
+  const [{ url, headers, text }] = collector.requests;
+  expect([url, headers["content-type"], headers["x-key"]]).toEqual([
+    "/in",
+    "application/x-protobuf",
+    "for-the-collector",
+  ]);
+  expect(text).toMatch(/sales.*north/s);
+  await a.post();
+  await expect
+    .poll(() => a.logs.find(({ msg }) => msg === "spans could not be exported")?.reason)
+    .toContain("401");
+});

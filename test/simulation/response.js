@@ -16,6 +16,10 @@ class Request extends EventEmitter {
     return [this.body];
   }
 
+  setTimeout() {
+    return this;
+  }
+
   pause() {
     return this;
   }

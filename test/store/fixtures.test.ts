@@ -99,7 +99,7 @@ describe.each([
     const { store, upstreams } = await restored(`${name}.json.gz`);
     const { url, runs } = upstreams[shape];
     // The simulator has another port today.
-    const identity = identityOf({ kind: "databricks", url: new URL(url) });
+    const identity = identityOf({ kind: "databricks", url: new URL(url) }, []);
     identityOf.mockReturnValueOnce(identity);
     const client = (await gateway(upstream, onRedis(store, { THROUGHLINE_REDIS_PREFIX: shape }))).as("ada.2");
 

@@ -10,6 +10,7 @@ import { asString, parseObject } from "../../json/value.ts";
 import type { HeaderMap } from "../../log/format.ts";
 import { matchesEndpoint } from "../../run/admission.ts";
 import type { Auth, Caller, Forwarding } from "../auth.ts";
+import { API_KEYS } from "../headers.ts";
 import { bearerOf, isOneOf } from "../secrets.ts";
 import { callersHeaders } from "./caller-auth.ts";
 import type { TokenSource } from "./service-token.ts";
@@ -36,11 +37,13 @@ export class ServiceAuth implements Auth {
   ) {}
 
   callerOf(headers: IncomingHttpHeaders): Caller {
-    const key = bearerOf(headers.authorization);
-    if (key === undefined || !isOneOf(key, this.config.apiKeys ?? [])) {
+    // A platform in front, such as Databricks Apps, may need `Authorization` for itself.
+    const presented = [...API_KEYS.map((name) => headers[name]?.toString()), bearerOf(headers.authorization)];
+    const key = presented.find((one) => one !== undefined && isOneOf(one, this.config.apiKeys ?? []));
+    if (key === undefined) {
       throw new GatewayError({
         code: "invalid_api_key",
-        message: "Send one of the gateway's API keys as a bearer token.",
+        message: "Send one of the gateway's API keys as a bearer token, or in x-api-key.",
       });
     }
     const identify = async () => ({ user: { key }, named: true });

@@ -26,12 +26,13 @@ const LAST_MOMENTS = 40_000;
 const TRUST_FOR = 10_000;
 const ASK_AGAIN_AFTER = 10_000;
 const ASK_TIMEOUT = 10_000;
+const LONGEST_REASON = 300;
 
 export function tokenSource(config: Config, workspace: Connections, log?: Logger): TokenSource | undefined {
-  const { databricksToken, clientId, clientSecret } = config;
+  const { databricksToken, clientId, clientSecret, scopes } = config;
   if (databricksToken) return { get: async () => databricksToken, refused: () => false };
   return clientId && clientSecret
-    ? new OAuthTokens(workspace, `${clientId}:${clientSecret}`, log)
+    ? new OAuthTokens(workspace, `${clientId}:${clientSecret}`, scopes, log)
     : undefined;
 }
 
@@ -43,6 +44,7 @@ class OAuthTokens implements TokenSource {
   constructor(
     private readonly workspace: Connections,
     private readonly credentials: string,
+    private readonly scopes: string[],
     private readonly log?: Logger,
   ) {}
 
@@ -75,7 +77,10 @@ class OAuthTokens implements TokenSource {
       method: "POST",
       path: "/oidc/v1/token",
       headers,
-      body: "grant_type=client_credentials&scope=all-apis",
+      body: new URLSearchParams({
+        grant_type: "client_credentials",
+        scope: this.scopes.join(" "),
+      }).toString(),
     };
     const { outcome, answer } = await askWorkspace(this.workspace, request, AbortSignal.timeout(ASK_TIMEOUT))
       .then(async ({ statusCode, body }) => ({
@@ -85,8 +90,13 @@ class OAuthTokens implements TokenSource {
       .catch(() => ({ outcome: "no answer", answer: undefined }));
     const token = asString(answer?.access_token);
     if (!token) {
-      const message = `The workspace gave the gateway's service principal no token (${outcome}).`;
-      this.log?.warn(message);
+      const code = /^\w{1,64}$/.exec(asString(answer?.error) ?? "")?.[0];
+      const message = `The workspace gave the gateway's service principal no token (${outcome}${code ? `, ${code}` : ""}).`;
+      const reason = [answer?.error, answer?.error_description]
+        .flatMap((part) => asString(part) ?? [])
+        .join(": ");
+      // The workspace may quote the client's id, which is for the operator and not for callers.
+      this.log?.warn({ reason: reason.slice(0, LONGEST_REASON) || undefined }, message);
       if (this.grant) this.grant.renewAt = Math.min(Date.now() + ASK_AGAIN_AFTER, this.grant.usableUntil);
       throw new GatewayError({ code: "service_credentials_failed", message });
     }

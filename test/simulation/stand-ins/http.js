@@ -48,6 +48,8 @@ export function request(url, options, onResponse) {
   return onResponse ? outgoing.once("response", onResponse) : outgoing;
 }
 
+export { IncomingMessage, ServerResponse } from "node:http";
+
 export class Agent {
   destroy() {}
 }

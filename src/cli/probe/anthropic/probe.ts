@@ -37,10 +37,10 @@ export async function probeAnthropic(args: string[]): Promise<void> {
 
   const env = loadEnvironment();
   const config = loadConfig(env);
-  const url = config.upstreams[0]?.url;
+  const [setting] = config.upstreams;
   const key = env.ANTHROPIC_API_KEY?.trim();
-  if (!url || !key) throw new UsageError("The probe needs UPSTREAM_URL and ANTHROPIC_API_KEY.");
-  const upstream = new Connections(url, config.idleTimeout);
+  if (!setting || !key) throw new UsageError("The probe needs UPSTREAM_URL and ANTHROPIC_API_KEY.");
+  const upstream = new Connections(setting, config);
   console.log(
     `This costs tokens and searches on your key: up to ${maxLegs} legs and four more requests, ` +
       "each of which can read 400,000 input tokens or more.\n",

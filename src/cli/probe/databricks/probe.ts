@@ -40,9 +40,9 @@ export async function probeDatabricks(args: string[]): Promise<void> {
   }
 
   const config = loadConfig(loadEnvironment());
-  const url = config.upstreams.find(({ name }) => name === undefined)?.url;
-  if (!url) throw new UsageError("The probe needs UPSTREAM_URL or DATABRICKS_HOST.");
-  const upstream = new Connections(url, config.idleTimeout);
+  const setting = config.upstreams.find(({ name }) => name === undefined);
+  if (!setting) throw new UsageError("The probe needs UPSTREAM_URL or DATABRICKS_HOST.");
+  const upstream = new Connections(setting, config);
   const tokens = tokenSource(config, upstream);
   if (!tokens) {
     throw new UsageError(

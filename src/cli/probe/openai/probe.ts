@@ -29,15 +29,15 @@ export async function probeOpenai(args: string[]): Promise<void> {
 
   const env = loadEnvironment();
   const config = loadConfig(env);
-  const url = config.upstreams[0]?.url;
+  const [setting] = config.upstreams;
   const credentials =
-    url && credentialsFor(url, env.OPENAI_API_KEY?.trim(), env.AZURE_OPENAI_API_KEY?.trim());
-  if (!url || !credentials) {
+    setting && credentialsFor(setting.url, env.OPENAI_API_KEY?.trim(), env.AZURE_OPENAI_API_KEY?.trim());
+  if (!setting || !credentials) {
     throw new UsageError("The probe needs UPSTREAM_URL, and OPENAI_API_KEY or AZURE_OPENAI_API_KEY.");
   }
   const usual = "api-key" in credentials ? "/openai/v1/responses" : "/v1/responses";
   const [path = "", query] = (values.path ?? usual).split("?");
-  const upstream = new Connections(url, config.idleTimeout);
+  const upstream = new Connections(setting, config);
   console.log("This costs the tokens of one response on your key, and the upstream stores that response.");
 
   const target = { upstream, credentials, path, query: new URLSearchParams(query) };
