@@ -1,9 +1,9 @@
-# An edge, nginx, two replicas on Redis, and the simulator:
+# An edge, nginx, two replicas on Redis, and a simulator of each kind:
 #
 #     docker compose -f deploy/compose.yaml up --build
 #
 # The edge is then at http://127.0.0.1:8787, the pool without it at http://127.0.0.1:8080,
-# and the operator page at http://127.0.0.1:9464.
+# and the operator page at http://127.0.0.1:9464. Claude is under /claude/, and OpenAI under /openai/.
 # The secret and the token below are public. This file is for trying things out.
 name: throughline
 
@@ -13,7 +13,7 @@ x-image: &image
 x-gateway: &gateway
   <<: *image
   healthcheck:
-    test: [CMD, wget, -q, -O, /dev/null, "http://127.0.0.1:8787/readyz"]
+    test: [CMD, wget, -Y, "off", -q, -O, /dev/null, "http://127.0.0.1:8787/readyz"]
     interval: 2s
   stop_grace_period: 30s
   restart: unless-stopped
@@ -22,6 +22,10 @@ x-replica: &replica
   <<: *gateway
   environment:
     UPSTREAM_URL: http://simulator:8788
+    THROUGHLINE_UPSTREAM_CLAUDE_URL: http://claude:8788
+    THROUGHLINE_UPSTREAM_CLAUDE_KIND: anthropic
+    THROUGHLINE_UPSTREAM_OPENAI_URL: http://openai:8788
+    THROUGHLINE_UPSTREAM_OPENAI_KIND: openai
     REDIS_URL: redis://redis:6379
     THROUGHLINE_SECRET: only-for-trying-things-out-on-one-machine
     ADMIN_HOST: 0.0.0.0
@@ -35,6 +39,14 @@ services:
   simulator:
     <<: *image
     command: [simulate, --host, 0.0.0.0, --tool-ms, "3000"]
+
+  claude:
+    <<: *image
+    command: [simulate, --kind, anthropic, --host, 0.0.0.0, --port, "8788"]
+
+  openai:
+    <<: *image
+    command: [simulate, --kind, openai, --host, 0.0.0.0, --port, "8788"]
 
   redis:
     image: redis:8-alpine

@@ -1,4 +1,4 @@
-# What to do about each is in docs/operations.md.
+# What to do about each is in docs/operations.md. Each upstream is judged apart, so that a busy one hides no other.
 groups:
   - name: throughline
     rules:
@@ -10,19 +10,19 @@ groups:
           summary: "{{ $labels.instance }} cannot write to Redis. Its live runs fail after two minutes."
       - alert: ThroughlineRunsFailing
         expr: |
-          sum(increase(throughline_runs_total{outcome="failed"}[30m])) >= 3
-          and sum(increase(throughline_runs_total{outcome="failed"}[30m]))
-            / sum(increase(throughline_runs_total[30m])) > 0.05
+          sum by (upstream) (increase(throughline_runs_total{outcome="failed"}[30m])) >= 3
+          and sum by (upstream) (increase(throughline_runs_total{outcome="failed"}[30m]))
+            / sum by (upstream) (increase(throughline_runs_total[30m])) > 0.05
         for: 5m
         labels: { severity: critical }
         annotations:
-          summary: More than 5% of runs fail.
+          summary: 'More than 5% of the runs of {{ or $labels.upstream "the default upstream" }} fail.'
       - alert: ThroughlineRefusingRuns
-        expr: sum(rate(throughline_rejections_total{code=~"too_many_runs|store_unavailable|identity_unavailable|secret_mismatch|upstream_.*|service_credentials_failed|internal_error"}[5m])) by (code) > 0
+        expr: sum(rate(throughline_rejections_total{code=~"too_many_runs|store_unavailable|identity_unavailable|secret_mismatch|upstream_(error|unreachable|invalid_response)|service_credentials_failed|internal_error"}[5m])) by (upstream, code) > 0
         for: 5m
         labels: { severity: warning }
         annotations:
-          summary: "Requests are being refused with {{ $labels.code }}."
+          summary: 'Requests for {{ or $labels.upstream "the default upstream" }} are being refused with {{ $labels.code }}.'
       - alert: ThroughlineRunsNotDurable
         expr: sum(increase(throughline_not_durable_runs_total[10m])) > 0
         labels: { severity: warning }
@@ -36,15 +36,25 @@ groups:
           summary: Replicas keep dying, or keep being taken for dead.
       - alert: ThroughlineLegsInterrupted
         expr: |
-          sum(increase(throughline_interruptions_total{cause!~"takeover|handover"}[30m]))
-            / (sum(increase(throughline_runs_total[30m])) + sum(increase(throughline_checkpoints_total[30m]))) > 0.1
+          sum by (upstream) (increase(throughline_interruptions_total{cause!~"takeover|handover"}[30m]))
+            / (sum by (upstream) (increase(throughline_runs_total[30m])) + sum by (upstream) (increase(throughline_checkpoints_total[30m]))) > 0.1
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: More than 10% of legs break off, so tool calls are being repeated.
+          summary: 'More than 10% of the legs of {{ or $labels.upstream "the default upstream" }} break off, so tool calls are being repeated.'
       - alert: ThroughlineSlowFollowUps
-        expr: histogram_quantile(0.9, sum(rate(throughline_checkpoint_gap_seconds_bucket[30m])) by (le)) > 60
+        expr: histogram_quantile(0.9, sum(rate(throughline_checkpoint_gap_seconds_bucket[30m])) by (upstream, le)) > 60
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: Runs stand still for over a minute at their checkpoints.
+          summary: 'Runs of {{ or $labels.upstream "the default upstream" }} stand still for over a minute at their checkpoints or pauses.'
+      - alert: ThroughlineOutcomeUnknown
+        expr: sum by (upstream) (increase(throughline_run_failures_total{code="outcome_unknown"}[30m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: 'An approved call or a background response of {{ or $labels.upstream "the default upstream" }} may have run with nobody told.'
+      - alert: ThroughlineEdgeGaveUp
+        expr: sum(increase(throughline_edge_give_ups_total[10m])) > 0
+        labels: { severity: critical }
+        annotations:
+          summary: Clients behind an edge have lost their runs.

@@ -9,5 +9,8 @@ configMapGenerator:
   - name: throughline
     literals:
       - UPSTREAM_URL=https://your-workspace.cloud.databricks.com
+      # More upstreams, under /claude/ and /openai/. These hosts name their kind; for another, add its _KIND.
+      # - THROUGHLINE_UPSTREAM_CLAUDE_URL=https://api.anthropic.com
+      # - THROUGHLINE_UPSTREAM_OPENAI_URL=https://api.openai.com
       # One whole leg. If you raise it, raise terminationGracePeriodSeconds by as much.
       - THROUGHLINE_DRAIN=330s

@@ -34,15 +34,16 @@ spec:
           ports:
             - { name: admin, containerPort: 9464 }
           # The kubelet's own HTTP probes come by the pod's address, and would not reach loopback.
+          # "-Y off" keeps them from any http_proxy that the pod has.
           startupProbe:
             exec:
-              command: [wget, -q, -O, /dev/null, "http://127.0.0.1:8787/readyz"]
+              command: [wget, -Y, "off", -q, -O, /dev/null, "http://127.0.0.1:8787/readyz"]
             periodSeconds: 1
             timeoutSeconds: 3
             failureThreshold: 30
           livenessProbe:
             exec:
-              command: [wget, -q, -O, /dev/null, "http://127.0.0.1:8787/healthz"]
+              command: [wget, -Y, "off", -q, -O, /dev/null, "http://127.0.0.1:8787/healthz"]
             periodSeconds: 10
             timeoutSeconds: 5
           resources:
@@ -60,7 +61,11 @@ spec:
         - name: app
           image: registry.example.com/my-app
           env:
-            - { name: DATABRICKS_HOST, value: "http://127.0.0.1:8787" }
+            # Databricks' chat template forces https on DATABRICKS_HOST, so leave that at the workspace.
+            - { name: API_PROXY, value: "http://127.0.0.1:8787/serving-endpoints/my-agent/invocations" }
+            # For named upstreams:
+            # - { name: ANTHROPIC_BASE_URL, value: "http://127.0.0.1:8787/claude" }
+            # - { name: OPENAI_BASE_URL, value: "http://127.0.0.1:8787/openai/v1" }
       volumes:
         - name: throughline-secrets
           secret: { secretName: throughline }
