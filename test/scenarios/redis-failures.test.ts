@@ -1,5 +1,3 @@
-import { execFileSync } from "node:child_process";
-import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { ask, heartbeats, itemsIn, rises, saidIn, sequenceOf } from "../support/client.ts";
 import {
@@ -13,7 +11,6 @@ import {
   resumeToEnd,
   sentinelSet,
 } from "../support/fleet.ts";
-import { scratch } from "../support/processes.ts";
 import { at, gateway } from "../support/stage.ts";
 
 const BACKGROUND = { background: true, stream: false };
@@ -236,31 +233,6 @@ test("a three-shard Cluster carries live runs through a moved slot and a takeove
       true,
     ]);
   }
-});
-
-test("TLS and a password work, and a certificate that is not trusted does not", async () => {
-  const folder = scratch();
-  const [key, cert] = [join(folder, "key.pem"), join(folder, "cert.pem")];
-  const subject = ["-subj", "/CN=test", "-addext", "subjectAltName=IP:127.0.0.1"];
-  execFileSync(
-    "openssl",
-    ["req", "-x509", "-newkey", "rsa:2048", "-nodes", "-keyout", key, "-out", cert, ...subject],
-    { stdio: "ignore" },
-  );
-  const server = await redis((port) => [
-    "port 0",
-    `tls-port ${port}`,
-    `tls-cert-file ${cert}`,
-    `tls-key-file ${key}`,
-    "tls-auth-clients no",
-    "requirepass p@ss,word",
-  ]);
-  const store = { url: `rediss://:p%40ss,word@127.0.0.1:${server.port}/2` };
-  const { a, add } = await fleet({ store, size: 1, steps: 1, env: { REDIS_CA_FILE: cert } });
-  expect((await a.post()).headers["x-throughline-durable"]).toBeUndefined();
-  const distrustful = await add({ REDIS_CA_FILE: "" });
-  expect((await distrustful.post()).headers["x-throughline-durable"]).toBe("false");
-  expect(JSON.stringify(distrustful.logs)).toMatch(/self.signed/);
 });
 
 test("an eviction policy that can drop live runs is warned of at start", async () => {

@@ -1,6 +1,7 @@
 import type { Logger } from "../../telemetry/log.ts";
 import { JOIN_CANDIDATES, type JoinIndex, type Store } from "../store.ts";
-import { Connection, type RedisSettings } from "./connection.ts";
+import type { RedisSettings } from "./client.ts";
+import { Connection } from "./connection.ts";
 import { RedisRoster } from "./roster.ts";
 import { RedisRuns } from "./runs.ts";
 

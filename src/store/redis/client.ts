@@ -1,0 +1,147 @@
+/** One ioredis client for a single node, Sentinel or Cluster, made to tell of the faults that it would hide. */
+import type { ConnectionOptions } from "node:tls";
+import { Cluster, Redis, type RedisOptions, SentinelConnector } from "ioredis";
+import type { Config } from "../../config/config.ts";
+import { databaseOf } from "../../config/redis.ts";
+import "./socket-errors.ts";
+import { tlsFor } from "./tls.ts";
+
+export type RedisSettings = Pick<
+  Config,
+  "redisCluster" | "sentinelMaster" | "sentinelUsername" | "sentinelPassword" | "redisCa" | "redisPrefix"
+> & { redisUrls: URL[] };
+
+export type Client = Redis | Cluster;
+
+/** Where a fault arose, if that is known. */
+export type Origin = { node?: string; sentinel?: string; script?: string };
+export type Report = (error: Error, origin?: Origin) => void;
+
+type Address = { host: string; port: number };
+
+interface Target {
+  nodes: Address[];
+  tls?: (host: string) => ConnectionOptions;
+  report: Report;
+}
+
+export const REPLY_TIMEOUT = 3000;
+
+const retryStrategy = (attempt: number) => Math.min(50 * attempt, 500);
+
+export function connect(settings: RedisSettings, report: Report, timeout = REPLY_TIMEOUT): Client {
+  const { redisUrls, redisCluster, sentinelMaster, redisCa } = settings;
+  const first = redisUrls[0] as URL;
+  const nodes = redisUrls.map((url) => ({
+    host: url.hostname.replace(/^\[|\]$/g, ""),
+    port: Number(url.port) || (sentinelMaster ? 26_379 : 6379),
+  }));
+  const hosts = nodes.map(({ host }) => host);
+  const tls = first.protocol === "rediss:" ? (host: string) => tlsFor(host, hosts, redisCa) : undefined;
+  const target = { nodes, tls, report };
+  // A command fails at once while Redis is away. Its caller knows whether waiting is the right thing.
+  const options = {
+    username: decodeURIComponent(first.username) || undefined,
+    password: decodeURIComponent(first.password) || undefined,
+    protocol: 2,
+    maxRetriesPerRequest: 0,
+    autoResendUnfulfilledCommands: false,
+    autoResubscribe: false,
+    commandTimeout: timeout === REPLY_TIMEOUT ? timeout : undefined,
+    socketTimeout: timeout,
+    connectTimeout: REPLY_TIMEOUT,
+  } satisfies RedisOptions;
+  if (redisCluster) return cluster(target, options);
+
+  const node = nodes[0] as Address;
+  const client = new Redis({
+    ...options,
+    ...(sentinelMaster ? throughSentinels(target, settings) : { ...node, tls: tls?.(node.host) }),
+    db: databaseOf(first),
+    enableOfflineQueue: false,
+    retryStrategy,
+    // The node has become a replica. Connecting again finds the new master.
+    reconnectOnError: (error) => error.message.includes("READONLY"),
+  });
+  return client.on("error", (error: Error & { command?: { name: string } }) => {
+    report(error);
+    // ioredis would carry on in database 0.
+    if (error.command?.name === "select") client.disconnect(true);
+  });
+}
+
+function cluster({ nodes, tls, report }: Target, redisOptions: Omit<RedisOptions, "replyMapping">): Cluster {
+  const secured = (node: Address) => ({ ...node, tls: tls?.(node.host) });
+  const client = new Cluster(nodes.map(secured), {
+    redisOptions,
+    natMap: tls && ((key) => secured(addressIn(key))),
+    enableOfflineQueue: false,
+    clusterRetryStrategy: retryStrategy,
+    // Certificates name hosts, so the names must not be replaced by their addresses.
+    dnsLookup: (address, callback) => callback(null, address),
+  });
+  client.on("error", report).on("node error", (error: Error, node: string) => report(error, { node }));
+  // ioredis asks for the slots on a copy of a node's connection and drops that copy's errors. Nor does
+  // it say why it finds a Cluster not ready.
+  return client.on("+node", (node: Redis) => {
+    const tell = (error: Error) => report(error, { node: `${node.options.host}:${node.options.port}` });
+    const checkState = (info: string) => {
+      if (info.includes("cluster_state:fail")) tell(new Error("CLUSTERDOWN The cluster is down"));
+    };
+    const duplicate = node.duplicate.bind(node);
+    node.duplicate = ((override?: RedisOptions) => {
+      const copy = duplicate(override).on("error", tell);
+      if (client.status !== "ready") copy.cluster("INFO").then(checkState, tell);
+      return copy;
+    }) as Redis["duplicate"];
+    // It also leaves a refusal of ASKING unhandled.
+    const asking = node.asking.bind(node);
+    node.asking = (() => asking().catch(tell)) as Redis["asking"];
+  });
+}
+
+/** ioredis keeps this method to itself, but has no other way to reach the connection to one Sentinel. */
+const OpenConnector = SentinelConnector as unknown as new (
+  options: unknown,
+) => { connectToSentinel(sentinel: Address, options?: RedisOptions): Redis };
+
+function throughSentinels({ nodes, tls, report }: Target, settings: RedisSettings) {
+  class Connector extends OpenConnector {
+    override connectToSentinel({ host, port }: Address, options?: RedisOptions): Redis {
+      const tell = (error: Error) => report(error, { sentinel: `${host}:${port}` });
+      const client = super.connectToSentinel(
+        { host, port },
+        {
+          ...options,
+          tls: tls?.(host),
+          // The only place where a refused subscription to failovers shows.
+          reconnectOnError(error) {
+            tell(error);
+            return false;
+          },
+        },
+      );
+      // Hanging up in the middle of a TLS handshake brings an error that is no fault of the Sentinel's.
+      return client.on("error", (error) => client.stream?.writableEnded || tell(error));
+    }
+  }
+  return {
+    Connector: Connector as unknown as RedisOptions["Connector"],
+    sentinels: nodes,
+    name: settings.sentinelMaster,
+    sentinelUsername: settings.sentinelUsername,
+    sentinelPassword: settings.sentinelPassword,
+    // The master's address and `tls` are merged into the options of its socket.
+    natMap: tls && ((key: string) => ({ ...addressIn(key), ...tls(addressIn(key).host) })),
+    tls: tls && {},
+    enableTLSForSentinelMode: tls !== undefined,
+    sentinelCommandTimeout: REPLY_TIMEOUT,
+    sentinelReconnectStrategy: retryStrategy,
+    failoverDetector: true,
+  } satisfies RedisOptions;
+}
+
+function addressIn(key: string): Address {
+  const colon = key.lastIndexOf(":");
+  return { host: key.slice(0, colon), port: Number(key.slice(colon + 1)) };
+}

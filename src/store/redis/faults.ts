@@ -1,0 +1,73 @@
+/** What the log says of Redis: each cause with its remedy, never a password, and seldom twice. */
+import { LRUCache } from "lru-cache";
+import type { Logger } from "../../telemetry/log.ts";
+import type { Origin, RedisSettings } from "./client.ts";
+
+const QUIET_FOR = 60_000;
+
+/** These follow from another fault, which is reported by itself. */
+const ECHO = /enableOfflineQueue|maxRetriesPerRequest|Failed to refresh slots cache|Cluster is disconnect/;
+
+const REMEDIES: [RegExp, string][] = [
+  [/WRONGPASS|NOAUTH|invalid password/, "check the user and password in REDIS_URL, where a % is written %25"],
+  [/NOPERM|ACL failure|user executing the script/, "grant the ACL that docs/redis.md gives"],
+  [/DB index|SELECT is not allowed/, "REDIS_URL names a database that this server does not have"],
+  [/^MOVED|^CROSSSLOT|is a Cluster node/, "set REDIS_CLUSTER=true"],
+  [/cluster support disabled|unknown command .cluster/i, "unset REDIS_CLUSTER"],
+  [/is a Sentinel/, "set REDIS_SENTINEL_MASTER"],
+  [/unknown command .sentinel/i, "REDIS_URL must name Sentinels while REDIS_SENTINEL_MASTER is set"],
+  [/No such master/, "check REDIS_SENTINEL_MASTER"],
+  [/altnames|cert's CN/, "REDIS_URL must name a host that the certificate names"],
+  [/self.signed|unable to (verify|get)/, "give the certificate's authority in REDIS_CA"],
+  [/alert certificate required/, "the gateway has no client certificate; Redis needs tls-auth-clients no"],
+  [/wrong version number|before secure TLS/, "check that this port speaks TLS, as rediss:// says"],
+];
+const SENTINEL_LOGIN = /WRONGPASS|NOAUTH/;
+
+export class Faults {
+  /** Each cause that was logged of late, and whether Redis itself gave it. */
+  private readonly recent = new LRUCache<string, boolean>({ max: 200, ttl: QUIET_FOR });
+  private readonly passwords: string[];
+  private saidConnected = false;
+
+  constructor(
+    { redisUrls, sentinelPassword }: RedisSettings,
+    private readonly log: Logger,
+  ) {
+    const given = [...redisUrls.map(({ password }) => decodeURIComponent(password)), sentinelPassword];
+    this.passwords = given.flatMap((password) => password || []).sort((a, b) => b.length - a.length);
+  }
+
+  /** The message alone: an ioredis error carries its command's arguments, which may be a password. */
+  report(error: Error, origin: Origin = {}): void {
+    const message = messageOf(error);
+    // Keys, slots and scripts differ from one command to the next while the cause stays.
+    const cause = message.replace(/'[^' ]*:[^' ]*'|\b[\da-f]{40}\b|\d+/g, "");
+    if (ECHO.test(message) || this.recent.has(cause)) return;
+    this.recent.set(cause, error.name === "ReplyError");
+    this.saidConnected = false;
+    const reason = this.passwords.reduce((text, password) => text.replaceAll(password, "…"), message);
+    this.log.warn({ reason, ...origin, remedy: remedyFor(message, origin) }, "Redis failed");
+  }
+
+  /** The next outage is news. A refusal is not, since one such as READONLY comes with every connection. */
+  connected(): void {
+    for (const [cause, refusal] of [...this.recent]) if (!refusal) this.recent.delete(cause);
+    if (!this.saidConnected) this.log.info("connected to Redis");
+    this.saidConnected = true;
+  }
+}
+
+function messageOf(error: Error): string {
+  // A name with several addresses fails with an error for each, and no message of its own.
+  if (error instanceof AggregateError) return error.errors.map(messageOf).join("; ");
+  // Redis quotes the arguments of a command that it does not know.
+  return error.message.replace(/, with args beginning with.*/s, "").trim();
+}
+
+function remedyFor(message: string, { sentinel }: Origin): string | undefined {
+  if ((sentinel || message.includes("All sentinels")) && SENTINEL_LOGIN.test(message)) {
+    return "check REDIS_SENTINEL_USERNAME and REDIS_SENTINEL_PASSWORD";
+  }
+  return REMEDIES.find(([pattern]) => pattern.test(message))?.[1];
+}
