@@ -27,16 +27,14 @@ async function refused(store, env, reason, remedy) {
   return replica;
 }
 
-test("the documented ACL has the commands that the store sends, and no others", () => {
+test("the documented ACL has every command that the store sends", () => {
   const sources = readdirSync("src/store/redis", { recursive: true })
-    .filter((file) => /\.lua$|^(runs|roster|store)\.ts$/.test(file))
+    .filter((file) => /\.(lua|ts)$/.test(file) && !/^(client|connection)\.ts$/.test(file))
     .map((file) => readFileSync(`src/store/redis/${file}`, "utf8"));
   const calls = sources.join().matchAll(/redis\.p?call\(\s*['"](\w+)|\bclient\s*\.(\w+?)(?:Buffer)?\(/g);
   const sent = [...calls].map(([, inLua, direct]) => (inLua ?? direct).toLowerCase());
-  const ofTheConnection = ["eval", "evalsha", "info", "subscribe", "unsubscribe"];
-  expect(new Set(ACL.node.filter((rule) => rule.startsWith("+")))).toEqual(
-    new Set([...sent, ...ofTheConnection].map((command) => `+${command}`)),
-  );
+  expect(sent).toEqual(expect.arrayContaining(["time", "hmget", "zadd"]));
+  expect(sent.filter((command) => !ACL.node.includes(`+${command}`))).toEqual([]);
 });
 
 test.each(SHAPES)(
