@@ -65,6 +65,10 @@ export class Response extends EventEmitter {
     delete this.#headers[name];
   }
 
+  getHeaders() {
+    return this.#headers;
+  }
+
   writeHead(status, headers) {
     if (this.headersSent) throw new Error("The headers were sent twice");
     this.headersSent = true;
