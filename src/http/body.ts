@@ -3,6 +3,10 @@ import { isUtf8 } from "node:buffer";
 import type { IncomingMessage } from "node:http";
 import type { Room } from "../cluster/room.ts";
 import { GatewayError } from "../errors.ts";
+import { parsingObject } from "../json/parsing.ts";
+import { nestsDeeperThan } from "../json/text.ts";
+import type { JsonObject } from "../json/value.ts";
+import { breatheAfter } from "../transport/breathing.ts";
 import { encodingOf, KNOWN_ENCODINGS, unpackerFor } from "../transport/encodings.ts";
 
 /** Reads the body, and has room for its text for as long as `use` takes. Its bytes lie outside the heap. */
@@ -14,6 +18,7 @@ export async function holdBody<T>(
 ): Promise<{ bytes: Buffer; used: T }> {
   const bytes = await readBody(request, limit);
   const text = await textOf(request, bytes, limit);
+  await breatheAfter(text);
   if (!room.canParse(text)) {
     const message = "The request body has more values than a replica has the memory to parse.";
     throw new GatewayError({ code: "request_too_large", message });
@@ -24,6 +29,21 @@ export async function holdBody<T>(
     return { bytes, used: await use(text) };
   } finally {
     share.release();
+  }
+}
+
+/** Nothing if it is no JSON object, which makes it the upstream's to refuse. */
+export async function objectIn(text: string, maxDepth: number): Promise<JsonObject | undefined> {
+  if (!text.trimStart().startsWith("{")) return undefined;
+  await breatheAfter(text);
+  if (nestsDeeperThan(text, maxDepth)) {
+    const message = `The request body nests deeper than ${maxDepth} levels.`;
+    throw new GatewayError({ code: "request_too_deep", message });
+  }
+  for (const parsing = parsingObject(text); ; ) {
+    await breatheAfter(text);
+    const { done, value } = parsing.next();
+    if (done) return value;
   }
 }
 
@@ -39,6 +59,7 @@ async function readBody(request: IncomingMessage, limit: number): Promise<Buffer
 async function textOf(request: IncomingMessage, bytes: Buffer, limit: number): Promise<string> {
   const encoding = encodingOf(request.headers["content-encoding"]);
   const plain = encoding === undefined ? bytes : await unpack(bytes, encoding, limit);
+  await breatheAfter(plain);
   // Bytes that are not UTF-8 are not JSON, and decoding them would change them.
   return isUtf8(plain) ? new TextDecoder().decode(plain) : "";
 }

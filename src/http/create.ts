@@ -3,8 +3,9 @@ import type { Room } from "../cluster/room.ts";
 import { readFlag } from "../config/values.ts";
 import type { Intake } from "../intake/intake.ts";
 import type { Ending } from "../log/format.ts";
+import { breatheAfter } from "../transport/breathing.ts";
 import { legHeaders } from "../transport/headers.ts";
-import { holdBody } from "./body.ts";
+import { holdBody, objectIn } from "./body.ts";
 import { allowOrigin } from "./browsers.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
@@ -55,7 +56,10 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
 async function accept({ intake }: PostParts, exchange: Exchange, body: string, bypass: boolean) {
   const { request, upstream, caller, path, query, edge } = exchange;
   const header = (name: string) => request.headers[name]?.toString();
-  const admission = bypass ? undefined : upstream.kind.admit({ path, body, header }, upstream.config);
+  const value = bypass ? undefined : await objectIn(body, upstream.config.maxJsonDepth);
+  await breatheAfter(body);
+  const admission = value && upstream.kind.admit({ path, text: body, body: value, header }, upstream.config);
+  await breatheAfter(body);
   upstream.auth.permit({ method: "POST", path, query, body });
   if (!admission) return undefined;
 

@@ -90,7 +90,7 @@ export async function createRun(
     id,
     replica: member.id,
     header: records.seal("header", header),
-    request: records.seal("request", assignment.request),
+    request: await records.sealRequest(assignment.request),
     credential: records.seal("credential", request.caller.credential),
     delivery: JSON.stringify(delivery),
     joinKey: key,

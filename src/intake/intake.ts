@@ -1,5 +1,5 @@
 /** Decides what becomes of an admitted request: it joins a run, is refused, or makes one, and in which store. */
-import { createHash, randomBytes } from "node:crypto";
+import { hash, randomBytes, subtle } from "node:crypto";
 import { NO_ROOM } from "../cluster/room.ts";
 import type { EdgeRequest } from "../envelope/headers.ts";
 import { type Failure, GatewayError, hasCode, unlessStoreIsAway } from "../errors.ts";
@@ -12,6 +12,7 @@ import { WITHDRAWN } from "../run/join.ts";
 import type { Store } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { Caller } from "../transport/auth.ts";
+import { isLarge } from "../transport/breathing.ts";
 import { API_KEYS } from "../transport/headers.ts";
 import { createRun, type Prepared, type RunRequest } from "./creation.ts";
 import { EdgeKey, MAY_BE_VOLATILE, RUN_GONE } from "./edge-keys.ts";
@@ -83,17 +84,16 @@ export class Intake {
     return {
       request: await withReferences(this.homes, request),
       user,
-      joining: this.joiningOf(request, user),
+      joining: this.joiningOf(request, user, await digestOf(request)),
       previous,
       parent,
     };
   }
 
-  private joiningOf(request: RunRequest, user: unknown): Joining {
+  private joiningOf(request: RunRequest, user: unknown, digest: string): Joining {
     const [{ keyring }] = this.homes;
-    const { caller, idempotencyKey, path, body, view, variant, isRetry } = request;
+    const { caller, idempotencyKey, view, variant, isRetry } = request;
     const shown = variant === undefined ? view : [view, variant];
-    const digest = createHash("sha256").update(`${path}\n`).update(body).digest("hex");
     // Release 0.1.0 listed all twins without their API keys, which it kept among the headers.
     const twins = (keys: unknown[]) => keyring.names("twin", caller.presented, shown, digest, ...keys);
     const apiKeys = Object.entries(caller.credential).filter(([name]) => API_KEYS.includes(name));
@@ -197,6 +197,13 @@ async function isWithdrawing(store: Store, seen: Conversation | undefined): Prom
   const head = seen && (await store.runs.inspect(seen.head));
   if (!seen || head?.delivery !== WITHDRAWN) return false;
   return !head.ended || (await store.runs.conversation(tagOf(seen.head)))?.head !== seen.head;
+}
+
+async function digestOf({ path, body }: RunRequest): Promise<string> {
+  const text = `${path}\n${body}`;
+  if (!isLarge(text)) return hash("sha256", text);
+  // This one works off the main thread.
+  return Buffer.from(await subtle.digest("SHA-256", Buffer.from(text))).toString("hex");
 }
 
 function randomHex(length: number): string {

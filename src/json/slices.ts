@@ -8,7 +8,10 @@ export function lengthOf(value: unknown): number {
   if (typeof value === "string") return value.length + 3;
   if (typeof value !== "object" || value === null) return 8;
   if (isNumbers(value)) return 2 * value.length;
-  return Object.values(value).reduce((sum: number, part) => sum + lengthOf(part), 16);
+  return (Array.isArray(value) ? value : Object.values(value)).reduce(
+    (sum: number, part) => sum + lengthOf(part),
+    16,
+  );
 }
 
 /** Its JSON, in slices that are each worth a write. */
@@ -30,14 +33,19 @@ function* tokensOf(value: unknown): Generator<string> {
     // Half a surrogate pair is escaped, and is joined to its other half again when it is parsed.
     for (let at = 0; at < value.length; at += SLICE) yield escaped(value.slice(at, at + SLICE));
     yield '"';
-  } else {
-    const isList = Array.isArray(value);
-    const members = Object.entries(value as object).filter(([, part]) => part !== undefined);
-    for (const [position, [key, part]] of members.entries()) {
-      yield (position > 0 ? "," : isList ? "[" : "{") + (isList ? "" : `${JSON.stringify(key)}:`);
+  } else if (Array.isArray(value)) {
+    for (const [position, part] of value.entries()) {
+      yield position > 0 ? "," : "[";
       yield* tokensOf(part);
     }
-    yield isList ? "]" : "}";
+    yield "]";
+  } else {
+    const members = Object.entries(value as object).filter(([, part]) => part !== undefined);
+    for (const [position, [key, part]] of members.entries()) {
+      yield `${position > 0 ? "," : "{"}${JSON.stringify(key)}:`;
+      yield* tokensOf(part);
+    }
+    yield "}";
   }
 }
 

@@ -4,6 +4,10 @@
  * Except for `nestsDeeperThan` and `parsedSize`, everything here expects valid JSON.
  */
 
+const [QUOTE, OPENING, CLOSING, SQUARE_TO_CURLY] = [0x22, 0x7b, 0x7d, 0x20];
+/** A tool's output is often JSON in a string, with a quote every few characters. The bound keeps the matcher's stack small. */
+const WITHIN_STRING = /[^"\\]*(?:\\.[^"\\]*){0,4096}/sy;
+
 /** JSON text that is pasted as it is, where any other value would be serialised. */
 export class Raw {
   constructor(readonly text: string) {}
@@ -93,13 +97,22 @@ export function patch(json: string, changes: Record<string, unknown>): string {
   return textOfMembers(change(membersOf(json), changes));
 }
 
-/** Sets one member, and leaves every other byte as it was. */
-export function splice(json: string, key: string, value: string): string {
-  const spans = memberSpans(json);
-  const span = spans.get(key);
-  if (span) return json.slice(0, span.start) + value + json.slice(span.end);
+/** Sets members, and leaves every other byte as it was. `spans` spares a caller that has them the search. */
+export function splice(json: string, values: Record<string, string>, spans = memberSpans(json)): string {
   const end = json.lastIndexOf("}");
-  return `${json.slice(0, end)}${spans.size > 0 ? "," : ""}${JSON.stringify(key)}:${value}${json.slice(end)}`;
+  let members = spans.size;
+  const edits = Object.entries(values).map(([key, text]) => {
+    const span = spans.get(key);
+    return span
+      ? { ...span, text }
+      : { start: end, end, text: `${members++ > 0 ? "," : ""}${JSON.stringify(key)}:${text}` };
+  });
+  let [spliced, at] = ["", 0];
+  for (const edit of edits.sort((a, b) => a.start - b.start)) {
+    spliced += json.slice(at, edit.start) + edit.text;
+    at = edit.end;
+  }
+  return spliced + json.slice(at);
 }
 
 export function objectText(members: Record<string, unknown>): string {
@@ -120,13 +133,10 @@ export function escapeLineSeparators(json: string): string {
 /** Safe on any text, so that a body can be refused before it is parsed. */
 export function nestsDeeperThan(text: string, limit: number): boolean {
   let depth = 0;
-  for (let at = 0; at < text.length; at++) {
-    const char = text[at];
-    if (char === '"') at = closingQuote(text, at);
-    else if (char === "]" || char === "}") depth--;
-    else if ((char === "[" || char === "{") && ++depth > limit) return true;
+  for (let at = nextBracket(text, 0); at < text.length && depth <= limit; at = nextBracket(text, at + 1)) {
+    depth += text[at] === "[" || text[at] === "{" ? 1 : -1;
   }
-  return false;
+  return depth > limit;
 }
 
 /** V8 holds a string in one byte a character, unless any of them needs two. */
@@ -147,34 +157,54 @@ export function parsedSize(text: string): number {
 }
 
 /** The top-level elements of an array, or the keys and values of an object in turn. */
-function pieces(json: string): Span[] {
+export function pieces(json: string): Span[] {
   const spans: Span[] = [];
-  let depth = 0;
   let start = -1;
   let end = -1;
-  for (let at = 0; at < json.length; at++) {
+  for (let at = json.search(/[[{]/) + 1; at > 0 && at < json.length; at++) {
     const char = json[at] as string;
     if (char <= " ") continue;
-    const closes = char === "]" || char === "}";
-    if (depth === 1 && (closes || char === "," || char === ":")) {
+    if (char === "]" || char === "}" || char === "," || char === ":") {
       if (start >= 0) spans.push({ start, end });
       start = -1;
       continue;
     }
-    if (depth === 1 && start < 0) start = at;
+    if (start < 0) start = at;
     if (char === '"') at = closingQuote(json, at);
-    else if (char === "[" || char === "{") depth++;
-    else if (closes) depth--;
+    else if (char === "[" || char === "{") at = closingBracket(json, at);
     end = at + 1;
   }
   return spans;
 }
 
-export function closingQuote(text: string, opening: number): number {
-  for (let at = text.indexOf('"', opening + 1); at >= 0; at = text.indexOf('"', at + 1)) {
-    let backslashes = 0;
-    while (text[at - 1 - backslashes] === "\\") backslashes++;
-    if (backslashes % 2 === 0) return at;
+function closingBracket(text: string, opening: number): number {
+  let depth = 1;
+  let at = opening;
+  while (depth > 0 && at < text.length) {
+    at = nextBracket(text, at + 1);
+    depth += text[at] === "[" || text[at] === "{" ? 1 : -1;
+  }
+  return at;
+}
+
+/** Outside any string. */
+function nextBracket(text: string, from: number): number {
+  for (let at = from; at < text.length; at++) {
+    const code = text.charCodeAt(at);
+    if (code === QUOTE) at = closingQuote(text, at);
+    else if ((code | SQUARE_TO_CURLY) === OPENING || (code | SQUARE_TO_CURLY) === CLOSING) return at;
   }
   return text.length;
+}
+
+export function closingQuote(text: string, opening: number): number {
+  const first = text.indexOf('"', opening + 1);
+  if (text[first - 1] !== "\\") return first < 0 ? text.length : first;
+  let at = opening + 1;
+  do {
+    WITHIN_STRING.lastIndex = at;
+    WITHIN_STRING.test(text);
+    at = WITHIN_STRING.lastIndex;
+  } while (text[at] === "\\" && at + 1 < text.length);
+  return text[at] === '"' ? at : text.length;
 }

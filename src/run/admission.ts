@@ -1,19 +1,18 @@
 /** Which requests become runs, and what they ask for. Each kind decides that for its own. */
 import { GatewayError } from "../errors.ts";
-import { nestsDeeperThan } from "../json/text.ts";
-import { type JsonObject, parseObject } from "../json/value.ts";
+import type { JsonObject } from "../json/value.ts";
 import type { RunSpec } from "../log/format.ts";
 import type { Output } from "../log/output.ts";
 import type { Policy, TurnRequest } from "./conversation.ts";
 
 export interface AdmissionSettings {
   steering: Policy | "off";
-  maxJsonDepth: number;
 }
 
 export interface Candidate {
   path: string;
-  body: string;
+  text: string;
+  body: JsonObject;
   header(name: string): string | undefined;
 }
 
@@ -44,14 +43,6 @@ export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | 
 }
 
 const LONGEST_NAME = 128;
-
-/** Nothing if it is no JSON object, which makes it the upstream's to refuse. */
-export function objectIn({ body }: Candidate, { maxJsonDepth }: AdmissionSettings): JsonObject | undefined {
-  if (!body.trimStart().startsWith("{")) return undefined;
-  if (!nestsDeeperThan(body, maxJsonDepth)) return parseObject(body);
-  const message = `The request body nests deeper than ${maxJsonDepth} levels.`;
-  throw new GatewayError({ code: "request_too_deep", message });
-}
 
 /** Globs know `*` and `?`. */
 export function matchesEndpoint(name: string, globs: string[], flags = ""): boolean {

@@ -11,6 +11,7 @@
  */
 import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:crypto";
 import { pipeline } from "node:stream/promises";
+import { setImmediate } from "node:timers/promises";
 import { createDeflateRaw, deflateRawSync, inflateRawSync } from "node:zlib";
 import { GatewayError } from "../errors.ts";
 import { FORMAT } from "../log/format.ts";
@@ -20,6 +21,7 @@ const ID_BYTES = 4;
 const LABEL_BYTES = 1 + ID_BYTES;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
+const SLICES_IN_A_TURN = 8;
 
 const PLAIN = "\0";
 const DEFLATED = "\u0001";
@@ -92,6 +94,15 @@ export class Sealer {
     await pipeline(slices, createDeflateRaw({ level: 1 }), async (deflated: AsyncIterable<Buffer>) => {
       for await (const chunk of deflated) parts.push(cipher.update(chunk));
     });
+    return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);
+  }
+
+  /** For a long text that must not be deflated. */
+  async sealPlainSlices(slot: string, slices: Iterable<string>): Promise<Buffer> {
+    const { cipher, parts } = this.begin(slot);
+    parts.push(cipher.update(PLAIN));
+    for (const slice of slices)
+      if (parts.push(cipher.update(slice)) % SLICES_IN_A_TURN === 0) await setImmediate();
     return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);
   }
 

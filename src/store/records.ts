@@ -22,6 +22,11 @@ export class Records {
     return this.sealer.seal(slot, JSON.stringify(value));
   }
 
+  async sealRequest(request: Slots["request"]): Promise<Buffer> {
+    if (request.body.length <= WORTH_SLICING) return this.seal("request", request);
+    return this.sealer.sealPlainSlices("request", slicesOf(request));
+  }
+
   async sealTurn(turn: TurnRecord): Promise<Buffer> {
     if (lengthOf(turn) > WORTH_SLICING) return this.sealer.sealSlices("turn", slicesOf(turn));
     return this.sealDeflated("turn", JSON.stringify(turn));

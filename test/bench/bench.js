@@ -1,5 +1,5 @@
 /**
- * `npm run bench [name…]`. `ROUNDS` and `ONLY`, a pattern of contenders, shorten the comparisons.
+ * `npm run bench [name…]`. `ROUNDS`, `EVENTS`, `STREAMS`, `SHAPES` and `ONLY`, a pattern of contenders, shorten the comparisons.
  * `ROUNDS` and `EVENTS`, the length of each stream, shorten `edge`.
  */
 import { cpus } from "node:os";

@@ -1,31 +1,30 @@
 /** Throughline beside the alternatives: CPU and delay for each event, and time to the first one. */
-import { mkdtempSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { cpuOf, startGateway, startOwnRedis, startServer } from "../support/children.js";
-import { startNginx } from "../support/nginx.js";
-import { chart } from "./chart.js";
 import { clock, median, percentile, read, start, table, times } from "./load.js";
+import { namedUpstreams, STREAMS } from "./shapes.js";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
-const ON_REDIS = "Throughline on Redis";
+export const EVENTS = Number(process.env.EVENTS ?? 500);
+const [PIPE, HONO, RESUMABLE, ON_REDIS] = [
+  "Bare Node pipe",
+  "Hono + fetch",
+  "Hono + resumable-stream",
+  "Throughline on Redis",
+];
+/** Streams begin one by one over this time, as they do when people start them. */
+const STAGGER = 2000;
 export const RIVAL = fileURLToPath(new URL("rival.js", import.meta.url));
 
 async function startContenders(upstream) {
   const redis = await startOwnRedis();
   const rival = (name) => startServer([RIVAL, name], { UPSTREAM_URL: upstream.url, REDIS_URL: redis.url });
-  const nginx = (port) => `upstream agent { server ${new URL(upstream.url).host}; keepalive 128; }
-    server { listen 127.0.0.1:${port}; keepalive_timeout 600s; location / {
-      proxy_pass http://agent; proxy_buffering off; proxy_http_version 1.1; proxy_set_header Connection ""; } }`;
   const servers = {
-    nginx: await startNginx(nginx),
-    "Bare Node pipe": await rival("pipe"),
-    "Hono + fetch": await rival("hono"),
-    "Hono + resumable-stream": await rival("resumable"),
-    "Throughline in-process": await startGateway(upstream),
-    [ON_REDIS]: await startGateway(upstream, redis),
+    [PIPE]: await rival("pipe"),
+    [HONO]: await rival("hono"),
+    [RESUMABLE]: await rival("resumable"),
+    [ON_REDIS]: await startGateway(upstream, redis, namedUpstreams(upstream)),
   };
   const contenders = Object.entries(servers).map(([name, { url, pid }]) => ({
     name,
@@ -39,12 +38,12 @@ async function startContenders(upstream) {
   return { contenders: all.filter(({ name }) => only.test(name)), stop };
 }
 
-/** The median of each figure over the rounds. A first round warms up and is not counted; the order alternates. */
+/** The median of each figure over the rounds. Round 0 warms up and is not counted; the order alternates. */
 export async function inRounds(contenders, measure) {
   const results = new Map(contenders.map(({ name }) => [name, []]));
   for (let round = 0; round <= ROUNDS; round++) {
     for (const contender of round % 2 ? contenders : contenders.toReversed()) {
-      const result = await measure(contender).catch((cause) => {
+      const result = await measure(contender, round).catch((cause) => {
         throw new Error(`${contender.name} failed`, { cause });
       });
       if (round > 0) results.get(contender.name).push(result);
@@ -60,59 +59,49 @@ async function compare(upstream, measure) {
   return inRounds(contenders, measure).finally(stop);
 }
 
-export const streaming = (streams, plan) => async (contender) => {
+export const streaming = (streams, plan) => async (contender, round) => {
   const delays = [];
   const [own, redis] = [contender.own(), contender.redis()];
+  // The same events, only sooner, are enough to warm up.
+  const haste = round === 0 ? 5 : 1;
+  const { events, every = 0, shape = "sparse" } = plan;
   await Promise.all(
-    times(streams, async () =>
-      read(await start(contender, { mode: "deltas", ...plan }), plan.events, delays),
-    ),
+    times(streams, async (n) => {
+      if (every) await sleep((n * STAGGER) / streams / haste);
+      const response = await start(contender, { mode: "deltas", ...plan, every: every / haste });
+      await read(response, events, delays, STREAMS[shape].last);
+    }),
   );
   const inRedis = (contender.redis() - redis) / delays.length;
   const cpu = (contender.own() - own) / delays.length + inRedis;
   return { cpu, inRedis, p50: percentile(delays, 0.5), p99: percentile(delays, 0.99) };
 };
 
-function ratios(results, targets) {
-  const ratio = (figure, other) => results[ON_REDIS]?.[figure] / results[other]?.[figure];
-  table(
-    `${ON_REDIS}, as a multiple`,
-    ["Figure", "Of", "Ratio", "Target"],
-    targets.map(([figure, other, target]) => [figure, other, ratio(figure, other), target]),
-  );
-}
-
 export async function paced(upstream) {
-  const results = await compare(upstream, streaming(100, { events: 750, every: 20 }));
-  const rows = Object.entries(results).map(([name, { cpu, inRedis, p50, p99 }]) => [
-    name,
-    cpu,
-    inRedis,
-    p50,
-    p99,
-  ]);
-  table(
-    "100 streams at 50 events a second",
-    ["", "CPU µs per event", "of it in Redis", "Delay p50 ms", "p99 ms"],
-    rows,
-  );
-  ratios(results, [
-    ["cpu", "Hono + fetch", "1.0"],
-    ["cpu", "Hono + resumable-stream", "0.6"],
-    ["cpu", "Bare Node pipe", "toward 1.1"],
-    ["p50", "Bare Node pipe", "1.2"],
-    ["p99", "Hono + resumable-stream", "below 1"],
-  ]);
-  const file = join(mkdtempSync(join(tmpdir(), "throughline-")), "cpu-per-event.svg");
-  writeFileSync(file, chart(rows.filter(([, cpu]) => cpu > 0)));
-  console.log(`\nThe chart is in ${file}`);
+  const { contenders, stop } = await startContenders(upstream);
+  const proxies = contenders.filter(({ name }) => name !== "Direct");
+  const loads = (process.env.STREAMS ?? "100,30").split(",").map(Number);
+  const shapes = process.env.SHAPES?.split(",") ?? Object.keys(STREAMS);
+  for (const [streams, shape] of loads.flatMap((load) => shapes.map((one) => [load, one]))) {
+    const results = await inRounds(proxies, streaming(streams, { shape, events: EVENTS, every: 20 }));
+    const ratio = (figure, other) => (results[ON_REDIS]?.[figure] / results[other]?.[figure]).toFixed(2);
+    table(
+      `${streams} ${shape} streams of ${EVENTS} events, at 50 a second`,
+      ["", "CPU µs per event", "of it in Redis", "Delay p50 ms", "p99 ms"],
+      Object.entries(results).map(([name, { cpu, inRedis, p50, p99 }]) => [name, cpu, inRedis, p50, p99]),
+    );
+    console.log(
+      `\nCPU: ${ratio("cpu", HONO)} of Hono's (aim 1), ${ratio("cpu", PIPE)} of the pipe's (aim 1.25).`,
+    );
+    console.log(`Delay at p99: ${ratio("p99", HONO)} of Hono's (aim 2).`);
+  }
+  await stop();
 }
 
 export async function burst(upstream) {
   const results = await compare(upstream, streaming(10, { events: 20_000 }));
   const rows = Object.entries(results).map(([name, { cpu, inRedis }]) => [name, cpu, inRedis]);
   table("10 unpaced streams of 20,000 events", ["", "CPU µs per event", "of it in Redis"], rows);
-  ratios(results, [["cpu", "Hono + resumable-stream", "1.0"]]);
 }
 
 export async function timeToFirstEvent(server, requests, headers) {

@@ -1,11 +1,10 @@
 /** An edge beside a bare Node pipe, each in front of the same pool. The pool's CPU is counted for neither. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { cpuOf, memoryOf, startGateway, startOwnRedis, startServer } from "../support/children.js";
-import { inRounds, RIVAL, streaming } from "./compare.js";
+import { EVENTS, inRounds, RIVAL, streaming } from "./compare.js";
 import { read, start, table } from "./load.js";
 
 const [PIPE, EDGE] = ["Bare Node pipe", "Edge"];
-const EVENTS = Number(process.env.EVENTS ?? 750);
 const startEdge = (pool, env) => startGateway(pool, undefined, { UPSTREAM_KIND: "throughline", ...env });
 const megabytes = ({ pid }) => memoryOf(pid) / 1e6;
 

@@ -1,7 +1,9 @@
 /** The benchmarks' client, and their arithmetic. */
 import { Agent, request } from "node:http";
+import { STREAMS } from "./shapes.js";
 
 const agent = new Agent({ keepAlive: true, maxFreeSockets: 1024 });
+const DELTA = /(?:"delta":|_delta","text":)"(\d*)/;
 let count = 0;
 
 /** Milliseconds on the machine's monotonic clock, which all its processes share. */
@@ -30,32 +32,33 @@ export function send(url, method, body, headers = {}) {
 /** `plan` tells the upstream what to do. */
 export function start({ url }, plan, fields = {}, headers = {}) {
   const body = {
-    input: [{ role: "user", content: `Question ${count++}` }],
+    [plan.shape === "messages" ? "messages" : "input"]: [{ role: "user", content: `Question ${count++}` }],
     stream: true,
     custom_inputs: plan,
     ...fields,
   };
-  return send(`${url}/serving-endpoints/agent/invocations`, "POST", body, headers);
+  return send(url + (STREAMS[plan.shape] ?? STREAMS.sparse).path, "POST", body, headers);
 }
 
 export const idOf = (response) => response.headers["x-throughline-response-id"];
 
 /** Reads a stream to its end, and throws unless it was whole and had this many deltas. */
-export async function read(response, deltas = 0, delays = undefined) {
+export async function read(response, deltas = 0, delays = undefined, ending = "data: [DONE]") {
   let [rest, seen, last, firstAt] = ["", 0, "", undefined];
   response.on("data", (chunk) => {
     const now = clock();
     const frames = (rest + chunk).split("\n\n");
     rest = frames.pop();
     for (const frame of frames) {
-      const at = frame.indexOf('"delta":"');
-      if (at >= 0 && seen++ === 0) firstAt = now;
-      if (at >= 0) delays?.push(now - Number.parseInt(frame.slice(at + 9, at + 29), 10) / 1000);
-      if (last !== "error") last = frame.startsWith('data: {"type":"error"') ? "error" : frame;
+      const sentAt = DELTA.exec(frame)?.[1];
+      if (sentAt !== undefined && seen++ === 0) firstAt = now;
+      if (sentAt !== undefined) delays?.push(now - sentAt / 1000);
+      else if (frame.includes('data: {"type":"error"')) last = "error";
+      else if (last !== "error" && !last.includes(ending)) last = frame;
     }
   });
   await new Promise((resolve, reject) => response.on("end", resolve).on("error", reject));
-  if (seen !== deltas || last !== "data: [DONE]") {
+  if (seen !== deltas || !last.includes(ending)) {
     throw new Error(`Got ${seen} of ${deltas} deltas, and then: ${last}`);
   }
   return { firstAt };

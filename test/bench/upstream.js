@@ -1,5 +1,5 @@
 /**
- * The benchmarks' upstream: Supervisor's events, at a pace and a size that the request sets. It does
+ * The benchmarks' upstream: An agent's events, at a pace and a size that the request sets. It does
  * far less than the simulator, so that it leaves the CPU to what is being measured.
  */
 import { once } from "node:events";
@@ -8,14 +8,13 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { noise, prose, SHAPES } from "../support/prose.js";
 import { clock } from "./load.js";
+import { STREAMS } from "./shapes.js";
 
 const ID = "resp_5f0c2a3e-8a51-4f0e-9d57-0b1c2d3e4f50";
 const frame = (event) => `data: ${JSON.stringify({ ...event, id: ID, step: 1 })}\n\n`;
 const done = (item) => frame({ type: "response.output_item.done", item });
 const message = (words) =>
   done({ type: "message", id: "msg_1", role: "assistant", content: [{ type: "output_text", text: words }] });
-const delta = (words) =>
-  `data: {"type":"response.output_text.delta","item_id":"msg_1","delta":"${words}","id":"${ID}","step":1}\n\n`;
 
 /** When things happened here, by the name that the request gave. */
 let times = {};
@@ -26,16 +25,18 @@ const note = (name, at = clock()) => {
 
 const MODES = {
   /** Each delta says when it was sent. */
-  async deltas(response, { events, every }) {
+  async deltas(response, { events, every, shape = "sparse" }) {
+    const { opening, delta, closing } = STREAMS[shape];
+    response.write(opening);
     let whole = "";
     const start = performance.now() + Math.random() * (every ?? 0);
     for (let sent = 0; sent < events && !response.destroyed; sent++) {
       if (every) await sleep(start + sent * every - performance.now());
       const words = `${Math.round(clock() * 1000)} `;
       whole += words;
-      if (!response.write(delta(words))) await once(response, "drain");
+      if (!response.write(delta(words, sent))) await once(response, "drain");
     }
-    response.write(message(whole));
+    response.end(closing(whole, events));
   },
 
   async legs(response, { legs, bytes }, history) {
@@ -103,7 +104,7 @@ const server = createServer({ keepAliveTimeout: 600_000 }, async (request, respo
   if (plan.note) note(plan.note, arrivedAt);
   response.writeHead(200, { "content-type": "text/event-stream" });
   await MODES[plan.mode](response, plan, input);
-  response.end("data: [DONE]\n\n");
+  if (!response.writableEnded) response.end("data: [DONE]\n\n");
 });
 await once(server.listen({ host: "127.0.0.1", port: 0, backlog: 8192 }), "listening");
 console.log(JSON.stringify({ msg: "listening", url: `http://127.0.0.1:${server.address().port}` }));

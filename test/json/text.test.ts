@@ -38,6 +38,11 @@ test("keys are read as JSON.parse reads them", () => {
   expect(patch('{"__proto__":{"a":1}}', {})).toBe('{"__proto__":{"a":1}}');
 });
 
+test("a string with a million escapes is one value", () => {
+  const value = JSON.stringify('"\\'.repeat(500_000));
+  expect(elements(`[${value},1]`)).toEqual([value, "1"]);
+});
+
 test("depth ignores brackets in strings, and survives broken text", () => {
   expect(nestsDeeperThan('{"a":"[[[\\"[[["}', 1)).toBe(false);
   expect(nestsDeeperThan('{"a":[[1]]}', 2)).toBe(true);

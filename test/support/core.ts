@@ -20,7 +20,10 @@ export class Core {
     const { kind } = this.config.upstreams[0];
     this.kind = KINDS[kind];
     const text = JSON.stringify(body ?? { input: [{ role: "user", content: "Q" }], stream: true });
-    const admitted = this.kind.admit({ path, body: text, header: (name) => headers[name] }, this.config);
+    const admitted = this.kind.admit(
+      { path, text, body: JSON.parse(text), header: (name) => headers[name] },
+      this.config,
+    );
     const { view, options, model, background, firstLeg } = admitted;
     const plain = { suppliesHistory: false, queued: false, isSteeredTurn: false };
     this.spec = { id: "resp_run", createdAt: 0, kind, view, options, model, background, ...plain, ...spec };

@@ -2,15 +2,14 @@
 import { splice } from "../../json/text.ts";
 import { asString } from "../../json/value.ts";
 import type { Options } from "../../messages/events.ts";
-import { type Admission, type AdmissionSettings, type Candidate, objectIn } from "../../run/admission.ts";
+import type { Admission, Candidate } from "../../run/admission.ts";
 
 export function mayBecomeRun(path: string): boolean {
   return /\/messages\/*$/i.test(path);
 }
 
-export function admit(candidate: Candidate, settings: AdmissionSettings): Admission | undefined {
-  const body = objectIn(candidate, settings);
-  if (!body || !Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return undefined;
+export function admit({ body, text }: Candidate): Admission | undefined {
+  if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return undefined;
   // With these the upstream keeps the turn's state, and the client carries it on by a token of its own.
   if (body.resumption || body.thread) return undefined;
   // Such a request only warms the cache, and may not be streamed.
@@ -22,7 +21,7 @@ export function admit(candidate: Candidate, settings: AdmissionSettings): Admiss
     model: asString(body.model) ?? "",
     view: "messages",
     options,
-    firstLeg: streams ? candidate.body : splice(candidate.body, "stream", "true"),
+    firstLeg: streams ? text : splice(text, { stream: "true" }),
     stream: streams,
     background: false,
     // The API keeps no messages, so nobody expects the gateway to.

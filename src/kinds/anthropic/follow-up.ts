@@ -1,5 +1,17 @@
 /** A follow-up is the client's own bytes with the answer so far added, so that its prompt cache still hits. */
-import { elements, listed, member, objectText, Raw, rawArray, splice, stringIn } from "../../json/text.ts";
+import {
+  elements,
+  listed,
+  member,
+  memberSpans,
+  objectText,
+  pieces,
+  Raw,
+  rawArray,
+  type Span,
+  splice,
+  stringIn,
+} from "../../json/text.ts";
 import type { Json } from "../../log/format.ts";
 
 /** Newer models refuse to go on from half a text unless a user asks them to. No client sees this message. */
@@ -9,17 +21,55 @@ export const GO_ON = objectText({
     "Your reply was cut off by a broken connection. Continue from exactly where it stopped. Do not repeat anything, and do not mention the break. If the reply was already complete, add nothing.",
 });
 
-/** `lines` has the run's blocks, with `GO_ON` wherever it was sent. */
-export function followUp(firstLeg: string, lines: Json[], container: string | undefined): string {
-  const history = lines.filter((line) => !isBlankText(line));
-  if (history.length === 0) return firstLeg;
-  const own = member(firstLeg, "messages") as Json;
-  const last = elements(own).at(-1);
-  const folded = stringIn(member(last, "role")) === "assistant" ? last : undefined;
-  const kept = own.slice(0, folded ? own.lastIndexOf(folded) : -1);
-  const comma = last === undefined || folded ? "" : ",";
-  const body = splice(firstLeg, "messages", `${kept}${comma}${listed(messagesOf(history, folded))}]`);
-  return container === undefined ? body : withContainer(body, container);
+export class FirstLeg {
+  private foundSpans?: Map<string, Span>;
+
+  constructor(private readonly text: string) {}
+
+  get namesContainer(): boolean {
+    const own = this.member("container");
+    return Boolean(stringIn(own) ?? stringIn(member(own, "id")));
+  }
+
+  get setsFormat(): boolean {
+    const formats = [member(this.member("output_config"), "format"), this.member("output_format")];
+    return formats.some((format) => format?.startsWith("{"));
+  }
+
+  /** `lines` has the run's blocks, with `GO_ON` wherever it was sent. */
+  followUp(lines: Json[], container: string | undefined): string {
+    const history = lines.filter((line) => !isBlankText(line));
+    if (history.length === 0) return this.text;
+    const own = this.member("messages") as Json;
+    const span = pieces(own).at(-1);
+    const last = span && own.slice(span.start, span.end);
+    const folded = stringIn(member(last, "role")) === "assistant" ? last : undefined;
+    const kept = own.slice(0, folded ? span?.start : -1);
+    const comma = last === undefined || folded ? "" : ",";
+    const messages = `${kept}${comma}${listed(messagesOf(history, folded))}]`;
+    return splice(
+      this.text,
+      { messages, ...(container !== undefined && { container: this.containerAs(container) }) },
+      this.spans,
+    );
+  }
+
+  /** A client's own object names its skills, which the container still needs. */
+  private containerAs(id: string): Json {
+    const own = this.member("container");
+    return own?.startsWith("{") ? splice(own, { id: JSON.stringify(id) }) : JSON.stringify(id);
+  }
+
+  /** Found once, since the request may be long. */
+  private get spans(): Map<string, Span> {
+    this.foundSpans ??= memberSpans(this.text);
+    return this.foundSpans;
+  }
+
+  private member(key: string): Json | undefined {
+    const span = this.spans.get(key);
+    return span && this.text.slice(span.start, span.end);
+  }
 }
 
 /** The API may send such a block, but refuses it in a request. */
@@ -36,7 +86,7 @@ function messagesOf(history: Json[], folded: Json | undefined): Json[] {
   }
   return turns.flatMap((blocks, at) => {
     const base = (at === 0 && folded) || objectText({ role: "assistant" });
-    const answer = blocks.length > 0 ? [splice(base, "content", rawArray(blocks).text)] : [];
+    const answer = blocks.length > 0 ? [splice(base, { content: rawArray(blocks).text })] : [];
     return at === 0 ? answer : [GO_ON, ...answer];
   });
 }
@@ -46,21 +96,4 @@ function blocksOf(message: Json | undefined): Json[] {
   return content && stringIn(content)
     ? [objectText({ type: "text", text: new Raw(content) })]
     : elements(content);
-}
-
-export function namesContainer(body: string): boolean {
-  const own = member(body, "container");
-  return Boolean(stringIn(own) ?? stringIn(member(own, "id")));
-}
-
-export function setsFormat(body: string): boolean {
-  const formats = [member(member(body, "output_config"), "format"), member(body, "output_format")];
-  return formats.some((format) => format?.startsWith("{"));
-}
-
-/** A client's own object names its skills, which the container still needs. */
-function withContainer(body: string, id: string): string {
-  const own = member(body, "container");
-  const text = JSON.stringify(id);
-  return splice(body, "container", own?.startsWith("{") ? splice(own, "id", text) : text);
 }

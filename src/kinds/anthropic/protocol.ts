@@ -17,7 +17,7 @@ import type {
 } from "../../run/kind.ts";
 import type { Flaw } from "./blocks.ts";
 import { errorIn, NOT_A_MESSAGE, NOT_REBUILT } from "./failures.ts";
-import { followUp, GO_ON, namesContainer, setsFormat } from "./follow-up.ts";
+import { FirstLeg, GO_ON } from "./follow-up.ts";
 import { type Mending, mendingOf } from "./mending.ts";
 import { Notes } from "./notes.ts";
 import { Reading } from "./reading.ts";
@@ -44,13 +44,15 @@ export class MessagesProtocol implements Protocol, LegStanding {
   private readonly notes: Notes;
   private readonly streams: boolean;
   private reading: Reading;
+  private readonly firstLeg: FirstLeg;
 
   constructor(
     spec: RunSpec,
-    private readonly firstLeg: string,
+    firstLeg: string,
     private readonly log: RunLog,
     private readonly settings: Settings,
   ) {
+    this.firstLeg = new FirstLeg(firstLeg);
     this.notes = new Notes(log);
     this.streams = (spec.options as Options).streams;
     this.reading = new Reading(log, this.notes, this.streams);
@@ -74,7 +76,7 @@ export class MessagesProtocol implements Protocol, LegStanding {
 
   nextLeg(): string {
     const container = stringIn(member(this.notes.run.container, "id"));
-    return followUp(this.firstLeg, this.log.state.output.history(), container);
+    return this.firstLeg.followUp(this.log.state.output.history(), container);
   }
 
   legStarted(): void {
@@ -157,10 +159,10 @@ export class MessagesProtocol implements Protocol, LegStanding {
 
   private get mending(): Mending | undefined {
     const { from = 0 } = this.notes.leg;
-    const knowsContainer = this.notes.run.container !== undefined || namesContainer(this.firstLeg);
+    const knowsContainer = this.notes.run.container !== undefined || this.firstLeg.namesContainer;
     const mending = mendingOf(this.log.state.output, { from, streams: this.streams, knowsContainer });
     // Every reply must fit the client's schema, so the rest would be a second document after half of the first.
-    if (mending?.is === "ask" && setsFormat(this.firstLeg)) return undefined;
+    if (mending?.is === "ask" && this.firstLeg.setsFormat) return undefined;
     const kept = mending?.is === "withdraw" ? mending.from : Infinity;
     return this.flawsBefore(kept).length > 0 || (this.streams && this.reading.hasFlawedBlock)
       ? undefined

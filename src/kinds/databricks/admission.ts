@@ -1,6 +1,7 @@
 /** Which requests to a workspace become runs. */
 import { GatewayError } from "../../errors.ts";
 import { lengthOf } from "../../json/slices.ts";
+import { membersOf } from "../../json/text.ts";
 import { asArray, asObject, asString, type JsonObject } from "../../json/value.ts";
 import type { Output } from "../../log/output.ts";
 import {
@@ -9,7 +10,6 @@ import {
   type Candidate,
   choiceIn,
   matchesEndpoint,
-  objectIn,
   type Turn,
 } from "../../run/admission.ts";
 import { POLICIES, type Policy } from "../../run/conversation.ts";
@@ -42,9 +42,9 @@ export function mayBecomeRun(path: string, settings: Settings): boolean {
 
 export function admit(candidate: Candidate, settings: Settings & AdmissionSettings): Admission | undefined {
   const [, segment, verb] = AGENT_PATH.exec(candidate.path) ?? [];
-  const body = verb === undefined ? undefined : objectIn(candidate, settings);
+  const { body } = candidate;
   const byModel = verb?.toLowerCase() === "responses";
-  const field = body && historyFieldOf(body, byModel);
+  const field = verb !== undefined && historyFieldOf(body, byModel);
   if (!field || ![body.stream, body.background].every(isFlag)) return undefined;
   const endpoint = (byModel ? asString(body.model) : segment) ?? "";
   if (!matchesEndpoint(endpoint, settings.endpoints, "i")) return undefined;
@@ -59,7 +59,7 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
     ...(policy === "off" ? [] : STEERING_FIELDS),
   ];
   const firstLeg = firstLegBody(
-    candidate.body,
+    candidate.text,
     body,
     Object.fromEntries(served.map((key) => [key, undefined])),
   );
@@ -89,13 +89,14 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
 /** The first leg with the upstream's own items in place of the gateway's. */
 function withOwnWords(firstLeg: string, options: Options, found: Map<string, Output>, limit: number) {
   const { field, tools } = options;
-  const input = historyIn(firstLeg, field);
+  const members = membersOf(firstLeg);
+  const input = historyIn(members, field);
   const { history, approvals } = resolve(input, found);
   // A short reference can stand for megabytes, and be sent many times.
   const length = lengthOf(history);
   if (length > Math.max(limit, lengthOf(input))) throw new GatewayError(historyTooLarge(length, limit));
   return {
-    firstLeg: withHistory(firstLeg, field, field, history),
+    firstLeg: withHistory(members, field, field, history),
     options: { ...options, ...(tools === "hosted" && { approvals }) },
   };
 }

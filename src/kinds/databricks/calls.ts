@@ -51,6 +51,11 @@ export class Calls {
   }
 }
 
+/** False for nearly every request, which then need not be parsed again. JSON may spell a letter as an escape. */
+export function mayApprove(request: string): boolean {
+  return request.includes("mcp_approval_response") || /\\u00[5-7]/.test(request);
+}
+
 /** The id of the call or approval that this item is the output of. */
 export function answeredCall(item: JsonObject): string | undefined {
   if (item.type === "mcp_call") return asString(item.approval_request_id);

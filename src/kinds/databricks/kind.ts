@@ -1,5 +1,7 @@
 /** Databricks' serving endpoints: Supervisor Agent, and any other agent that speaks Responses or chat. */
+
 import { errorBody } from "../../errors.ts";
+import { membersOf } from "../../json/text.ts";
 import type { Kind } from "../../run/kind.ts";
 import { admit, mayBecomeRun } from "./admission.ts";
 import { refusesCredential } from "./error-forms.ts";
@@ -16,7 +18,7 @@ export const databricks: Kind<Settings> = {
   inputOf: (spec, own, earlier) =>
     composeHistory(
       earlier,
-      typeof own === "string" ? historyIn(own, (spec.options as Options).field) : own.input,
+      typeof own === "string" ? historyIn(membersOf(own), (spec.options as Options).field) : own.input,
     ),
   requestIdIn: (headers) => (headers["x-request-id"] ?? headers["x-databricks-request-id"])?.toString(),
   refusesCredential: ({ status, body }) => status >= 400 && refusesCredential(status, body.toString()),

@@ -1,13 +1,13 @@
 /** What to send a stateless endpoint next, and what to make of each way in which a leg can end. */
 import type { Failure } from "../../errors.ts";
-import { membersOf, textOfMembers } from "../../json/text.ts";
+import { type Members, membersOf, textOfMembers } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
 import type { RunState } from "../../log/state.ts";
 import { ECHOED, isFinal, readEvent, readItem } from "../../responses/events.ts";
 import type { Conclusion, LegVerdict, Protocol, Reply, ReplyVerdict, Signal, Stop } from "../../run/kind.ts";
-import { Calls, interruptedOutput } from "./calls.ts";
+import { Calls, interruptedOutput, mayApprove } from "./calls.ts";
 import { answerTo, CONTINUE_MESSAGE, mentionsCheckpoint } from "./checkpoint.ts";
 import { errorInReply, errorInStream } from "./error-forms.ts";
 import { NOT_A_RESPONSE, NOT_ASSEMBLED, NOT_FINAL } from "./failures.ts";
@@ -25,6 +25,7 @@ export class SupervisorProtocol implements Protocol {
   private readonly notes: Notes;
   private readonly calls: Calls;
   private readonly field: FollowUpField;
+  private foundMembers?: Members;
 
   constructor(
     private readonly spec: RunSpec,
@@ -42,22 +43,24 @@ export class SupervisorProtocol implements Protocol {
 
   introduce(): void {
     if (this.spec.view !== "openai") return;
-    const echoed = [...membersOf(this.firstLeg)].filter(([key]) => Object.hasOwn(ECHOED, key));
+    const echoed = [...this.members].filter(([key]) => Object.hasOwn(ECHOED, key));
     // In valid JSON a line break can only be white space, and in a frame it would end the line.
     const fields = textOfMembers(new Map(echoed)).replace(/[\r\n]/g, " ");
     if (echoed.length > 0) this.log.tell({ type: "request_noted", fields });
   }
 
   begin(): void {
-    this.calls.readInput(this.input());
+    if (mayApprove(this.firstLeg)) this.calls.readInput(this.input());
   }
 
   nextLeg(earlier: TurnRecord[] | undefined): string {
     const added = this.state.output.history();
     if (!earlier && added.length === 0) return this.firstLeg;
-    const before = earlier ? composeHistory(earlier, this.input()) : this.input();
     const { field } = this.options;
-    return withHistory(this.firstLeg, field, this.isFollowUp ? this.field.current : field, [
+    // The input need not be taken apart only to be put together again.
+    const own = () => [(this.members.get(field) as string).slice(1, -1).trim()].filter(Boolean);
+    const before = earlier ? composeHistory(earlier, this.input()) : own();
+    return withHistory(this.members, field, this.isFollowUp ? this.field.current : field, [
       ...before,
       ...added,
     ]);
@@ -143,7 +146,13 @@ export class SupervisorProtocol implements Protocol {
   }
 
   private input(): string[] {
-    return historyIn(this.firstLeg, this.options.field);
+    return historyIn(this.members, this.options.field);
+  }
+
+  /** Found once, since the request may be long. They are slices of it, and take no room. */
+  private get members(): Members {
+    this.foundMembers ??= membersOf(this.firstLeg);
+    return this.foundMembers;
   }
 
   private newReading(): Reading {

@@ -1,5 +1,14 @@
 /** The bodies of a run's legs. */
-import { elements, member, patch, Raw, rawArray } from "../../json/text.ts";
+import {
+  change,
+  elements,
+  type Members,
+  membersOf,
+  patch,
+  Raw,
+  rawArray,
+  textOfMembers,
+} from "../../json/text.ts";
 import { asObject, asString, isObject, type JsonObject } from "../../json/value.ts";
 import { readItemId } from "../../responses/item-ids.ts";
 
@@ -23,13 +32,16 @@ function isConversation(input: unknown): boolean {
 }
 
 export function firstLegBody(text: string, body: JsonObject, changes: Record<string, unknown>): string {
-  const options = patch(member(text, "databricks_options") ?? "{}", { long_task: true });
-  return patch(text, {
-    ...changes,
-    ...(typeof body.input === "string" && { input: [{ role: "user", content: body.input }] }),
-    databricks_options: new Raw(options),
-    stream: true,
-  });
+  const members = membersOf(text);
+  const options = patch(members.get("databricks_options") ?? "{}", { long_task: true });
+  return textOfMembers(
+    change(members, {
+      ...changes,
+      ...(typeof body.input === "string" && { input: [{ role: "user", content: body.input }] }),
+      databricks_options: new Raw(options),
+      stream: true,
+    }),
+  );
 }
 
 /** What `firstLegBody` adds to this body. */
@@ -41,12 +53,12 @@ export function additionsTo(body: JsonObject): string[] {
   ];
 }
 
-export function historyIn(body: string, field: HistoryField): string[] {
-  return elements(member(body, field));
+export function historyIn(body: Members, field: HistoryField): string[] {
+  return elements(body.get(field));
 }
 
-export function withHistory(body: string, from: HistoryField, to: HistoryField, history: string[]): string {
-  return patch(body, { [from]: undefined, [to]: rawArray(history) });
+export function withHistory(body: Members, from: HistoryField, to: HistoryField, history: string[]): string {
+  return textOfMembers(change(new Map(body), { [from]: undefined, [to]: rawArray(history) }));
 }
 
 /** The conversation id that Databricks' own clients send along with their whole history. */

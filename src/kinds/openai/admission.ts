@@ -1,7 +1,7 @@
 /** Which requests are sent in the background. */
 import { splice } from "../../json/text.ts";
 import { asArray, asString } from "../../json/value.ts";
-import { type Admission, type AdmissionSettings, type Candidate, objectIn } from "../../run/admission.ts";
+import type { Admission, Candidate } from "../../run/admission.ts";
 
 /** What a run's spec holds. */
 export type Options = {
@@ -17,16 +17,15 @@ export function mayBecomeRun(path: string): boolean {
   return CREATE.test(path);
 }
 
-export function admit(candidate: Candidate, settings: AdmissionSettings): Admission | undefined {
-  const body = objectIn(candidate, settings);
-  if (!body || typeof (body.stream ?? false) !== "boolean") return undefined;
+export function admit({ path, body, text }: Candidate): Admission | undefined {
+  if (typeof (body.stream ?? false) !== "boolean") return undefined;
   // A client in the background resumes by itself, and the gateway never widens what the vendor retains.
   if ((body.background ?? false) !== false || (body.store ?? true) !== true) return undefined;
-  if (/invocations\/*$/i.test(candidate.path) && !Array.isArray(body.input)) return undefined;
+  if (/invocations\/*$/i.test(path) && !Array.isArray(body.input)) return undefined;
 
   const stream = body.stream === true;
   const options: Options = {
-    responses: candidate.path.replace(CREATE, "/responses"),
+    responses: path.replace(CREATE, "/responses"),
     include: asArray(body.include).flatMap((name) => asString(name) ?? []),
   };
   const added = stream ? /background/i : /background|stream/i;
@@ -34,7 +33,7 @@ export function admit(candidate: Candidate, settings: AdmissionSettings): Admiss
     model: asString(body.model) ?? "",
     view: "foreground",
     options,
-    firstLeg: splice(splice(candidate.body, "background", "true"), "stream", "true"),
+    firstLeg: splice(text, { background: "true", stream: "true" }),
     stream,
     background: false,
     ephemeral: false,
