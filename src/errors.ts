@@ -48,6 +48,9 @@ export const STATUS_OF = {
 
 export type ErrorCode = keyof typeof STATUS_OF;
 
+export const CANCELLERS = ["caller", "operator", "no_reader", "upstream"] as const;
+export type Canceller = (typeof CANCELLERS)[number];
+
 /** What went wrong, as plain data that can be stored with a run. */
 export interface Failure {
   code: ErrorCode;
@@ -56,6 +59,9 @@ export interface Failure {
   param?: string;
   /** The upstream's own code, which the client sees in place of ours. */
   upstreamCode?: string;
+  /** These two are for operators, and no client sees them. An error inside a stream has the status 200. */
+  upstreamStatus?: number;
+  cancelledBy?: Canceller;
 }
 
 export class GatewayError extends Error implements Failure {
@@ -71,6 +77,11 @@ export class GatewayError extends Error implements Failure {
 
 export function hasCode(error: unknown, code: ErrorCode): error is GatewayError {
   return error instanceof GatewayError && error.code === code;
+}
+
+/** Sealed with a secret that this replica lacks, altered, or of a later format. */
+export function isUnreadable(error: unknown): error is GatewayError {
+  return hasCode(error, "secret_mismatch") || hasCode(error, "stored_data_unreadable");
 }
 
 /** For a call that can be done without. */

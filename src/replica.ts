@@ -12,6 +12,7 @@ import { Callers } from "./readers/callers.ts";
 import type { Home } from "./readers/home.ts";
 import { Replays } from "./readers/replays.ts";
 import type { Keyring } from "./store/keyring.ts";
+import { Lists } from "./store/lists.ts";
 import type { Renewal, Store } from "./store/store.ts";
 import type { Monitor } from "./telemetry/monitor.ts";
 import type { Upstreams } from "./transport/upstreams.ts";
@@ -33,6 +34,7 @@ export class Replica implements Home {
   readonly earlierTurns: EarlierTurns;
   readonly config: Config;
   readonly keyring: Keyring;
+  readonly lists: Lists;
   readonly room: Room;
   readonly isFallback: boolean;
   private readonly takeovers: Takeovers;
@@ -48,17 +50,35 @@ export class Replica implements Home {
     const callers = new Callers(member, keyring, upstreams, (id): boolean => drivers.get(id) !== undefined);
     const earlierTurns = new EarlierTurns(member, keyring);
     this.earlierTurns = earlierTurns;
+    const lists = new Lists(keyring, config);
+    this.lists = lists;
     this.departure = new Departure(member, {
       isRead: (id): boolean => drivers.readers.has(id),
       takeBack: (id, listedUnder) => this.takeovers.consider(id, listedUnder),
     });
     const drivers = new Drivers(
-      { member, departure: this.departure, config, monitor, room, earlierTurns, fallback },
+      { member, departure: this.departure, config, monitor, room, earlierTurns, lists, fallback },
       // Not in the member's background, since shutdown must not wait for it.
       ({ header, credentials }) => void callers.keepAsking(header, credentials.at(-1) ?? {}),
     );
-    const { assess } = new Succession({ member, drivers, config, keyring, upstreams, room, monitor });
-    this.takeovers = new Takeovers(member, drivers, assess, new Strays(store, config, monitor.log), config);
+    const { assess, retire } = new Succession({
+      member,
+      drivers,
+      config,
+      keyring,
+      lists,
+      upstreams,
+      room,
+      monitor,
+    });
+    this.takeovers = new Takeovers(
+      member,
+      drivers,
+      assess,
+      retire,
+      new Strays(store, config, monitor.log),
+      config,
+    );
     this.replays = new Replays(store.runs, keyring, room);
     this.isFallback = config.redisUrls !== undefined && !store.shared;
     [this.member, this.drivers, this.callers] = [member, drivers, callers];

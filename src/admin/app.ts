@@ -10,15 +10,17 @@ import type { Homes } from "../readers/home.ts";
 import { NOT_FOUND, type RunHandle } from "../readers/run-handle.ts";
 import { isRunId } from "../run/id.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
+import { detailOf } from "./detail.ts";
 import { guard } from "./guard.ts";
 import { Overview } from "./overview.ts";
+import { queryIn } from "./query.ts";
 
 const FILES = [
   ["/", "index.html", "text/html"],
-  ["/page.css", "page.css", "text/css"],
-  ["/page.js", "page.js", "text/javascript"],
-  ["/draw.js", "draw.js", "text/javascript"],
-  ["/timeline.js", "timeline.js", "text/javascript"],
+  ...["page", "list", "detail"].map((name) => [`/${name}.css`, `${name}.css`, "text/css"] as const),
+  ...["page", "address", "api", "detail", "draw", "list", "notices", "timeline", "words"].map(
+    (name) => [`/${name}.js`, `${name}.js`, "text/javascript"] as const,
+  ),
 ] as const;
 
 export function adminApp(homes: Homes, monitor: Monitor): Hono<{ Bindings: HttpBindings }> {
@@ -47,12 +49,12 @@ export function adminApp(homes: Homes, monitor: Monitor): Hono<{ Bindings: HttpB
     const text = readFileSync(new URL(`page/${file}`, import.meta.url), "utf8");
     app.get(path, (c) => c.body(text, 200, { "content-type": `${type}; charset=utf-8` }));
   }
-  app.get("/api/runs", async (c) => c.json(await overview.list()));
-  app.get("/api/runs/:id", async (c) => c.json(await overview.detail(await find(c.req.param("id")))));
+  app.get("/api/runs", async (c) => c.json(await overview.list(queryIn(c.req.query()))));
+  app.get("/api/runs/:id", async (c) => c.json(await detailOf(homes, c.req.param("id"))));
   app.post("/api/runs/:id/cancel", async (c) => {
     const handle = await find(c.req.param("id"));
     monitor.log.info({ run: handle.id }, "an operator cancels the run");
-    await handle.cancel();
+    await handle.cancel("operator");
     return c.json({ id: handle.id, status: "cancelled" });
   });
   app.onError((err, c) => {

@@ -31,7 +31,7 @@ export class Member {
 
   constructor(
     readonly store: Store,
-    private readonly config: Pick<Config, "lease" | "retention">,
+    config: Pick<Config, "lease">,
     private readonly log: Logger,
     private readonly listener: MemberListener,
   ) {
@@ -90,7 +90,7 @@ export class Member {
 
   async enlist(ids: string[], under = this.id): Promise<void> {
     for (let from = 0; from < ids.length; from += ENLIST_BATCH) {
-      await this.store.roster.enlist(under, ids.slice(from, from + ENLIST_BATCH), this.config.retention);
+      await this.store.roster.enlist(under, ids.slice(from, from + ENLIST_BATCH));
     }
   }
 

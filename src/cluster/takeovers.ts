@@ -1,6 +1,6 @@
 /** Claims the runs of replicas that have died, and those that were handed over. */
 import type { Config } from "../config/config.ts";
-import { hasCode } from "../errors.ts";
+import { isUnreadable } from "../errors.ts";
 import { type Fence, NOBODY, type StoredRun } from "../store/store.ts";
 import type { Member } from "./member.ts";
 import type { Strays } from "./strays.ts";
@@ -23,6 +23,9 @@ export interface Offer {
   release(): void;
 }
 
+/** Files a run that has ended or is gone, and takes it off that replica's list. */
+export type Retire = (id: string, stored: StoredRun | undefined, listedUnder: string) => Promise<void>;
+
 const AT_ONCE = 128;
 
 /** Why a run stays on the list that it was found on. */
@@ -36,6 +39,7 @@ export class Takeovers {
     private readonly member: Member,
     private readonly driven: Driven,
     private readonly assess: Assess,
+    private readonly retire: Retire,
     private readonly strays: Strays,
     private readonly config: Pick<Config, "lease" | "retention">,
   ) {}
@@ -101,10 +105,12 @@ export class Takeovers {
       const left = orphaned ? await this.takeUp(id, stored) : undefined;
       if (left) return left;
       if (stored?.ended && stored.joinKey && listedUnder !== self) await this.expireKey(id, stored.joinKey);
-      if (listedUnder !== self || !this.driven.fenceOf(id)) await store.roster.delist(listedUnder, id);
+      if (listedUnder === self && this.driven.fenceOf(id)) return undefined;
+      if (!stored || stored.ended) await this.retire(id, stored, listedUnder);
+      else await store.roster.delist(listedUnder, id);
       return undefined;
     } catch (error) {
-      if (!hasCode(error, "secret_mismatch") && !hasCode(error, "stored_data_unreadable")) throw error;
+      if (!isUnreadable(error)) throw error;
       this.strays.add(id, error.code, error.message);
       return "stray";
     } finally {

@@ -1,3 +1,4 @@
+import type { Canceller } from "../errors.ts";
 import type { Credential, Header, StoredRequest } from "../log/format.ts";
 import type { Conversation, Position } from "../run/conversation.ts";
 import type { Arrival } from "../run/signals.ts";
@@ -19,8 +20,10 @@ export interface Assignment extends Position {
   fence: Fence;
   /** As it was last seen. */
   conversation?: Conversation;
-  cancelled: boolean;
+  cancelled: boolean | Canceller;
   arrival: Arrival;
+  /** When its last driver was last known to have it. */
+  driverlessSince?: number;
   /** Whether the request that made it is about to become its reader. */
   awaited?: boolean;
 }

@@ -4,18 +4,20 @@ import type { Member } from "../cluster/member.ts";
 import type { Room } from "../cluster/room.ts";
 import { handOver } from "../cluster/takeovers.ts";
 import type { Config } from "../config/config.ts";
-import { type Failure, failureOf, GatewayError, hasCode } from "../errors.ts";
+import { type Canceller, type Failure, failureOf, GatewayError, hasCode } from "../errors.ts";
 import { lengthOf } from "../json/slices.ts";
 import type { Ending, HeaderMap, Mark, Summary, TurnRecord } from "../log/format.ts";
 import type { Packed } from "../log/packing.ts";
 import type { Playback } from "../log/playback.ts";
 import { Recorder } from "../log/recorder.ts";
+import { outlineOf } from "../log/report.ts";
 import { placeOf } from "../run/conversation.ts";
 import * as failures from "../run/failures.ts";
 import { Run } from "../run/run.ts";
 import type { Effect, Input } from "../run/signals.ts";
 import { closeRun } from "../store/closing.ts";
-import { type Store, supersedes } from "../store/store.ts";
+import type { Lists } from "../store/lists.ts";
+import { type Filing, type Store, supersedes } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { UpstreamRequest } from "../transport/connections.ts";
 import type { Assignment } from "./assignment.ts";
@@ -37,6 +39,7 @@ export interface DriverParts {
   monitor: Monitor;
   room: Room;
   earlierTurns: EarlierTurns;
+  lists: Lists;
   /** Keeps the ending of a run that the member's store has lost. */
   fallback?: Store;
 }
@@ -88,16 +91,23 @@ export class Driver implements WriterOwner, LegOwner {
     this.memory = new MemoryUse(room, config);
     this.marksReported = recorder.state.timeline.marks.length;
     if (!spec.background)
-      this.attendance = new Attendance(member, spec.id, config.abandonAfter, () => this.cancel());
+      this.attendance = new Attendance(member, spec.id, config.abandonAfter, () => this.cancel("no_reader"));
   }
 
   /** Resolves once the run has ended and is stored, or has gone to another driver. */
   drive(attended: boolean): Promise<void> {
-    const { arrival: how, cancelled, conversation } = this.assignment;
+    const { arrival: how, cancelled, conversation, driverlessSince } = this.assignment;
     return new Promise<void>((resolve) => {
       this.done = resolve;
-      this.note({ is: "arrived", how, cancelled, place: placeOf(this.run.spec.id, conversation) });
+      this.note({
+        is: "arrived",
+        how,
+        cancelled,
+        driverlessSince,
+        place: placeOf(this.run.spec.id, conversation),
+      });
       this.setAttended(attended);
+      this.fileAsLive();
     }).finally(() => this.memory.release());
   }
 
@@ -105,8 +115,8 @@ export class Driver implements WriterOwner, LegOwner {
     return this.assignment.replay.playback;
   }
 
-  cancel(): void {
-    this.fail(failures.CANCELLED);
+  cancel(by: Canceller | true): void {
+    this.fail(failures.cancelled(by));
   }
 
   setAttended(attended: boolean): void {
@@ -182,7 +192,7 @@ export class Driver implements WriterOwner, LegOwner {
     if (stored && this.ownership !== "without_store" && supersedes(stored.fence, assignment.fence)) {
       return this.troubled("fenced");
     }
-    if (stored?.cancelled) return this.cancel();
+    if (stored?.cancelled) return this.cancel(stored.cancelled);
     if (stored?.credential) this.requests.credentials.update(storedCredentials(stored, assignment.records));
     assignment.conversation = stored?.conversation;
     this.note({ is: "placed", place: placeOf(id, stored?.conversation) });
@@ -292,15 +302,39 @@ export class Driver implements WriterOwner, LegOwner {
     const { run, assignment } = this;
     const { member, config, fallback } = this.parts;
     const ending = run.state.ending as Ending;
+    const filing = this.filer();
     this.clearTimers();
     await this.writer.flush();
     if (!holdsRun(this.ownership)) return;
     if (this.ownership === "without_store") {
       const writeAt = (index: number) =>
         writeAfterGap(assignment.records, index, ending, this.playback.response(), this.summary());
-      await endWithoutStore(member, fallback, assignment, await partingOf(run, assignment, config), writeAt);
+      await endWithoutStore(
+        member,
+        fallback,
+        assignment,
+        await partingOf(run, assignment, config),
+        writeAt,
+        filing,
+      );
     }
-    member.inBackground(tidyUp(member, assignment.header, ending, config));
+    member.inBackground(tidyUp(member, assignment.header, ending, config, filing));
+  }
+
+  /** Nothing waits for this. If it never lands, a successor does it again, or the run is filed as it ends. */
+  private fileAsLive(): void {
+    const { member, config } = this.parts;
+    const filing = this.filer();
+    const open = async () => (this.live ? member.store.catalog.open(member.id, filing()) : undefined);
+    member.inBackground(member.retry(open, config.storePatience));
+  }
+
+  /** How long a run is to be listed depends on when the store is told. */
+  private filer(): () => Filing {
+    const { lists, member } = this.parts;
+    const { spec, state } = this.run;
+    const outline = outlineOf(spec, state.summary(spec), member.id);
+    return () => lists.filingOf(outline);
   }
 
   /** The one place where ownership changes, and what each new state calls for. */

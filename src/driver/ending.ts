@@ -1,7 +1,8 @@
 /** What the store is told when a run ends. */
 import type { Member } from "../cluster/member.ts";
 import type { Config } from "../config/config.ts";
-import type { Ending, Header, Json, Summary } from "../log/format.ts";
+import type { Ending, Header, Json, Report, Summary } from "../log/format.ts";
+import { reportOf } from "../log/report.ts";
 import { wasRefused } from "../log/state.ts";
 import { accepting, fateOf } from "../run/conversation.ts";
 import { tagOf } from "../run/id.ts";
@@ -9,7 +10,7 @@ import { DELIVERED } from "../run/join.ts";
 import type { Run } from "../run/run.ts";
 import { closeRun, type Parting } from "../store/closing.ts";
 import type { Records } from "../store/records.ts";
-import { type Store, supersedes, type Write } from "../store/store.ts";
+import { type Filing, type KeptReport, type Store, supersedes, type Write } from "../store/store.ts";
 import type { Assignment } from "./assignment.ts";
 
 type Times = Pick<Config, "retention" | "abandonAfter">;
@@ -27,7 +28,23 @@ export function retentionOf(header: Header, ending: Ending, { retention }: Times
   return header.ephemeral ? Math.min(UNDELIVERED_FOR, retention) : retention;
 }
 
-export async function partingOf(run: Run, { header, records }: Assignment, config: Times): Promise<Parting> {
+/** Only a run that goes before the retention is over needs one. Any other's is read from its log. */
+export function keptReport(
+  header: Header,
+  ending: Ending,
+  records: Records,
+  { retention }: Times,
+  report: () => Report,
+): KeptReport | undefined {
+  if (!header.ephemeral && !wasRefused(ending)) return undefined;
+  return { sealed: records.seal("report", report()), keepFor: retention };
+}
+
+export async function partingOf(
+  run: Run,
+  { header, records, fence }: Assignment,
+  config: Times,
+): Promise<Parting> {
   const ending = run.state.ending as Ending;
   const fate = fateOf(run.spec, ending, { began: run.state.began, unacceptable: run.unacceptable });
   const keepRunFor = retentionOf(header, ending, config);
@@ -43,7 +60,10 @@ export async function partingOf(run: Run, { header, records }: Assignment, confi
     // A withdrawn turn leaves another one the newest, and a conversation with a name or forks outlasts `store: false`.
     keepFor: header.named || forks || fate === "withdraw" ? config.retention : keepRunFor,
   };
-  return { keepRunFor, legacy };
+  const report = keptReport(header, ending, records, config, () =>
+    reportOf(run.spec, run.state, fence.replica),
+  );
+  return { keepRunFor, legacy, report };
 }
 
 /** The last write of a run whose log does not lead up to its ending. */
@@ -75,6 +95,7 @@ export async function endWithoutStore(
   { header, records, fence }: Assignment,
   parting: Parting,
   writeAt: (index: number) => Promise<Write>,
+  filing: () => Filing,
 ): Promise<void> {
   const { id, suppliesHistory } = header.spec;
   const { runs } = member.store;
@@ -101,10 +122,17 @@ export async function endWithoutStore(
     ...parting,
     legacy,
   });
+  await fallback.catalog.refile(filing());
 }
 
 /** None of this is needed for safety: indexes may be stale, and a waiting turn also polls. */
-export async function tidyUp(member: Member, header: Header, ending: Ending, config: Times): Promise<void> {
+export async function tidyUp(
+  member: Member,
+  header: Header,
+  ending: Ending,
+  config: Times,
+  filing: () => Filing,
+): Promise<void> {
   const { store } = member;
   const { id } = header.spec;
   const { key, keyed } = header.join;
@@ -117,7 +145,7 @@ export async function tidyUp(member: Member, header: Header, ending: Ending, con
     if (wasRefused(ending) || (!keyed && ending.status === "cancelled")) await store.joins.remove(key, id);
     else await store.joins.add(key, id, keyed ? retentionOf(header, ending, config) : config.abandonAfter);
   };
-  // While it is on this replica's list, a successor would see to its key.
-  const delist = () => relist().then(() => store.roster.delist(member.id, id));
+  // While it is on this replica's list, a successor would see to its key and its filing.
+  const delist = () => relist().then(() => store.catalog.close(member.id, filing()));
   await Promise.all([promote, delist].map((call) => member.retry(call)));
 }

@@ -1,16 +1,19 @@
 /** Takes up a run that has lost its driver, if this replica can hold it. */
 import type { Member } from "../cluster/member.ts";
 import type { Room } from "../cluster/room.ts";
-import type { Assess } from "../cluster/takeovers.ts";
+import type { Assess, Retire } from "../cluster/takeovers.ts";
 import type { Config } from "../config/config.ts";
-import type { Failure } from "../errors.ts";
+import { type Failure, isUnreadable } from "../errors.ts";
 import type { Ending, Header, Summary } from "../log/format.ts";
 import { Playback } from "../log/playback.ts";
+import { outlineOf, reportOf } from "../log/report.ts";
 import { placeOf } from "../run/conversation.ts";
 import * as failures from "../run/failures.ts";
 import { deliveryOf, WITHDRAWN } from "../run/join.ts";
 import { closeRun } from "../store/closing.ts";
 import { formatOf, type Keyring } from "../store/keyring.ts";
+import type { Lists } from "../store/lists.ts";
+import { readOutline } from "../store/outlines.ts";
 import { Records } from "../store/records.ts";
 import { Replay } from "../store/replay.ts";
 import { type Fence, NOBODY, type StoredRun, WHILE_LIVE } from "../store/store.ts";
@@ -19,7 +22,7 @@ import type { Upstream, Upstreams } from "../transport/upstreams.ts";
 import { viewOf } from "../views/views.ts";
 import { storedCredentials } from "./credentials.ts";
 import type { Drivers } from "./drivers.ts";
-import { retentionOf, tidyUp, writeAfterGap } from "./ending.ts";
+import { keptReport, retentionOf, tidyUp, writeAfterGap } from "./ending.ts";
 import { HEAVY } from "./memory-use.ts";
 
 export interface SuccessionParts {
@@ -27,6 +30,7 @@ export interface SuccessionParts {
   drivers: Drivers;
   config: Config;
   keyring: Keyring;
+  lists: Lists;
   upstreams: Upstreams;
   room: Room;
   monitor: Monitor;
@@ -74,6 +78,18 @@ export class Succession {
     return { drive: (fence) => this.drive(found, fence, upstream), release };
   };
 
+  /** Its driver may have died between its end and its filing. */
+  readonly retire: Retire = async (id, stored, listedUnder) => {
+    const { member, keyring, lists } = this.parts;
+    const { runs, roster, catalog } = member.store;
+    const outline = await readOutline(runs, keyring, id, stored).catch((error) => {
+      // It stays among the live runs, where the operator page of a replica that can read it finds and files it.
+      if (!isUnreadable(error)) throw error;
+    });
+    if (outline && outline.endedAt !== undefined) await catalog.close(listedUnder, lists.filingOf(outline));
+    else await roster.delist(listedUnder, id);
+  };
+
   private isFull(): boolean {
     const { drivers, config } = this.parts;
     const free = config.maxRuns - this.taking;
@@ -95,8 +111,13 @@ export class Succession {
     const { runs } = member.store;
     const { header, records } = found;
     const { id } = header.spec;
-    const [stored, request, replay] = await member.retry(() =>
-      Promise.all([runs.inspect(id), runs.request(id), new Replay(header.spec, records).catchUp(runs)]),
+    const [stored, request, replay, driverlessSince] = await member.retry(() =>
+      Promise.all([
+        runs.inspect(id),
+        runs.request(id),
+        new Replay(header.spec, records).catchUp(runs),
+        this.driverlessSince(found.stored),
+      ]),
     );
     if (!stored?.credential || !request) return;
     // A replica that only knows format 1 then leaves the run alone.
@@ -109,10 +130,20 @@ export class Succession {
     const withdrawn = replay.length === 0 && (await this.withdraws(found));
     drivers.start({
       ...{ header, records, upstream, replay, fence, slot, previousHead, conversation, cancelled },
+      driverlessSince,
       request: records.open("request", request),
       credentials: storedCredentials(stored, records),
       arrival: withdrawn ? "withdrawn" : found.stored.fence.replica === NOBODY ? "handover" : "takeover",
     });
+  }
+
+  /** A replica was alive when it last renewed its lease. Where that is not known, this is the latest that it can have been. */
+  private async driverlessSince({ fence, unreadFor }: StoredRun): Promise<number | undefined> {
+    const { member, config } = this.parts;
+    if (fence.replica === NOBODY) return Date.now() - unreadFor;
+    if (fence.replica === member.id) return undefined;
+    const { leaseLeft = 0 } = await member.store.roster.presence(fence.replica);
+    return Date.now() + leaseLeft - config.lease;
   }
 
   /**
@@ -134,7 +165,7 @@ export class Succession {
 
   /** Fails a run without reading its log. Its turn then counts as missing from its conversation. */
   private async endUnread({ header, records }: Found, fence: Fence, summary: Summary, failure: Failure) {
-    const { member, config } = this.parts;
+    const { member, config, lists } = this.parts;
     const { runs } = member.store;
     const { spec } = header;
     const stored = await member.retry(() => runs.inspect(spec.id));
@@ -152,9 +183,15 @@ export class Succession {
     const last = { ...summary, ...playback.state.summary(spec), counts: summary.counts };
     const write = await writeAfterGap(records, stored.length, ending, playback.response(), last);
     const keepRunFor = retentionOf(header, ending, config);
-    const parting = { keepRunFor, legacy: { history: "append", keepFor: keepRunFor } } as const;
+    const outline = outlineOf(spec, last, member.id);
+    const report = keptReport(header, ending, records, config, () => ({
+      ...reportOf(spec, playback.state, member.id),
+      ...outline,
+      spans: [],
+    }));
+    const parting = { keepRunFor, report, legacy: { history: "append", keepFor: keepRunFor } } as const;
     await member.retry(() => closeRun(runs, spec.id, { ...stored, fence }, write, parting));
     this.parts.monitor.endedUnread(spec, failure);
-    member.inBackground(tidyUp(member, header, ending, config));
+    member.inBackground(tidyUp(member, header, ending, config, () => lists.filingOf(outline)));
   }
 }

@@ -7,7 +7,7 @@
  * the history and the response are all derived from them. Fields of the type `Json` are the upstream's
  * own text, which is never parsed and written again.
  */
-import type { Failure } from "../errors.ts";
+import type { Canceller, Failure } from "../errors.ts";
 import type { JsonObject } from "../json/value.ts";
 
 export const FORMAT = 2;
@@ -26,6 +26,8 @@ export interface Slots {
   summary: Summary;
   /** Stored with the conversation, which may outlive the run. */
   turn: TurnRecord;
+  /** Stored apart, for a run that is erased before the retention is over. */
+  report: Report;
 }
 
 /** What never changes about a run. */
@@ -97,6 +99,7 @@ export interface Summary {
   status: "queued" | "running" | FinalStatus;
   /** An error code, or why the run is incomplete. */
   reason?: string;
+  cause?: Cause;
   endedAt?: number;
   counts: { legs: number; checkpoints: number; interruptions: number; takeovers: number };
   /** About how much memory it takes to drive. */
@@ -105,6 +108,40 @@ export interface Summary {
   afterGap?: true;
   /** That of the driver that wrote this. */
   epoch: number;
+}
+
+/** What an operator may know of a failure. */
+export interface Cause {
+  upstreamStatus?: number;
+  upstreamCode?: string;
+  cancelledBy?: Canceller;
+  /** It was turned away before any work. */
+  refused?: true;
+}
+
+/** All that an operator may know of a run. It has none of the run's content. */
+export interface Report
+  extends Pick<RunSpec, "id" | "createdAt" | "kind" | "upstream" | "background">,
+    Pick<Summary, "status" | "reason" | "cause" | "endedAt" | "counts"> {
+  endpoint: string;
+  replica: string;
+  legs: Leg[];
+  marks: Mark[];
+  spans: Span[];
+}
+
+/**
+ * A stretch of a run's time. `work`: a request was with the upstream. `wait`: none was. `gap`: the run
+ * had no driver. `unknown`: its driver died at some point in it, and the log does not say when.
+ */
+export interface Span {
+  is: "work" | "wait" | "gap" | "unknown";
+  from: number;
+  to?: number;
+  leg?: number;
+  replica?: string;
+  /** How work ended, what a wait was for, or what ended a gap. */
+  why?: string;
 }
 
 /** What one turn adds to its conversation. */
@@ -178,6 +215,8 @@ export interface Mark {
   kind: "checkpoint" | "retry" | "interruption" | "takeover" | "handover" | "steer" | "ending";
   /** A word of the gateway's own, or an HTTP status. */
   detail?: string;
+  /** For a takeover or a handover: when the last driver was last known to have the run. */
+  since?: number;
 }
 
 /** An outage that a leg is waiting out. */

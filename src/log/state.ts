@@ -5,8 +5,9 @@
 import type { Failure } from "../errors.ts";
 import { bytesHeld } from "../json/text.ts";
 import type { JsonObject } from "../json/value.ts";
-import type { Ending, Fact, Json, Retry, RunSpec, Summary } from "./format.ts";
+import type { Cause, Ending, Fact, Json, Retry, RunSpec, Summary } from "./format.ts";
 import { Output } from "./output.ts";
+import { asCode } from "./shapes.ts";
 import { Timeline } from "./timeline.ts";
 
 export type Phase = "queued" | "ready" | "leg" | "ended";
@@ -106,6 +107,7 @@ export class RunState {
     return {
       status: ending?.status ?? (this.phase === "queued" && queued ? "queued" : "running"),
       reason: ending && reasonOf(ending),
+      cause: ending && causeOf(ending),
       endedAt: ending?.at,
       counts: timeline.counts,
     };
@@ -127,6 +129,18 @@ export class RunState {
 /** An error code, or why the run is incomplete. */
 export function reasonOf({ failure, incompleteReason }: Ending): string | undefined {
   return failure?.code ?? incompleteReason;
+}
+
+function causeOf(ending: Ending): Cause | undefined {
+  const { failure, relay } = ending;
+  return (
+    failure && {
+      upstreamStatus: failure.upstreamStatus ?? relay?.status,
+      upstreamCode: asCode(failure.upstreamCode),
+      cancelledBy: failure.cancelledBy,
+      refused: wasRefused(ending) || undefined,
+    }
+  );
 }
 
 /** A run that was turned away at the door: it counts as never having been accepted. */

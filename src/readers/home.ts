@@ -4,6 +4,7 @@ import type { Config } from "../config/config.ts";
 import type { Drivers } from "../driver/drivers.ts";
 import type { EarlierTurns } from "../driver/earlier-turns.ts";
 import type { Keyring } from "../store/keyring.ts";
+import type { Lists } from "../store/lists.ts";
 import type { Callers } from "./callers.ts";
 import type { Replays } from "./replays.ts";
 
@@ -16,6 +17,7 @@ export interface Home {
   readonly earlierTurns: EarlierTurns;
   readonly config: Config;
   readonly keyring: Keyring;
+  readonly lists: Lists;
   readonly room: Room;
   /** Whether runs only come here because Redis cannot take them. */
   readonly isFallback: boolean;

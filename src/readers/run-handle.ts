@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { UpstreamConfig } from "../config/config.ts";
 import type { Driver } from "../driver/driver.ts";
-import { GatewayError, hasCode } from "../errors.ts";
+import { type Canceller, GatewayError, hasCode } from "../errors.ts";
 import type { Ending, Header, Json } from "../log/format.ts";
 import type { Playback } from "../log/playback.ts";
 import { wasRefused } from "../log/state.ts";
@@ -89,14 +89,14 @@ export class RunHandle {
   }
 
   /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
-  async cancel(): Promise<Standing> {
+  async cancel(by: Canceller = "caller"): Promise<Standing> {
     const driver = this.home.drivers.get(this.id);
-    const stored = this.driverWithoutStore() ? Promise.resolve() : this.cancelThroughStore();
+    const stored = this.driverWithoutStore() ? Promise.resolve() : this.cancelThroughStore(by);
     // A driver here need not wait for the store to stop the agent.
-    driver?.cancel();
+    driver?.cancel(by);
     const standing = await stored
       .then(() => this.standing())
-      .catch((error) => this.cancelledAlone(driver, error));
+      .catch((error) => this.cancelledAlone(driver, by, error));
     if (standing.ending?.status === "cancelled") return standing;
     throw new GatewayError({
       code: "run_already_ended",
@@ -110,7 +110,9 @@ export class RunHandle {
       throw new GatewayError({ code: "run_in_progress", message: "The run has not ended. Cancel it first." });
     }
     await this.ask(({ runs }) => eraseRun(runs, this.id, stored.slot));
-    await this.unlist();
+    const { id, upstream, model: endpoint } = this.header.spec;
+    const removal = this.home.lists.removalOf({ id, upstream, endpoint });
+    await Promise.all([this.unlist(), this.ask(({ catalog }) => catalog.refile(removal))]);
   }
 
   /** The ending has been written to a client, which does not prove that it arrived. */
@@ -140,10 +142,10 @@ export class RunHandle {
     return this.ask(({ runs }) => runs.swapDelivery(this.id, expected, JSON.stringify(delivery)));
   }
 
-  private async cancelThroughStore(): Promise<void> {
+  private async cancelThroughStore(by: Canceller): Promise<void> {
     const { member, config } = this.home;
     const deadline = Date.now() + 3 * config.lease;
-    await this.ask(({ runs }) => runs.amend(this.id, { cancelled: true }));
+    await this.ask(({ runs }) => runs.amend(this.id, { cancelled: by }));
     for (let pause = 1; !(await this.inspect()).ended; pause = Math.min(pause * 2, LONGEST_CANCEL_POLL)) {
       if (Date.now() > deadline) {
         const message = "The cancellation is stored, but no replica has acted on it yet.";
@@ -155,13 +157,12 @@ export class RunHandle {
   }
 
   /** The store is away. It is told when it is back, in case another replica has taken the run over by then. */
-  private cancelledAlone(driver: Driver | undefined, error: unknown): Standing {
+  private cancelledAlone(driver: Driver | undefined, by: Canceller, error: unknown): Standing {
     const ending = driver?.run.state.ending;
     if (!ending || !hasCode(error, "store_unavailable")) throw error;
     const { member } = this.home;
     if (ending.status === "cancelled") {
-      const tell = () =>
-        member.store.runs.amend(this.id, { cancelled: true }).then(() => member.poke(this.id));
+      const tell = () => member.store.runs.amend(this.id, { cancelled: by }).then(() => member.poke(this.id));
       member.inBackground(member.retry(tell));
     }
     return standingOf(driver.playback);

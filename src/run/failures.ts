@@ -1,7 +1,18 @@
 /** The reasons for which the gateway itself ends a run, in the words that the client gets. */
-import type { Failure } from "../errors.ts";
+import type { Canceller, Failure } from "../errors.ts";
 
 export const CANCELLED: Failure = { code: "run_cancelled", message: "The run was cancelled." };
+
+/** `true` is what an earlier release stored, which did not say who. */
+export function cancelled(by: Canceller | true): Failure {
+  return by === true ? CANCELLED : { ...CANCELLED, cancelledBy: by };
+}
+
+/** For a failure that was read from a reply which began as a success. */
+export function inAnswer(failure: Failure): Failure {
+  const isUpstreams = failure.code === "upstream_error" || failure.code === "upstream_invalid_response";
+  return isUpstreams ? { upstreamStatus: 200, ...failure } : failure;
+}
 
 export const NOT_ACCEPTED: Failure = { code: "store_unavailable", message: "The run was not accepted." };
 

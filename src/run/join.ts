@@ -2,6 +2,7 @@
  * Whether an identical POST is a retry of a run or a request for a new one. Stock SDKs send no
  * idempotency key, so the only evidence is how the run lost its reader.
  */
+import type { Canceller } from "../errors.ts";
 
 export type Delivery =
   /** `nonce` makes each attachment distinct, so that two retries cannot both win the same run. */
@@ -35,7 +36,7 @@ export function timeToComeBack({ edge }: Delivery, abandonAfter: number): number
 export interface Twin {
   delivery: Delivery;
   ended: boolean;
-  cancelled: boolean;
+  cancelled: boolean | Canceller;
   /** Milliseconds since anyone was known to be reading it. */
   unreadFor: number;
 }

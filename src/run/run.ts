@@ -20,7 +20,7 @@ import { isOutage, type Limits, type Loss, whyNoMoreLegs, whyNotContinue } from 
 import type { Place } from "./conversation.ts";
 import * as failures from "./failures.ts";
 import type { Protocol, Reply, Signal, Stop } from "./kind.ts";
-import type { Arrival, Effect, Input } from "./signals.ts";
+import type { Effect, Input } from "./signals.ts";
 
 const STALL_PAUSE = 200;
 /** A waiting turn is poked when its time comes. Asking covers for a replica that died before it poked. */
@@ -70,7 +70,7 @@ export class Run {
   }
 
   private take(input: Input): void {
-    if (input.is === "arrived") this.arrive(input.how, input.place, input.cancelled);
+    if (input.is === "arrived") this.arrive(input);
     else if (input.is === "placed") this.observe(input.place);
     else if (input.is === "failed") this.failOnce(input.failure);
     else if (input.is === "woken") this.wake();
@@ -155,17 +155,17 @@ export class Run {
     else if (visit) this.effects.push({ do: "peek", visit });
   }
 
-  private arrive(how: Arrival, place: Place, cancelled: boolean): void {
+  private arrive({ how, place, cancelled, driverlessSince }: Input & { is: "arrived" }): void {
     if (!this.state.began && !this.state.opened) this.protocol.introduce();
     this.observe(place);
     if (how === "withdrawn") {
       this.fail(failures.NOT_ACCEPTED);
       return;
     }
-    if (how !== "created") this.mark(how);
+    if (how !== "created") this.log.tell({ type: "marked", at: this.now, kind: how, since: driverlessSince });
     // Its client has its id already, so from here on it cannot be refused, only ended.
     if (this.spec.background || this.spec.queued) this.open();
-    if (cancelled && !this.state.doom) this.fail(failures.CANCELLED);
+    if (cancelled && !this.state.doom) this.fail(failures.cancelled(cancelled));
     else if (how !== "created" && this.state.phase === "leg") this.stopLeg(how);
     else if (place.behind !== undefined) this.effects.push({ do: "ask_place" });
   }
@@ -220,8 +220,8 @@ export class Run {
   private heed(signal: Signal | undefined): void {
     if (signal === "boundary") this.steer();
     else if (typeof signal === "string") this.stopLeg(signal);
-    else if (signal && "lost" in signal) this.loseLeg(signal.lost, signal.failure);
-    else if (signal) this.fail(signal);
+    else if (signal && "lost" in signal) this.loseLeg(signal.lost, failures.inAnswer(signal.failure));
+    else if (signal) this.fail(failures.inAnswer(signal));
   }
 
   private readReply(reply: Reply, requestId: string | undefined): void {
@@ -229,18 +229,22 @@ export class Run {
     const retryAfter = reply.headers["retry-after"]?.toString();
     const verdict = this.protocol.judgeReply(reply);
     this.noteRequestId(requestId);
-    if (verdict.is === "whole") this.readWhole(reply, verdict.relayable ? relay : undefined);
-    else if (verdict.is === "unusable") {
-      this.end("failed", { failure: verdict.failure, relay: verdict.wouldMislead ? undefined : relay });
-    } else if (relay) this.end("failed", { failure: verdict.failure, relay });
-    else if (verdict.is === "busy") this.retry(verdict.failure, String(reply.status), retryAfter);
-    else if (verdict.is === "lost") this.loseLeg(`status_${reply.status}`, verdict.failure, retryAfter);
+    if (verdict.is === "whole") {
+      this.readWhole(reply, verdict.relayable ? relay : undefined);
+      return;
+    }
+    const failure = { ...verdict.failure, upstreamStatus: reply.status };
+    if (verdict.is === "unusable")
+      this.end("failed", { failure, relay: verdict.wouldMislead ? undefined : relay });
+    else if (relay) this.end("failed", { failure, relay });
+    else if (verdict.is === "busy") this.retry(failure, String(reply.status), retryAfter);
+    else if (verdict.is === "lost") this.loseLeg(`status_${reply.status}`, failure, retryAfter);
     else if (verdict.is === "invalid") {
       this.unacceptable = !this.state.worked;
       const final = this.protocol.rephrase(verdict.failure);
-      if (final) this.fail(final);
+      if (final) this.fail({ ...final, upstreamStatus: reply.status });
       else this.sendAgain("other_field");
-    } else this.fail(verdict.failure);
+    } else this.fail(failure);
   }
 
   private readWhole(reply: Reply, relay: Ending["relay"]): void {
@@ -308,7 +312,7 @@ export class Run {
 
   private stopLeg(stop: Stop): void {
     const verdict = this.protocol.endLeg(stop);
-    if (verdict.is === "failed") this.fail(verdict.failure);
+    if (verdict.is === "failed") this.fail(failures.inAnswer(verdict.failure));
     else if ("conclusion" in verdict) this.end(verdict.is, verdict.conclusion);
     else if (verdict.is === "interrupted") this.interrupt(stop);
     else if (verdict.is === "detached") {

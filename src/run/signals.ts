@@ -1,5 +1,5 @@
 /** All that passes between a run and its driver: what happened, and what is to be done. */
-import type { Failure } from "../errors.ts";
+import type { Canceller, Failure } from "../errors.ts";
 import type { TurnRecord } from "../log/format.ts";
 import type { Place } from "./conversation.ts";
 import type { Reply, Stop, Visit } from "./kind.ts";
@@ -8,7 +8,8 @@ import type { Reply, Stop, Visit } from "./kind.ts";
 export type Arrival = "created" | "withdrawn" | "takeover" | "handover";
 
 export type Input =
-  | { is: "arrived"; how: Arrival; place: Place; cancelled: boolean }
+  /** `driverlessSince`: when its last driver was last known to have it. */
+  | { is: "arrived"; how: Arrival; place: Place; cancelled: boolean | Canceller; driverlessSince?: number }
   | { is: "placed"; place: Place }
   /** The answer to `prepare`. */
   | { is: "prepared"; replica: string; earlier?: TurnRecord[] }

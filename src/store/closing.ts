@@ -1,11 +1,12 @@
 /** The changes to a run that its conversation must share. Each is decided on what was read, and tried until that holds. */
 import { type Conversation, deleting, type Legacy, leaving, type Position } from "../run/conversation.ts";
 import { tagOf } from "../run/id.ts";
-import type { Appended, Fence, RunStore, Write } from "./store.ts";
+import type { Appended, Fence, KeptReport, RunStore, Write } from "./store.ts";
 
 export interface Parting {
   keepRunFor: number;
   legacy: Legacy;
+  report?: KeptReport;
 }
 
 /** The conversation as it was last seen is nearly always how it still is, which spares reading it first. */
@@ -14,7 +15,7 @@ export async function closeRun(
   id: string,
   known: Position & { fence: Fence; conversation?: Conversation },
   write: Write,
-  { keepRunFor, legacy }: Parting,
+  { keepRunFor, legacy, report }: Parting,
 ): Promise<Appended> {
   const read = async () => leaving(await runs.conversation(tagOf(id)), id, known, legacy);
   for (
@@ -22,7 +23,7 @@ export async function closeRun(
     ;
     revision = await read()
   ) {
-    const outcome = await runs.end(id, known.fence, write, { keepFor: keepRunFor, revision });
+    const outcome = await runs.end(id, known.fence, write, { keepFor: keepRunFor, revision, report });
     if (outcome !== "moved") return outcome;
   }
 }

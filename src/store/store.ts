@@ -3,12 +3,14 @@
  * nothing. Any call may throw `store_unavailable`, and may have taken effect all the same, so every
  * write can safely be made twice.
  */
+import type { Canceller } from "../errors.ts";
 import type { Conversation, Position, Revision, Slot } from "../run/conversation.ts";
 
 export interface Store {
   readonly runs: RunStore;
   readonly roster: Roster;
   readonly joins: JoinIndex;
+  readonly catalog: Catalog;
   /** Whether other processes see it, and so whether a run can outlive this one. */
   readonly shared: boolean;
   close(): Promise<void>;
@@ -49,7 +51,8 @@ export interface StoredRun extends Position {
   /** Writes to its log. */
   length: number;
   ended: boolean;
-  cancelled: boolean;
+  /** By whom, unless an earlier release stored it. */
+  cancelled: boolean | Canceller;
   /** Milliseconds since it was last read, claimed, ended or given a new delivery state. */
   unreadFor: number;
   delivery: string;
@@ -74,6 +77,13 @@ export interface Write {
 export interface Closing {
   keepFor: number;
   revision?: Revision;
+  report?: KeptReport;
+}
+
+/** It outlasts its run, unless that is erased. */
+export interface KeptReport {
+  sealed: Buffer;
+  keepFor: number;
 }
 
 /** `lost`: the run, or a write that was acknowledged, is no longer there. */
@@ -91,7 +101,7 @@ export interface Page {
   ended: boolean;
 }
 
-export type Amendment = { cancelled: true } | { spares: Buffer } | { header: Buffer };
+export type Amendment = { cancelled: true | Canceller } | { spares: Buffer } | { header: Buffer };
 
 /** A page ends with the entry that takes it past this size. */
 export const PAGE_BYTES = 256 * 1024;
@@ -107,6 +117,7 @@ export interface RunStore {
   /** `asReader` resets `unreadFor`. */
   inspect(id: string, asReader?: boolean): Promise<StoredRun | undefined>;
   request(id: string): Promise<Buffer | undefined>;
+  report(id: string): Promise<Buffer | undefined>;
   append(id: string, fence: Fence, write: Write): Promise<Appended>;
   /** Appends the last write. `moved`: nothing was done, since the conversation has moved on. */
   end(id: string, fence: Fence, write: Write, closing: Closing): Promise<Appended | "moved">;
@@ -122,7 +133,7 @@ export interface RunStore {
   swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean>;
   /** Moves the expiry of a run that has ended, if it is not within the bound already. */
   keep(id: string, bound: "at_least" | "at_most", time: number): Promise<void>;
-  /** Does nothing to a run that has not ended. */
+  /** Takes its report too. Does nothing to a run that has not ended. */
   erase(id: string): Promise<void>;
 }
 
@@ -138,8 +149,11 @@ export interface Renewal {
   nextLapse: number;
 }
 
-/** How many of the newest runs `recent` remembers. */
-export const RECENT_RUNS = 200;
+export interface Presence {
+  /** Milliseconds until its lease ends, below 0 once it has. Nothing if it resigned, or never had one. */
+  leaseLeft?: number;
+  listed: number;
+}
 
 /** Who is alive, and which runs each may own. A run is listed before it is owned, so lists may be stale. */
 export interface Roster {
@@ -147,16 +161,49 @@ export interface Roster {
   resign(replica: string): Promise<void>;
   /** When a live replica's lease ends. Each renewal changes it. */
   leaseEnd(replica: string): Promise<number | undefined>;
+  presence(replica: string): Promise<Presence>;
   replicas(): Promise<string[]>;
   /** Drops a lapsed replica that has no runs left. */
   forget(replica: string): Promise<void>;
-  enlist(replica: string, ids: string[], rememberFor: number): Promise<void>;
+  enlist(replica: string, ids: string[]): Promise<void>;
   delist(replica: string, id: string): Promise<void>;
   runsOf(replica: string): Promise<string[]>;
-  recent(): Promise<string[]>;
   /** Tells a replica to look at a run: at once through `listen` if all goes well, else at its next renewal. */
   poke(replica: string, id: string): Promise<void>;
   listen(replica: string, onPoke: (id: string) => void): () => void;
+}
+
+/** A change to the lists that a run is in. Where it is listed already, it keeps its place. */
+export interface Filing {
+  id: string;
+  into: string[];
+  outOf: string[];
+  keepFor: number;
+}
+
+/** A place in a list. Lists are ordered by `until`, when the entry expires, and then by id, both descending. */
+export interface Bookmark {
+  until: number;
+  id: string;
+}
+
+/** Earlier releases kept their newest 200 runs here, by their start. Nothing is filed in it, and it expires as a whole. */
+export const EARLIER_RUNS = "recent";
+
+/** Named lists of runs, for operators. No call costs more for the entries that it does not return. */
+export interface Catalog {
+  /** Only while the roster has the run under `replica`, so that a late call cannot undo `close`. */
+  open(replica: string, filing: Filing): Promise<void>;
+  /** Also takes the run off the replica's roster, so that a run which is not there has been filed. */
+  close(replica: string, filing: Filing): Promise<void>;
+  refile(filing: Filing): Promise<void>;
+  count(lists: string[]): Promise<number[]>;
+  /** For each list, its first entries past `after`. */
+  read(lists: string[], most: number, after?: Bookmark): Promise<Bookmark[][]>;
+}
+
+export function inListOrder(a: Bookmark, b: Bookmark): number {
+  return b.until - a.until || Number(a.id < b.id) - Number(a.id > b.id);
 }
 
 /** How many runs under one key a retry can choose from. */

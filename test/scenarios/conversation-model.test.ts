@@ -48,6 +48,7 @@ async function mortalReplica(upstream, store) {
   const view = {
     runs: mortal(store.runs),
     roster: mortal(store.roster),
+    catalog: mortal(store.catalog),
     joins: mortal(store.joins),
     shared: true,
     close() {},

@@ -1,19 +1,18 @@
-import { chromium } from "playwright-core";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { ask, clientOf } from "../support/client.ts";
 import { fleet, logged } from "../support/fleet.ts";
-import { find } from "../support/programs.js";
+import { browsing } from "../support/operator.ts";
 import { at, stage } from "../support/stage.ts";
 
 const TOKEN = "the-operators-own-token";
 const MARKUP = '<img src=x onerror="document.title=1">';
 
+const visit = browsing();
+
 test("the page shows a run's takeover and steer as they happen, and cancels a run", async () => {
   const env = { ADMIN_PORT: "0", ADMIN_TOKEN: TOKEN, THROUGHLINE_STEERING: "steer" };
   const { upstream, a, b } = await fleet({ processes: true, env });
-  const browser = await chromium.launch({ executablePath: find("chromium") });
-  onTestFinished(() => browser.close());
-  const page = await browser.newPage({ httpCredentials: { username: "any", password: TOKEN } });
+  const page = await visit("about:blank", { httpCredentials: { username: "any", password: TOKEN } });
   const [faults, loaded] = [[], []];
   page.on("pageerror", (error) => faults.push(error)).on("dialog", (dialog) => dialog.accept());
   page.on("console", (message) => message.type() === "error" && faults.push(message.text()));
@@ -37,7 +36,7 @@ test("the page shows a run's takeover and steer as they happen, and cancels a ru
   const [beforeDeath, beforeSteer] = [upstream.hold(at.delta(3)), upstream.hold(at.toolResult(5))];
   const rome = await turn(a, "private Rome");
   await beforeDeath.reached;
-  await page.getByRole("cell", { name: MARKUP }).click();
+  await page.getByRole("link", { name: MARKUP }).click();
   await page.locator("#story").getByText("Checkpoint answered").waitFor();
   await a.kill();
   await beforeSteer.reached;
@@ -47,7 +46,7 @@ test("the page shows a run's takeover and steer as they happen, and cancels a ru
   beforeSteer.release();
 
   await page.locator("#story").getByText("Ended: steered").waitFor();
-  expect(await page.locator("#story li > :last-child").allTextContents()).toEqual([
+  expect(await page.locator("#story .mark + span").allTextContents()).toEqual([
     "Checkpoint answered",
     "Taken over from a dead replica",
     "Leg interrupted (takeover)",
@@ -59,6 +58,14 @@ test("the page shows a run's takeover and steer as they happen, and cancels a ru
     `${a.replica}Leg 1Leg 2`,
     `${b.replica}Leg 3Leg 4`,
   ]);
+  const { spans, marks } = await page.evaluate(
+    (id) => fetch(`/api/runs/${id}`).then((reply) => reply.json()),
+    rome.id,
+  );
+  const gap = spans.find(({ is }) => is === "gap");
+  expect(gap.to).toBe(marks.find(({ kind }) => kind === "takeover").at);
+  expect(spans.findLast(({ replica }) => replica === a.replica).to).toBe(gap.from);
+  expect(await page.locator(".pauses .gap").count()).toBe(1);
   expect([
     await page.locator("#detail-id").textContent(),
     await page.locator("img").count(),
@@ -66,6 +73,7 @@ test("the page shows a run's takeover and steer as they happen, and cancels a ru
   ]).toEqual([rome.id, 0, "Throughline"]);
 
   await page.getByRole("searchbox").fill(paris.id);
+  await page.locator("#detail-id").getByText(paris.id).waitFor();
   await page.getByRole("button", { name: "Cancel run" }).click();
   await page.locator("#detail-title").getByText("cancelled").waitFor();
   expect((await b.retrieve(paris.id)).json.status).toBe("cancelled");

@@ -63,12 +63,14 @@ test.each([
     await a.post(BACKGROUND, KEY);
     await hold.reached;
     await a.kill();
-    const kept = async () => (await store.client.keys("*")).filter((key) => !/\}:(leases|recent)$/.test(key));
+    const kept = async () =>
+      (await store.client.keys("*")).filter((key) => !/\}:(leases|list:.*)$/.test(key));
     expect(await Promise.all((await kept()).map((key) => store.client.pttl(key)))).toEqual([-1, -1, -1, -1]);
 
     const other = await gateway({ url: upstream.url + path }, onRedis(store, env));
     await logged(other, "removed a run that no replica took up");
     expect([complaints(other), Date.now() - startedAt >= 7000]).toEqual([[code], true]);
     await expect.poll(kept).toEqual([]);
+    await expect.poll(() => store.client.keys("*:list:*")).toEqual([]);
   },
 );

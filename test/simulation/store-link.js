@@ -38,11 +38,12 @@ export class StoreLink {
             : (...args) => this.#call(name === "renew" ? leases : commands, part, name, args),
         ]),
       );
-    const { runs, roster, joins } = store;
+    const { runs, roster, joins, catalog } = store;
     this.store = {
       runs: remote(runs),
       roster: remote(roster),
       joins: remote(joins),
+      catalog: remote(catalog),
       shared: true,
       async close() {},
     };

@@ -5,7 +5,7 @@ import { runId, tagOf } from "../../src/run/id.ts";
 import { closeRun, eraseRun } from "../../src/store/closing.ts";
 import { memoryStore } from "../../src/store/memory/store.ts";
 import { redisStore } from "../../src/store/redis/store.ts";
-import { JOIN_CANDIDATES, PAGE_BYTES } from "../../src/store/store.ts";
+import { inListOrder, JOIN_CANDIDATES, PAGE_BYTES } from "../../src/store/store.ts";
 import { createLogger } from "../../src/telemetry/log.ts";
 import { startRedis } from "../support/redis-server.js";
 
@@ -295,7 +295,7 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       nextLapse: LONG,
     });
     const end = await roster.leaseEnd("a");
-    await roster.enlist("b", ["one"], LONG);
+    await roster.enlist("b", ["one"]);
     expect(await roster.renew("a", LONG)).toMatchObject({
       unbroken: true,
       pokes: [],
@@ -304,12 +304,68 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     });
     expect([(await roster.leaseEnd("a")) > end, await roster.leaseEnd("b")]).toEqual([true, undefined]);
     await Promise.all([roster.forget("a"), roster.forget("b")]);
-    expect([await roster.runsOf("b"), await roster.recent()]).toEqual([["one"], ["one"]]);
+    expect([await roster.runsOf("b"), await roster.presence("b")]).toEqual([["one"], { listed: 1 }]);
+    expect((await roster.presence("a")).leaseLeft).toBeGreaterThan(0);
     await roster.delist("b", "one");
     await roster.forget("b");
     expect(await roster.replicas()).toEqual(["a"]);
     await roster.resign("a");
     expect(await roster.leaseEnd("a")).toBeUndefined();
+  });
+
+  test("files a run as live only while the roster has it, and takes it off the roster as it ends", async () => {
+    const { roster, catalog } = await open();
+    const live = { id: "one", into: ["live"], outOf: [], keepFor: LONG };
+    const ended = { id: "one", into: ["failed", "sales"], outOf: ["live"], keepFor: LONG };
+    const counts = () => catalog.count(["live", "failed", "sales"]);
+    await roster.enlist("a", ["one"]);
+    await catalog.open("a", live);
+    expect(await counts()).toEqual([1, 0, 0]);
+    await catalog.close("a", ended);
+    const place = await catalog.read(["failed"], 9);
+    await catalog.close("a", { ...ended, keepFor: 2 * LONG });
+    await catalog.open("a", live);
+    expect([await counts(), await roster.runsOf("a"), await catalog.read(["failed"], 9)]).toEqual([
+      [0, 1, 1],
+      [],
+      place,
+    ]);
+  });
+
+  test("pages through a list in order, past ties and a bookmark that has gone, and lets entries expire", async () => {
+    const { catalog } = await open();
+    const file = (id, keepFor) => catalog.refile({ id, into: ["list"], outOf: [], keepFor });
+    const ids = Array.from({ length: 60 }, () => newId());
+    await Promise.all([...ids.map((id) => file(id, LONG)), file("brief", 1)]);
+    await expect.poll(() => catalog.count(["list"])).toEqual([60]);
+    const seen = [];
+    for (let page = []; page.length > 0 || seen.length === 0; seen.push(...page)) {
+      [page] = await catalog.read(["list"], 7, seen.at(-1));
+      if (page.length > 0 && seen.length % 2 === 0)
+        await catalog.refile({ id: page.at(-1).id, into: [], outOf: ["list"], keepFor: 0 });
+    }
+    expect(seen).toEqual(seen.toSorted(inListOrder));
+    expect(seen.map(({ id }) => id).sort()).toEqual(ids.sort());
+  });
+
+  test("keeps a report for its own time, unless its run is erased, and says who cancelled", async () => {
+    const { runs } = await open();
+    const [expires, erased, brief] = [newId(), newId(), newId()];
+    for (const [id, keepFor, reportFor] of [
+      [expires, 1, LONG],
+      [erased, LONG, LONG],
+      [brief, LONG, 1],
+    ]) {
+      await create(runs, id);
+      await runs.amend(id, { cancelled: "operator" });
+      await runs.end(id, A1, write(0), { keepFor, report: { sealed: bytes("report"), keepFor: reportFor } });
+    }
+    expect((await runs.inspect(erased)).cancelled).toBe("operator");
+    await runs.erase(erased);
+    await expect
+      .poll(() => Promise.all([runs.inspect(expires), runs.report(brief)]))
+      .toEqual([undefined, undefined]);
+    expect([await runs.report(expires), await runs.report(erased)]).toEqual([bytes("report"), undefined]);
   });
 
   test("keeps a poke until the next renewal", async () => {

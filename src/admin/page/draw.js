@@ -1,3 +1,5 @@
+export const byId = (id) => document.getElementById(id);
+
 /** Strings become text nodes and are never parsed, so nothing that a caller names can be markup. */
 export function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -5,32 +7,33 @@ export function element(tag, properties, ...children) {
   return node;
 }
 
-/** Leaves alone the children that have not changed, so that focus and selection survive an update. */
+/** Changes nodes in place, so that focus, a selection and a click under way survive an update. */
 export function update(parent, children) {
-  for (const [position, child] of children.entries()) {
-    const old = parent.children[position];
-    if (!old) parent.append(child);
-    else if (old.isEqualNode(child)) continue;
-    else if (child.childElementCount > 0 && sameShell(old, child)) update(old, [...child.children]);
-    else old.replaceWith(child);
+  const wanted = children.filter(Boolean);
+  for (const [position, child] of wanted.entries()) {
+    const old = parent.childNodes[position];
+    if (old) morph(old, child);
+    else parent.append(child);
   }
-  while (parent.children.length > children.length) parent.lastElementChild.remove();
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
 
-function sameShell(old, fresh) {
-  const onlyElements = (node) => node.childNodes.length === node.childElementCount;
-  return onlyElements(old) && onlyElements(fresh) && old.cloneNode().isEqualNode(fresh.cloneNode());
-}
-
-export function duration(ms) {
-  const seconds = Math.max(0, ms) / 1000;
-  if (seconds < 60) return `${seconds.toFixed(seconds < 10 ? 1 : 0)} s`;
-  const [large, small] = seconds < 3600 ? ["min", "s"] : ["h", "min"];
-  const whole = Math.floor(seconds < 3600 ? seconds : seconds / 60);
-  return `${Math.floor(whole / 60)} ${large} ${whole % 60} ${small}`;
+export function morph(old, fresh) {
+  if (old.isEqualNode(fresh)) return;
+  if (old.nodeName !== fresh.nodeName) old.replaceWith(fresh);
+  else if (old.nodeType === Node.TEXT_NODE) old.data = fresh.data;
+  else {
+    for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of fresh.attributes) {
+      // The page's policy forbids setting a style as an attribute.
+      if (name === "style") old.style.cssText = value;
+      else old.setAttribute(name, value);
+    }
+    update(old, [...fresh.childNodes]);
+  }
 }
 
 export function badge({ status, reason }) {
   const name = reason === "steered" ? reason : status;
-  return element("span", { className: `badge ${name}` }, status === "failed" ? `failed: ${reason}` : name);
+  return element("span", { className: `badge ${name}` }, name);
 }

@@ -1,117 +1,113 @@
-import { badge, duration, element, update } from "./draw.js";
-import { storyOf, timelineOf } from "./timeline.js";
+/** Ties the address, the two feeds and the operator's actions together. */
+import { filter, idIn, selectedId, setFilter } from "./address.js";
+import { api, Feed } from "./api.js";
+import { drawDetail } from "./detail.js";
+import { byId } from "./draw.js";
+import { drawList, fillFilters, shownIds } from "./list.js";
+import { drawFleet, drawNotices } from "./notices.js";
+import { targetOf } from "./words.js";
 
-const POLL = 1000;
-const RUN_ID = /^resp_\w+$/;
+const TICK = 1000;
 
-const byId = (id) => document.getElementById(id);
-const selectedId = () => RUN_ID.exec(location.hash.slice(1))?.[0];
+const list = new Feed(() => `runs?${new URLSearchParams({ ...filter(), held: shownIds() })}`, draw);
+// A run that has ended does not change, and its whole log would be read each time.
+const detail = new Feed(
+  () => detail.data?.endedAt === undefined && selectedId() && `runs/${selectedId()}`,
+  draw,
+);
 
-let overview;
+let shown = { search: location.search, id: selectedId() };
+let cancelling = {};
 
-async function api(path, options) {
-  // `fetch` refuses an address with a password in it, which the page's own may be.
-  const response = await fetch(`${location.origin}${location.pathname}api/${path}`, options);
-  if (response.ok) return response.json();
-  throw new Error(
-    (await response.json().catch(() => ({}))).message ?? `The gateway answered ${response.status}.`,
-  );
+function draw() {
+  drawFleet(list);
+  drawNotices(list);
+  drawList(list);
+  drawDetail(shown.id, detail, cancelling.id === shown.id && cancelling.text);
 }
 
-function targetOf({ upstream, endpoint }) {
-  return upstream ? `${upstream} / ${endpoint}` : endpoint;
-}
-
-function showTrouble(error) {
-  byId("trouble").hidden = !error;
-  byId("trouble").textContent = error?.message ?? "";
-}
-
-function drawFleet({ store, replicas }) {
-  const chip = (up, ...content) => element("li", { className: up ? "up" : "down" }, ...content);
-  update(byId("fleet"), [
-    chip(store.up, store.up ? `${store.kind} store` : `${store.kind} is away or full`),
-    ...replicas.map(({ id, alive, runs }) =>
-      chip(alive, element("code", {}, id), alive ? ` ${runs} live` : " lapsed"),
-    ),
-  ]);
-}
-
-function rowOf(run) {
-  const cell = (content, className = "") => element("td", { className }, content);
-  return element(
-    "tr",
-    { className: run.id === selectedId() ? "selected" : "" },
-    cell(element("a", { href: `#${run.id}`, title: run.id }, `…${run.id.slice(-10)}`)),
-    cell(badge(run)),
-    cell(targetOf(run), "endpoint"),
-    cell(element("code", {}, run.replica)),
-    cell(run.counts.legs, "number"),
-    cell(run.counts.interruptions, "number"),
-    cell(new Date(run.createdAt).toLocaleTimeString(), "number"),
-    cell(duration((run.endedAt ?? overview.now) - run.createdAt), "number"),
-  );
-}
-
-function drawRuns() {
-  const wanted = byId("filter").value.trim().toLowerCase();
-  const matches = ({ id, status, reason, upstream, endpoint, replica }) =>
-    [id, status, reason, upstream, endpoint, replica].join(" ").toLowerCase().includes(wanted);
-  const shown = overview.runs.filter(matches);
-  const live = overview.runs.filter((run) => run.endedAt === undefined).length;
-  update(byId("runs"), shown.map(rowOf));
-  byId("tally").textContent = `${live} live, ${overview.runs.length - live} recent`;
-  byId("empty").hidden = shown.length > 0;
-  byId("empty").textContent = wanted
-    ? "No listed run matches."
-    : "No runs yet. They appear here as requests come in.";
-}
-
-async function drawDetail() {
-  const id = selectedId();
-  if (byId("detail-id").textContent !== id) byId("detail").hidden = true;
-  if (!id) return;
-  const run = await api(`runs/${id}`);
-  if (id !== selectedId()) return;
-  update(byId("detail-title"), [element("span", {}, targetOf(run)), badge(run)]);
-  if (byId("detail-id").textContent !== id) byId("detail-id").textContent = id;
-  byId("cancel").hidden = run.endedAt !== undefined;
-  update(byId("timeline"), timelineOf(run));
-  update(byId("story"), storyOf(run));
-  byId("detail").hidden = false;
-}
-
-async function refresh() {
-  try {
-    overview = await api("runs");
-    drawFleet(overview);
-    drawRuns();
-    await drawDetail();
-    showTrouble();
-  } catch (error) {
-    showTrouble(error);
+function followAddress() {
+  const before = shown;
+  shown = { search: location.search, id: selectedId() };
+  if (shown.id !== before.id) {
+    detail.restart();
+    // On a narrow screen the run takes the list's place, and so must take its focus.
+    if (!byId("list").offsetParent) byId("detail").focus();
+    else if (!shown.id) document.querySelector(`#runs a[href="#${before.id}"]`)?.focus();
+  }
+  if (shown.search !== before.search) {
+    fillFilters();
+    list.restart();
   }
 }
 
-async function poll() {
-  if (!document.hidden) await refresh();
-  setTimeout(poll, POLL);
+function go(wanted) {
+  setFilter(wanted);
+  followAddress();
 }
 
-byId("detail-title").replaceChildren();
-byId("filter").addEventListener("input", ({ target }) => {
-  // Any run can be opened by its id, listed or not.
-  if (/^resp_\w{58}$/.test(target.value.trim())) location.hash = target.value.trim();
-  if (overview) drawRuns();
+function applyFilters(event) {
+  event.preventDefault();
+  const { status, upstream, endpoint } = Object.fromEntries(new FormData(byId("filters")));
+  go({ status, upstream, endpoint: endpoint.trim() });
+}
+
+function lookUp(event) {
+  event.preventDefault();
+  const field = byId("wanted");
+  const id = idIn(field.value);
+  const complains = !id && event.type === "submit";
+  field.setCustomValidity(
+    complains
+      ? "This holds no id of the gateway's. They begin with resp_tl, and every reply has one in x-throughline-response-id."
+      : "",
+  );
+  field.reportValidity();
+  if (id) location.hash = id;
+}
+
+async function cancel(run) {
+  const { id } = run;
+  if (!confirm(`Cancel this run of ${targetOf(run)}?\n\n${id}\n\nIts client will get an error.`)) return;
+  cancelling = { id, text: "Cancelling…" };
+  draw();
+  const text = await api(`runs/${id}/cancel`, "POST").then(
+    () => undefined,
+    (error) => `The cancel was not confirmed. ${error.message}`,
+  );
+  cancelling = { id, text };
+  // The button is about to go.
+  if (document.activeElement === byId("cancel")) byId("detail").focus();
+  detail.refresh();
+}
+
+/** The selection shows what was copied. Over plain HTTP there is no clipboard API. */
+function copy(node) {
+  getSelection().selectAllChildren(node);
+  if (!document.execCommand("copy")) navigator.clipboard?.writeText(node.textContent);
+}
+
+function onPress(id, act) {
+  byId(id).addEventListener("click", () => byId(id).ariaDisabled === "true" || act());
+}
+
+onPress("changes", () => drawList(list, true));
+onPress("newest", () => go({ ...filter(), after: undefined }));
+onPress("older", () => go({ ...filter(), after: list.data.next }));
+for (const type of ["change", "submit"]) byId("filters").addEventListener(type, applyFilters);
+for (const type of ["input", "submit"]) byId("lookup").addEventListener(type, lookUp);
+byId("detail").addEventListener("click", ({ target }) => {
+  if (target.matches(".copy")) copy(target.previousElementSibling);
+  else if (target.id === "cancel" && target.value === detail.data?.id) cancel(detail.data);
 });
-byId("runs").addEventListener("click", ({ target }) => {
-  location.hash = target.closest("tr").querySelector("a").hash;
-  scrollTo({ top: 0, behavior: "smooth" });
+for (const type of ["hashchange", "popstate"]) addEventListener(type, followAddress);
+document.addEventListener("visibilitychange", () => {
+  list.refresh();
+  detail.refresh();
 });
-byId("cancel").addEventListener("click", () => {
-  if (confirm("Cancel this run? Its client will get an error.")) {
-    api(`runs/${selectedId()}/cancel`, { method: "POST" }).then(refresh, (error) => alert(error.message));
-  }
-});
-addEventListener("hashchange", refresh);
-poll();
+// A gateway that has frozen sends nothing that could prompt a redraw.
+setInterval(() => (list.stale || detail.stale) && draw(), TICK);
+
+fillFilters();
+list.restart();
+detail.restart();

@@ -1,25 +1,35 @@
-import { duration, element } from "./draw.js";
+/** Where a run's time went. */
+import { element } from "./draw.js";
+import { duration, markText, SPANS, spanText } from "./words.js";
 
 const TICKS = 4;
 
-const WORDS = {
-  checkpoint: () => "Checkpoint answered",
-  retry: (detail) => `Leg sent again (${detail})`,
-  interruption: (detail) => `Leg interrupted (${detail})`,
-  takeover: () => "Taken over from a dead replica",
-  handover: () => "Handed over by a replica that shut down",
-  steer: () => "Steered by a newer turn",
-  ending: (detail) => `Ended: ${detail}`,
-};
+const lengthOf = ({ from, to }, run) => (to ?? run.now) - from;
 
-/** One lane for each replica that drove a leg, then one for all that happened, then the axis. */
+export function totalsOf(run) {
+  const total = (is) =>
+    run.spans.filter((span) => span.is === is).reduce((sum, span) => sum + lengthOf(span, run), 0);
+  const items = Object.entries(SPANS)
+    .filter(([is]) => is !== "unknown" || total(is) > 0)
+    .map(([is, name]) =>
+      element(
+        "li",
+        {},
+        element("span", { className: `swatch ${is}` }),
+        `${name} `,
+        element("b", {}, duration(total(is))),
+      ),
+    );
+  return element("ul", { id: "totals" }, ...items);
+}
+
+/** One lane for each replica that worked, one for the time in which none did, then what happened, then the axis. */
 export function timelineOf(run) {
-  const end = run.endedAt ?? run.now;
-  const length = Math.max(1, end - run.createdAt);
-  const share = (ms) => `${((100 * ms) / length).toFixed(2)}%`;
-  const placed = (node, from, to) => {
+  const length = Math.max(1, (run.endedAt ?? run.now) - run.createdAt);
+  const share = (ms) => `${Math.min(100, Math.max(0, (100 * ms) / length)).toFixed(2)}%`;
+  const placed = (node, from, width) => {
     node.style.left = share(from - run.createdAt);
-    if (to !== undefined) node.style.width = share(to - from);
+    if (width !== undefined) node.style.width = share(width);
     return node;
   };
   const lane = (className, label, nodes) =>
@@ -29,34 +39,57 @@ export function timelineOf(run) {
       element("code", {}, label),
       element("div", { className: "track" }, ...nodes),
     );
-
-  const bar = ({ number, startedAt, endedAt = end, end: how = "open", requestId = "unknown" }) => {
-    const title = `Leg ${number}: ${duration(endedAt - startedAt)}, upstream request ${requestId}`;
-    return placed(element("span", { className: `leg ${how}`, title }, `Leg ${number}`), startedAt, endedAt);
+  const bar = (span) => {
+    const { is, leg, why, to } = span;
+    const className = `bar ${is}${is === "work" && ["interrupted", "retry"].includes(why) ? " cut" : ""}${to ? "" : " open"}`;
+    const title = `${spanText(span)}: ${duration(lengthOf(span, run))}`;
+    const label = is === "work" && element("span", {}, `Leg ${leg}`);
+    return placed(element("span", { className, title }, label), span.from, lengthOf(span, run));
   };
-  const pin = ({ at, kind, detail }) =>
-    placed(element("span", { className: `mark ${kind}`, title: WORDS[kind](detail) }), at);
+  const pin = (mark) =>
+    placed(element("span", { className: `mark ${mark.kind}`, title: markText(mark) }), mark.at);
   const tick = (_, index) =>
-    placed(element("span", {}, duration((length * index) / TICKS)), run.createdAt + (length * index) / TICKS);
+    placed(
+      element("span", {}, index ? duration((length * index) / TICKS) : "0"),
+      run.createdAt + (length * index) / TICKS,
+    );
 
-  const replicas = [...new Set(run.legs.map((leg) => leg.replica))];
-  return [
-    ...replicas.map((replica) =>
-      lane("legs", replica, run.legs.filter((leg) => leg.replica === replica).map(bar)),
-    ),
+  const laneOf = ({ is, replica }) => (is === "work" || is === "unknown" ? replica : undefined);
+  const barsOn = (replica) => run.spans.filter((span) => laneOf(span) === replica).map(bar);
+  const replicas = [...new Set(run.spans.map(laneOf))].filter(Boolean);
+  return element(
+    "div",
+    {
+      id: "timeline",
+      role: "img",
+      ariaLabel: "The run's timeline. The totals above and the lists below say the same.",
+    },
+    ...replicas.map((replica) => lane("legs", replica, barsOn(replica))),
+    lane("pauses", "waits, gaps", barsOn(undefined)),
     lane("marks", "", run.marks.map(pin)),
     lane("axis", "", Array.from({ length: TICKS + 1 }, tick)),
-  ];
+  );
 }
 
+/** The marks, and the pauses that are long enough to matter. */
 export function storyOf(run) {
-  return run.marks.map(({ at, kind, detail }) =>
-    element(
-      "li",
-      {},
-      element("time", {}, duration(at - run.createdAt)),
-      element("span", { className: `mark ${kind}` }),
-      element("span", {}, WORDS[kind](detail)),
-    ),
-  );
+  const worthTelling = (span) => span.is !== "work" && (span.is !== "wait" || lengthOf(span, run) >= 500);
+  const pauses = run.spans.filter(worthTelling).map((span) => ({
+    at: span.from,
+    sign: `swatch ${span.is}`,
+    text: `${spanText(span)}: ${duration(lengthOf(span, run))}${span.to ? "" : " so far"}`,
+  }));
+  const marks = run.marks.map((mark) => ({ at: mark.at, sign: `mark ${mark.kind}`, text: markText(mark) }));
+  const lines = [...marks, ...pauses]
+    .sort((a, b) => a.at - b.at)
+    .map(({ at, sign, text }) =>
+      element(
+        "li",
+        {},
+        element("time", {}, duration(at - run.createdAt)),
+        element("span", { className: sign }),
+        element("span", {}, text),
+      ),
+    );
+  return element("ol", { id: "story" }, ...lines);
 }

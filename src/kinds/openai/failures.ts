@@ -19,6 +19,7 @@ export const UNKNOWN_STATUS: Failure = {
 export const CANCELLED_UPSTREAM: Failure = {
   code: "run_cancelled",
   message: "The response was cancelled upstream.",
+  cancelledBy: "upstream",
 };
 
 export function createLost(stop: string): Failure {

@@ -1,5 +1,5 @@
 import { Hints } from "../hints.ts";
-import { RECENT_RUNS, type Renewal, type Roster } from "../store.ts";
+import type { Presence, Renewal, Roster } from "../store.ts";
 
 interface Row {
   leaseEnd: number;
@@ -9,7 +9,6 @@ interface Row {
 
 export class MemoryRoster implements Roster {
   private readonly rows = new Map<string, Row>();
-  private readonly newest = new Set<string>();
   private readonly hints = new Hints();
 
   async renew(replica: string, lease: number): Promise<Renewal> {
@@ -45,14 +44,11 @@ export class MemoryRoster implements Roster {
   }
 
   async enlist(replica: string, ids: string[]): Promise<void> {
-    for (const id of ids) {
-      this.row(replica).runs.add(id);
-      this.newest.add(id);
-    }
-    for (const oldest of this.newest) {
-      if (this.newest.size <= RECENT_RUNS) break;
-      this.newest.delete(oldest);
-    }
+    for (const id of ids) this.row(replica).runs.add(id);
+  }
+
+  has(replica: string, id: string): boolean {
+    return this.rows.get(replica)?.runs.has(id) ?? false;
   }
 
   async delist(replica: string, id: string): Promise<void> {
@@ -63,8 +59,9 @@ export class MemoryRoster implements Roster {
     return [...(this.rows.get(replica)?.runs ?? [])];
   }
 
-  async recent(): Promise<string[]> {
-    return [...this.newest].reverse();
+  async presence(replica: string): Promise<Presence> {
+    const row = this.rows.get(replica);
+    return { listed: row?.runs.size ?? 0, leaseLeft: row?.leaseEnd ? row.leaseEnd - Date.now() : undefined };
   }
 
   async poke(replica: string, id: string): Promise<void> {

@@ -8,6 +8,7 @@ import {
   type Appended,
   type Closing,
   type Fence,
+  type KeptReport,
   type NewRun,
   PAGE_BYTES,
   type Page,
@@ -44,7 +45,8 @@ const BUFFER_BYTES = 128;
 export class MemoryRuns implements RunStore {
   private readonly runs = new Map<string, RunRow>();
   private readonly conversations = new Map<string, ConversationRow>();
-  /** Finished runs and idle conversations, in the order in which they became so. */
+  private readonly reports = new Map<string, Sized & { sealed: Buffer }>();
+  /** Finished runs, reports and idle conversations, in the order in which they became so. */
   private readonly evictable = new Map<Sized, () => void>();
   private readonly hints = new Hints();
   private bytes = 0;
@@ -53,6 +55,10 @@ export class MemoryRuns implements RunStore {
 
   has(id: string): boolean {
     return this.row(id) !== undefined;
+  }
+
+  hasReport(id: string): boolean {
+    return this.unlessExpired(this.reports.get(id)) !== undefined;
   }
 
   sweep(): void {
@@ -107,6 +113,10 @@ export class MemoryRuns implements RunStore {
     return this.row(id)?.request;
   }
 
+  async report(id: string): Promise<Buffer | undefined> {
+    return this.unlessExpired(this.reports.get(id))?.sealed;
+  }
+
   async append(id: string, fence: Fence, write: Write): Promise<Appended> {
     const row = this.writable(id, fence, write);
     if (typeof row === "string") return row;
@@ -119,7 +129,7 @@ export class MemoryRuns implements RunStore {
     id: string,
     fence: Fence,
     write: Write,
-    { keepFor, revision }: Closing,
+    { keepFor, revision, report }: Closing,
   ): Promise<Appended | "moved"> {
     const row = this.writable(id, fence, write);
     if (typeof row === "string") return row;
@@ -127,6 +137,7 @@ export class MemoryRuns implements RunStore {
     // First, so that the run is evicted before its conversation is.
     this.retire(row, keepFor, () => this.runs.delete(id));
     if (revision) this.reviseNow(tagOf(id), revision);
+    if (report) this.keepReport(id, report);
     this.resize(row, -sizeOf(row.request, row.run.credential));
     Object.assign(row, { request: undefined, readAt: Date.now() });
     Object.assign(row.run, { ended: true, credential: undefined, spares: undefined });
@@ -182,7 +193,17 @@ export class MemoryRuns implements RunStore {
 
   async erase(id: string): Promise<void> {
     const row = this.row(id);
-    if (row?.run.ended) this.evict(row);
+    if (!row?.run.ended) return;
+    this.evict(row);
+    const report = this.reports.get(id);
+    if (report) this.evict(report);
+  }
+
+  private keepReport(id: string, { sealed, keepFor }: KeptReport): void {
+    const row = { bytes: 0, expiresAt: Infinity, sealed };
+    this.reports.set(id, row);
+    this.resize(row, ROW_BYTES + sizeOf(sealed));
+    this.retire(row, keepFor, () => this.reports.delete(id));
   }
 
   /** The run's row, or else the answer. */

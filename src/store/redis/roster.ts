@@ -1,4 +1,4 @@
-import { RECENT_RUNS, type Renewal, type Roster } from "../store.ts";
+import type { Presence, Renewal, Roster } from "../store.ts";
 import type { Connection, Result } from "./connection.ts";
 
 export class RedisRoster implements Roster {
@@ -32,15 +32,8 @@ export class RedisRoster implements Roster {
     await this.on(replica, "forget");
   }
 
-  async enlist(replica: string, ids: string[], rememberFor: number): Promise<void> {
-    await this.redis.script(
-      "enlist",
-      [...this.keysOf(replica), this.key("recent")],
-      replica,
-      RECENT_RUNS,
-      rememberFor,
-      ...ids,
-    );
+  async enlist(replica: string, ids: string[]): Promise<void> {
+    await this.on(replica, "enlist", ...ids);
   }
 
   async delist(replica: string, id: string): Promise<void> {
@@ -51,8 +44,9 @@ export class RedisRoster implements Roster {
     return this.redis.command((client) => client.smembers(this.key(`runs:${replica}`)));
   }
 
-  recent(): Promise<string[]> {
-    return this.redis.command((client) => client.zrevrange(this.key("recent"), 0, -1));
+  async presence(replica: string): Promise<Presence> {
+    const [listed, leaseLeft] = (await this.on(replica, "presence")) as [number, number | null];
+    return { listed, leaseLeft: leaseLeft ?? undefined };
   }
 
   async poke(replica: string, id: string): Promise<void> {

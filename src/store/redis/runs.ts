@@ -1,3 +1,4 @@
+import { CANCELLERS } from "../../errors.ts";
 import type { Conversation, QueuedTurn, Revision, Slot } from "../../run/conversation.ts";
 import { tagOf } from "../../run/id.ts";
 import {
@@ -74,7 +75,7 @@ export class RedisRuns implements RunStore {
       summary: bytesIn(summary),
       length: Number(length),
       ended: ended !== null,
-      cancelled: cancelled !== null,
+      cancelled: cancelled !== null && (CANCELLERS.find((who) => who === String(cancelled)) ?? true),
       delivery: String(delivery),
       credential: bytesIn(credential),
       spares: bytesIn(spares),
@@ -91,12 +92,22 @@ export class RedisRuns implements RunStore {
     return bytesIn(((await this.redis.fetch("request", [this.runKey(id)])) as Result[])[0]);
   }
 
+  async report(id: string): Promise<Buffer | undefined> {
+    return bytesIn(await this.redis.command((client) => client.hgetBuffer(this.reportKey(id), "report")));
+  }
+
   async append(id: string, fence: Fence, write: Write): Promise<Appended> {
     return (await this.write(id, fence, write, [])) as Appended;
   }
 
-  end(id: string, fence: Fence, write: Write, { keepFor, revision }: Closing): Promise<Appended | "moved"> {
-    return this.write(id, fence, write, [keepFor, ...(revision ? argumentsOf(revision) : [])]);
+  end(
+    id: string,
+    fence: Fence,
+    write: Write,
+    { keepFor, revision, report }: Closing,
+  ): Promise<Appended | "moved"> {
+    const times = [keepFor, report?.sealed ?? "", report?.keepFor ?? ""];
+    return this.write(id, fence, write, [...times, ...(revision ? argumentsOf(revision) : [])]);
   }
 
   async read(id: string, from: number, asReader = false): Promise<Page | undefined> {
@@ -132,14 +143,16 @@ export class RedisRuns implements RunStore {
   }
 
   async erase(id: string): Promise<void> {
-    await this.on(id, "erase");
+    await this.redis.script("erase", [this.runKey(id), this.reportKey(id)]);
   }
 
   private async write(id: string, { replica, epoch }: Fence, write: Write, closing: Argument[]) {
     const { index, entry, replaces = 0, summary = "" } = write;
-    const result = await this.on(
-      id,
+    const keys = [this.runKey(id), this.conversationKey(tagOf(id))];
+    if (closing.length > 0) keys.push(this.reportKey(id));
+    const result = await this.redis.script(
       "append",
+      keys,
       replica,
       epoch,
       index,
@@ -158,6 +171,10 @@ export class RedisRuns implements RunStore {
 
   private runKey(id: string): string {
     return `${this.redis.prefix}:{${tagOf(id)}}:run:${id}`;
+  }
+
+  private reportKey(id: string): string {
+    return `${this.redis.prefix}:{${tagOf(id)}}:report:${id}`;
   }
 
   private conversationKey(tag: string): string {

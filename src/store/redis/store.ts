@@ -1,5 +1,6 @@
 import type { Logger } from "../../telemetry/log.ts";
 import { JOIN_CANDIDATES, type JoinIndex, type Store } from "../store.ts";
+import { RedisCatalog } from "./catalog.ts";
 import type { RedisSettings } from "./client.ts";
 import { Connection } from "./connection.ts";
 import { RedisRoster } from "./roster.ts";
@@ -12,6 +13,7 @@ export async function redisStore(settings: RedisSettings, log: Logger): Promise<
     runs: new RedisRuns(redis),
     roster: new RedisRoster(redis),
     joins: redisJoins(redis),
+    catalog: new RedisCatalog(redis),
     shared: true,
     close: async () => redis.close(),
   };

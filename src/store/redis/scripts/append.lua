@@ -1,7 +1,7 @@
 -- Adds a write to a run's log. With a time to keep it, also ends the run.
--- KEYS    run, conversation
+-- KEYS    run, conversation[, report]
 -- ARGV    replica, epoch, index, entry, how many entries it replaces, summary or '', channel
---         [, keep ms[, a revision]]
+--         [, keep ms, report or '', ms to keep that[, a revision]]
 -- Result  'stored', 'fenced', 'lost' or 'moved'
 local run, index = KEYS[1], tonumber(ARGV[3])
 local replica, epoch, length, ended, followed = unpack(
@@ -12,7 +12,7 @@ if epoch ~= ARGV[2] or replica ~= ARGV[1] then return 'fenced' end
 if index < tonumber(length) then return 'stored' end
 if ended then return 'fenced' end
 if index > tonumber(length) then return 'lost' end
-if ARGV[9] and not revise(KEYS[2], 9) then return 'moved' end
+if ARGV[11] and not revise(KEYS[2], 11) then return 'moved' end
 
 redis.call('HSET', run, 'entry:' .. index, ARGV[4], 'length', index + 1)
 local replaced = {}
@@ -25,5 +25,9 @@ if ARGV[8] then
   redis.call('HSET', run, 'ended', 1, 'read_at', now())
   redis.call('HDEL', run, 'request', 'credential', 'spares')
   redis.call('PEXPIRE', run, ARGV[8])
+  if ARGV[9] ~= '' then
+    redis.call('HSET', KEYS[3], 'report', ARGV[9])
+    redis.call('PEXPIRE', KEYS[3], ARGV[10])
+  end
 end
 return 'stored'

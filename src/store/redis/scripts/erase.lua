@@ -1,3 +1,3 @@
--- Erases a run that has ended.
--- KEYS    run, conversation
-if redis.call('HEXISTS', KEYS[1], 'ended') == 1 then redis.call('UNLINK', KEYS[1]) end
+-- Erases a run that has ended, and its report.
+-- KEYS    run, report
+if redis.call('HEXISTS', KEYS[1], 'ended') == 1 then redis.call('UNLINK', KEYS[1], KEYS[2]) end

@@ -1,0 +1,138 @@
+/** The selected run. */
+import { badge, byId, element, update } from "./draw.js";
+import { storyOf, timelineOf, totalsOf } from "./timeline.js";
+import { clock, duration, targetOf, whyEnded } from "./words.js";
+
+const SOURCES = {
+  report:
+    "The run itself has been erased, as one is that was refused or has store: false. This record of it stays.",
+  driver: "This is from the memory of the replica that drives it. Redis is away or has lost it.",
+};
+
+const NEXT_STEPS = {
+  store_unavailable: "This page cannot know whether the run exists until Redis is back.",
+  secret_mismatch: "Nothing has been lost. Open it on a replica that has the secret.",
+};
+
+/** `cancelling` is what there is to say of the last cancel. */
+export function drawDetail(id, { data: run, error, stale, age }, cancelling) {
+  document.body.classList.toggle("selected", id !== undefined);
+  const blank = (text) => element("p", { className: "blank" }, text);
+  const back = element("a", { id: "back", href: "#" }, "← All runs");
+  if (!id) return update(byId("detail"), [blank("Choose a run, or paste a response id above.")]);
+  if (!run) {
+    const why = error ? `${error.message} ${NEXT_STEPS[error.code] ?? ""}` : "Loading…";
+    return update(byId("detail"), [
+      back,
+      element("div", { className: "heading" }, element("code", {}, id)),
+      blank(why),
+    ]);
+  }
+  const live = run.endedAt === undefined;
+  const notice = (text) => text && element("p", { className: "caution" }, text);
+  update(byId("detail"), [
+    back,
+    element(
+      "div",
+      { className: "heading" },
+      element("h2", { id: "detail-title" }, element("span", {}, targetOf(run)), badge(run)),
+      element("button", { id: "cancel", type: "button", value: run.id, hidden: !live }, "Cancel run"),
+      element("p", {}, element("code", { id: "detail-id" }, run.id), copyButton("response id")),
+    ),
+    element(
+      "div",
+      {},
+      notice(
+        live &&
+          stale &&
+          `${error?.message ?? "The gateway does not answer."} This run is shown as it was ${duration(age)} ago.`,
+      ),
+      notice(SOURCES[run.source]),
+      notice(cancelling),
+    ),
+    verdictOf(run),
+    factsOf(run),
+    element(
+      "div",
+      { className: "part" },
+      element("h3", {}, "Where the time went"),
+      ...(run.spans.length > 0
+        ? [totalsOf(run), timelineOf(run), storyOf(run)]
+        : [element("p", {}, "Not known: this part of its log was lost or could not be read.")]),
+    ),
+    legsOf(run),
+  ]);
+}
+
+/** It copies the element before it. */
+function copyButton(what) {
+  return element("button", { className: "copy", type: "button", ariaLabel: `Copy the ${what}` }, "Copy");
+}
+
+function requestIdOf({ requestId, number }) {
+  if (!requestId) return ["None given"];
+  return [
+    element("code", {}, requestId),
+    !requestId.startsWith("(") && copyButton(`request id of leg ${number}`),
+  ];
+}
+
+function verdictOf(run) {
+  return element(
+    "div",
+    { id: "verdict", className: run.reason === "steered" ? "steered" : run.status, hidden: !run.advice },
+    element(
+      "strong",
+      {},
+      run.cause?.refused && run.status === "failed" && "Refused before any work: ",
+      whyEnded(run) || "No driver",
+    ),
+    element("p", {}, element("b", {}, "What to do: "), run.advice),
+  );
+}
+
+function factsOf(run) {
+  const { upstreamStatus, upstreamCode } = run.cause ?? {};
+  const fact = (name, ...value) => element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
+  const failed = run.status === "failed";
+  const lastLeg = run.legs.at(-1);
+  return element(
+    "dl",
+    { id: "facts" },
+    fact("Upstream", `${run.upstream ?? "(default)"} · ${run.kind}`),
+    fact("Started", clock(run.createdAt, { timeZoneName: "short" })),
+    fact(
+      run.endedAt ? "Took" : "So far",
+      duration((run.endedAt ?? run.now) - run.createdAt),
+      run.background && " · background",
+    ),
+    failed && fact("Gateway's code", run.reason),
+    failed && fact("Upstream's status", upstreamStatus ?? "None recorded"),
+    failed &&
+      fact(
+        "Upstream's code",
+        upstreamCode === "(withheld)" ? "Withheld: not shaped like a code" : (upstreamCode ?? "None given"),
+      ),
+    lastLeg && fact("Upstream's last request id", ...requestIdOf(lastLeg)),
+  );
+}
+
+function legsOf(run) {
+  const line = (leg) => {
+    const work = run.spans.filter((span) => span.is === "work" && span.leg === leg.number);
+    const took = work.reduce((sum, { from, to = run.now }) => sum + to - from, 0);
+    return element(
+      "li",
+      {},
+      element("b", {}, `Leg ${leg.number}`),
+      element("span", {}, [work.length > 0 && duration(took), leg.end ?? "open"].filter(Boolean).join(" · ")),
+      element("span", {}, ...requestIdOf(leg)),
+    );
+  };
+  return element(
+    "div",
+    { className: "part", hidden: run.legs.length < 2 },
+    element("h3", {}, "Legs and their request ids"),
+    element("ol", { id: "legs" }, ...(run.legs.length < 2 ? [] : run.legs.map(line))),
+  );
+}

@@ -1,0 +1,59 @@
+/** The state of the fleet, and all that the page cannot know. */
+import { byId, element, update } from "./draw.js";
+import { counted, duration, number } from "./words.js";
+
+export function drawFleet({ data, stale }) {
+  const chip = (up, ...content) =>
+    element("li", { className: stale ? "unknown" : up ? "up" : "down" }, ...content);
+  if (!data) return update(byId("fleet"), []);
+  const { store, replicas } = data;
+  update(byId("fleet"), [
+    chip(
+      store.up,
+      store.up ? `${store.kind} store` : `${store.kind} is ${replicas ? "full or faltering" : "away"}`,
+    ),
+    ...(replicas ?? []).map(({ id, alive, runs }) =>
+      chip(alive, element("code", {}, id), alive ? ` · ${number(runs)} live` : " · lapsed"),
+    ),
+  ]);
+}
+
+export function drawNotices({ data, error, stale, age }) {
+  const notice = (className, ...content) => element("p", { className }, ...content);
+  // Its age changes every second, which a screen reader should not keep announcing.
+  const old = data && element("span", { ariaLive: "off" }, ` What you see is ${duration(age)} old.`);
+  const { earlier, unsearchable, onlyHere } = data?.uncounted ?? {};
+  const unreadable = data?.runs.some((run) => run.unreadable === "secret_mismatch");
+  document.body.classList.toggle("stale", stale);
+  update(byId("notices"), [
+    stale && notice("alarm", error?.message ?? "The gateway does not answer.", old),
+    data?.counts === null &&
+      notice(
+        "alarm",
+        `Redis is away, so this page cannot know which runs there are. It lists only what replica ${data.replica} holds in memory. Do not restart replicas: they have the only current copy.`,
+      ),
+    data?.counts &&
+      !data.store.up &&
+      notice(
+        "alarm",
+        "Redis answers, but is full or not renewing this replica's lease. New runs may be missing, and live ones further on than they look.",
+      ),
+    data?.counts &&
+      onlyHere > 0 &&
+      notice(
+        "alarm",
+        `Redis has lost track of ${counted(onlyHere, "run")} that this replica drives. The counts may leave out such runs, here and on other replicas.`,
+      ),
+    (unsearchable > 0 || unreadable) &&
+      notice(
+        "caution",
+        `This replica lacks the secret or the upstream of ${unsearchable > 0 ? counted(unsearchable, "run") : "some runs"}, so filters by upstream and endpoint cannot find them. Compare its THROUGHLINE_SECRET and upstreams with the other replicas'.`,
+      ),
+    earlier > 0 &&
+      notice(
+        "caution",
+        "An earlier release stored runs that these lists and counts may leave out. Any of them opens by its id. ",
+        element("a", { href: "?status=earlier" }, `List its newest ${number(earlier)}`),
+      ),
+  ]);
+}

@@ -1,0 +1,144 @@
+/** The runs of one store, a page at a time. What that costs depends on the page, and not on how many are kept. */
+import { LRUCache } from "lru-cache";
+import { type ErrorCode, isUnreadable, unlessStoreIsAway } from "../errors.ts";
+import { type Outline, outlineOf } from "../log/report.ts";
+import type { Home } from "../readers/home.ts";
+import { EVERY_RUN, listOf, removalFrom, STATES, type State, stateOf } from "../store/lists.ts";
+import { readOutline } from "../store/outlines.ts";
+import { type Bookmark, EARLIER_RUNS, inListOrder, NOBODY } from "../store/store.ts";
+import { DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
+
+export type Row = Outline | { id: string; unreadable: ErrorCode };
+export type Counts = Record<State, number>;
+
+export interface Listed extends Bookmark {
+  /** That of the list that it was found in. */
+  state?: State;
+  row?: Row;
+}
+
+export class Shelf {
+  /** For runs of format 1, which have no summary, and whose whole log is not worth reading at every poll. */
+  private readonly replayed = new LRUCache<string, Outline>({ max: 16 * PAGE_SIZE });
+
+  constructor(private readonly home: Home) {}
+
+  /** One more than a page, if there is more. Entries that prove to be out of date are put right on the way. */
+  async page(query: Query): Promise<Listed[]> {
+    const listed = await this.read(query);
+    const stale = listed.filter(
+      ({ state, row }) => state && (!row || ("status" in row && stateOf(row) !== state)),
+    );
+    if (stale.length === 0) return listed;
+    const { lists, member } = this.home;
+    const scopes = [EVERY_RUN, ...this.upstreamScopes({}), ...this.scopesOf(query)];
+    await Promise.all(
+      stale.map(({ id, row }) =>
+        member.store.catalog
+          .refile(row && "status" in row ? lists.filingOf(row) : removalFrom(id, scopes))
+          .catch(unlessStoreIsAway),
+      ),
+    );
+    return this.read(query);
+  }
+
+  async census(query: Query) {
+    const { catalog } = this.home.member.store;
+    const count = async (scopes: string[]) => {
+      const counts = await catalog.count(
+        STATES.flatMap((state) => scopes.map((scope) => listOf(state, scope))),
+      );
+      return countsOf((_, at) => sum(counts.slice(at * scopes.length, (at + 1) * scopes.length)));
+    };
+    const [counts, all, searchable, [earlier = 0]] = await Promise.all([
+      count(this.scopesOf(query)),
+      count([EVERY_RUN]),
+      count(this.upstreamScopes({})),
+      catalog.count([EARLIER_RUNS]),
+    ]);
+    return {
+      counts,
+      earlier,
+      unsearchable: Math.max(0, sum(Object.values(all)) - sum(Object.values(searchable))),
+    };
+  }
+
+  async replicas() {
+    const { roster } = this.home.member.store;
+    const ids = (await roster.replicas()).filter((id) => id !== NOBODY).sort();
+    return Promise.all(
+      ids.map(async (id) => {
+        const { leaseLeft = 0, listed } = await roster.presence(id);
+        return { id, alive: leaseLeft > 0, runs: listed };
+      }),
+    );
+  }
+
+  /** The runs that this replica drives, for when the store cannot speak for them. */
+  driven({ status = "live", upstream, endpoint }: Query, onlyLost: boolean): Outline[] {
+    const { drivers, member } = this.home;
+    return drivers
+      .all()
+      .filter(({ ownership }) => !onlyLost || ownership === "without_store")
+      .map(({ run: { spec, state } }) => outlineOf(spec, state.summary(spec), member.id))
+      .filter(
+        (run) =>
+          stateOf(run) === status &&
+          [undefined, run.upstream ?? DEFAULT_UPSTREAM].includes(upstream) &&
+          [undefined, run.endpoint].includes(endpoint),
+      );
+  }
+
+  async row(id: string): Promise<Row | undefined> {
+    const { member, keyring } = this.home;
+    const stored = await member.store.runs.inspect(id);
+    const key = `${id} ${stored?.length}`;
+    try {
+      const outline = this.replayed.get(key) ?? (await readOutline(member.store.runs, keyring, id, stored));
+      if (stored?.length && !stored.summary) this.replayed.set(key, outline);
+      return outline;
+    } catch (error) {
+      if (!isUnreadable(error)) throw error;
+      return { id, unreadable: error.code };
+    }
+  }
+
+  private async read(query: Query): Promise<Listed[]> {
+    const { status, after } = query;
+    const sources =
+      status === "earlier"
+        ? [{ state: undefined, list: EARLIER_RUNS }]
+        : (status ? [status] : STATES).flatMap((state) =>
+            this.scopesOf(query).map((scope) => ({ state, list: listOf(state, scope) })),
+          );
+    const lists = sources.map(({ list }) => list);
+    const pages = await this.home.member.store.catalog.read(lists, PAGE_SIZE + 1, after);
+    const entries = pages
+      .flatMap((page, at) => page.map((entry) => ({ ...entry, state: sources[at]?.state })))
+      .sort(inListOrder)
+      .slice(0, PAGE_SIZE + 1);
+    return Promise.all(entries.map(async (entry) => ({ ...entry, row: await this.row(entry.id) })));
+  }
+
+  private scopesOf(query: Query): string[] {
+    return query.upstream === undefined && query.endpoint === undefined
+      ? [EVERY_RUN]
+      : this.upstreamScopes(query);
+  }
+
+  private upstreamScopes({ upstream, endpoint }: Pick<Query, "upstream" | "endpoint">): string[] {
+    const { lists, config } = this.home;
+    const names = upstream
+      ? [upstream === DEFAULT_UPSTREAM ? undefined : upstream]
+      : config.upstreams.map(({ name }) => name);
+    return names.flatMap((name) => lists.scopesOf(name, endpoint));
+  }
+}
+
+export function countsOf(count: (state: State, position: number) => number): Counts {
+  return Object.fromEntries(STATES.map((state, at) => [state, count(state, at)])) as Counts;
+}
+
+export function sum(numbers: number[]): number {
+  return numbers.reduce((total, number) => total + number, 0);
+}
