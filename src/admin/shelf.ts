@@ -1,11 +1,12 @@
 /** The runs of one store, a page at a time. What that costs depends on the page, and not on how many are kept. */
 import { LRUCache } from "lru-cache";
-import { type ErrorCode, isUnreadable, unlessStoreIsAway } from "../errors.ts";
-import { type Outline, outlineOf } from "../log/report.ts";
+import { type ErrorCode, GatewayError, unlessStoreIsAway } from "../errors.ts";
+import { type Outline, outlineOf, type Standing } from "../log/report.ts";
 import type { Home } from "../readers/home.ts";
+import { handleOf } from "../readers/run-handle.ts";
 import { EVERY_RUN, listOf, removalFrom, STATES, type State, stateOf } from "../store/lists.ts";
 import { readOutline } from "../store/outlines.ts";
-import { type Bookmark, EARLIER_RUNS, inListOrder, NOBODY } from "../store/store.ts";
+import { type Bookmark, EARLIER_RUNS, inListOrder, NOBODY, type StoredRun } from "../store/store.ts";
 import { DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
 
 export type Row = Outline | { id: string; unreadable: ErrorCode };
@@ -19,7 +20,7 @@ export interface Listed extends Bookmark {
 
 export class Shelf {
   /** For runs of format 1, which have no summary, and whose whole log is not worth reading at every poll. */
-  private readonly replayed = new LRUCache<string, Outline>({ max: 16 * PAGE_SIZE });
+  private readonly replayed = new LRUCache<string, Standing>({ max: 16 * PAGE_SIZE });
 
   constructor(private readonly home: Home) {}
 
@@ -92,15 +93,23 @@ export class Shelf {
   async row(id: string): Promise<Row | undefined> {
     const { member, keyring } = this.home;
     const stored = await member.store.runs.inspect(id);
-    const key = `${id} ${stored?.length}`;
     try {
-      const outline = this.replayed.get(key) ?? (await readOutline(member.store.runs, keyring, id, stored));
-      if (stored?.length && !stored.summary) this.replayed.set(key, outline);
-      return outline;
+      if (stored?.length && !stored.summary) return await this.replay(id, stored);
+      return await readOutline(member.store.runs, keyring, id, stored);
     } catch (error) {
-      if (!isUnreadable(error)) throw error;
+      if (!(error instanceof GatewayError) || error.code === "store_unavailable") throw error;
       return { id, unreadable: error.code };
     }
+  }
+
+  private async replay(id: string, stored: StoredRun): Promise<Outline> {
+    const { spec } = handleOf(this.home, id, stored).header;
+    const key = `${id} ${stored.length}`;
+    const standing =
+      this.replayed.get(key) ??
+      (await this.home.replays.read(spec, stored, ({ state }) => state.summary(spec)));
+    this.replayed.set(key, standing);
+    return outlineOf(spec, standing, stored.fence.replica);
   }
 
   private async read(query: Query): Promise<Listed[]> {

@@ -1,10 +1,9 @@
-/** Reads how a run stands, without its log wherever that can be done. */
+/** Reads how a run stands, without its log. */
 import type { Report } from "../log/format.ts";
 import { type Outline, outlineIn, outlineOf } from "../log/report.ts";
 import { RunState } from "../log/state.ts";
 import type { Keyring } from "./keyring.ts";
 import { Records } from "./records.ts";
-import { Replay } from "./replay.ts";
 import type { RunStore, StoredRun } from "./store.ts";
 
 export async function readReport(runs: RunStore, keyring: Keyring, id: string): Promise<Report | undefined> {
@@ -12,7 +11,7 @@ export async function readReport(runs: RunStore, keyring: Keyring, id: string): 
   return sealed && new Records(keyring, id).open("report", sealed);
 }
 
-/** `stored` is what `inspect` gave. A run that has expired may have left a report. */
+/** `stored` is what `inspect` gave. A run that has expired may have left a report. One of format 1 passes for new. */
 export async function readOutline(
   runs: RunStore,
   keyring: Keyring,
@@ -25,9 +24,6 @@ export async function readOutline(
   }
   const records = new Records(keyring, id);
   const { spec } = records.open("header", stored.header);
-  if (stored.summary) return outlineOf(spec, records.open("summary", stored.summary), stored.fence.replica);
-  // Format 1 has no summaries.
-  const state =
-    stored.length > 0 ? (await new Replay(spec, records).catchUp(runs)).playback.state : new RunState();
-  return outlineOf(spec, state.summary(spec), stored.fence.replica);
+  const standing = stored.summary ? records.open("summary", stored.summary) : new RunState().summary(spec);
+  return outlineOf(spec, standing, stored.fence.replica);
 }

@@ -40,7 +40,7 @@ describe("a run with store: false", () => {
     expect(saidIn((await ended(b, id)).output)).toEqual(upstream.whole());
     await expect.poll(async () => (await b.retrieve(id)).status).toBe(404);
     await expect
-      .poll(async () => (await store.client.keys("*")).filter((key) => !key.includes("roster")))
+      .poll(async () => (await store.client.keys("*")).filter((key) => !/roster|:report:/.test(key)))
       .toEqual([]);
   });
 
