@@ -47,38 +47,29 @@ async function keep(replica, count, endpoint, status) {
   return ids;
 }
 
-/** The commands that Redis runs for it, those inside scripts included. Lease renewals go on beside it, and are left out. */
+/** How many commands Redis runs for it, those inside scripts included. */
 async function commandsFor({ client }, act) {
-  const monitor = await client.monitor();
-  const commands = [];
-  let renewing = false;
-  const finished = new Promise((resolve) =>
-    monitor.on("monitor", (_, [name, ...args], source) => {
-      if (source !== "lua") renewing = args.at(-1) === "60000";
-      if (name === "echo") resolve();
-      else if (!renewing) commands.push(name);
-    }),
-  );
+  await client.config("RESETSTAT");
   await act();
-  await client.echo("finished");
-  await finished;
-  monitor.disconnect();
-  return commands;
+  const calls = (await client.info("commandstats")).matchAll(/^cmdstat_(?!config)[^:]+:calls=(\d+)/gm);
+  return [...calls].reduce((sum, [, count]) => sum + Number(count), 0);
 }
 
 test("among 10,000 runs, one endpoint's failures are all found, at the same cost as among 200", async () => {
   const { a, store } = await fleet({ size: 1, env: ADMIN });
+  // Its renewals would be counted too.
+  await a.replicas.at(-1).member.lease.stop();
   const failures = await keep(a, 120, "sales", "failed");
   await keep(a, 80, "support", "running");
   const queries = ["runs", "runs?status=live", "runs?status=failed&endpoint=sales"];
-  const cost = async () =>
-    (await commandsFor(store, () => Promise.all(queries.map((query) => apiOf(a, query))))).length;
+  const cost = () => commandsFor(store, () => Promise.all(queries.map((query) => apiOf(a, query))));
   await cost();
   const amongFew = await cost();
   await keep(a, 371, "support", "running");
   await keep(a, 1000, "support", "failed");
   await keep(a, 8429, "sales", "completed");
   expect(await cost()).toBe(amongFew);
+  expect(amongFew / queries.length).toBeGreaterThan(50);
   expect(amongFew / queries.length).toBeLessThan(350);
   expect((await store.client.keys("*{roster}*")).join()).not.toMatch(/sales|support/);
 

@@ -63,6 +63,19 @@ test("data of format 1 opens whole, and its runs go on", async () => {
   expect(prompts).toEqual(["finished 日本語", "live", "queued", "next"]);
 });
 
+test("the operator page opens and lists a run of format 1", async () => {
+  const { store, finished } = await restored("format-1.json");
+  const { admin } = await gateway(await simulator({ steps: 3 }), onRedis(store, { ADMIN_PORT: "0" }));
+  const api = async (path) => (await fetch(`${admin}/api/${path}`)).json();
+  const run = await api(`runs/${finished.id}`);
+  expect(run.spans.filter(({ is }) => is === "work").map(({ leg }) => leg)).toEqual(
+    run.legs.map(({ number }) => number),
+  );
+  expect((await api("runs?status=earlier")).runs).toContainEqual(
+    expect.objectContaining({ id: finished.id, status: "completed" }),
+  );
+});
+
 /** A finished turn by a caller with an API key, and a live run whose client has lost its connection. */
 test("callers reach what was stored before API keys, upstreams and headers counted", async () => {
   const upstream = await simulator({ steps: 1 });
