@@ -5,6 +5,7 @@ import { type Duplex, pipeline } from "node:stream";
 import type { HeaderMap } from "../log/format.ts";
 
 export const WEBSOCKET = "websocket";
+const SWITCHING = 101;
 
 /**
  * A server that listens for upgrades is handed every request that offers one, without its body. Java's
@@ -14,6 +15,8 @@ export class Incoming extends IncomingMessage {
   declare private offered?: boolean;
 
   get upgrade(): boolean {
+    // Nothing listens for a CONNECT, so the server hangs up on it.
+    if (this.method === "CONNECT") return true;
     return (
       this.offered === true && this.method === "GET" && this.headers.upgrade?.toLowerCase() === WEBSOCKET
     );
@@ -34,7 +37,15 @@ export function serveUpgrades(server: Server, sockets: Set<Duplex>): void {
     sockets.add(socket.on("error", () => {}).on("close", () => sockets.delete(socket)));
     socket.unshift(head);
     const response = Object.assign(new ServerResponse(request), { shouldKeepAlive: false });
-    response.on("finish", () => socket.destroySoon()).assignSocket(socket);
+    try {
+      response.on("finish", () => socket.destroySoon()).assignSocket(socket);
+    } catch {
+      // It was pipelined behind a request whose reply still has the socket.
+      return socket.destroy();
+    }
+    // The server no longer does these two for a socket that it has forgotten.
+    socket.on("drain", () => response.emit("drain"));
+    socket.on("end", () => response.statusCode === SWITCHING || socket.destroy());
     server.emit("request", request, response);
   });
 }
@@ -42,6 +53,6 @@ export function serveUpgrades(server: Server, sockets: Set<Duplex>): void {
 /** From here on the two sockets are one. */
 export function splice(response: ServerResponse, headers: HeaderMap, other: Duplex): void {
   const { socket } = response.req;
-  response.writeHead(101, { ...headers, connection: "upgrade", upgrade: WEBSOCKET }).flushHeaders();
+  response.writeHead(SWITCHING, { ...headers, connection: "upgrade", upgrade: WEBSOCKET }).flushHeaders();
   pipeline(socket, other, socket, () => other.destroy());
 }

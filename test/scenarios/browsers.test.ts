@@ -2,11 +2,13 @@
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import { createServer, request } from "node:http";
+import { connect } from "node:net";
 import { text } from "node:stream/consumers";
 import { chromium } from "playwright-core";
 import { expect, onTestFinished, test } from "vitest";
 import { ask, INVOCATIONS, saidIn } from "../support/client.ts";
 import { edgeTo } from "../support/edge.ts";
+import { portOf } from "../support/fleet.ts";
 import { find } from "../support/programs.js";
 import {
   DONE,
@@ -151,6 +153,42 @@ test("a WebSocket is passed through, by an edge too, and so is its refusal", asy
     expect(upstream.handshakes.at(-1).headers.authorization).toBe("Bearer ada");
     await front.stop();
     await closed;
+  }
+});
+
+const HANDSHAKE = "GET /v1/realtime HTTP/1.1\r\nhost: a\r\nconnection: upgrade\r\nupgrade: websocket\r\n\r\n";
+
+test("a long refusal of a WebSocket arrives whole", async () => {
+  const page = "x".repeat(3_000_000);
+  const proxy = await gateway(await listen(createServer((_, response) => response.writeHead(403).end(page))));
+  for (const { url } of [proxy, await edgeTo(proxy)]) {
+    const [status, body] = await handshake(url);
+    expect([status, body.length]).toEqual([403, page.length]);
+  }
+});
+
+test("a client that leaves before its handshake is answered frees the upstream", async () => {
+  const silent = createServer();
+  const proxy = await gateway(await listen(silent));
+  for (const front of [proxy, await edgeTo(proxy)]) {
+    const client = connect(portOf(front), "127.0.0.1");
+    client.write(HANDSHAKE);
+    const [{ socket }] = await once(silent, "request");
+    client.destroy();
+    await once(socket, "close");
+  }
+});
+
+test.each([
+  ["a handshake behind an unanswered request", `GET /slow HTTP/1.1\r\nhost: a\r\n\r\n${HANDSHAKE}`],
+  ["a CONNECT", "CONNECT /a HTTP/1.1\r\nhost: a\r\n\r\n"],
+])("%s loses its connection, and the gateway goes on", async (_, sent) => {
+  const proxy = await gateway(await listen(createServer()));
+  for (const front of [proxy, await edgeTo(proxy)]) {
+    const client = connect(portOf(front), "127.0.0.1");
+    client.write(sent);
+    expect(await text(client)).toBe("");
+    expect((await fetch(`${front.url}/healthz`)).status).toBe(200);
   }
 });
 
