@@ -38,7 +38,8 @@ export function gatewayApp(
     if (edge?.left) return partWithEdge(homes, exchange, edge);
     if (wantsWebSocket(request)) return passWebSocket(exchange);
     const stored = storedRoute(path);
-    if (stored || edge?.position) await allowOrigin(exchange);
+    // With service credentials the upstream is not told the origin, so its replies cannot answer for it.
+    if (stored || edge?.position || upstream.auth.guardsEndpoints) await allowOrigin(exchange);
     if (edge?.position) return resumeForEdge(homes, exchange, edge);
     const wait = request.method === "GET" && waitIn(query);
     if (wait) return serveWaiting(homes, exchange, wait);

@@ -1,4 +1,4 @@
-/** CORS for the replies that the gateway writes itself. One that is passed through has the upstream's own. */
+/** CORS for the replies that the gateway writes itself. One that is passed through has the upstream's own, unless in service mode. */
 import type { IncomingMessage } from "node:http";
 import { unreachable } from "../transport/connections.ts";
 import type { Exchange } from "./pass-through.ts";

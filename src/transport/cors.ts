@@ -27,6 +27,8 @@ const CORS_HEADERS = /^(access-control-.*|vary)$/;
 const FOR_REPLIES = /^(access-control-(allow-origin|allow-credentials|expose-headers)|vary)$/;
 /** They stop at the gateway, so the upstream has no say in them. */
 const OWN_HEADERS = /^(x-throughline-.*|idempotency-key)$/i;
+/** What a run's own path adds to the one that makes runs. */
+const RUN_PATH = /\/resp_tl.*/s;
 const ASK_TIMEOUT = 2000;
 const REMEMBER = { max: 1000, ttl: 300_000 };
 
@@ -37,10 +39,13 @@ export class Cors {
     allowStaleOnFetchRejection: true,
     fetchMethod: async (_key, _stale, { context }) => only(FOR_REPLIES, (await this.ask(context)).headers),
   });
-  /** The last answer that allowed each origin, for any path. */
-  private readonly grants = new LRUCache<string, HeaderMap>(REMEMBER);
+  /** For each origin, the last path that makes runs and allowed it. It is asked again each time, so it need not expire. */
+  private readonly allowedAt = new LRUCache<string, string>({ max: REMEMBER.max });
 
-  constructor(private readonly connections: Connections) {}
+  constructor(
+    private readonly connections: Connections,
+    private readonly makesRuns: (path: string) => boolean,
+  ) {}
 
   async headersForReply(preflight: Preflight): Promise<HeaderMap> {
     const key = `${preflight.origin} ${preflight.isOwn || preflight.path}`;
@@ -49,33 +54,45 @@ export class Cors {
     return exposingOwnHeaders(headers ?? {});
   }
 
-  /** It goes with no credentials, as a browser's does. */
+  /** Where the upstream does not know a run's own path, a page that may make runs may also read them. */
   async ask({ origin, method, path, headers: wanted = "", isOwn }: Preflight): Promise<CorsAnswer> {
     const names = wanted.split(",").flatMap((name) => name.trim() || []);
     const forUpstream = names.filter((name) => !OWN_HEADERS.test(name)).join(",");
-    const headers = {
-      origin,
-      "access-control-request-method": method,
-      ...(forUpstream && { "access-control-request-headers": forUpstream }),
-    };
-    const request = { method: "OPTIONS", path, headers };
-    const reply = await this.connections.request(request, AbortSignal.timeout(ASK_TIMEOUT));
-    await reply.body.dump();
-    const given = only(CORS_HEADERS, reply.headers);
-    const allows = reply.statusCode < 300 && given[ALLOW_ORIGIN] !== undefined;
-    if (allows) this.grants.set(origin, given);
-    const grant = allows ? given : isOwn ? this.grants.get(origin) : undefined;
-    if (!grant) return { status: reply.statusCode, headers: given };
+    let answer = await this.send(origin, method, path, forUpstream);
+    if (isOwn && !allows(answer)) {
+      const create = this.allowedAt.get(origin) ?? path.replace(RUN_PATH, "");
+      const second = await this.send(origin, "POST", create, forUpstream);
+      if (allows(second)) answer = second;
+    }
+    if (!allows(answer)) return answer;
+    if (!isOwn && this.makesRuns(path.replace(/\?.*/s, ""))) this.allowedAt.set(origin, path);
 
     const also = {
       "access-control-allow-headers": names.filter((name) => OWN_HEADERS.test(name)),
       "access-control-allow-methods": isOwn ? [method] : [],
     };
     const lists = Object.entries(also).flatMap(([name, more]) =>
-      more.length > 0 ? [[name, [grant[name] ?? [], more].flat().join(", ")]] : [],
+      more.length > 0 ? [[name, [answer.headers[name] ?? [], more].flat().join(", ")]] : [],
     );
-    return { status: allows ? reply.statusCode : 204, headers: { ...grant, ...Object.fromEntries(lists) } };
+    return { status: answer.status, headers: { ...answer.headers, ...Object.fromEntries(lists) } };
   }
+
+  /** It goes with no credentials, as a browser's does. */
+  private async send(origin: string, method: string, path: string, names: string): Promise<CorsAnswer> {
+    const headers = {
+      origin,
+      "access-control-request-method": method,
+      ...(names && { "access-control-request-headers": names }),
+    };
+    const request = { method: "OPTIONS", path, headers };
+    const reply = await this.connections.request(request, AbortSignal.timeout(ASK_TIMEOUT));
+    await reply.body.dump();
+    return { status: reply.statusCode, headers: only(CORS_HEADERS, reply.headers) };
+  }
+}
+
+function allows({ status, headers }: CorsAnswer): boolean {
+  return status < 300 && headers[ALLOW_ORIGIN] !== undefined;
 }
 
 function only(names: RegExp, headers: Partial<HeaderMap>): HeaderMap {

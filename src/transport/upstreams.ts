@@ -48,14 +48,15 @@ function connect(setting: UpstreamSetting, config: Config, log: Logger): Upstrea
   const identity = identityOf(setting, config.upstreams);
   const auth =
     kind === "databricks" ? databricksAuth(identity, connections, config, log) : new OwnCredentials(identity);
+  const own = configFor(config, setting);
   return {
     name,
     identity,
     kindName: kind,
     kind: KINDS[kind],
-    config: configFor(config, setting),
+    config: own,
     connections,
     auth,
-    cors: new Cors(connections),
+    cors: new Cors(connections, (path) => KINDS[kind].mayBecomeRun(path, own)),
   };
 }

@@ -81,6 +81,7 @@ test("a page reads every route's reply if the upstream allows its origin, and no
       await post(ask("Q", { stream: false })),
       await post(ask("fail", { stream: false })),
       await post(ask(), { "x-throughline-dialect": "none" }),
+      await post({ prompt: "Passed through" }),
       await call(`${run}?stream=true`, "GET"),
       await call(run, "GET"),
       await call(`${run}/cancel`, "POST"),
@@ -88,7 +89,7 @@ test("a page reads every route's reply if the upstream allows its origin, and no
       await call(run, "GET"),
     ];
     expect([status, ...replies.map((reply) => reply.status)]).toEqual([
-      200, 200, 200, 400, 400, 200, 200, 400, 200, 404,
+      200, 200, 200, 400, 400, 200, 200, 200, 400, 200, 404,
     ]);
     expect(replies[0].id).toMatch(/^resp_/);
   }
@@ -100,6 +101,40 @@ test("a page reads every route's reply if the upstream allows its origin, and no
   const { id } = await closed.as(KEY).post();
   expect(await call(`${closed.url}/v1/responses/${id}`, "GET")).toEqual({ status: "blocked" });
   expect(await call(closed.url + INVOCATIONS, "POST", ask())).toEqual({ status: "blocked" });
+});
+
+const ORIGIN = "https://page.test";
+const RUN = `/serving-endpoints/responses/resp_tl${"0".repeat(56)}`;
+
+/** Allows any origin and whatever headers it names, on the paths that are in `open` at the time. */
+function reflecting(open) {
+  return scripted((response, { url, headers }) => {
+    if (!open.includes(url)) return response.writeHead(404).end();
+    response.setHeader("access-control-allow-headers", headers["access-control-request-headers"] ?? "");
+    response.writeHead(204, { "access-control-allow-origin": headers.origin }).end();
+  });
+}
+
+async function preflight({ url }, path, names = "authorization") {
+  const asked = { "access-control-request-method": "GET", "access-control-request-headers": names };
+  const { headers } = await fetch(url + path, { method: "OPTIONS", headers: { origin: ORIGIN, ...asked } });
+  return ["origin", "headers"].map((name) => headers.get(`access-control-allow-${name}`));
+}
+
+test("a run's own path is as open as the path that makes runs is now, whatever others allow", async () => {
+  const open = ["/public", INVOCATIONS];
+  const proxy = await gateway(await reflecting(open));
+  await preflight(proxy, "/public");
+  expect(await preflight(proxy, RUN)).toEqual([null, null]);
+  await preflight(proxy, INVOCATIONS, "content-type");
+  expect(await preflight(proxy, RUN)).toEqual([ORIGIN, "authorization"]);
+  open.pop();
+  expect(await preflight(proxy, RUN)).toEqual([null, null]);
+});
+
+test("a replica that has not seen a page asks about the path above a run's id", async () => {
+  const proxy = await gateway(await reflecting(["/serving-endpoints/responses"]));
+  expect(await preflight(proxy, `${RUN}/cancel`)).toEqual([ORIGIN, "authorization"]);
 });
 
 /** Greets, and echoes one short frame. It refuses any path but one. */
