@@ -1,7 +1,7 @@
 /** A Databricks workspace's address, as people copy it from their browser. */
 
 const DATABRICKS_HOSTS = /\.(databricks\.(com|us)|azuredatabricks\.net|databricks\.azure\.(cn|us))\.?$/;
-const API_PATHS = /^\/(api|ai-gateway)(\/|$)|\/serving-endpoints(\/|$)/;
+const API_PATHS = /^\/(api|ai-gateway|driver-proxy-api)(\/|$)|\/serving-endpoints(\/|$)/;
 
 /** A page's path is no prefix. The workspace's id is kept, since some hosts serve many workspaces. */
 export function workspaceAt(given: URL): { url: URL; workspaceId?: string } {

@@ -165,6 +165,11 @@ test.each([
     "https://a.cloud.databricks.com/serving-endpoints/",
     "42",
   ],
+  [
+    "https://a.cloud.databricks.com/driver-proxy-api/o/0/cluster/7777",
+    "https://a.cloud.databricks.com/driver-proxy-api/o/0/cluster/7777",
+    undefined,
+  ],
   ["https://proxy.example.test/databricks", "https://proxy.example.test/databricks", undefined],
 ])("the workspace %s is %s, with the id %s", (DATABRICKS_HOST, href, id) => {
   const [{ url, workspaceId }] = loadConfig({ DATABRICKS_HOST }).upstreams;
