@@ -18,6 +18,7 @@ import {
 import type { BasicTracerProvider } from "@opentelemetry/sdk-trace-base";
 import type { Tracing } from "../config/tracing.ts";
 import type { Leg, RunSpec } from "../log/format.ts";
+import { asRequestId } from "../log/shapes.ts";
 import type { Run } from "../run/run.ts";
 import { providerFor } from "./exporting.ts";
 import type { Logger } from "./log.ts";
@@ -67,7 +68,7 @@ export class Traces {
         "throughline.leg": leg.number,
         "throughline.leg.end": leg.end,
         "throughline.replica": leg.replica,
-        "throughline.upstream_request_id": leg.requestId,
+        "throughline.upstream_request_id": asRequestId(leg.requestId),
       },
       failed: leg.end === "interrupted",
     });

@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { ask, clientOf } from "../support/client.ts";
 import { ended, fleet, logged } from "../support/fleet.ts";
-import { at, gateway, scripted, stage, status } from "../support/stage.ts";
+import { at, gateway, LAST_LEG, scripted, sse, stage, status, streaming } from "../support/stage.ts";
 
 async function scrape({ admin }) {
   const { text } = await clientOf(admin).call("GET", "/metrics");
@@ -108,6 +108,18 @@ test("a run and its legs make one trace across a takeover", async () => {
     "/v1/traces",
     false,
   ]);
+});
+
+test("a request id that is not shaped like one stays out of the spans", async () => {
+  const collector = await scripted(status(200, {}));
+  const upstream = await scripted((response) =>
+    streaming(response.setHeader("x-request-id", "for the private question")).end(sse(...LAST_LEG)),
+  );
+  const proxy = await gateway(upstream, { OTEL_EXPORTER_OTLP_ENDPOINT: collector.url });
+  await proxy.post();
+  await proxy.stop();
+  const exported = collector.requests.map(({ text }) => text).join();
+  expect([exported.includes("(withheld)"), exported.includes("private")]).toEqual([true, false]);
 });
 
 test("a collector that is down harms no run", async () => {
