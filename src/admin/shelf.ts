@@ -36,7 +36,7 @@ export class Shelf {
     await Promise.all(
       stale.map(({ id, row }) =>
         member.store.catalog
-          .refile(row && "status" in row ? lists.filingOf(row) : removalFrom(id, scopes))
+          .refile(row && "status" in row ? lists.correctionOf(row) : removalFrom(id, scopes))
           .catch(unlessStoreIsAway),
       ),
     );

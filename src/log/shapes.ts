@@ -7,3 +7,5 @@ const heldTo = (shape: RegExp) => (text: string | undefined) =>
 
 export const asCode = heldTo(/^[a-z\d][\w.-]{0,63}$/i);
 export const asRequestId = heldTo(/^[\w.:=+/|-]{1,128}$/);
+/** A caller writes it, and every row of the page is read with it. */
+export const asModel = heldTo(/^.{1,256}$/);

@@ -61,6 +61,12 @@ export class Lists {
     };
   }
 
+  /** For a run that may be listed under any state: Redis can lose an ending, and keep its filing. */
+  correctionOf(run: Outline): Filing {
+    const filing = this.filingOf(run);
+    return { ...filing, outOf: this.removalOf(run).outOf.filter((list) => !filing.into.includes(list)) };
+  }
+
   removalOf(run: Pick<Outline, "id" | "upstream" | "endpoint">): Filing {
     return removalFrom(run.id, this.scopesOfRun(run).flat());
   }

@@ -6,7 +6,7 @@ import { runId } from "../../src/run/id.ts";
 import { Records } from "../../src/store/records.ts";
 import { cluster, fleet } from "../support/fleet.ts";
 import { ADMIN, apiOf, browsing, inBackground, rowsOn, sees } from "../support/operator.ts";
-import { at, SECRET } from "../support/stage.ts";
+import { at, gateway, SECRET, scripted, status } from "../support/stage.ts";
 
 const visit = browsing();
 
@@ -110,6 +110,29 @@ test("a run whose driver died between ending and filing it is filed by a survivo
     .poll(() => store.client.keys("*:list:*"))
     .toEqual(Array(3).fill(expect.stringContaining(":completed:")));
   expect((await apiOf(b, "runs?status=completed&endpoint=agent")).runs).toMatchObject([{ id }]);
+});
+
+test("a run that was filed under an ending which Redis then lost is counted once", async () => {
+  const { a } = await fleet({ size: 1, env: ADMIN });
+  const { member, lists } = a.replicas.at(-1);
+  for (const status of ["running", "completed"]) {
+    const [id] = await keep(a, 1, "agent", status);
+    const lost = { id, endpoint: "agent", status: "failed", endedAt: Date.now() };
+    await member.store.catalog.refile(lists.filingOf(lost));
+  }
+  for (const query of ["runs", "runs?endpoint=agent"])
+    expect((await apiOf(a, query)).counts).toMatchObject({ live: 1, completed: 1, failed: 0 });
+});
+
+test("a model's name of any length costs the page no more than a short one", async () => {
+  const upstream = await scripted(status(404));
+  const proxy = await gateway(upstream, { ...ADMIN, UPSTREAM_KIND: "anthropic" });
+  const model = "private ".repeat(100_000);
+  await proxy.call("POST", "/v1/messages", { model, messages: [] });
+  expect(upstream.requests[0].body.model).toBe(model);
+  await expect
+    .poll(async () => (await apiOf(proxy, "runs")).runs.map(({ endpoint }) => endpoint.slice(0, 20)))
+    .toEqual(["(withheld)"]);
 });
 
 test("it tells of runs that an earlier release stored, and drops those that one has deleted", async () => {

@@ -1,6 +1,7 @@
 /** Which requests to the Messages API become runs. */
 import { splice } from "../../json/text.ts";
 import { asString } from "../../json/value.ts";
+import { asModel } from "../../log/shapes.ts";
 import type { Options } from "../../messages/events.ts";
 import type { Admission, Candidate } from "../../run/admission.ts";
 
@@ -18,7 +19,7 @@ export function admit({ body, text }: Candidate): Admission | undefined {
   const streams = body.stream === true;
   const options: Options = { streams };
   return {
-    model: asString(body.model) ?? "",
+    model: asModel(asString(body.model)) ?? "",
     view: "messages",
     options,
     firstLeg: streams ? text : splice(text, { stream: "true" }),

@@ -1,6 +1,7 @@
 /** Which requests are sent in the background. */
 import { splice } from "../../json/text.ts";
 import { asArray, asString } from "../../json/value.ts";
+import { asModel } from "../../log/shapes.ts";
 import type { Admission, Candidate } from "../../run/admission.ts";
 
 /** What a run's spec holds. */
@@ -30,7 +31,7 @@ export function admit({ path, body, text }: Candidate): Admission | undefined {
   };
   const added = stream ? /background/i : /background|stream/i;
   return {
-    model: asString(body.model) ?? "",
+    model: asModel(asString(body.model)) ?? "",
     view: "foreground",
     options,
     firstLeg: splice(text, { background: "true", stream: "true" }),
