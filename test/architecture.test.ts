@@ -98,7 +98,9 @@ test("the simulator shares nothing with the gateway", () => {
 
 test("the core has no I/O, clock or randomness", () => {
   const core = files.filter(({ layer }) => PURE.includes(layer));
-  expect(new Set(core.flatMap(({ packages }) => packages))).toEqual(new Set(["eventsource-parser"]));
+  expect(new Set(core.flatMap(({ packages }) => packages))).toEqual(
+    new Set(["eventsource-parser", "node:string_decoder"]),
+  );
   const impure = /Date\.now|new Date|Math\.random|performance\.|process\.|setTimeout|\basync\b|\bawait\b/;
   expect(core.filter(({ source }) => impure.test(source)).map(({ path }) => path)).toEqual([]);
 });

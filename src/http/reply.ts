@@ -3,7 +3,6 @@ import type { ServerResponse } from "node:http";
 import type { Config } from "../config/config.ts";
 import type { Answer, Parts } from "../envelope/records.ts";
 import type { HeaderMap } from "../log/format.ts";
-import { corkForThisTurn } from "./corking.ts";
 import { sendJson, sendReply } from "./json.ts";
 
 /** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
@@ -73,7 +72,6 @@ export class Reply {
     for (const part of parts) {
       // Node would make the chunk of four strings and gather them a tick later, for every event.
       if (socket && chunkedEncoding && typeof part === "string") {
-        corkForThisTurn(socket);
         socket.write(`${Buffer.byteLength(part).toString(16)}\r\n${part}\r\n`);
       } else this.response.write(part);
     }

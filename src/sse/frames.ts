@@ -1,4 +1,5 @@
 /** Server-sent events, as in https://html.spec.whatwg.org/multipage/server-sent-events.html */
+import { StringDecoder } from "node:string_decoder";
 import { createParser, type EventSourceParser } from "eventsource-parser";
 
 export const DONE = "[DONE]";
@@ -36,8 +37,10 @@ const TAIL_LENGTH = 200;
 
 /** Turns bytes, cut anywhere, into frames. */
 export class FrameParser {
-  private readonly decoder = new TextDecoder();
+  /** A streaming `TextDecoder` would add a tenth to the CPU that a delta takes. */
+  private readonly decoder = new StringDecoder();
   private readonly parser: EventSourceParser;
+  private begun = false;
   private oversized = false;
   private told = 0;
   private tail = "";
@@ -65,7 +68,9 @@ export class FrameParser {
 
   feed(bytes: Buffer): void {
     if (this.oversized) return;
-    const text = this.decoder.decode(bytes, { stream: true });
+    let text = this.decoder.write(bytes);
+    // The specification lets a stream open with one byte order mark.
+    if (!this.begun && text) [text, this.begun] = [text.replace(/^\uFEFF/, ""), true];
     this.tail = text.endsWith("\n\n") ? "" : (this.tail + text.slice(-TAIL_LENGTH)).slice(-TAIL_LENGTH);
     this.parser.feed(text);
   }

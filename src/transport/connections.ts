@@ -6,6 +6,7 @@ import type { UpstreamSetting } from "../config/upstreams.ts";
 import { GatewayError } from "../errors.ts";
 import type { HeaderMap } from "../log/format.ts";
 import { workspaceHeaders } from "./headers.ts";
+import { SHARED_READS } from "./shared-reads.ts";
 
 export interface UpstreamRequest {
   method: string;
@@ -33,7 +34,8 @@ export class Connections {
     this.prefix = url.pathname.replace(/\/+$/, "");
     this.own = workspaceHeaders(workspaceId);
     this.idleTimeout = idleTimeout;
-    [this.pooled, this.fresh] = [new EnvHttpProxyAgent(proxies), new EnvHttpProxyAgent(proxies)];
+    const options = { ...proxies, connect: { onread: SHARED_READS } };
+    [this.pooled, this.fresh] = [new EnvHttpProxyAgent(options), new EnvHttpProxyAgent(options)];
   }
 
   /** Redirects are not followed, and bodies are not decompressed. */

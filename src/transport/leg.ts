@@ -181,9 +181,12 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     else this.conclude({ kind: "stopped", how: SILENCE.includes(error.code ?? "") ? "silence" : "reset" });
   }
 
-  /** One read from the socket can hold the headers and hundreds of HTTP chunks. They are worth one write. */
+  /**
+   * One read from the socket can hold the headers and hundreds of HTTP chunks, which are worth one
+   * write. And reading every socket that is ready before writing to any takes less CPU than taking turns.
+   */
   private readSoon(): void {
-    if (!this.readDue) process.nextTick(this.read);
+    if (!this.readDue) setImmediate(this.read);
     this.readDue = true;
   }
 

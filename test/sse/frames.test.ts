@@ -61,3 +61,9 @@ test.each([
 test("a byte-order mark, even in pieces, costs no frame", () => {
   expect(parse([[0xef], [0xbb, 0xbf], "data: one\n\n"])).toEqual(["one"]);
 });
+
+test("a byte order mark is dropped at the start, wherever it is cut, and is text anywhere else", () => {
+  const bytes = Buffer.from("\uFEFFdata: \uFEFFa\n\n");
+  for (let cut = 0; cut < bytes.length; cut++)
+    expect(parse([bytes.subarray(0, cut), bytes.subarray(cut)])).toEqual(["\uFEFFa"]);
+});
