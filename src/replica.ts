@@ -113,7 +113,7 @@ export class Replica implements Home {
   }
 
   private onPoke(id: string): void {
-    this.member.inBackground(this.drivers.get(id)?.look() ?? this.takeovers.adopt(id));
+    this.member.inBackground(this.drivers.get(id)?.poked() ?? this.takeovers.adopt(id));
   }
 
   private onRenewal({ unbroken, pokes, listed, lapsed }: Renewal): void {

@@ -86,6 +86,7 @@ export class Driver implements WriterOwner, LegOwner {
       Math.random,
     );
     this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);
+    this.writer.followedElsewhere = assignment.arrival !== "created";
     this.entries = new Entries(records);
     this.requests = new Requests(assignment, this, room, member.lease.pause);
     this.memory = new MemoryUse(room, config);
@@ -124,6 +125,12 @@ export class Driver implements WriterOwner, LegOwner {
     if (attended || !this.live) this.attendance?.stop();
     else this.attendance?.start();
     this.carryOut();
+  }
+
+  /** A poke does not say what it is about. One reason is a reader that has come to the log. */
+  poked(): Promise<void> {
+    this.writer.followedElsewhere = true;
+    return this.look();
   }
 
   evict(): void {
@@ -389,11 +396,8 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   private summary(): Summary {
-    return {
-      ...this.run.state.summary(this.run.spec),
-      bytes: this.holds,
-      epoch: this.assignment.fence.epoch,
-    };
+    const { run, assignment } = this;
+    return { bytes: this.holds, epoch: assignment.fence.epoch, ...run.state.summary(run.spec) };
   }
 
   private tell(input: Input): void {

@@ -21,20 +21,17 @@ export class Entries {
   constructor(private readonly records: Records) {}
 
   async next(index: number, { facts, size }: Packed, summary: Summary): Promise<Write> {
-    const write = {
-      index,
-      summary: this.ifChanged({ ...summary, bytes: summary.bytes - (summary.bytes % SIZE_STEP) }),
-    };
+    const changed = this.ifChanged({ ...summary, bytes: summary.bytes - (summary.bytes % SIZE_STEP) });
     const { loose, records } = this;
     this.looseLength += size;
     if (summary.endedAt === undefined && this.looseLength < BUNDLE_LENGTH && loose.length < BUNDLE_WRITES) {
       loose.push(JSON.stringify(facts));
-      return { ...write, entry: records.sealWrite(index, loose.at(-1) as Json) };
+      return { index, summary: changed, entry: records.sealWrite(index, loose.at(-1) as Json), replaces: 0 };
     }
     this.loose = [];
     this.looseLength = 0;
     const entry = await records.sealEntry(index, facts, loose);
-    return { ...write, entry, replaces: loose.length };
+    return { index, summary: changed, entry, replaces: loose.length };
   }
 
   private ifChanged(summary: Summary): Buffer | undefined {

@@ -34,9 +34,13 @@ interface Batch {
   held: FrameList;
   storeFirst: boolean;
   cursor: number;
+  /** Set as it is written. */
+  length: number;
 }
 
 const BATCH_DELAY = 500;
+/** A write costs as much CPU as five deltas, so one that nobody waits for is put off this often while they keep coming. */
+const POSTPONEMENTS = 3;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
 const BATCH_BEAT = 50;
 const BATCH_LENGTH = 1024 * 1024;
@@ -45,10 +49,12 @@ const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 export class LogWriter {
   readonly followers = new Set<Follower>();
   closed = false;
+  /** Whether a reader may be following the log, and so gets no delta before it is stored. */
+  followedElsewhere = false;
   /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
   kept?: { start: number; pieces: Piece[]; length: number };
   private filling: Batch;
-  private writing?: Batch & { length: number };
+  private writing?: Batch;
   private written: Promise<void> = Promise.resolve();
   private timer?: NodeJS.Timeout;
   private sentCursor: number;
@@ -137,15 +143,25 @@ export class LogWriter {
     }
     if (this.writing) return;
     if (batch.storeFirst || this.fillingLength > BATCH_LENGTH) this.write();
-    else if (this.recorder.unwritten > 0) {
-      this.timer ??= setTimeout(() => this.write(), BATCH_DELAY - (Date.now() % BATCH_BEAT));
-    }
+    else if (!this.timer && this.recorder.unwritten > 0) this.writeLater(POSTPONEMENTS);
+  }
+
+  private writeLater(postponements: number): void {
+    const before = this.recorder.unwritten;
+    const fallDue = () => {
+      const flowing = this.recorder.unwritten > before;
+      const awaited = this.followedElsewhere || this.followers.size === 0;
+      if (flowing && !awaited && postponements > 0) this.writeLater(postponements - 1);
+      else this.write();
+    };
+    this.timer = setTimeout(fallDue, BATCH_DELAY - (Date.now() % BATCH_BEAT));
   }
 
   private write(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
-    const batch = { ...this.filling, length: this.fillingLength };
+    const batch = this.filling;
+    batch.length = this.fillingLength;
     const { opened, ending } = this.recorder.state;
     const write = this.recorder.takeWrite();
     this.writing = batch;
@@ -153,10 +169,10 @@ export class LogWriter {
     this.bytes += write.size;
     this.written = this.owner
       .store(this.length, write, ending)
-      .then(() => this.stored(batch, { cursor: batch.cursor, opened, ending }));
+      .then(() => this.stored(batch, { frames: batch.held, cursor: batch.cursor, opened, ending }));
   }
 
-  private stored({ sent, held, storeFirst }: Batch, piece: Omit<Piece, "frames">): void {
+  private stored({ sent, held, storeFirst }: Batch, piece: Piece): void {
     if (this.closed) return;
     if (this.kept) {
       this.kept.pieces.push({ ...piece, frames: sent.addAll(held) });
@@ -165,7 +181,7 @@ export class LogWriter {
     this.length++;
     this.writing = undefined;
     // Any other batch went out before it was written.
-    if (storeFirst) this.send({ ...piece, frames: held });
+    if (storeFirst) this.send(piece);
     if (piece.ending) this.close();
     this.advance();
     this.owner.onWritten();
@@ -174,7 +190,7 @@ export class LogWriter {
   private sendAhead(frames: FrameList): void {
     if (frames.length === 0) return;
     this.filling.sent.addAll(frames);
-    this.send({ frames, cursor: this.filling.cursor, opened: true });
+    this.send({ frames, cursor: this.filling.cursor, opened: true, ending: undefined });
   }
 
   private send(piece: Piece): void {
@@ -189,6 +205,7 @@ export class LogWriter {
       held: new FrameList(),
       storeFirst: false,
       cursor: this.recorder.playback.cursor,
+      length: 0,
     };
   }
 }

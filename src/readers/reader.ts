@@ -77,6 +77,7 @@ export class Reader implements Follower {
   private index: number;
   /** Whether what comes next is known to lie wholly after the cursor. */
   private inStep = false;
+  private announced = false;
   private outcome?: Outcome;
   private dismissal?: GatewayError;
   private stopWatching?: () => void;
@@ -209,8 +210,17 @@ export class Reader implements Follower {
     const page = await this.readPage(log.replay.length);
     if (!page) return;
     if (page.length < this.index || (page.ended && page.entries.length === 0)) throw logLost();
+    if (!page.ended) this.announce();
     if (page.entries.length === 0) await this.bell.wait(this.poll);
     for (const entry of page.entries) if (!this.play(entry, log)) return;
+  }
+
+  /** A driver stores deltas sooner once it knows that somebody waits for them. */
+  private announce(): void {
+    const { member, drivers } = this.home;
+    if (this.announced || drivers.get(this.spec.id)) return;
+    this.announced = true;
+    member.inBackground(member.retry(() => member.poke(this.spec.id), this.poll));
   }
 
   /** Nothing if the reader has no more use for it. */

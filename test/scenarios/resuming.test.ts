@@ -1,5 +1,6 @@
+import { once } from "node:events";
 import { connect } from "node:net";
-import { describe, expect, test } from "vitest";
+import { describe, expect, onTestFinished, test } from "vitest";
 import { redisStore } from "../../src/store/redis/store.ts";
 import { createLogger } from "../../src/telemetry/log.ts";
 import {
@@ -103,6 +104,22 @@ test("a reader behind an ingress that cuts every connection rebuilds the whole a
   const events = await resumeToEnd(first, ingress);
   expect([saidIn(itemsIn(events)), carried.size > 10]).toEqual([upstream.whole(), true]);
   expect(events).toEqual((await a.resume(first.id)).events);
+});
+
+test("a reader on another replica makes itself known to the driver, which then stores deltas sooner", async () => {
+  const { upstream, store, a, b } = await fleet();
+  const hold = upstream.hold(at.toolResult(1));
+  const { id } = await a.start();
+  await hold.reached;
+  const hints = store.client.duplicate();
+  onTestFinished(() => hints.disconnect());
+  await hints.psubscribe("*");
+  const hint = once(hints, "pmessage");
+  await b.startResume(id);
+  expect((await hint).slice(1)).toEqual([
+    expect.stringContaining(a.logs.find(({ replica }) => replica).replica),
+    id,
+  ]);
 });
 
 describe("wake-ups are only hints:", () => {
