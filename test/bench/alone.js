@@ -184,6 +184,10 @@ export async function steer(upstream) {
 
 const WORKLOADS = {
   events: [20_000, async ([a], events) => read(await start(a, { mode: "deltas", events }), events)],
+  "KB in one event": [
+    1000,
+    async ([a], size) => read(await start(a, { mode: "output", bytes: size * 1000, asMessage: true })),
+  ],
   legs: [10, async ([a], legs) => read(await start(a, { mode: "legs", legs, bytes: 200 }))],
   turns: [
     10,

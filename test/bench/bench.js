@@ -3,11 +3,11 @@
  * `ROUNDS` and `EVENTS`, the length of each stream, shorten `edge`.
  */
 import { cpus } from "node:os";
-import { fileURLToPath } from "node:url";
-import { startServer } from "../support/children.js";
 import { checkpoint, scaling, silent, steer, takeover, trips } from "./alone.js";
 import { burst, first, paced } from "./compare.js";
 import { edge } from "./edge.js";
+import { startUpstream } from "./load.js";
+import { request } from "./requests.js";
 import { large, link, polls, stored } from "./size.js";
 
 const BENCHMARKS = {
@@ -15,6 +15,7 @@ const BENCHMARKS = {
   burst,
   first,
   edge,
+  request,
   trips,
   checkpoint,
   steer,
@@ -34,6 +35,6 @@ if (!chosen.every((name) => name in BENCHMARKS) || process.platform !== "linux")
 }
 
 console.log(`${cpus().length} × ${cpus()[0].model}, Node ${process.version}`);
-const upstream = await startServer([fileURLToPath(new URL("upstream.js", import.meta.url))]);
+const upstream = await startUpstream();
 for (const name of chosen) await BENCHMARKS[name](upstream);
 process.exit(0);

@@ -6,7 +6,7 @@ import { clock, median, percentile, read, start, table, times } from "./load.js"
 import { namedUpstreams, STREAMS } from "./shapes.js";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
-export const EVENTS = Number(process.env.EVENTS ?? 500);
+export const EVENTS = Number(process.env.EVENTS ?? 750);
 const [PIPE, HONO, RESUMABLE, ON_REDIS] = [
   "Bare Node pipe",
   "Hono + fetch",
@@ -15,6 +15,7 @@ const [PIPE, HONO, RESUMABLE, ON_REDIS] = [
 ];
 /** Streams begin one by one over this time, as they do when people start them. */
 const STAGGER = 2000;
+const WARM_UP_RUNS = 3000;
 export const RIVAL = fileURLToPath(new URL("rival.js", import.meta.url));
 
 async function startContenders(upstream) {
@@ -77,11 +78,25 @@ export const streaming = (streams, plan) => async (contender, round) => {
   return { cpu, inRedis, p50: percentile(delays, 0.5), p99: percentile(delays, 0.99) };
 };
 
+/** What a proxy does once for each stream is compiled only after thousands, as it is where it serves for days. */
+async function warmUp(server, shapes) {
+  let left = WARM_UP_RUNS;
+  const client = async () => {
+    while (left-- > 0) {
+      const shape = shapes[left % shapes.length];
+      const response = await start(server, { mode: "deltas", shape, events: 10, every: 1 });
+      await read(response, 10, undefined, STREAMS[shape].last);
+    }
+  };
+  await Promise.all(times(20, client));
+}
+
 export async function paced(upstream) {
   const { contenders, stop } = await startContenders(upstream);
   const proxies = contenders.filter(({ name }) => name !== "Direct");
   const loads = (process.env.STREAMS ?? "100,30").split(",").map(Number);
   const shapes = process.env.SHAPES?.split(",") ?? Object.keys(STREAMS);
+  for (const proxy of proxies) await warmUp(proxy, shapes);
   for (const [streams, shape] of loads.flatMap((load) => shapes.map((one) => [load, one]))) {
     const results = await inRounds(proxies, streaming(streams, { shape, events: EVENTS, every: 20 }));
     const ratio = (figure, other) => (results[ON_REDIS]?.[figure] / results[other]?.[figure]).toFixed(2);

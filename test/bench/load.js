@@ -1,5 +1,7 @@
 /** The benchmarks' client, and their arithmetic. */
 import { Agent, request } from "node:http";
+import { fileURLToPath } from "node:url";
+import { startServer } from "../support/children.js";
 import { STREAMS } from "./shapes.js";
 
 const agent = new Agent({ keepAlive: true, maxFreeSockets: 1024 });
@@ -14,6 +16,8 @@ export const percentile = (values, share) =>
 export const median = (values) => percentile(values, 0.5);
 export const times = (number, make) => Array.from({ length: number }, (_, index) => make(index));
 
+export const startUpstream = () => startServer([fileURLToPath(new URL("upstream.js", import.meta.url))]);
+
 export function send(url, method, body, headers = {}) {
   return new Promise((resolve, reject) => {
     request(
@@ -25,7 +29,7 @@ export function send(url, method, body, headers = {}) {
           : reject(new Error(`${url} answered ${response.statusCode}`)),
     )
       .on("error", reject)
-      .end(body && JSON.stringify(body));
+      .end(Buffer.isBuffer(body) ? body : JSON.stringify(body));
   });
 }
 
