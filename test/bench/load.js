@@ -51,7 +51,8 @@ export async function read(response, deltas = 0, delays = undefined, ending = "d
   let [rest, seen, last, firstAt] = ["", 0, "", undefined];
   response.on("data", (chunk) => {
     const now = clock();
-    const frames = (rest + chunk).split("\n\n");
+    // Splitting a long frame anew for each of its chunks would take time with the square of its length.
+    const frames = chunk.includes("\n") ? (rest + chunk).split("\n\n") : [rest + chunk];
     rest = frames.pop();
     for (const frame of frames) {
       const sentAt = DELTA.exec(frame)?.[1];
