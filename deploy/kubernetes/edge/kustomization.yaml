@@ -1,4 +1,4 @@
-# The pool is ../shared, which is applied by itself so that each can be deployed without the other.
+# The pool is the layout `shared`, which is applied by itself so that each can be deployed without the other.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [deployment.yaml, disruption-budget.yaml]
