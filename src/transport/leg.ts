@@ -40,6 +40,9 @@ const BOM_AND_BLANKS = /^[\xef\xbb\xbf\s]+/;
 /** How long a body may take to end once all of it that matters has been read. */
 const WIND_DOWN = 1000;
 
+/** Node reads up to 2 MB from a socket in one turn. The listener must get to weigh that, and pause it, sooner. */
+const MOST_UNREAD = 32 * 1024;
+
 export class LegExchange implements Dispatcher.DispatchHandler {
   /** About how many bytes have come of a frame, or a reply, that is not whole yet. */
   arriving = 0;
@@ -51,6 +54,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   private unpacker?: Unpacker;
   private windDown?: NodeJS.Timeout;
   private unread: Buffer[] = [];
+  private unreadBytes = 0;
   private readDue = false;
   private aborted = false;
   private over = false;
@@ -154,6 +158,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     this.arriving += chunk.length;
     if (!reply) {
       this.unread.push(chunk);
+      this.unreadBytes += chunk.length;
       this.readSoon();
       return;
     }
@@ -186,7 +191,10 @@ export class LegExchange implements Dispatcher.DispatchHandler {
    * write. And reading every socket that is ready before writing to any takes less CPU than taking turns.
    */
   private readSoon(): void {
-    if (!this.readDue) setImmediate(this.read);
+    if (this.unreadBytes >= MOST_UNREAD) {
+      this.unreadBytes = 0;
+      process.nextTick(this.read);
+    } else if (!this.readDue) setImmediate(this.read);
     this.readDue = true;
   }
 
@@ -195,6 +203,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     const { unread } = this;
     this.readDue = false;
     this.unread = [];
+    this.unreadBytes = 0;
     if (this.listener) this.parser?.feed(unread.length === 1 ? (unread[0] as Buffer) : Buffer.concat(unread));
     this.listener?.onRead();
   };

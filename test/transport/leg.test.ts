@@ -1,0 +1,32 @@
+import { setImmediate } from "node:timers/promises";
+import { expect, test } from "vitest";
+import { LegExchange } from "../../src/transport/leg.ts";
+
+/** How many frames the listener is told at a time, when one turn of the event loop has this many reads. */
+async function toldOf(reads, bytesEach) {
+  const told = [];
+  let frames = 0;
+  const exchange = new LegExchange(1e6, {
+    onStream() {},
+    onFrame: () => frames++,
+    onRead() {
+      told.push(frames);
+      frames = 0;
+    },
+  });
+  exchange.onResponseStart(undefined, 200, { "content-type": "text/event-stream" });
+  for (let read = 0; read < reads; read++) {
+    exchange.onResponseData(undefined, Buffer.from(`data: ${"x".repeat(bytesEach)}\n\n`));
+    await new Promise((resolve) => process.nextTick(resolve));
+  }
+  await setImmediate();
+  return told;
+}
+
+test("small reads of one turn are told together", async () => {
+  expect(await toldOf(3, 100)).toEqual([3]);
+});
+
+test("each full read is told before the next, so that the leg can be paused", async () => {
+  expect(await toldOf(3, 64 * 1024)).toEqual([1, 1, 1]);
+});
