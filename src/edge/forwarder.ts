@@ -70,7 +70,7 @@ export class Forwarder {
       this.silences = reading === "nothing" ? this.silences + Number(cause === "ETIMEDOUT") : 0;
       const canGoOn = body.canBeResent || unwrapping.position !== undefined;
       if (!canGoOn || Date.now() >= giveUpAt) return this.giveUp(cause);
-      if (failures === 0) report("re-attach", unwrapping.run?.id, cause);
+      if (failures === 0 || reading === "heard") report("re-attach", unwrapping.run?.id, cause);
       await sleep((PAUSES[failures++] ?? LONGEST_PAUSE) * (0.5 + Math.random()));
     }
     unwrapping.stop();

@@ -241,6 +241,20 @@ describe("a client", () => {
     expect(saidIn((await arriving).items)).toEqual(upstream.whole("later"));
   });
 
+  test("has each loss of the pool logged, also one that follows another with no news between", async () => {
+    const { upstream, network, edge } = await behindEdge(await simulator());
+    const hold = upstream.hold(at.toolResult(1));
+    network.away = true;
+    const answer = edge.post({ ...ask(), stream: false });
+    await logged(edge, "re-attach");
+    network.away = false;
+    await hold.reached;
+    network.cut();
+    hold.release();
+    const { id } = (await answer).json;
+    expect(edge.logs.filter(({ msg }) => msg === "re-attach").map(({ run }) => run)).toEqual([undefined, id]);
+  });
+
   test("is told when the edge gives up, in whatever way it can still be told", async () => {
     const { upstream, network, edge } = await behindEdge(
       await simulator(),
