@@ -113,6 +113,7 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   get playback(): Playback {
+    this.writer.endStreak();
     return this.assignment.replay.playback;
   }
 
@@ -144,6 +145,8 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   note(input: Input): void {
+    if (input.is === "frame" && this.writer.streak?.take(input.data, input.name)) return;
+    this.writer.endStreak();
     if (!this.live) return;
     try {
       const effects = this.run.step(input, Date.now());
@@ -173,9 +176,13 @@ export class Driver implements WriterOwner, LegOwner {
 
   /** Most reads bring only more text. The next write weighs that, so there is nothing to do but send it. */
   onRead(arriving: number): void {
-    const onlyText = arriving === 0 && this.effects.length === 0 && this.recorder.onlyExtends;
-    if (onlyText && !this.writer.backedUp) this.writer.commit();
-    else this.carryOut();
+    const { writer } = this;
+    if (arriving > 0) this.carryOut();
+    else if (writer.streak) writer.sendStreak(writer.streak);
+    else if (this.effects.length === 0 && this.recorder.onlyExtends && !writer.backedUp) {
+      writer.commit();
+      writer.beginStreak(this.run.repeats);
+    } else this.carryOut();
   }
 
   onFirstEvent(): void {

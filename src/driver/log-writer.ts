@@ -9,6 +9,7 @@ import type { GatewayError } from "../errors.ts";
 import type { Ending, Json } from "../log/format.ts";
 import type { Packed } from "../log/packing.ts";
 import type { Recorder } from "../log/recorder.ts";
+import type { Repeats, Streak } from "../log/streak.ts";
 import { FrameList } from "../sse/frame-list.ts";
 import type { Piece } from "../store/replay.ts";
 
@@ -53,6 +54,8 @@ export class LogWriter {
   followedElsewhere = false;
   /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
   kept?: { start: number; pieces: Piece[]; length: number };
+  /** While there is one, the log is behind its readers. */
+  streak?: Streak;
   private filling: Batch;
   private writing?: Batch;
   private written: Promise<void> = Promise.resolve();
@@ -88,6 +91,7 @@ export class LogWriter {
 
   /** What followers have had beyond the writes that are stored. */
   get ahead(): Piece {
+    this.endStreak();
     return {
       frames: new FrameList().addAll(this.writing?.sent ?? { parts: [] }).addAll(this.filling.sent),
       cursor: this.sentCursor,
@@ -97,6 +101,7 @@ export class LogWriter {
 
   /** Takes up whatever the run has produced since the last call. */
   commit(): void {
+    this.endStreak();
     const { frames, storeFirst } = this.recorder.takeFrames();
     const batch = this.filling;
     batch.cursor = this.recorder.playback.cursor;
@@ -106,8 +111,29 @@ export class LogWriter {
     this.advance();
   }
 
+  beginStreak(repeats: Repeats | undefined): void {
+    if (repeats && this.caughtUp) this.streak = this.recorder.streakOf(repeats);
+  }
+
+  sendStreak(streak: Streak): void {
+    const frames = new FrameList().add(streak.takeFrames());
+    if (frames.length > 0) this.send({ frames, cursor: streak.cursor, opened: true, ending: undefined });
+  }
+
+  /** Brings the log up to its readers. */
+  endStreak(): void {
+    const { streak, recorder, filling } = this;
+    if (!streak) return;
+    this.streak = undefined;
+    this.sendStreak(streak);
+    for (const delta of streak.untold) recorder.tell(delta);
+    filling.sent.addAll(recorder.takeFrames().frames);
+    filling.cursor = recorder.cursor;
+  }
+
   /** Resolves when everything committed so far has been written, or never will be. */
   async flush(): Promise<void> {
+    this.endStreak();
     this.filling.storeFirst ||= this.recorder.unwritten > 0;
     this.advance();
     await this.written;
@@ -147,9 +173,10 @@ export class LogWriter {
   }
 
   private writeLater(postponements: number): void {
-    const before = this.recorder.unwritten;
+    const growth = () => this.recorder.unwritten + (this.streak?.untold.length ?? 0);
+    const before = growth();
     const fallDue = () => {
-      const flowing = this.recorder.unwritten > before;
+      const flowing = growth() > before;
       const awaited = this.followedElsewhere || this.followers.size === 0;
       if (flowing && !awaited && postponements > 0) this.writeLater(postponements - 1);
       else this.write();
@@ -160,6 +187,7 @@ export class LogWriter {
   private write(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
+    this.endStreak();
     const batch = this.filling;
     batch.length = this.fillingLength;
     const { opened, ending } = this.recorder.state;

@@ -1,9 +1,9 @@
 /** Plays a run's facts into its state and its view. A driver, a reader and a poll all do just this. */
 import type { FrameList } from "../sse/frame-list.ts";
-import type { Fact, Json, RunSpec, StoredFact } from "./format.ts";
+import type { Delta, Fact, Json, RunSpec, StoredFact } from "./format.ts";
 import { Unpacker } from "./packing.ts";
 import { RunState } from "./state.ts";
-import type { Rendering, View } from "./view.ts";
+import type { DeltaFrame, Rendering, View } from "./view.ts";
 
 export class Playback {
   readonly state = new RunState();
@@ -25,6 +25,10 @@ export class Playback {
   play(fact: Fact, out?: FrameList): void {
     this.rendering.render(fact, out);
     this.state.apply(fact);
+  }
+
+  foresee(last: Delta): DeltaFrame | undefined {
+    return this.rendering.foresee?.(last);
   }
 
   playStored(write: StoredFact[], out?: FrameList): void {

@@ -1,9 +1,10 @@
 /** Takes down a live run's facts: as a write for the store, and as frames for its readers. */
 import { FrameList } from "../sse/frame-list.ts";
-import type { Fact } from "./format.ts";
+import type { Delta, Fact } from "./format.ts";
 import { type Packed, Packer } from "./packing.ts";
 import type { Playback } from "./playback.ts";
 import type { RunState } from "./state.ts";
+import { type Repeats, Streak } from "./streak.ts";
 
 /** How the core sees its log: a fact that is told shows in the state at once. */
 export interface RunLog {
@@ -38,6 +39,8 @@ export class Recorder implements RunLog {
   private readonly sendsAhead: boolean;
   private frames = new FrameList();
   private storeFirst = false;
+  /** The last fact, if it only extended an item. */
+  private extension?: Delta;
 
   constructor(readonly playback: Playback) {
     this.state = playback.state;
@@ -64,11 +67,18 @@ export class Recorder implements RunLog {
       fact.type === "delta" &&
       this.sendsAhead &&
       (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);
+    this.extension = extending ? fact : undefined;
     this.packer.add(fact);
     const before = this.frames.length;
     this.playback.play(fact, this.frames);
     const canWait = fact.type === "leg_noted" ? !fact.notes.heavy : CAN_WAIT.has(fact.type);
     this.storeFirst ||= !extending && (this.frames.length > before || !canWait);
+  }
+
+  /** Nothing unless more deltas like the last could go out as they come. */
+  streakOf(repeats: Repeats): Streak | undefined {
+    const frameOf = this.extension && this.playback.foresee(this.extension);
+    return frameOf && new Streak(repeats, frameOf, this.cursor);
   }
 
   takeFrames(): Frames {

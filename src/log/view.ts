@@ -1,7 +1,7 @@
 /** What a view is: the one way in which a client sees a run's facts. */
 import type { Failure } from "../errors.ts";
 import type { FrameList } from "../sse/frame-list.ts";
-import type { Fact, Json, RunSpec } from "./format.ts";
+import type { Delta, Fact, Json, RunSpec } from "./format.ts";
 import type { RunState } from "./state.ts";
 
 /**
@@ -28,6 +28,9 @@ export interface View {
   leavesGap?(frames: string, cursor: number): boolean;
 }
 
+/** The frame of a delta of one form, given its values and its sequence number. */
+export type DeltaFrame = (values: string[], number: number) => string;
+
 /** One run in one view. The same facts must give the same bytes, on any replica and in any release. */
 export interface Rendering {
   /** The last sequence number given out. */
@@ -36,6 +39,8 @@ export interface Rendering {
   readonly storesDeltasFirst?: boolean;
   /** Adds the fact's frames to `out`, if they are wanted. The state is still as it was before the fact. */
   render(fact: Fact, out: FrameList | undefined): void;
+  /** How more deltas like this one, the last fact, would be rendered. Nothing unless each is one frame, with the next number. */
+  foresee?(last: Delta): DeltaFrame | undefined;
   /** The response as it stands, for a client that reads no stream. `waiting` turns are behind this one. */
   response(waiting?: number): Json;
 }

@@ -14,6 +14,7 @@ import type { Failure } from "../errors.ts";
 import type { Ending, FinalStatus, LegEnd, Mark, Retry, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import { type RunState, reasonOf } from "../log/state.ts";
+import type { Repeats } from "../log/streak.ts";
 import { Alarms } from "./alarms.ts";
 import { nextTry } from "./back-off.ts";
 import { isOutage, type Limits, type Loss, whyNoMoreLegs, whyNotContinue } from "./bounds.ts";
@@ -67,6 +68,11 @@ export class Run {
     if (effects.length === 0) return NO_EFFECTS;
     this.effects = [];
     return effects;
+  }
+
+  /** The frames that `step` would now only tell the log of. */
+  get repeats(): Repeats | undefined {
+    return this.isJustStreaming ? this.protocol.repeats : undefined;
   }
 
   private take(input: Input): void {

@@ -4,6 +4,7 @@ import { member, objectText, patch, Raw, stringIn } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
+import type { Repeats } from "../../log/streak.ts";
 import { MESSAGE_DELTA, MESSAGE_STOP, type Options } from "../../messages/events.ts";
 import type { Limits } from "../../run/bounds.ts";
 import type {
@@ -88,6 +89,10 @@ export class MessagesProtocol implements Protocol, LegStanding {
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
     return this.reading.read(data, name);
+  }
+
+  get repeats(): Repeats | undefined {
+    return this.reading.deltas;
   }
 
   readStrayLine(): Signal {

@@ -25,9 +25,10 @@ export class Reading {
   /** Set if the upstream gave the leg up for want of capacity. */
   overload?: Failure;
   stopEvent?: Json;
+  /** The last frame, if it was a delta. */
+  deltas?: Deltas;
   /** By the upstream's index, which starts again in each leg. */
   private readonly open = new Map<unknown, Block>();
-  private deltas?: Deltas;
 
   constructor(
     private readonly log: RunLog,

@@ -49,8 +49,9 @@ const NO_EVENT: PlacedEvent = { data: "{}", value: {} };
 
 export class ItemEvents {
   readonly items: Items;
+  /** The last frame, if it was a delta. */
+  deltas?: Deltas;
   private readonly output: Output;
-  private deltas?: Deltas;
 
   constructor(
     private readonly log: RunLog,

@@ -5,6 +5,7 @@ import { parseObject } from "../../json/value.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
 import type { RunState } from "../../log/state.ts";
+import type { Repeats } from "../../log/streak.ts";
 import { ECHOED, isFinal, readEvent, readItem } from "../../responses/events.ts";
 import type { Conclusion, LegVerdict, Protocol, Reply, ReplyVerdict, Signal, Stop } from "../../run/kind.ts";
 import { Calls, interruptedOutput, mayApprove } from "./calls.ts";
@@ -76,6 +77,10 @@ export class SupervisorProtocol implements Protocol {
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
     return this.leg.readFrame(data, name);
+  }
+
+  get repeats(): Repeats | undefined {
+    return this.leg.itemEvents.deltas;
   }
 
   readStrayLine(line: string): Signal | undefined {

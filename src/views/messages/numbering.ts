@@ -8,12 +8,16 @@ export class Numbering {
 
   number(frame: string): string {
     this.cursor = this.next++;
-    return `id: ${this.cursor}\n${frame}`;
+    return numbered(frame, this.cursor);
   }
 
   jump(): void {
     this.next += SEQUENCE_JUMP;
   }
+}
+
+export function numbered(frame: string, number: number): string {
+  return `id: ${number}\n${frame}`;
 }
 
 export function endOfFrame(frames: string, cursor: number): number | undefined {

@@ -3,7 +3,7 @@ import { filler } from "../../json/template.ts";
 import { patch, Raw } from "../../json/text.ts";
 import type { Delta, Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
-import type { Rendering, View } from "../../log/view.ts";
+import type { DeltaFrame, Rendering, View } from "../../log/view.ts";
 import {
   BLOCK_DELTA,
   BLOCK_START,
@@ -16,7 +16,7 @@ import {
 import type { FrameList } from "../../sse/frame-list.ts";
 import { frame } from "../../sse/frames.ts";
 import { messageOf } from "./message.ts";
-import { endOfFrame, leavesGap, Numbering } from "./numbering.ts";
+import { endOfFrame, leavesGap, Numbering, numbered } from "./numbering.ts";
 
 export const messagesView: View = {
   start: (spec, state) => new MessagesRendering(spec, state),
@@ -56,8 +56,13 @@ class MessagesRendering implements Rendering {
       this.numbering.jump();
     const text = this.streams ? this.frameOf(fact) : undefined;
     if (text === undefined) return;
-    const numbered = this.numbering.number(text);
-    out?.add(numbered);
+    const withNumber = this.numbering.number(text);
+    out?.add(withNumber);
+  }
+
+  foresee(last: Delta): DeltaFrame | undefined {
+    const fill = this.streams ? this.fillerOf(last) : undefined;
+    return fill && ((values, number) => numbered(fill(values), number));
   }
 
   response(): Json {
@@ -69,7 +74,7 @@ class MessagesRendering implements Rendering {
   private frameOf(fact: Fact): string | undefined {
     switch (fact.type) {
       case "delta":
-        return this.frameOfDelta(fact);
+        return this.fillerOf(fact)(fact.values);
       case "response_opened":
         return frame(fact.event, MESSAGE_START);
       case "item_announced":
@@ -89,8 +94,8 @@ class MessagesRendering implements Rendering {
     }
   }
 
-  private frameOfDelta({ form = "", values }: Delta): string {
+  private fillerOf({ form = "" }: Delta): (values: string[]) => string {
     if (this.repeat?.form !== form) this.repeat = { form, fill: filler(frame(form, BLOCK_DELTA)) };
-    return this.repeat.fill(values);
+    return this.repeat.fill;
   }
 }

@@ -2,7 +2,7 @@ import { filler } from "../../json/template.ts";
 import { change, escapeLineSeparators, type Members, patch, textOfMembers } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
 import type { Fact } from "../../log/format.ts";
-import { SEQUENCE_JUMP } from "../../log/view.ts";
+import { type DeltaFrame, SEQUENCE_JUMP } from "../../log/view.ts";
 import type { FrameList } from "../../sse/frame-list.ts";
 import { frame } from "../../sse/frames.ts";
 
@@ -33,14 +33,16 @@ export class Frames {
     this.out?.add(escapeLineSeparators(`${this.lead(type)}${textOfMembers(event)}\n\n`));
   }
 
-  /** A function that sends this event with its blanks filled. */
-  prepare(type: string, form: Members): (values: string[]) => void {
+  /** For an event with blanks, which is sent many times. */
+  prepare(type: string, form: Members): DeltaFrame {
     const unclosed = escapeLineSeparators(textOfMembers(form)).slice(0, -1);
     const fill = filler(`${this.lead(type)}${unclosed},"sequence_number":`);
-    return (values) => {
-      this.out?.add(`${fill(values)}${this.next}}\n\n`);
-      this.next++;
-    };
+    return (values, number) => `${fill(values)}${number}}\n\n`;
+  }
+
+  sendPrepared(frameOf: DeltaFrame, values: string[]): void {
+    this.out?.add(frameOf(values, this.next));
+    this.next++;
   }
 
   relay(data: string, name: string | undefined): void {

@@ -1,6 +1,7 @@
 /** The events about items. Those about the response as a whole are in `lifecycle.ts`. */
 import { change, type Members, membersOf, objectText, patch, Raw, stringIn } from "../../json/text.ts";
 import type { Delta, Detail, Fact, ItemAnnounced, ItemCut, ItemFinished, Json } from "../../log/format.ts";
+import type { DeltaFrame } from "../../log/view.ts";
 import {
   ANNOTATION_ADDED,
   ITEM_ADDED,
@@ -17,8 +18,8 @@ import type { ShownItem, ShownItems } from "./shown-items.ts";
 import { strictPart } from "./strict.ts";
 
 export class ItemEvents {
-  /** How to send the last delta again with other values, for as long as nothing else has happened. */
-  private repeat?: { like: Delta; send(values: string[]): void };
+  /** How the last delta was shown, if at all, for as long as nothing else has happened. */
+  private repeat?: { like: Delta; frameOf?: DeltaFrame };
 
   constructor(
     private readonly items: ShownItems,
@@ -41,6 +42,15 @@ export class ItemEvents {
     else if (fact.type === "opaque" && !this.strict) this.frames.relay(fact.data, fact.name);
   }
 
+  foresee(last: Delta): DeltaFrame | undefined {
+    return this.isRepeat(last) ? this.repeat?.frameOf : undefined;
+  }
+
+  private isRepeat({ item, part, form }: Delta): boolean {
+    const like = this.repeat?.like;
+    return like?.item === item && like.part === part && like.form === form;
+  }
+
   private announced({ item: index, text, event }: ItemAnnounced): void {
     const item = this.items.at(index);
     const shown = this.items.shown(text, item.id, "in_progress");
@@ -58,16 +68,15 @@ export class ItemEvents {
       else if (item.type === "message") this.scaffold.openPart(item, part);
       return;
     }
-    const like = this.repeat?.like;
-    if (!this.repeat || like?.form !== form || like.item !== index || like.part !== part) {
+    if (!this.isRepeat(delta)) {
       const event = membersOf(form);
       const type = typeOf(event);
       const item = this.items.at(index);
       if (type === TEXT_DELTA && !delta.apart) this.scaffold.openPart(item, part);
       const shown = this.within(item, part, event);
-      this.repeat = { like: delta, send: shown ? this.frames.prepare(type, shown) : () => {} };
+      this.repeat = { like: delta, frameOf: shown && this.frames.prepare(type, shown) };
     }
-    this.repeat.send(values);
+    if (this.repeat?.frameOf) this.frames.sendPrepared(this.repeat.frameOf, values);
   }
 
   private detail({ item: index, part, event: text, stage }: Detail): void {

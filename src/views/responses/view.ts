@@ -2,9 +2,9 @@
  * A run as one stream of the Responses API. The `upstream` dialect changes only what the seams between
  * legs would betray. The `openai` dialect also fills in all that strict clients need.
  */
-import type { Fact, Json, RunSpec } from "../../log/format.ts";
+import type { Delta, Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
-import type { Rendering, View } from "../../log/view.ts";
+import type { DeltaFrame, Rendering, View } from "../../log/view.ts";
 import { errorEvent } from "../../responses/errors.ts";
 import type { Presentation } from "../../responses/presentation.ts";
 import type { FrameList } from "../../sse/frame-list.ts";
@@ -56,6 +56,10 @@ class ResponsesRendering implements Rendering {
     this.frames.out = out;
     if (this.agentCalls) this.agentCalls.filter(fact, this.show);
     else this.show(fact);
+  }
+
+  foresee(last: Delta): DeltaFrame | undefined {
+    return this.itemEvents.foresee(last);
   }
 
   response(waiting?: number): Json {
