@@ -20,6 +20,7 @@ import type { Lists } from "../store/lists.ts";
 import { type Filing, type Store, supersedes } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { UpstreamRequest } from "../transport/connections.ts";
+import type { Shortcut } from "../transport/leg.ts";
 import type { Assignment } from "./assignment.ts";
 import { Attendance } from "./attendance.ts";
 import { storedCredentials } from "./credentials.ts";
@@ -117,6 +118,10 @@ export class Driver implements WriterOwner, LegOwner {
     return this.assignment.replay.playback;
   }
 
+  get shortcut(): Shortcut {
+    return this.writer;
+  }
+
   cancel(by: Canceller | true): void {
     this.fail(failures.cancelled(by));
   }
@@ -145,7 +150,6 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   note(input: Input): void {
-    if (input.is === "frame" && this.writer.streak?.take(input.data, input.name)) return;
     this.writer.endStreak();
     if (!this.live) return;
     try {
@@ -177,11 +181,10 @@ export class Driver implements WriterOwner, LegOwner {
   /** Most reads bring only more text. The next write weighs that, so there is nothing to do but send it. */
   onRead(arriving: number): void {
     const { writer } = this;
-    if (arriving > 0) this.carryOut();
-    else if (writer.streak) writer.sendStreak(writer.streak);
-    else if (this.effects.length === 0 && this.recorder.onlyExtends && !writer.backedUp) {
+    const onlyText = arriving === 0 && this.effects.length === 0 && this.recorder.onlyExtends;
+    if (onlyText && !writer.backedUp) {
       writer.commit();
-      writer.beginStreak(this.run.repeats);
+      writer.beginStreak(this.run.deltas);
     } else this.carryOut();
   }
 

@@ -6,12 +6,14 @@
  * stored first is waiting ahead of them.
  */
 import type { GatewayError } from "../errors.ts";
+import type { Deltas } from "../log/deltas.ts";
 import type { Ending, Json } from "../log/format.ts";
 import type { Packed } from "../log/packing.ts";
 import type { Recorder } from "../log/recorder.ts";
-import type { Repeats, Streak } from "../log/streak.ts";
+import type { Streak } from "../log/streak.ts";
 import { FrameList } from "../sse/frame-list.ts";
 import type { Piece } from "../store/replay.ts";
+import type { Shortcut } from "../transport/leg.ts";
 
 export interface Follower {
   receive(piece: Piece): void;
@@ -43,11 +45,11 @@ const BATCH_DELAY = 500;
 /** A write costs as much CPU as five deltas, so one that nobody waits for is put off this often while they keep coming. */
 const POSTPONEMENTS = 3;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
-const BATCH_BEAT = 50;
+const BATCH_BEAT = 125;
 const BATCH_LENGTH = 1024 * 1024;
 const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 
-export class LogWriter {
+export class LogWriter implements Shortcut {
   readonly followers = new Set<Follower>();
   closed = false;
   /** Whether a reader may be following the log, and so gets no delta before it is stored. */
@@ -55,7 +57,7 @@ export class LogWriter {
   /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
   kept?: { start: number; pieces: Piece[]; length: number };
   /** While there is one, the log is behind its readers. */
-  streak?: Streak;
+  private streak?: Streak;
   private filling: Batch;
   private writing?: Batch;
   private written: Promise<void> = Promise.resolve();
@@ -111,13 +113,17 @@ export class LogWriter {
     this.advance();
   }
 
-  beginStreak(repeats: Repeats | undefined): void {
-    if (repeats && this.caughtUp) this.streak = this.recorder.streakOf(repeats);
+  /** After a commit. More of these deltas may then be given to `takeWhole`, until the streak is ended. */
+  beginStreak(deltas: Deltas | undefined): void {
+    if (deltas && this.caughtUp) this.streak = this.recorder.streakOf(deltas);
   }
 
-  sendStreak(streak: Streak): void {
-    const frames = new FrameList().add(streak.takeFrames());
-    if (frames.length > 0) this.send({ frames, cursor: streak.cursor, opened: true, ending: undefined });
+  takeWhole(read: Buffer): boolean {
+    const { streak } = this;
+    const frame = streak?.take(read);
+    if (!streak || frame === undefined) return false;
+    this.send({ frames: new FrameList().add(frame), cursor: streak.cursor, opened: true, ending: undefined });
+    return true;
   }
 
   /** Brings the log up to its readers. */
@@ -125,8 +131,7 @@ export class LogWriter {
     const { streak, recorder, filling } = this;
     if (!streak) return;
     this.streak = undefined;
-    this.sendStreak(streak);
-    for (const delta of streak.untold) recorder.tell(delta);
+    for (const delta of streak.untold()) recorder.tell(delta);
     filling.sent.addAll(recorder.takeFrames().frames);
     filling.cursor = recorder.cursor;
   }
@@ -173,7 +178,7 @@ export class LogWriter {
   }
 
   private writeLater(postponements: number): void {
-    const growth = () => this.recorder.unwritten + (this.streak?.untold.length ?? 0);
+    const growth = () => this.recorder.unwritten + (this.streak?.length ?? 0);
     const before = growth();
     const fallDue = () => {
       const flowing = growth() > before;

@@ -8,11 +8,12 @@ import type { Reply } from "../run/kind.ts";
 import type { Input } from "../run/signals.ts";
 import { type UpstreamRequest, unreachable } from "../transport/connections.ts";
 import { replyHeaders } from "../transport/headers.ts";
-import { LegExchange, type LegListener, type LegOutcome } from "../transport/leg.ts";
+import { LegExchange, type LegListener, type LegOutcome, type Shortcut } from "../transport/leg.ts";
 import type { Upstream } from "../transport/upstreams.ts";
 import type { Credentials } from "./credentials.ts";
 
 export interface LegOwner {
+  readonly shortcut?: Shortcut;
   /** Tells the run, and leaves what follows for `carryOut`, since one read can bring hundreds of frames. */
   note(input: Input): void;
   carryOut(): void;
@@ -44,7 +45,7 @@ export class OpenLeg implements LegListener {
     private readonly limits: LegLimits,
     private readonly owner: LegOwner,
   ) {
-    this.exchange = new LegExchange(limits.maxEventBytes, this);
+    this.exchange = new LegExchange(limits.maxEventBytes, this, owner.shortcut);
   }
 
   /** How many bytes have come of an event that is not whole yet. */

@@ -2,76 +2,91 @@
  * The fast path. Nearly every event is a delta that differs from the one before in a few values.
  * Once one has been read in full, its successors are recognised by the text around those values, and
  * are written by concatenation, without being parsed.
+ *
+ * A template is a text with blanks in it. It is one string and no structure, since among many streams
+ * each further object that a delta touches is a trip to main memory.
  */
 import { closingQuote, escapeLineSeparators, type Span } from "./text.ts";
 import { parseJson } from "./value.ts";
 
-/** What stands in a form for its first and its second value. No valid JSON has these bare. */
+/** What stands for the content of the first and the second string. No valid JSON has any blank bare. */
 export const BLANKS = ["\u0001", "\u0002"];
+/** Stands for a whole number, which is no value: each side numbers its events in its own way. */
+export const NUMBER = "\u0004";
+/** Stands for spaces, which are the second value. */
+export const PADDING = "\u0005";
 
 // biome-ignore-start lint/suspicious/noControlCharactersInRegex: JSON forbids these in a string
-const BLANK = /([\u0001\u0002])/;
-const WITHOUT_ESCAPES = /^[^"\\\u0000-\u001f]*$/;
+const BLANK = /[\u0001-\u0005]/g;
+const UNESCAPED = /[^"\\\u0000-\u001f]*/y;
 // biome-ignore-end lint/suspicious/noControlCharactersInRegex: see above
 const WHOLE_NUMBER = /0|[1-9]\d*/y;
+const SPACES = / */y;
 
-interface Slot {
-  /** The text between the slot before and this one. */
-  before: string;
-  /** Which of the values it is. A number is matched and not kept. */
-  position?: number;
+export function hasBlank(text: string): boolean {
+  return nextBlank(text, 0) < text.length;
 }
 
-/** Recognises the JSON texts that are like one sample. */
-export class Template {
-  private readonly slots: Slot[] = [];
-  private readonly tail: string;
-
-  /** `strings` and `numbers` say where in the sample the values lie that may differ. */
-  constructor(sample: string, strings: Span[], numbers: Span[] = []) {
-    const inner = strings.map(({ start, end }, position) => ({ start: start + 1, end: end - 1, position }));
-    const spans: (Span & Pick<Slot, "position">)[] = [...inner, ...numbers];
-    let at = 0;
-    for (const { start, end, position } of spans.sort((a, b) => a.start - b.start)) {
-      this.slots.push({ before: sample.slice(at, start), position });
-      at = end;
-    }
-    this.tail = sample.slice(at);
+/** The sample with a blank in the place of each of these spans. */
+export function withBlanks(sample: string, blanks: [Span, string][]): string {
+  let [template, at] = ["", 0];
+  for (const [{ start, end }, blank] of blanks.toSorted(([a], [b]) => a.start - b.start)) {
+    template += sample.slice(at, start) + blank;
+    at = end;
   }
+  return template + sample.slice(at);
+}
 
-  /** Its strings, still escaped. Nothing if it differs from the sample in any other way. */
-  match(json: string): string[] | undefined {
-    const values: string[] = [];
-    let at = 0;
-    for (const { before, position } of this.slots) {
-      const start = at + before.length;
-      // Comparing slices is several times faster than `startsWith`, which V8 does a character at a time.
-      if (json.slice(at, start) !== before) return undefined;
-      if (position === undefined) {
-        WHOLE_NUMBER.lastIndex = start;
-        if (!WHOLE_NUMBER.test(json)) return undefined;
-        at = WHOLE_NUMBER.lastIndex;
-      } else {
-        at = closingQuote(json, start - 1);
-        const value = json.slice(start, at);
-        if (!WITHOUT_ESCAPES.test(value) && parseJson(`"${value}"`) === undefined) return undefined;
-        values[position] = value;
-      }
+/** The text's values, still escaped. Nothing if it differs from the template in any other way. */
+export function match(template: string, text: string): string[] | undefined {
+  let first = "";
+  let second: string | undefined;
+  for (let from = 0, at = 0; ; ) {
+    const position = nextBlank(template, from);
+    const start = at + position - from;
+    // Several times faster than `startsWith`, which V8 does a character at a time.
+    if (text.slice(at, start) !== template.slice(from, position)) return undefined;
+    if (position === template.length) {
+      if (start < text.length) return undefined;
+      return second === undefined ? [first] : [first, second];
     }
-    return json.slice(at) === this.tail ? values : undefined;
+    const blank = template[position];
+    const end = endOfValue(blank, text, start);
+    if (end === undefined) return undefined;
+    if (blank === BLANKS[0]) first = text.slice(start, end);
+    else if (blank !== NUMBER) second = text.slice(start, end);
+    from = position + 1;
+    at = end;
   }
 }
 
-/** A function that fills a form's blanks, for a frame. */
-export function filler(form: string): (values: string[]) => string {
-  const [head = "", ...rest] = form.split(BLANK);
-  const positions = rest.filter((_, at) => at % 2 === 0).map((blank) => BLANKS.indexOf(blank));
-  const after = rest.filter((_, at) => at % 2 === 1);
-  return (values) => {
-    let text = head;
-    for (let at = 0; at < positions.length; at++) {
-      text += escapeLineSeparators(values[positions[at] as number] as string) + after[at];
-    }
-    return text;
-  };
+/** The template with its blanks filled, for a frame. */
+export function fill(template: string, values: string[], number: number): string {
+  let text = "";
+  for (let from = 0; ; ) {
+    const position = nextBlank(template, from);
+    text += template.slice(from, position);
+    if (position === template.length) return text;
+    const blank = template[position] as string;
+    text += blank === NUMBER ? number : escapeLineSeparators(values[BLANKS.indexOf(blank)] as string);
+    from = position + 1;
+  }
+}
+
+function nextBlank(template: string, from: number): number {
+  return (endOf(BLANK, template, from) ?? template.length + 1) - 1;
+}
+
+function endOfValue(blank: string | undefined, text: string, start: number): number | undefined {
+  if (blank === NUMBER) return endOf(WHOLE_NUMBER, text, start);
+  if (blank === PADDING) return endOf(SPACES, text, start);
+  const plain = endOf(UNESCAPED, text, start) as number;
+  if (text[plain] === '"') return plain;
+  const end = closingQuote(text, start - 1);
+  return parseJson(`"${text.slice(start, end)}"`) === undefined ? undefined : end;
+}
+
+function endOf(pattern: RegExp, text: string, from: number): number | undefined {
+  pattern.lastIndex = from;
+  return pattern.test(text) ? pattern.lastIndex : undefined;
 }

@@ -3,7 +3,7 @@ import type { FrameList } from "../sse/frame-list.ts";
 import type { Delta, Fact, Json, RunSpec, StoredFact } from "./format.ts";
 import { Unpacker } from "./packing.ts";
 import { RunState } from "./state.ts";
-import type { DeltaFrame, Rendering, View } from "./view.ts";
+import type { Rendering, View } from "./view.ts";
 
 export class Playback {
   readonly state = new RunState();
@@ -27,7 +27,7 @@ export class Playback {
     this.state.apply(fact);
   }
 
-  foresee(last: Delta): DeltaFrame | undefined {
+  foresee(last: Delta): string | undefined {
     return this.rendering.foresee?.(last);
   }
 

@@ -1,10 +1,12 @@
 /** Takes down a live run's facts: as a write for the store, and as frames for its readers. */
+import { hasBlank } from "../json/template.ts";
 import { FrameList } from "../sse/frame-list.ts";
+import type { Deltas } from "./deltas.ts";
 import type { Delta, Fact } from "./format.ts";
 import { type Packed, Packer } from "./packing.ts";
 import type { Playback } from "./playback.ts";
 import type { RunState } from "./state.ts";
-import { type Repeats, Streak } from "./streak.ts";
+import { Streak } from "./streak.ts";
 
 /** How the core sees its log: a fact that is told shows in the state at once. */
 export interface RunLog {
@@ -76,9 +78,11 @@ export class Recorder implements RunLog {
   }
 
   /** Nothing unless more deltas like the last could go out as they come. */
-  streakOf(repeats: Repeats): Streak | undefined {
-    const frameOf = this.extension && this.playback.foresee(this.extension);
-    return frameOf && new Streak(repeats, frameOf, this.cursor);
+  streakOf(deltas: Deltas): Streak | undefined {
+    const template = this.extension && this.playback.foresee(this.extension);
+    return template === undefined || hasBlank(deltas.name ?? "")
+      ? undefined
+      : new Streak(deltas, template, this.cursor);
   }
 
   takeFrames(): Frames {

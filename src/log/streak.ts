@@ -1,49 +1,49 @@
 /**
  * Deltas that are shown first, and told to the log later.
  *
- * Telling one delta touches dozens of its run's objects. Among a hundred streams those have left the
- * processor's caches by the time of the next, which then takes ten times as long as in a row. So while
- * a run brings nothing but the same delta with other values, each is only given the frame that its view
- * would give it. All are told together, before anything else happens to the run or looks at it.
+ * Reading and telling one delta touches dozens of its run's objects. Among a hundred streams those have
+ * left the processor's caches by the time of the next, which then takes ten times as long as in a row.
+ * So while each read is the last delta again with other values, it is only given the frame that its
+ * view would give it. All are told together, before anything else happens to the run or looks at it.
  */
+import { fill, match } from "../json/template.ts";
+import { frame } from "../sse/frames.ts";
+import type { Deltas } from "./deltas.ts";
 import type { Delta } from "./format.ts";
-import type { DeltaFrame } from "./view.ts";
-
-/** Knows the frames that are a leg's last delta again, and that its kind would do nothing with but tell. */
-export interface Repeats {
-  read(data: string, name: string | undefined): Delta | undefined;
-}
 
 /** What has not been told cannot be weighed, so it must stay small. */
-const LONGEST = 64 * 1024;
+const LONGEST = 16 * 1024;
 
 export class Streak {
-  readonly untold: Delta[] = [];
-  /** That of the upstream's frames. */
-  length = 0;
-  private frames = "";
+  /** A line for each delta, with tabs between its values. JSON has neither bare in a string. */
+  private lines = "";
+  private readonly upstreamFrame: string;
 
-  /** `cursor` is the last sequence number given out. */
+  /** `clientFrame` is a template, and `cursor` the last sequence number given out. */
   constructor(
-    private readonly repeats: Repeats,
-    private readonly frameOf: DeltaFrame,
+    private readonly deltas: Deltas,
+    private readonly clientFrame: string,
     public cursor: number,
-  ) {}
-
-  /** False if the frame is not part of the streak. */
-  take(data: string, name: string | undefined): boolean {
-    const delta = this.length + data.length > LONGEST ? undefined : this.repeats.read(data, name);
-    if (!delta) return false;
-    this.untold.push(delta);
-    this.length += data.length;
-    this.frames += this.frameOf(delta.values, ++this.cursor);
-    return true;
+  ) {
+    this.upstreamFrame = frame(deltas.template, deltas.name);
   }
 
-  /** The client's frames since the last call. */
-  takeFrames(): string {
-    const { frames } = this;
-    this.frames = "";
-    return frames;
+  get length(): number {
+    return this.lines.length;
+  }
+
+  /** The client's frame. Nothing unless the read is one whole frame that goes on with the streak. */
+  take(read: Buffer): string | undefined {
+    if (this.length + read.length > LONGEST) return undefined;
+    const values = match(this.upstreamFrame, read.toString());
+    if (!values) return undefined;
+    // Joined, since a value is a slice that would keep its whole read alive.
+    this.lines += [values.join("\t"), ""].join("\n");
+    return fill(this.clientFrame, values, ++this.cursor);
+  }
+
+  untold(): Delta[] {
+    const lines = this.lines.split("\n").slice(0, -1);
+    return lines.map((line) => this.deltas.with(line.split("\t")));
   }
 }

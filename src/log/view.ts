@@ -28,9 +28,6 @@ export interface View {
   leavesGap?(frames: string, cursor: number): boolean;
 }
 
-/** The frame of a delta of one form, given its values and its sequence number. */
-export type DeltaFrame = (values: string[], number: number) => string;
-
 /** One run in one view. The same facts must give the same bytes, on any replica and in any release. */
 export interface Rendering {
   /** The last sequence number given out. */
@@ -39,8 +36,8 @@ export interface Rendering {
   readonly storesDeltasFirst?: boolean;
   /** Adds the fact's frames to `out`, if they are wanted. The state is still as it was before the fact. */
   render(fact: Fact, out: FrameList | undefined): void;
-  /** How more deltas like this one, the last fact, would be rendered. Nothing unless each is one frame, with the next number. */
-  foresee?(last: Delta): DeltaFrame | undefined;
+  /** The template of the frame for more deltas like this one, the last fact. Nothing unless each would be one frame, with the next number. */
+  foresee?(last: Delta): string | undefined;
   /** The response as it stands, for a client that reads no stream. `waiting` turns are behind this one. */
   response(waiting?: number): Json;
 }

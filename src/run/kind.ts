@@ -1,8 +1,8 @@
 /** What a kind of upstream is: all that a run needs to know of a protocol. */
 import type { Failure } from "../errors.ts";
+import type { Deltas } from "../log/deltas.ts";
 import type { Ending, HeaderMap, Json, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
-import type { Repeats } from "../log/streak.ts";
 import type { Admission, AdmissionSettings, Candidate } from "./admission.ts";
 
 /** The largest request that can become a run, and the largest follow-up. */
@@ -49,8 +49,8 @@ export interface Protocol {
   readFrame(data: string, name: string | undefined): Signal | undefined;
   readStrayLine(line: string): Signal | undefined;
   readWhole(reply: Reply): Signal | undefined;
-  /** Set while the last frame was a delta. A kind may do without, at some cost in CPU. */
-  readonly repeats?: Repeats;
+  /** Set while the last frame was a delta, and `readFrame` would do nothing with another like it but tell it. */
+  readonly deltas?: Deltas;
   judgeReply(reply: Reply): ReplyVerdict;
   /** The upstream called the leg invalid. Returns the failure to report, unless another form is worth a try. */
   rephrase(failure: Failure): Failure | undefined;

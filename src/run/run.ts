@@ -11,10 +11,10 @@
  * go on without repeating anything. A successor that finds `leg` must assume that tools have run.
  */
 import type { Failure } from "../errors.ts";
+import type { Deltas } from "../log/deltas.ts";
 import type { Ending, FinalStatus, LegEnd, Mark, Retry, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import { type RunState, reasonOf } from "../log/state.ts";
-import type { Repeats } from "../log/streak.ts";
 import { Alarms } from "./alarms.ts";
 import { nextTry } from "./back-off.ts";
 import { isOutage, type Limits, type Loss, whyNoMoreLegs, whyNotContinue } from "./bounds.ts";
@@ -71,8 +71,8 @@ export class Run {
   }
 
   /** The frames that `step` would now only tell the log of. */
-  get repeats(): Repeats | undefined {
-    return this.isJustStreaming ? this.protocol.repeats : undefined;
+  get deltas(): Deltas | undefined {
+    return this.isJustStreaming ? this.protocol.deltas : undefined;
   }
 
   private take(input: Input): void {

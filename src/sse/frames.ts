@@ -10,6 +10,8 @@ export const PING = ": ping\n\n";
 /** The one heartbeat that MLflow's client ignores. It raises on any line that is not blank or `data:`. */
 export const BLANK_LINES = "\n\n";
 
+const LINE_FEED = 0x0a;
+
 export function frame(data: string, name?: string): string {
   const lines = `data: ${data.replaceAll("\n", "\ndata: ")}\n\n`;
   return name === undefined ? lines : `event: ${name}\n${lines}`;
@@ -22,6 +24,11 @@ export function dataOf(oneFrame: string): string {
     .filter((line) => line.startsWith("data: "))
     .map((line) => line.slice("data: ".length))
     .join("\n");
+}
+
+/** True only if a stream is between two frames after these bytes. */
+export function endsFrame(bytes: Buffer): boolean {
+  return bytes[bytes.length - 1] === LINE_FEED && bytes[bytes.length - 2] === LINE_FEED;
 }
 
 export interface FrameListener {

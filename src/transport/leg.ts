@@ -4,7 +4,7 @@ import type { Dispatcher } from "undici";
 import type { Failure } from "../errors.ts";
 import type { HeaderMap } from "../log/format.ts";
 import type { Reply } from "../run/kind.ts";
-import { FrameParser, opensStream } from "../sse/frames.ts";
+import { endsFrame, FrameParser, opensStream } from "../sse/frames.ts";
 import { encodingOf, KNOWN_ENCODINGS, type Unpacker, unpackerFor } from "./encodings.ts";
 import { endToEnd } from "./headers.ts";
 
@@ -26,6 +26,11 @@ export interface LegListener {
   onRead(): void;
   /** Called once, unless the leg is closed first. */
   onOutcome(outcome: LegOutcome): void;
+}
+
+export interface Shortcut {
+  /** Is offered each read that begins between two frames. The listener hears nothing of one that it takes. */
+  takeWhole(read: Buffer): boolean;
 }
 
 const SILENCE = ["UND_ERR_BODY_TIMEOUT", "UND_ERR_HEADERS_TIMEOUT"];
@@ -53,9 +58,10 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   private start?: string;
   private unpacker?: Unpacker;
   private windDown?: NodeJS.Timeout;
-  private unread: Buffer[] = [];
+  /** Set while a read is due. */
+  private unread?: Buffer[];
   private unreadBytes = 0;
-  private readDue = false;
+  private betweenFrames = false;
   private aborted = false;
   private over = false;
   private paused = false;
@@ -64,6 +70,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   constructor(
     private readonly maxBytes: number,
     private listener: LegListener | undefined,
+    private readonly shortcut?: Shortcut,
   ) {}
 
   /** Stops telling the listener and closes the connection, which is how the upstream is told to stop. */
@@ -157,9 +164,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     const { reply } = this;
     this.arriving += chunk.length;
     if (!reply) {
-      this.unread.push(chunk);
-      this.unreadBytes += chunk.length;
-      this.readSoon();
+      this.readSoon(chunk);
       return;
     }
     reply.chunks.push(chunk);
@@ -176,7 +181,8 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   }
 
   private finish(error?: NodeJS.ErrnoException): void {
-    this.read();
+    // The outcome follows at once, so the last frames and the run's ending can be one write.
+    if (this.unread && this.listener) this.parser?.feed(this.takeUnread());
     if (!error) this.parser?.end();
     // A refusal stands even if its body broke off.
     const reply = !error || (this.reply?.status ?? 0) >= 300 ? this.replyOutcome() : undefined;
@@ -190,23 +196,37 @@ export class LegExchange implements Dispatcher.DispatchHandler {
    * One read from the socket can hold the headers and hundreds of HTTP chunks, which are worth one
    * write. And reading every socket that is ready before writing to any takes less CPU than taking turns.
    */
-  private readSoon(): void {
-    if (this.unreadBytes >= MOST_UNREAD) {
-      this.unreadBytes = 0;
-      process.nextTick(this.read);
-    } else if (!this.readDue) setImmediate(this.read);
-    this.readDue = true;
+  private readSoon(chunk: Buffer): void {
+    if (this.unread) this.unread.push(chunk);
+    else {
+      this.unread = [chunk];
+      setImmediate(() => this.read());
+    }
+    this.unreadBytes += chunk.length;
+    if (this.unreadBytes < MOST_UNREAD) return;
+    this.unreadBytes = 0;
+    process.nextTick(() => this.read());
   }
 
-  private readonly read = (): void => {
-    if (!this.readDue) return;
-    const { unread } = this;
-    this.readDue = false;
-    this.unread = [];
-    this.unreadBytes = 0;
-    if (this.listener) this.parser?.feed(unread.length === 1 ? (unread[0] as Buffer) : Buffer.concat(unread));
+  private read(): void {
+    if (!this.unread) return;
+    const bytes = this.takeUnread();
+    if (!this.listener) return;
+    if (this.betweenFrames && bytes.length <= this.maxBytes && this.shortcut?.takeWhole(bytes)) {
+      this.arriving = 0;
+      return;
+    }
+    this.betweenFrames = endsFrame(bytes);
+    this.parser?.feed(bytes);
     this.listener?.onRead();
-  };
+  }
+
+  private takeUnread(): Buffer {
+    const { unread = [] } = this;
+    this.unread = undefined;
+    this.unreadBytes = 0;
+    return unread.length === 1 ? (unread[0] as Buffer) : Buffer.concat(unread);
+  }
 
   private replyOutcome(): LegOutcome | undefined {
     if (!this.reply) return undefined;
@@ -215,7 +235,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   }
 
   private startStream(headers: HeaderMap): void {
-    this.unread = this.reply?.chunks ?? [];
+    const start = Buffer.concat(this.reply?.chunks ?? []);
     this.reply = undefined;
     this.parser = new FrameParser(this.maxBytes, {
       onFrame: (data, name) => {
@@ -226,7 +246,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
       onOversizedFrame: () => this.giveUpOnSize(),
     });
     this.listener?.onStream(headers);
-    this.readSoon();
+    this.readSoon(start);
   }
 
   private giveUpOnSize(): void {

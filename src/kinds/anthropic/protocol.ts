@@ -2,9 +2,9 @@
 import type { Failure } from "../../errors.ts";
 import { member, objectText, patch, Raw, stringIn } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
+import type { Deltas } from "../../log/deltas.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
-import type { Repeats } from "../../log/streak.ts";
 import { MESSAGE_DELTA, MESSAGE_STOP, type Options } from "../../messages/events.ts";
 import type { Limits } from "../../run/bounds.ts";
 import type {
@@ -91,7 +91,7 @@ export class MessagesProtocol implements Protocol, LegStanding {
     return this.reading.read(data, name);
   }
 
-  get repeats(): Repeats | undefined {
+  get deltas(): Deltas | undefined {
     return this.reading.deltas;
   }
 

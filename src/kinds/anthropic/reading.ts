@@ -2,6 +2,7 @@
 import type { Failure } from "../../errors.ts";
 import { elements, member, objectText, patch } from "../../json/text.ts";
 import { asObject, asString, type JsonObject, overlay, parseObject } from "../../json/value.ts";
+import type { Deltas } from "../../log/deltas.ts";
 import type { ItemFinished, Json } from "../../log/format.ts";
 import type { OpenItem } from "../../log/output.ts";
 import type { RunLog } from "../../log/recorder.ts";
@@ -16,7 +17,7 @@ import {
 import type { Signal } from "../../run/kind.ts";
 import { APPENDING, Block, type Flaw, gistOf } from "./blocks.ts";
 import { merged } from "./closing.ts";
-import { Deltas } from "./deltas.ts";
+import { deltasLike } from "./deltas.ts";
 import { errorIn, outOfPlace } from "./failures.ts";
 import type { Notes } from "./notes.ts";
 import { eventsOfBlock } from "./whole.ts";
@@ -41,7 +42,7 @@ export class Reading {
   }
 
   read(data: string, name?: string): Signal | undefined {
-    const delta = this.deltas?.read(data);
+    const delta = this.deltas?.read(data, name);
     if (delta) {
       this.log.tell(delta);
       return undefined;
@@ -54,7 +55,7 @@ export class Reading {
     const started = this.notes.leg.usage !== undefined;
     if (type === MESSAGE_START) return started ? outOfPlace(type) : this.readStart(data, event);
     if (type === BLOCK_START) return started ? this.readBlockStart(data, event) : outOfPlace(type);
-    if (type === BLOCK_DELTA || type === BLOCK_STOP) return this.readOfBlock(type, data, event);
+    if (type === BLOCK_DELTA || type === BLOCK_STOP) return this.readOfBlock(type, data, event, name);
     if (type === MESSAGE_DELTA) return started ? this.readClosing(data, event) : outOfPlace(type);
     if (type === MESSAGE_STOP) this.stopEvent = data;
     else if (type !== "ping") this.relay(data, event, name);
@@ -114,7 +115,7 @@ export class Reading {
     return undefined;
   }
 
-  private readOfBlock(type: string, data: string, event: JsonObject): Signal | undefined {
+  private readOfBlock(type: string, data: string, event: JsonObject, name?: string): Signal | undefined {
     const block = this.open.get(event.index);
     if (!block) return outOfPlace(type);
     const item = block.index;
@@ -123,8 +124,9 @@ export class Reading {
       this.open.delete(event.index);
       this.finish(block, "event", patch(data, { index: item }));
     } else if (block.take(deltaType, member(data, "delta"))) {
-      this.deltas = new Deltas(data, APPENDING.get(deltaType as string) as string, item, this.streams);
-      return this.read(data);
+      const field = APPENDING.get(deltaType as string) as string;
+      this.deltas = deltasLike(data, name, { item, field, shown: this.streams });
+      this.log.tell(this.deltas.first);
     } else if (this.streams)
       this.log.tell({ type: "detail", item, part: 0, event: patch(data, { index: item }) });
     return undefined;

@@ -1,10 +1,11 @@
 /** Turns one leg's events about items into facts. */
 import { escaped, objectText, patch } from "../../json/text.ts";
 import { asNumber, asObject, asString } from "../../json/value.ts";
+import type { Deltas } from "../../log/deltas.ts";
 import type { ItemCut, ItemFinished, Stage } from "../../log/format.ts";
 import type { OpenItem, Output } from "../../log/output.ts";
 import type { RunLog } from "../../log/recorder.ts";
-import { Deltas } from "../../responses/deltas.ts";
+import { deltasLike } from "../../responses/deltas.ts";
 import {
   ARGUMENTS_DELTA,
   ARGUMENTS_DONE,
@@ -158,7 +159,7 @@ export class ItemEvents {
 
   private readDelta(event: PlacedEvent, item: OpenItem, apart?: true): void {
     const part = item.type === "message" ? partOf(event, item) : 0;
-    const deltas = new Deltas(event, { item: item.index, part, apart }, (blanks) =>
+    const deltas = deltasLike(event, { item: item.index, part, apart }, (blanks) =>
       this.placed(event, item, blanks),
     );
     this.log.tell(deltas.first);

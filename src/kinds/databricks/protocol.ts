@@ -2,10 +2,10 @@
 import type { Failure } from "../../errors.ts";
 import { type Members, membersOf, textOfMembers } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
+import type { Deltas } from "../../log/deltas.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
 import type { RunState } from "../../log/state.ts";
-import type { Repeats } from "../../log/streak.ts";
 import { ECHOED, isFinal, readEvent, readItem } from "../../responses/events.ts";
 import type { Conclusion, LegVerdict, Protocol, Reply, ReplyVerdict, Signal, Stop } from "../../run/kind.ts";
 import { Calls, interruptedOutput, mayApprove } from "./calls.ts";
@@ -79,7 +79,7 @@ export class SupervisorProtocol implements Protocol {
     return this.leg.readFrame(data, name);
   }
 
-  get repeats(): Repeats | undefined {
+  get deltas(): Deltas | undefined {
     return this.leg.itemEvents.deltas;
   }
 

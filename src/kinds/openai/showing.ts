@@ -1,10 +1,11 @@
 /** Turns the events that a client is to see into facts. Each takes the next sequence number. */
 import { elements, member, objectText, patch, Raw, rawArray, stringIn } from "../../json/text.ts";
 import { asNumber, asString } from "../../json/value.ts";
+import type { Deltas } from "../../log/deltas.ts";
 import type { Json } from "../../log/format.ts";
 import type { OpenItem } from "../../log/output.ts";
 import type { RunLog } from "../../log/recorder.ts";
-import { Deltas } from "../../responses/deltas.ts";
+import { deltasLike } from "../../responses/deltas.ts";
 import {
   ANNOTATION_ADDED,
   ITEM_ADDED,
@@ -81,7 +82,7 @@ export class Showing {
           : { type: "item_finished", by: "event", ...about },
       );
     } else if (item && isDelta) {
-      this.deltas = new Deltas(event, { item: item.index, part }, placed);
+      this.deltas = deltasLike(event, { item: item.index, part }, placed);
       log.tell(this.deltas.first);
     } else {
       if (item && type === ANNOTATION_ADDED)

@@ -1,6 +1,6 @@
 /** A response that runs in the background upstream, as the foreground one that its client asked for. */
 import { errorBody } from "../../errors.ts";
-import { filler } from "../../json/template.ts";
+import { fill, NUMBER } from "../../json/template.ts";
 import { escapeLineSeparators, member, objectText, patch, Raw, rawArray, stringIn } from "../../json/text.ts";
 import type { Delta, Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
@@ -37,7 +37,7 @@ class ForegroundRendering implements Rendering {
   /** The response in the last event that had one. */
   private latest?: Json;
   private closed = false;
-  private repeat?: { form: string; fill(values: string[]): string };
+  private repeat?: { form: string; template: string };
 
   constructor(
     private readonly spec: RunSpec,
@@ -51,7 +51,7 @@ class ForegroundRendering implements Rendering {
     const event = fact.type === "delta" ? fact : this.eventOf(fact);
     if (!event) return;
     this.cursor++;
-    out?.add(`${typeof event === "string" ? this.unnumbered(event) : this.filled(event)}${this.cursor}}\n\n`);
+    out?.add(typeof event === "string" ? this.frameOf(event, this.cursor) : this.filled(event));
   }
 
   response(): Json {
@@ -97,14 +97,16 @@ class ForegroundRendering implements Rendering {
   }
 
   private filled({ form = "", values }: Delta): string {
-    if (this.repeat?.form !== form) this.repeat = { form, fill: filler(this.unnumbered(form)) };
-    return this.repeat.fill(values);
+    if (this.repeat?.form !== form) this.repeat = { form, template: this.frameOf(form, NUMBER) };
+    return fill(this.repeat.template, values, this.cursor);
   }
 
-  /** The frame up to its number, which is always the event's last member. An item from a poll may have line breaks. */
-  private unnumbered(event: Json): string {
+  /** The number is always the event's last member. An item from a poll may have line breaks. */
+  private frameOf(event: Json, number: number | string): string {
     const type = this.named ? /^"([\w.:-]+)"$/.exec(member(event, "type") ?? "")?.[1] : undefined;
-    const numbered = patch(patch(event, { sequence_number: undefined }), { sequence_number: 0 });
-    return frame(escapeLineSeparators(numbered.replace(/[\r\n]/g, " ")), type).slice(0, -"0}\n\n".length);
+    const numbered = patch(patch(event, { sequence_number: undefined }), {
+      sequence_number: new Raw(`${number}`),
+    });
+    return frame(escapeLineSeparators(numbered.replace(/[\r\n]/g, " ")), type);
   }
 }

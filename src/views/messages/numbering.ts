@@ -6,9 +6,9 @@ export class Numbering {
   cursor = -1;
   private next = 0;
 
-  number(frame: string): string {
+  take(): number {
     this.cursor = this.next++;
-    return numbered(frame, this.cursor);
+    return this.cursor;
   }
 
   jump(): void {
@@ -16,7 +16,7 @@ export class Numbering {
   }
 }
 
-export function numbered(frame: string, number: number): string {
+export function numbered(frame: string, number: number | string): string {
   return `id: ${number}\n${frame}`;
 }
 

@@ -1,9 +1,9 @@
 /** A run as one message of Anthropic's Messages API, or as that message's stream. */
-import { filler } from "../../json/template.ts";
+import { fill, NUMBER } from "../../json/template.ts";
 import { patch, Raw } from "../../json/text.ts";
 import type { Delta, Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
-import type { DeltaFrame, Rendering, View } from "../../log/view.ts";
+import type { Rendering, View } from "../../log/view.ts";
 import {
   BLOCK_DELTA,
   BLOCK_START,
@@ -35,7 +35,7 @@ class MessagesRendering implements Rendering {
   private readonly streams: boolean;
   private opening?: Json;
   private closing?: Json;
-  private repeat?: { form: string; fill(values: string[]): string };
+  private repeat?: { form: string; template: string };
 
   constructor(
     spec: RunSpec,
@@ -54,15 +54,15 @@ class MessagesRendering implements Rendering {
     if (fact.type === "response_closed") this.closing = fact.event;
     if (fact.type === "marked" && (fact.kind === "takeover" || fact.kind === "handover"))
       this.numbering.jump();
-    const text = this.streams ? this.frameOf(fact) : undefined;
+    if (!this.streams) return;
+    const text = fact.type === "delta" ? this.templateOf(fact) : this.frameOf(fact);
     if (text === undefined) return;
-    const withNumber = this.numbering.number(text);
-    out?.add(withNumber);
+    const number = this.numbering.take();
+    out?.add(fact.type === "delta" ? fill(text, fact.values, number) : numbered(text, number));
   }
 
-  foresee(last: Delta): DeltaFrame | undefined {
-    const fill = this.streams ? this.fillerOf(last) : undefined;
-    return fill && ((values, number) => numbered(fill(values), number));
+  foresee(last: Delta): string | undefined {
+    return this.streams ? this.templateOf(last) : undefined;
   }
 
   response(): Json {
@@ -73,8 +73,6 @@ class MessagesRendering implements Rendering {
 
   private frameOf(fact: Fact): string | undefined {
     switch (fact.type) {
-      case "delta":
-        return this.fillerOf(fact)(fact.values);
       case "response_opened":
         return frame(fact.event, MESSAGE_START);
       case "item_announced":
@@ -94,8 +92,9 @@ class MessagesRendering implements Rendering {
     }
   }
 
-  private fillerOf({ form = "" }: Delta): (values: string[]) => string {
-    if (this.repeat?.form !== form) this.repeat = { form, fill: filler(frame(form, BLOCK_DELTA)) };
-    return this.repeat.fill;
+  private templateOf({ form = "" }: Delta): string {
+    if (this.repeat?.form !== form)
+      this.repeat = { form, template: numbered(frame(form, BLOCK_DELTA), NUMBER) };
+    return this.repeat.template;
   }
 }

@@ -1,8 +1,8 @@
-import { filler } from "../../json/template.ts";
+import { fill, NUMBER } from "../../json/template.ts";
 import { change, escapeLineSeparators, type Members, patch, textOfMembers } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
 import type { Fact } from "../../log/format.ts";
-import { type DeltaFrame, SEQUENCE_JUMP } from "../../log/view.ts";
+import { SEQUENCE_JUMP } from "../../log/view.ts";
 import type { FrameList } from "../../sse/frame-list.ts";
 import { frame } from "../../sse/frames.ts";
 
@@ -33,15 +33,14 @@ export class Frames {
     this.out?.add(escapeLineSeparators(`${this.lead(type)}${textOfMembers(event)}\n\n`));
   }
 
-  /** For an event with blanks, which is sent many times. */
-  prepare(type: string, form: Members): DeltaFrame {
+  /** The template of the frame for an event with blanks. */
+  templateOf(type: string, form: Members): string {
     const unclosed = escapeLineSeparators(textOfMembers(form)).slice(0, -1);
-    const fill = filler(`${this.lead(type)}${unclosed},"sequence_number":`);
-    return (values, number) => `${fill(values)}${number}}\n\n`;
+    return `${this.lead(type)}${unclosed},"sequence_number":${NUMBER}}\n\n`;
   }
 
-  sendPrepared(frameOf: DeltaFrame, values: string[]): void {
-    this.out?.add(frameOf(values, this.next));
+  sendFilled(template: string, values: string[]): void {
+    this.out?.add(fill(template, values, this.next));
     this.next++;
   }
 

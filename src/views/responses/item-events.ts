@@ -1,7 +1,6 @@
 /** The events about items. Those about the response as a whole are in `lifecycle.ts`. */
 import { change, type Members, membersOf, objectText, patch, Raw, stringIn } from "../../json/text.ts";
 import type { Delta, Detail, Fact, ItemAnnounced, ItemCut, ItemFinished, Json } from "../../log/format.ts";
-import type { DeltaFrame } from "../../log/view.ts";
 import {
   ANNOTATION_ADDED,
   ITEM_ADDED,
@@ -19,7 +18,7 @@ import { strictPart } from "./strict.ts";
 
 export class ItemEvents {
   /** How the last delta was shown, if at all, for as long as nothing else has happened. */
-  private repeat?: { like: Delta; frameOf?: DeltaFrame };
+  private repeat?: { like: Delta; template?: string };
 
   constructor(
     private readonly items: ShownItems,
@@ -42,8 +41,8 @@ export class ItemEvents {
     else if (fact.type === "opaque" && !this.strict) this.frames.relay(fact.data, fact.name);
   }
 
-  foresee(last: Delta): DeltaFrame | undefined {
-    return this.isRepeat(last) ? this.repeat?.frameOf : undefined;
+  foresee(last: Delta): string | undefined {
+    return this.isRepeat(last) ? this.repeat?.template : undefined;
   }
 
   private isRepeat({ item, part, form }: Delta): boolean {
@@ -74,9 +73,9 @@ export class ItemEvents {
       const item = this.items.at(index);
       if (type === TEXT_DELTA && !delta.apart) this.scaffold.openPart(item, part);
       const shown = this.within(item, part, event);
-      this.repeat = { like: delta, frameOf: shown && this.frames.prepare(type, shown) };
+      this.repeat = { like: delta, template: shown && this.frames.templateOf(type, shown) };
     }
-    if (this.repeat?.frameOf) this.frames.sendPrepared(this.repeat.frameOf, values);
+    if (this.repeat?.template) this.frames.sendFilled(this.repeat.template, values);
   }
 
   private detail({ item: index, part, event: text, stage }: Detail): void {

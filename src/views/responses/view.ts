@@ -4,7 +4,7 @@
  */
 import type { Delta, Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
-import type { DeltaFrame, Rendering, View } from "../../log/view.ts";
+import type { Rendering, View } from "../../log/view.ts";
 import { errorEvent } from "../../responses/errors.ts";
 import type { Presentation } from "../../responses/presentation.ts";
 import type { FrameList } from "../../sse/frame-list.ts";
@@ -58,7 +58,7 @@ class ResponsesRendering implements Rendering {
     else this.show(fact);
   }
 
-  foresee(last: Delta): DeltaFrame | undefined {
+  foresee(last: Delta): string | undefined {
     return this.itemEvents.foresee(last);
   }
 
