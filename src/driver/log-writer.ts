@@ -33,7 +33,8 @@ export interface WriterOwner {
 
 interface Batch {
   /** The frames that have gone out, and the rest. */
-  sent: FrameList;
+  sent: (FrameList | Streak)[];
+  sentLength: number;
   held: FrameList;
   storeFirst: boolean;
   cursor: number;
@@ -95,7 +96,7 @@ export class LogWriter implements Shortcut {
   get ahead(): Piece {
     this.endStreak();
     return {
-      frames: new FrameList().addAll(this.writing?.sent ?? { parts: [] }).addAll(this.filling.sent),
+      frames: joined([...(this.writing?.sent ?? []), ...this.filling.sent]),
       cursor: this.sentCursor,
       opened: this.sentOpened,
     };
@@ -115,7 +116,7 @@ export class LogWriter implements Shortcut {
 
   /** After a commit. More of these deltas may then be given to `takeWhole`, until the streak is ended. */
   beginStreak(deltas: Deltas | undefined): void {
-    if (deltas && this.caughtUp) this.streak = this.recorder.streakOf(deltas);
+    this.streak = deltas && this.caughtUp ? this.recorder.streakOf(deltas) : undefined;
   }
 
   takeWhole(read: Buffer): boolean {
@@ -131,8 +132,9 @@ export class LogWriter implements Shortcut {
     const { streak, recorder, filling } = this;
     if (!streak) return;
     this.streak = undefined;
-    for (const delta of streak.untold()) recorder.tell(delta);
-    filling.sent.addAll(recorder.takeFrames().frames);
+    if (streak.length === 0) return;
+    recorder.tellStreak(streak);
+    this.noteSent(streak);
     filling.cursor = recorder.cursor;
   }
 
@@ -161,7 +163,7 @@ export class LogWriter implements Shortcut {
   }
 
   private get fillingLength(): number {
-    return this.filling.sent.length + this.filling.held.length + this.recorder.unwritten;
+    return this.filling.sentLength + this.filling.held.length + this.recorder.unwritten;
   }
 
   private advance(): void {
@@ -208,8 +210,9 @@ export class LogWriter implements Shortcut {
   private stored({ sent, held, storeFirst }: Batch, piece: Piece): void {
     if (this.closed) return;
     if (this.kept) {
-      this.kept.pieces.push({ ...piece, frames: sent.addAll(held) });
-      this.kept.length += sent.length;
+      const frames = joined([...sent, held]);
+      this.kept.pieces.push({ ...piece, frames });
+      this.kept.length += frames.length;
     }
     this.length++;
     this.writing = undefined;
@@ -222,8 +225,13 @@ export class LogWriter implements Shortcut {
 
   private sendAhead(frames: FrameList): void {
     if (frames.length === 0) return;
-    this.filling.sent.addAll(frames);
+    this.noteSent(frames);
     this.send({ frames, cursor: this.filling.cursor, opened: true, ending: undefined });
+  }
+
+  private noteSent(frames: FrameList | Streak): void {
+    this.filling.sent.push(frames);
+    this.filling.sentLength += frames.length;
   }
 
   private send(piece: Piece): void {
@@ -234,11 +242,16 @@ export class LogWriter implements Shortcut {
 
   private emptyBatch(): Batch {
     return {
-      sent: new FrameList(),
+      sent: [],
+      sentLength: 0,
       held: new FrameList(),
       storeFirst: false,
       cursor: this.recorder.playback.cursor,
       length: 0,
     };
   }
+}
+
+function joined(lists: Batch["sent"]): FrameList {
+  return lists.reduce<FrameList>((all, frames) => all.addAll(frames), new FrameList());
 }

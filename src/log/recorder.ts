@@ -85,6 +85,14 @@ export class Recorder implements RunLog {
       : new Streak(deltas, template, this.cursor);
   }
 
+  /** Its frames have gone out already. */
+  tellStreak(streak: Streak): void {
+    for (const delta of streak.taken()) {
+      this.packer.add(delta);
+      this.playback.play(delta);
+    }
+  }
+
   takeFrames(): Frames {
     const { frames, storeFirst } = this;
     this.frames = new FrameList();

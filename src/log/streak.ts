@@ -12,12 +12,15 @@ import type { Deltas } from "./deltas.ts";
 import type { Delta } from "./format.ts";
 
 /** What has not been told cannot be weighed, so it must stay small. */
-const LONGEST = 16 * 1024;
+const LONGEST = 64 * 1024;
 
 export class Streak {
+  /** That of the upstream's frames, which is about that of the client's. */
+  length = 0;
   /** A line for each delta, with tabs between its values. JSON has neither bare in a string. */
   private lines = "";
   private readonly upstreamFrame: string;
+  private readonly firstNumber: number;
 
   /** `clientFrame` is a template, and `cursor` the last sequence number given out. */
   constructor(
@@ -26,10 +29,12 @@ export class Streak {
     public cursor: number,
   ) {
     this.upstreamFrame = frame(deltas.template, deltas.name);
+    this.firstNumber = cursor + 1;
   }
 
-  get length(): number {
-    return this.lines.length;
+  /** The client's frames so far, made again, for a reader that comes late. */
+  get parts(): string[] {
+    return this.taken().map(({ values }, at) => fill(this.clientFrame, values, this.firstNumber + at));
   }
 
   /** The client's frame. Nothing unless the read is one whole frame that goes on with the streak. */
@@ -37,12 +42,13 @@ export class Streak {
     if (this.length + read.length > LONGEST) return undefined;
     const values = match(this.upstreamFrame, read.toString());
     if (!values) return undefined;
+    this.length += read.length;
     // Joined, since a value is a slice that would keep its whole read alive.
     this.lines += [values.join("\t"), ""].join("\n");
     return fill(this.clientFrame, values, ++this.cursor);
   }
 
-  untold(): Delta[] {
+  taken(): Delta[] {
     const lines = this.lines.split("\n").slice(0, -1);
     return lines.map((line) => this.deltas.with(line.split("\t")));
   }
