@@ -3,7 +3,7 @@
  *
  * One write is in flight at a time, and what comes meanwhile makes up the next. Deltas that extend
  * a stored item are the one thing that goes out before it is stored, unless something that must be
- * stored first is waiting ahead of them.
+ * stored first is waiting ahead of them. In a streak they go out even before the log has been told.
  */
 import type { GatewayError } from "../errors.ts";
 import type { Deltas } from "../log/deltas.ts";
@@ -38,7 +38,7 @@ interface Batch {
   held: FrameList;
   storeFirst: boolean;
   cursor: number;
-  /** Set as it is written. */
+  /** Zero until it is being written. */
   length: number;
 }
 
@@ -114,9 +114,9 @@ export class LogWriter implements Shortcut {
     this.advance();
   }
 
-  /** After a commit. More of these deltas may then be given to `takeWhole`, until the streak is ended. */
+  /** After a commit, and only in a batch that waits for its time: that sees to it that the streak is stored. */
   beginStreak(deltas: Deltas | undefined): void {
-    this.streak = deltas && this.caughtUp ? this.recorder.streakOf(deltas) : undefined;
+    if (deltas && this.timer) this.streak ??= this.recorder.streakOf(deltas);
   }
 
   takeWhole(read: Buffer): boolean {
@@ -132,7 +132,6 @@ export class LogWriter implements Shortcut {
     const { streak, recorder, filling } = this;
     if (!streak) return;
     this.streak = undefined;
-    if (streak.length === 0) return;
     recorder.tellStreak(streak);
     this.noteSent(streak);
     filling.cursor = recorder.cursor;
@@ -158,12 +157,13 @@ export class LogWriter implements Shortcut {
 
   close(): void {
     this.closed = true;
-    clearTimeout(this.timer);
+    this.stopWaiting();
     for (const follower of this.followers) follower.wake();
   }
 
   private get fillingLength(): number {
-    return this.filling.sentLength + this.filling.held.length + this.recorder.unwritten;
+    const { filling, recorder, streak } = this;
+    return filling.sentLength + filling.held.length + recorder.unwritten + (streak?.length ?? 0);
   }
 
   private advance(): void {
@@ -180,10 +180,9 @@ export class LogWriter implements Shortcut {
   }
 
   private writeLater(postponements: number): void {
-    const growth = () => this.recorder.unwritten + (this.streak?.length ?? 0);
-    const before = growth();
+    const before = this.fillingLength;
     const fallDue = () => {
-      const flowing = growth() > before;
+      const flowing = this.fillingLength > before;
       const awaited = this.followedElsewhere || this.followers.size === 0;
       if (flowing && !awaited && postponements > 0) this.writeLater(postponements - 1);
       else this.write();
@@ -191,10 +190,14 @@ export class LogWriter implements Shortcut {
     this.timer = setTimeout(fallDue, BATCH_DELAY - (Date.now() % BATCH_BEAT));
   }
 
-  private write(): void {
+  private stopWaiting(): void {
     clearTimeout(this.timer);
     this.timer = undefined;
     this.endStreak();
+  }
+
+  private write(): void {
+    this.stopWaiting();
     const batch = this.filling;
     batch.length = this.fillingLength;
     const { opened, ending } = this.recorder.state;
@@ -230,6 +233,7 @@ export class LogWriter implements Shortcut {
   }
 
   private noteSent(frames: FrameList | Streak): void {
+    if (frames.length === 0) return;
     this.filling.sent.push(frames);
     this.filling.sentLength += frames.length;
   }

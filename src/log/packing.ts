@@ -73,6 +73,7 @@ export class Packer {
     const each = (this.last as Delta).values;
     const texts = each.map((_, position) => values.filter((_, at) => at % each.length === position).join(""));
     this.facts.push({ type: "deltas", like, texts, lengths: values.map(({ length }) => length) });
+    // A list that has lived this long is only freed by a full collection, and would keep its values until then.
     values.length = 0;
     this.deltas = undefined;
   }

@@ -75,9 +75,10 @@ export class FrameParser {
 
   feed(bytes: Buffer): void {
     if (this.oversized) return;
-    let text = this.decoder.write(bytes);
+    const decoded = this.decoder.write(bytes);
     // The specification lets a stream open with one byte order mark.
-    if (!this.begun && text) [text, this.begun] = [text.replace(/^\uFEFF/, ""), true];
+    const text = this.begun ? decoded : decoded.replace(/^\uFEFF/, "");
+    this.begun ||= decoded !== "";
     this.tail = text.endsWith("\n\n") ? "" : (this.tail + text.slice(-TAIL_LENGTH)).slice(-TAIL_LENGTH);
     this.parser.feed(text);
   }

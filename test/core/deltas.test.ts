@@ -1,6 +1,7 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { Template } from "../../src/json/template.ts";
+import { Deltas } from "../../src/log/deltas.ts";
+import { frame } from "../../src/sse/frames.ts";
 import { Core, FIRST_IN_LINE } from "../support/core.ts";
 
 const literal = fc.oneof(
@@ -18,10 +19,12 @@ const literal = fc.oneof(
     '"\t"',
     '"\u0001"',
     "",
+    '"\u2028"',
+    '"\\t\\n"',
   ),
 );
 const TYPE = '"type":"response.output_text.delta"';
-const shapes = [
+const RESPONSES = [
   (delta) => `{${TYPE},"item_id":"m","delta":${delta},"id":"resp_leg","step":1}`,
   (delta) => `{"type": "response.output_text.delta", "item_id": "m", "id": "resp_leg", "delta": ${delta}}`,
   (delta) => `{"delta":${delta},${TYPE},"item_id":"n","output_index":4,"n":1.0}`,
@@ -30,46 +33,113 @@ const shapes = [
   (delta, n) =>
     `{"obfuscation":${delta},"delta":"first",${TYPE},"delta":"${n}","sequence_number":0${n % 5 || ""}}`,
   (delta) => `{"type":"response.refusal.delta","item_id":"m","delta":${delta}}`,
+  (delta) => `{${TYPE},\n"item_id":"m",\t"delta":${delta}}`,
+  (delta) => `{"type":"response.function_call_arguments.delta","item_id":"c","delta":${delta}}`,
+  (_, n) =>
+    `{"type":"response.output_item.added","item":{"type":"function_call","id":"c","call_id":"c${n}","name":"f"}}`,
   () => '{"type":"response.output_item.done","item":{"type":"message","id":"m","content":[]}}',
 ];
-const stretch = fc.tuple(
-  fc.constantFrom(...shapes),
-  fc.array(literal, { minLength: 1, maxLength: 8 }),
-  fc.constantFrom(undefined, "name"),
-);
+const BLOCK = '"type":"content_block_delta"';
+const MESSAGES = [
+  (text, n) => `{${BLOCK},"index":0,"delta":{"type":"text_delta","text":${text}}${" ".repeat(n % 4)}}`,
+  (text, n) => `{"delta": {"text": ${text}, "type": "text_delta"}, "index": 0, ${BLOCK}}${n % 3 ? "" : " "}`,
+  (text, n) =>
+    `{${BLOCK},"index":1,"delta":{"type":"input_json_delta","partial_json":${text}}${n % 3 ? " " : "\t"}}`,
+  () => '{"type":"ping"}',
+];
 
-function read(events, dialect) {
-  const core = new Core({ headers: { "x-throughline-dialect": dialect } });
+const claude = (stream) => ({
+  core: {
+    env: { UPSTREAM_KIND: "anthropic" },
+    path: "/v1/messages",
+    body: { messages: [{ role: "user", content: "Q" }], stream },
+  },
+  opening: [
+    '{"type":"message_start","message":{"id":"one","content":[]}}',
+    '{"type":"content_block_start","index":0,"content_block":{"type":"text","text":""}}',
+    '{"type":"content_block_start","index":1,"content_block":{"type":"tool_use","id":"a","input":{}}}',
+  ],
+  shapes: MESSAGES,
+});
+const supervisor = (dialect, tools = "calls") => ({
+  core: { headers: { "x-throughline-dialect": dialect, "x-throughline-tools": tools } },
+  opening: [],
+  shapes: RESPONSES,
+});
+
+const eventsOf = (shapes) =>
+  fc
+    .array(
+      fc.tuple(
+        fc.constantFrom(...shapes),
+        fc.array(literal, { minLength: 1, maxLength: 8 }),
+        fc.constantFrom(undefined, undefined, "name", "\u0001"),
+      ),
+    )
+    .map((stretches) =>
+      stretches.flatMap(([shape, literals, name]) => literals.map((one, n) => [shape(one, n + 8), name])),
+    );
+
+/** `inStreaks`: each frame is first offered to a streak, as when it comes in a read of its own. */
+function read(stream, events, inStreaks) {
+  const core = new Core(stream.core);
+  const { recorder, run } = core;
   const opening = [
     { is: "arrived", how: "created", place: FIRST_IN_LINE },
     { is: "prepared", replica: "a" },
     { is: "stream" },
+    ...stream.opening.map((data) => ({ is: "frame", data })),
   ];
-  const inputs = [...opening, ...events.map(([data, name]) => ({ is: "frame", data, name }))];
-  const frames = inputs.map((input) => core.step(input).frames).join("");
+  let frames = opening.map((input) => core.step(input).frames).join("");
+  let [streak, shown, taken] = [undefined, [], 0];
+  const endStreak = () => {
+    if (!streak) return;
+    recorder.tellStreak(streak);
+    expect([streak.parts, streak.cursor]).toEqual([shown, recorder.cursor]);
+    frames += shown.join("");
+    taken += shown.length;
+    shown = [];
+  };
+  for (const [data, name] of events) {
+    const ahead = streak?.take(Buffer.from(frame(data, name)));
+    if (ahead) shown.push(ahead);
+    else {
+      endStreak();
+      frames += core.step({ is: "frame", data, name }).frames;
+      streak = inStreaks && run.deltas ? recorder.streakOf(run.deltas) : undefined;
+    }
+  }
+  endStreak();
   core.store();
   const replayed = core.replay();
-  expect([replayed.frames, replayed.playback.response()]).toEqual([
-    frames,
-    core.recorder.playback.response(),
-  ]);
-  return { frames, writes: core.writes };
+  expect([replayed.frames, replayed.playback.response()]).toEqual([frames, recorder.playback.response()]);
+  return { result: { frames, writes: core.writes }, taken };
 }
 
-test("the fast path sends and stores the same bytes as the general one, and both replay as they were sent", () => {
-  const match = vi.spyOn(Template.prototype, "match");
-  fc.assert(
-    fc.property(fc.array(stretch), fc.constantFrom("upstream", "openai"), (stretches, dialect) => {
-      const events = stretches.flatMap(([shape, literals, name]) =>
-        literals.map((one, n) => [shape(one, n + 8), name]),
-      );
-      const quick = read(events, dialect);
-      match.withImplementation(
-        () => undefined,
-        () => expect(read(events, dialect)).toEqual(quick),
-      );
-    }),
-    { seed: 3, numRuns: 400 },
-  );
-  expect(match.mock.results.filter(({ value }) => value).length).toBeGreaterThan(1000);
-});
+test.each([
+  ["the upstream dialect", supervisor("upstream"), 200],
+  ["the openai dialect", supervisor("openai"), 200],
+  ["hosted calls", supervisor("openai", "hosted"), 200],
+  ["Messages", claude(true), 200],
+  ["a message that is not streamed", claude(false), 0],
+])(
+  "in %s, templates and streaks send and store what parsing would, and replay as sent",
+  (_, stream, least) => {
+    const readQuickly = vi.spyOn(Deltas.prototype, "read").mockClear();
+    let inStreaks = 0;
+    fc.assert(
+      fc.property(eventsOf(stream.shapes), (events) => {
+        const { result, taken } = read(stream, events, true);
+        inStreaks += taken;
+        expect(read(stream, events, false).result).toEqual(result);
+        readQuickly.withImplementation(
+          () => undefined,
+          () => expect(read(stream, events, false).result).toEqual(result),
+        );
+      }),
+      { seed: 3, numRuns: 200 },
+    );
+    expect(readQuickly.mock.results.filter(({ value }) => value).length).toBeGreaterThan(500);
+    expect(inStreaks).toBeGreaterThanOrEqual(least);
+  },
+);

@@ -1,5 +1,6 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { LogWriter } from "../../src/driver/log-writer.ts";
+import { frame } from "../../src/sse/frames.ts";
 import { Core, FIRST_IN_LINE } from "../support/core.ts";
 
 beforeEach(() => void vi.useFakeTimers({ now: 0 }));
@@ -20,8 +21,12 @@ async function writesOf({ flowsFor = 3000, reader = true, followedElsewhere = fa
   if (reader) writer.followers.add({ receive() {} });
   while (Date.now() < 3000) {
     if (Date.now() <= flowsFor) {
-      core.run.step(DELTA, Date.now());
-      writer.commit();
+      if (!writer.takeWhole(Buffer.from(frame(DELTA.data)))) {
+        writer.endStreak();
+        core.run.step(DELTA, Date.now());
+        writer.commit();
+        writer.beginStreak(core.run.deltas);
+      }
     }
     await vi.advanceTimersByTimeAsync(20);
   }

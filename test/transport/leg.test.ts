@@ -30,3 +30,22 @@ test("small reads of one turn are told together", async () => {
 test("each full read is told before the next, so that the leg can be paused", async () => {
   expect(await toldOf(3, 64 * 1024)).toEqual([1, 1, 1]);
 });
+
+test.each([
+  ["after a whole frame", "data: a\n\n", ["data: b\n\n"], ["a"]],
+  ["in the middle of a frame", "data: a\n", [], ["a\nb"]],
+  ["after half a character", Buffer.from("data: a\n\n€").subarray(0, -1), [], ["a"]],
+])("a read that begins %s is offered to the shortcut, or not", async (_, before, offered, told) => {
+  const seen = { offered: [], told: [] };
+  const exchange = new LegExchange(
+    1e6,
+    { onStream() {}, onRead() {}, onStrayLine() {}, onFrame: (data) => seen.told.push(data) },
+    { takeWhole: (read) => seen.offered.push(read.toString()) },
+  );
+  exchange.onResponseStart(undefined, 200, { "content-type": "text/event-stream" });
+  for (const read of [before, "data: b\n\n"]) {
+    exchange.onResponseData(undefined, Buffer.from(read));
+    await setImmediate();
+  }
+  expect(seen).toEqual({ offered, told });
+});

@@ -10,15 +10,12 @@ export function deltasLike(
   { item, field, shown }: { item: number; field: string; shown: boolean },
 ): Deltas {
   const delta = member(data, "delta") as Json;
-  const blank = { [field]: `"${BLANKS[0]}"` };
   const text = (member(delta, field) as Json).slice(1, -1);
-  const template = `${unpadded(splice(data, { delta: splice(delta, blank) }))}${PADDING}}`;
+  const blank = `"${BLANKS[0]}"`;
+  const template = `${unpadded(splice(data, { delta: splice(delta, { [field]: blank }) }))}${PADDING}}`;
   if (!shown) return new Deltas({ type: "delta", item, part: 0, values: [text] }, template, name);
 
-  const placed = patch(data, {
-    index: item,
-    delta: new Raw(patch(delta, { [field]: new Raw(`"${BLANKS[0]}"`) })),
-  });
+  const placed = patch(data, { index: item, delta: new Raw(patch(delta, { [field]: new Raw(blank) })) });
   // The padding hides each text's length from whoever watches the wire, so the client's frames keep it.
   const form = `${placed.slice(0, -1)}${BLANKS[1]}}`;
   const padding = " ".repeat(data.length - unpadded(data).length - 1);
