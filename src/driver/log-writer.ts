@@ -104,7 +104,6 @@ export class LogWriter implements Shortcut {
 
   /** Takes up whatever the run has produced since the last call. */
   commit(): void {
-    this.endStreak();
     const { frames, storeFirst } = this.recorder.takeFrames();
     const batch = this.filling;
     batch.cursor = this.recorder.playback.cursor;
