@@ -1,6 +1,6 @@
 /**
  * `npm run bench [name…]`. `ROUNDS`, `EVENTS`, `STREAMS`, `SHAPES` and `ONLY`, a pattern of contenders, shorten the comparisons.
- * `ROUNDS` and `EVENTS`, the length of each stream, shorten `edge`.
+ * With `AFTER_IDLE`, `paced` does not warm a proxy up again after its wait. `ROUNDS` and `EVENTS`, the length of each stream, shorten `edge`.
  */
 import { cpus } from "node:os";
 import { checkpoint, scaling, silent, steer, takeover, trips } from "./alone.js";

@@ -79,8 +79,8 @@ export const streaming = (streams, plan) => async (contender, round) => {
 };
 
 /** What a proxy does once for each stream is compiled only after thousands, as it is where it serves for days. */
-async function warmUp(server, shapes) {
-  let left = WARM_UP_RUNS;
+async function warmUp(server, shapes, runs) {
+  let left = runs;
   const client = async () => {
     while (left-- > 0) {
       const shape = shapes[left % shapes.length];
@@ -91,14 +91,23 @@ async function warmUp(server, shapes) {
   await Promise.all(times(20, client));
 }
 
+/** V8 drops much of its compiled code in a process that idles, as each does while the others have their turn. */
+const warmedAgain = (measure, shape) => async (proxy, round) => {
+  if (round === 0) return undefined;
+  await warmUp(proxy, [shape], WARM_UP_RUNS / 3);
+  await measure(proxy, 0);
+  return measure(proxy, round);
+};
+
 export async function paced(upstream) {
   const { contenders, stop } = await startContenders(upstream);
   const proxies = contenders.filter(({ name }) => name !== "Direct");
   const loads = (process.env.STREAMS ?? "100,30").split(",").map(Number);
   const shapes = process.env.SHAPES?.split(",") ?? Object.keys(STREAMS);
-  for (const proxy of proxies) await warmUp(proxy, shapes);
+  for (const proxy of proxies) await warmUp(proxy, shapes, WARM_UP_RUNS);
   for (const [streams, shape] of loads.flatMap((load) => shapes.map((one) => [load, one]))) {
-    const results = await inRounds(proxies, streaming(streams, { shape, events: EVENTS, every: 20 }));
+    const measure = streaming(streams, { shape, events: EVENTS, every: 20 });
+    const results = await inRounds(proxies, process.env.AFTER_IDLE ? measure : warmedAgain(measure, shape));
     const ratio = (figure, other) => (results[ON_REDIS]?.[figure] / results[other]?.[figure]).toFixed(2);
     table(
       `${streams} ${shape} streams of ${EVENTS} events, at 50 a second`,
