@@ -48,6 +48,7 @@ export interface DriverParts {
 const ROOM_POLL = 50;
 
 export class Driver implements WriterOwner, LegOwner {
+  /** Its open text may lack a streak's deltas. That of `playback` never does. */
   readonly run: Run;
   readonly writer: LogWriter;
   ownership: Ownership = "driving";

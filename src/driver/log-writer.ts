@@ -6,7 +6,7 @@
  * stored first is waiting ahead of them. In a streak they go out even before the log has been told.
  */
 import type { GatewayError } from "../errors.ts";
-import type { Deltas } from "../log/deltas.ts";
+import type { DeltaPattern } from "../log/delta-pattern.ts";
 import type { Ending, Json } from "../log/format.ts";
 import type { Packed } from "../log/packing.ts";
 import type { Recorder } from "../log/recorder.ts";
@@ -104,6 +104,7 @@ export class LogWriter implements Shortcut {
 
   /** Takes up whatever the run has produced since the last call. */
   commit(): void {
+    this.endStreak();
     const { frames, storeFirst } = this.recorder.takeFrames();
     const batch = this.filling;
     batch.cursor = this.recorder.playback.cursor;
@@ -113,9 +114,9 @@ export class LogWriter implements Shortcut {
     this.advance();
   }
 
-  /** After a commit, and only in a batch that waits for its time: that sees to it that the streak is stored. */
-  beginStreak(deltas: Deltas | undefined): void {
-    if (deltas && this.timer) this.streak ??= this.recorder.streakOf(deltas);
+  /** After a commit. More such deltas may then be given to `takeWhole`, until the streak is ended. */
+  beginStreak(deltas: DeltaPattern | undefined): void {
+    if (deltas && this.isWaiting) this.streak ??= this.recorder.streakOf(deltas);
   }
 
   takeWhole(read: Buffer): boolean {
@@ -147,6 +148,7 @@ export class LogWriter implements Shortcut {
   }
 
   response(): Json {
+    this.endStreak();
     return this.recorder.playback.response();
   }
 
@@ -158,6 +160,11 @@ export class LogWriter implements Shortcut {
     this.closed = true;
     this.stopWaiting();
     for (const follower of this.followers) follower.wake();
+  }
+
+  /** Nothing is held back or being written, and the batch has a time at which it will be. */
+  private get isWaiting(): boolean {
+    return this.timer !== undefined;
   }
 
   private get fillingLength(): number {
@@ -175,7 +182,7 @@ export class LogWriter implements Shortcut {
     }
     if (this.writing) return;
     if (batch.storeFirst || this.fillingLength > BATCH_LENGTH) this.write();
-    else if (!this.timer && this.recorder.unwritten > 0) this.writeLater(POSTPONEMENTS);
+    else if (!this.isWaiting && this.recorder.unwritten > 0) this.writeLater(POSTPONEMENTS);
   }
 
   private writeLater(postponements: number): void {

@@ -13,11 +13,11 @@ import { parseJson } from "./value.ts";
 export const BLANKS = ["\u0001", "\u0002"];
 /** Stands for a whole number, which is no value: each side numbers its events in its own way. */
 export const NUMBER = "\u0004";
-/** Stands for spaces, which are the second value. */
+/** Stands for spaces outside a string, which `match` gives as the second value. To `fill` they are a value like any other. */
 export const PADDING = "\u0005";
 
 // biome-ignore-start lint/suspicious/noControlCharactersInRegex: JSON forbids these in a string
-const BLANK = /[\u0001-\u0005]/g;
+const BLANK = /[\u0001\u0002\u0004\u0005]/g;
 const UNESCAPED = /[^"\\\u0000-\u001f]*/y;
 // biome-ignore-end lint/suspicious/noControlCharactersInRegex: see above
 const WHOLE_NUMBER = /0|[1-9]\d*/y;

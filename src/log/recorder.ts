@@ -1,7 +1,7 @@
 /** Takes down a live run's facts: as a write for the store, and as frames for its readers. */
 import { hasBlank } from "../json/template.ts";
 import { FrameList } from "../sse/frame-list.ts";
-import type { Deltas } from "./deltas.ts";
+import type { DeltaPattern } from "./delta-pattern.ts";
 import type { Delta, Fact } from "./format.ts";
 import { type Packed, Packer } from "./packing.ts";
 import type { Playback } from "./playback.ts";
@@ -77,8 +77,8 @@ export class Recorder implements RunLog {
     this.storeFirst ||= !extending && (this.frames.length > before || !canWait);
   }
 
-  /** Nothing unless more deltas like the last could go out as they come. */
-  streakOf(deltas: Deltas): Streak | undefined {
+  /** `deltas` is the pattern of the last frame. Nothing unless that was the last fact too, and more could go out as they come. */
+  streakOf(deltas: DeltaPattern): Streak | undefined {
     const template = this.extension && this.playback.foresee(this.extension);
     return template === undefined || hasBlank(deltas.name ?? "")
       ? undefined

@@ -8,7 +8,7 @@
  */
 import { fill, match } from "../json/template.ts";
 import { frame } from "../sse/frames.ts";
-import type { Deltas } from "./deltas.ts";
+import type { DeltaPattern } from "./delta-pattern.ts";
 import type { Delta } from "./format.ts";
 
 /** What has not been told cannot be weighed, so it must stay small. */
@@ -24,7 +24,7 @@ export class Streak {
 
   /** `clientFrame` is a template, and `cursor` the last sequence number given out. */
   constructor(
-    private readonly deltas: Deltas,
+    private readonly deltas: DeltaPattern,
     private readonly clientFrame: string,
     public cursor: number,
   ) {
@@ -43,7 +43,7 @@ export class Streak {
     const values = match(this.upstreamFrame, read.toString());
     if (!values) return undefined;
     this.length += read.length;
-    // Joined, since a value is a slice that would keep its whole read alive.
+    // `join` makes a copy. With `+`, a lone value would stay a slice that keeps its whole read alive.
     this.lines += [values.join("\t"), ""].join("\n");
     return fill(this.clientFrame, values, ++this.cursor);
   }

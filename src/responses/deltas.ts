@@ -1,6 +1,6 @@
 import { BLANKS, NUMBER, withBlanks } from "../json/template.ts";
 import { memberSpans, Raw, type Span } from "../json/text.ts";
-import { Deltas } from "../log/deltas.ts";
+import { DeltaPattern } from "../log/delta-pattern.ts";
 import type { Delta } from "../log/format.ts";
 import type { UpstreamEvent } from "./events.ts";
 
@@ -12,7 +12,7 @@ export function deltasLike(
   { data, name, value }: UpstreamEvent,
   { item, part, apart }: Pick<Delta, "item" | "part" | "apart">,
   formOf: (blanks: Record<string, Raw>) => string,
-): Deltas {
+): DeltaPattern {
   const spans = memberSpans(data);
   const keys = VARYING.filter((key) => typeof value[key] === "string");
   const strings = keys.map((key, at): [Span, string] => [spans.get(key) as Span, `"${BLANKS[at]}"`]);
@@ -22,5 +22,5 @@ export function deltasLike(
   const form = formOf(Object.fromEntries(keys.map((key, at) => [key, new Raw(`"${BLANKS[at]}"`)])));
   const values = strings.map(([{ start, end }]) => data.slice(start + 1, end - 1));
   const first: Delta = { type: "delta", item, part, form, apart, values };
-  return new Deltas(first, withBlanks(data, [...strings, ...number]), name);
+  return new DeltaPattern(first, withBlanks(data, [...strings, ...number]), name);
 }

@@ -1,6 +1,6 @@
 /** What a kind of upstream is: all that a run needs to know of a protocol. */
 import type { Failure } from "../errors.ts";
-import type { Deltas } from "../log/deltas.ts";
+import type { DeltaPattern } from "../log/delta-pattern.ts";
 import type { Ending, HeaderMap, Json, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import type { Admission, AdmissionSettings, Candidate } from "./admission.ts";
@@ -50,7 +50,7 @@ export interface Protocol {
   readStrayLine(line: string): Signal | undefined;
   readWhole(reply: Reply): Signal | undefined;
   /** Set while the last frame was a delta, and `readFrame` would do nothing with another like it but tell it. */
-  readonly deltas?: Deltas;
+  readonly deltas?: DeltaPattern;
   judgeReply(reply: Reply): ReplyVerdict;
   /** The upstream called the leg invalid. Returns the failure to report, unless another form is worth a try. */
   rephrase(failure: Failure): Failure | undefined;

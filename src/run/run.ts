@@ -11,7 +11,7 @@
  * go on without repeating anything. A successor that finds `leg` must assume that tools have run.
  */
 import type { Failure } from "../errors.ts";
-import type { Deltas } from "../log/deltas.ts";
+import type { DeltaPattern } from "../log/delta-pattern.ts";
 import type { Ending, FinalStatus, LegEnd, Mark, Retry, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import { type RunState, reasonOf } from "../log/state.ts";
@@ -71,7 +71,7 @@ export class Run {
   }
 
   /** The frames that `step` would now only tell the log of. */
-  get deltas(): Deltas | undefined {
+  get deltas(): DeltaPattern | undefined {
     return this.isJustStreaming ? this.protocol.deltas : undefined;
   }
 

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { Deltas } from "../../src/log/deltas.ts";
+import { DeltaPattern } from "../../src/log/delta-pattern.ts";
 import { frame } from "../../src/sse/frames.ts";
 import { Core, FIRST_IN_LINE } from "../support/core.ts";
 
@@ -125,7 +125,7 @@ test.each([
 ])(
   "in %s, templates and streaks send and store what parsing would, and replay as sent",
   (_, stream, least) => {
-    const readQuickly = vi.spyOn(Deltas.prototype, "read").mockClear();
+    const readQuickly = vi.spyOn(DeltaPattern.prototype, "read").mockClear();
     let inStreaks = 0;
     fc.assert(
       fc.property(eventsOf(stream.shapes), (events) => {

@@ -49,3 +49,18 @@ test.each([
   }
   expect(seen).toEqual({ offered, told });
 });
+
+test("frames that come with the body's end are told with its outcome, and not as a read of their own", async () => {
+  const told = [];
+  const exchange = new LegExchange(1e6, {
+    onStream() {},
+    onFrame: (data) => told.push(data),
+    onRead: () => told.push("read"),
+    onOutcome: ({ how }) => told.push(how),
+  });
+  exchange.onResponseStart(undefined, 200, { "content-type": "text/event-stream" });
+  exchange.onResponseData(undefined, Buffer.from("data: a\n\ndata: b"));
+  exchange.onResponseEnd();
+  await setImmediate();
+  expect(told).toEqual(["a", "b", "body_ended"]);
+});

@@ -2,7 +2,7 @@
 import type { Failure } from "../../errors.ts";
 import { member, objectText, patch, Raw, stringIn } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
-import type { Deltas } from "../../log/deltas.ts";
+import type { DeltaPattern } from "../../log/delta-pattern.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
 import { MESSAGE_DELTA, MESSAGE_STOP, type Options } from "../../messages/events.ts";
@@ -91,7 +91,7 @@ export class MessagesProtocol implements Protocol, LegStanding {
     return this.reading.read(data, name);
   }
 
-  get deltas(): Deltas | undefined {
+  get deltas(): DeltaPattern | undefined {
     return this.reading.deltas;
   }
 

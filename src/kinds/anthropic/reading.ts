@@ -2,7 +2,7 @@
 import type { Failure } from "../../errors.ts";
 import { elements, member, objectText, patch } from "../../json/text.ts";
 import { asObject, asString, type JsonObject, overlay, parseObject } from "../../json/value.ts";
-import type { Deltas } from "../../log/deltas.ts";
+import type { DeltaPattern } from "../../log/delta-pattern.ts";
 import type { ItemFinished, Json } from "../../log/format.ts";
 import type { OpenItem } from "../../log/output.ts";
 import type { RunLog } from "../../log/recorder.ts";
@@ -27,7 +27,7 @@ export class Reading {
   overload?: Failure;
   stopEvent?: Json;
   /** The last frame, if it was a delta. */
-  deltas?: Deltas;
+  deltas?: DeltaPattern;
   /** By the upstream's index, which starts again in each leg. */
   private readonly open = new Map<unknown, Block>();
 

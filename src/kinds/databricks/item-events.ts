@@ -1,7 +1,7 @@
 /** Turns one leg's events about items into facts. */
 import { escaped, objectText, patch } from "../../json/text.ts";
 import { asNumber, asObject, asString } from "../../json/value.ts";
-import type { Deltas } from "../../log/deltas.ts";
+import type { DeltaPattern } from "../../log/delta-pattern.ts";
 import type { ItemCut, ItemFinished, Stage } from "../../log/format.ts";
 import type { OpenItem, Output } from "../../log/output.ts";
 import type { RunLog } from "../../log/recorder.ts";
@@ -51,7 +51,7 @@ const NO_EVENT: PlacedEvent = { data: "{}", value: {} };
 export class ItemEvents {
   readonly items: Items;
   /** The last frame, if it was a delta. */
-  deltas?: Deltas;
+  deltas?: DeltaPattern;
   private readonly output: Output;
 
   constructor(

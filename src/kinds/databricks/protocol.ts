@@ -2,7 +2,7 @@
 import type { Failure } from "../../errors.ts";
 import { type Members, membersOf, textOfMembers } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
-import type { Deltas } from "../../log/deltas.ts";
+import type { DeltaPattern } from "../../log/delta-pattern.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
 import type { RunState } from "../../log/state.ts";
@@ -79,7 +79,7 @@ export class SupervisorProtocol implements Protocol {
     return this.leg.readFrame(data, name);
   }
 
-  get deltas(): Deltas | undefined {
+  get deltas(): DeltaPattern | undefined {
     return this.leg.itemEvents.deltas;
   }
 

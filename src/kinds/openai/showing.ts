@@ -1,7 +1,7 @@
 /** Turns the events that a client is to see into facts. Each takes the next sequence number. */
 import { elements, member, objectText, patch, Raw, rawArray, stringIn } from "../../json/text.ts";
 import { asNumber, asString } from "../../json/value.ts";
-import type { Deltas } from "../../log/deltas.ts";
+import type { DeltaPattern } from "../../log/delta-pattern.ts";
 import type { Json } from "../../log/format.ts";
 import type { OpenItem } from "../../log/output.ts";
 import type { RunLog } from "../../log/recorder.ts";
@@ -21,7 +21,7 @@ import { bringsText, partOf, stageAfter } from "./parts.ts";
 
 export class Showing {
   /** The last event, if it was a delta. */
-  deltas?: Deltas;
+  deltas?: DeltaPattern;
 
   constructor(
     private readonly log: RunLog,

@@ -55,10 +55,15 @@ class MessagesRendering implements Rendering {
     if (fact.type === "marked" && (fact.kind === "takeover" || fact.kind === "handover"))
       this.numbering.jump();
     if (!this.streams) return;
-    const text = fact.type === "delta" ? this.templateOf(fact) : this.frameOf(fact);
+    if (fact.type === "delta") {
+      const number = this.numbering.take();
+      out?.add(fill(this.templateOf(fact), fact.values, number));
+      return;
+    }
+    const text = this.frameOf(fact);
     if (text === undefined) return;
     const number = this.numbering.take();
-    out?.add(fact.type === "delta" ? fill(text, fact.values, number) : numbered(text, number));
+    out?.add(numbered(text, number));
   }
 
   foresee(last: Delta): string | undefined {

@@ -2,7 +2,7 @@ import { match } from "../json/template.ts";
 import type { Delta } from "./format.ts";
 
 /** One delta that has been read in full, by which those like it are read without being parsed. */
-export class Deltas {
+export class DeltaPattern {
   /** `template` is for the data of their frames, and `name` their name. */
   constructor(
     readonly first: Delta,
