@@ -45,7 +45,7 @@ export class OpenLeg implements LegListener {
     private readonly limits: LegLimits,
     private readonly owner: LegOwner,
   ) {
-    this.exchange = new LegExchange(limits.maxEventBytes, this, owner.shortcut);
+    this.exchange = new LegExchange(limits.maxEventBytes, this, owner.shortcut, upstream.connections.reads);
   }
 
   /** How many bytes have come of an event that is not whole yet. */

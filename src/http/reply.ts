@@ -1,5 +1,6 @@
 /** A run's reply on one client connection: when its status is sent, its heartbeats, and how it ends. */
 import type { ServerResponse } from "node:http";
+import type { Socket } from "node:net";
 import type { Config } from "../config/config.ts";
 import type { Answer, Parts } from "../envelope/records.ts";
 import type { HeaderMap } from "../log/format.ts";
@@ -35,6 +36,8 @@ export class Reply {
   committed = false;
   upstreamHeaders?: HeaderMap;
   private timer: NodeJS.Timeout;
+  /** Set while the reply has the connection, and is sent in chunks. */
+  private socket?: Socket;
   private wroteAt = 0;
   private listener = () => {};
 
@@ -53,7 +56,7 @@ export class Reply {
   }
 
   get congested(): boolean {
-    return this.response.writableLength > CONGESTED_BYTES;
+    return (this.socket ?? this.response).writableLength > CONGESTED_BYTES;
   }
 
   onChange(listener: () => void): void {
@@ -68,10 +71,10 @@ export class Reply {
   write({ parts }: { parts: Parts }): void {
     if (!this.committed) this.commit();
     this.wroteAt = Date.now();
-    const { socket, chunkedEncoding } = this.response;
+    const { socket } = this;
     for (const part of parts) {
       // Node would make the chunk of four strings and gather them a tick later, for every event.
-      if (socket && chunkedEncoding && typeof part === "string") {
+      if (socket && typeof part === "string") {
         socket.write(`${Buffer.byteLength(part).toString(16)}\r\n${part}\r\n`);
       } else this.response.write(part);
     }
@@ -92,6 +95,7 @@ export class Reply {
   }
 
   stop(): void {
+    this.socket = undefined;
     clearTimeout(this.timer);
     this.response.off("close", this.listener).req.socket.off("drain", this.listener);
   }
@@ -109,6 +113,7 @@ export class Reply {
       ? STREAM_HEADERS
       : { "content-type": "application/json", "x-accel-buffering": "no" };
     this.response.writeHead(200, { ...this.upstreamHeaders, ...own }).flushHeaders();
+    if (this.response.chunkedEncoding) this.socket = this.response.socket ?? undefined;
     this.arm(this.times.heartbeat);
   }
 

@@ -6,6 +6,7 @@ import type { UpstreamSetting } from "../config/upstreams.ts";
 import { GatewayError } from "../errors.ts";
 import type { HeaderMap } from "../log/format.ts";
 import { workspaceHeaders } from "./headers.ts";
+import { ReadQueue } from "./read-queue.ts";
 import { SHARED_READS } from "./shared-reads.ts";
 
 export interface UpstreamRequest {
@@ -20,6 +21,7 @@ export interface UpstreamRequest {
 export class Connections {
   /** The path that goes before every request's. */
   readonly prefix: string;
+  readonly reads = new ReadQueue();
   private readonly pooled: Dispatcher;
   private readonly fresh: Dispatcher;
   private readonly url: URL;

@@ -7,6 +7,7 @@ import type { Reply } from "../run/kind.ts";
 import { endsFrame, FrameParser, opensStream } from "../sse/frames.ts";
 import { encodingOf, KNOWN_ENCODINGS, type Unpacker, unpackerFor } from "./encodings.ts";
 import { endToEnd } from "./headers.ts";
+import { ReadQueue } from "./read-queue.ts";
 
 export type LegOutcome =
   /** The stream stopped. */
@@ -71,6 +72,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     private readonly maxBytes: number,
     private listener: LegListener | undefined,
     private readonly shortcut?: Shortcut,
+    private readonly reads = new ReadQueue(),
   ) {}
 
   /** Stops telling the listener and closes the connection, which is how the upstream is told to stop. */
@@ -192,15 +194,12 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     else this.conclude({ kind: "stopped", how: SILENCE.includes(error.code ?? "") ? "silence" : "reset" });
   }
 
-  /**
-   * One read from the socket can hold the headers and hundreds of HTTP chunks, which are worth one
-   * write. And reading every socket that is ready before writing to any takes less CPU than taking turns.
-   */
+  /** One read from the socket can hold the headers and hundreds of HTTP chunks, which are worth one write. */
   private readSoon(chunk: Buffer): void {
     if (this.unread) this.unread.push(chunk);
     else {
       this.unread = [chunk];
-      setImmediate(() => this.read());
+      this.reads.add(() => this.read());
     }
     this.unreadBytes += chunk.length;
     if (this.unreadBytes < MOST_UNREAD) return;
