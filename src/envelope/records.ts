@@ -21,8 +21,10 @@ export type Parts = readonly (string | Buffer)[];
 export interface Answer {
   /** What ends a reply whose status is 200. */
   parts: Parts;
-  /** After a 200 and no stream, a broken connection is the only failure that every client notices. */
+  /** A broken connection is the only failure that every client notices. */
   breaks?: boolean;
+  /** What ends a stream over HTTP/1.0, where a broken connection looks like a proper end. */
+  ifCannotBreak?: string;
   /** What is better, if the status has not been sent. */
   instead?: Relay | "break";
   /** Better still is to pass the client's own request through. */

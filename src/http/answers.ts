@@ -20,7 +20,9 @@ export function answerOf({ rest, ending }: Outcome, { streams, view, errorBody }
       ? // A client would retry a 5xx, and so repeat the work.
         errorReply(errorBody(failure), worked ? 400 : STATUS_OF[failure.code])
       : undefined;
-  const instead = relay ?? refusal;
+  const instead = relay ?? (ending.breaks ? "break" : refusal);
+  if (streams && failure && ending.breaks)
+    return { parts: rest.parts, breaks: true, ifCannotBreak: view.errorFrame(failure), instead };
   if (streams) return { parts: new FrameList().addAll(rest).add(view.lastFrame).parts, instead };
   if (relay?.status === 200) return { parts: [Buffer.from(relay.body, "base64")], instead };
   if (failure) return { parts: [JSON.stringify(errorBody(failure))], breaks: true, instead };

@@ -80,7 +80,7 @@ export class Reply {
     }
   }
 
-  end({ parts, breaks, instead }: Answer): void {
+  end({ parts, breaks, ifCannotBreak, instead }: Answer): void {
     const { response, committed } = this;
     const last = parts.at(-1) ?? "";
     if (!committed && instead === "break") response.destroy();
@@ -88,8 +88,9 @@ export class Reply {
     else if (!committed && !this.streams) sendJson(response, 200, last, this.upstreamHeaders);
     else {
       this.write({ parts: parts.slice(0, -1) });
-      if (breaks) response.write(last, () => response.destroy());
-      else response.end(last);
+      if (!breaks) response.end(last);
+      else if (ifCannotBreak && !response.chunkedEncoding) response.end(`${last}${ifCannotBreak}`);
+      else response.write(last, () => response.destroy());
     }
     this.stop();
   }

@@ -167,6 +167,7 @@ function headerOf(
       isSteeredTurn: queued && turn?.policy === "steer",
       traceparent: headers.traceparent?.toString(),
       viaEdge: request.edge && true,
+      streams: request.stream || undefined,
     },
     upstream: upstream.identity,
     caller: {

@@ -55,6 +55,8 @@ export interface RunSpec {
   traceparent?: string;
   /** Its request came through an edge. */
   viaEdge?: true;
+  /** Its request asked for a stream. */
+  streams?: true;
 }
 
 export interface Header {
@@ -241,6 +243,10 @@ export interface Ending {
   asWritten?: boolean;
   /** The client has had the ending in a format that the gateway only relays. */
   toldOtherwise?: boolean;
+  /** The client learns of the failure by a broken connection, as it would have with no gateway. */
+  breaks?: true;
+  /** The failure passes and no action was taken, so a retry makes a new run even with the same key. */
+  mayRepeat?: true;
   /** The upstream's own reply, for a client that has had nothing yet. */
   relay?: Relay;
   /** The whole response, where the facts before this one do not add up to it. */

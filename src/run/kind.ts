@@ -60,8 +60,8 @@ export interface Protocol {
   endLeg(stop: Stop): LegVerdict;
   /** Readies the run to go on after an interrupted leg. */
   mend(): void;
-  /** Closes all that is open, since the run ends here. */
-  cutShort(why: "steered" | "failed"): Conclusion;
+  /** Closes all that is open, since the run ends here, and says in what form the client learns why. */
+  cutShort(why: "steered" | Failure): Conclusion;
   /** What the run leaves to its conversation. */
   turn(): TurnRecord;
   readonly remote?: Remote;
@@ -74,6 +74,10 @@ export interface Protocol {
 export interface Remote {
   /** Whether it has work that can be visited, and that must be cancelled if the run fails. */
   readonly isWorking: boolean;
+  /** The upstream's id of the work, and whether the upstream says that it stores the response. */
+  readonly response?: { id: string; stored?: boolean };
+  /** Whether the upstream's last word is that the work has not started. */
+  readonly isQueued?: boolean;
   /** For a doomed run, its cancellation. Nothing means that the create is due. */
   nextVisit(): Visit | undefined;
   /** How often `peekIfQuiet` is asked while a request is open. */
@@ -124,7 +128,10 @@ export type ReplyVerdict =
   | { is: "busy" | "lost" | "invalid" | "refused"; failure: Failure }
   | { is: "unusable"; failure: Failure; wouldMislead: boolean };
 
-export type Conclusion = Pick<Ending, "incompleteReason" | "asWritten" | "toldOtherwise">;
+export type Conclusion = Pick<
+  Ending,
+  "incompleteReason" | "asWritten" | "toldOtherwise" | "breaks" | "mayRepeat" | "relay"
+>;
 
 export type LegVerdict =
   | { is: "checkpoint" | "interrupted" }

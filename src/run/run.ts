@@ -378,7 +378,7 @@ export class Run {
     }
     const failure = doom ?? cause;
     const status = failure.code === "run_cancelled" ? "cancelled" : "failed";
-    this.end(status, { ...this.protocol.cutShort("failed"), failure });
+    this.end(status, { ...this.protocol.cutShort(failure), failure });
   }
 
   private end(status: FinalStatus, how: Partial<Ending>): void {

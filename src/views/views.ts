@@ -13,6 +13,10 @@ const VIEWS: Record<string, View> = {
   openai: responsesView("openai"),
   messages: messagesView,
   foreground: foregroundView,
+  // The same frames for the same facts. An earlier release leaves runs with these names alone, and must,
+  // since it would mend and fail them by other rules.
+  "messages-2": messagesView,
+  "foreground-2": foregroundView,
 };
 
 export function viewOf({ view }: { view: string }): View {

@@ -20,7 +20,7 @@ export function admit({ body, text }: Candidate): Admission | undefined {
   const options: Options = { streams };
   return {
     model: asModel(asString(body.model)) ?? "",
-    view: "messages",
+    view: "messages-2",
     options,
     firstLeg: streams ? text : splice(text, { stream: "true" }),
     stream: streams,

@@ -135,10 +135,10 @@ export class SupervisorProtocol implements Protocol {
     this.log.tell({ type: "aside", text: CONTINUE_MESSAGE });
   }
 
-  cutShort(why: "steered" | "failed"): Conclusion {
+  cutShort(why: "steered" | Failure): Conclusion {
     if (why === "steered" && this.state.phase === "leg" && this.state.leg.checkpoint) this.leg.finishOpen();
     this.closeLooseEnds(why === "steered" ? "discard" : "keep");
-    return { asWritten: why === "failed" && this.leg.soleTerminal === "response.failed" };
+    return { asWritten: why !== "steered" && this.leg.soleTerminal === "response.failed" };
   }
 
   turn(): TurnRecord {

@@ -32,7 +32,7 @@ export function admit({ path, body, text }: Candidate): Admission | undefined {
   const added = stream ? /background/i : /background|stream/i;
   return {
     model: asModel(asString(body.model)) ?? "",
-    view: "foreground",
+    view: "foreground-2",
     options,
     firstLeg: splice(text, { background: "true", stream: "true" }),
     stream,
