@@ -9,7 +9,7 @@ async function probe(options, ...args) {
   return { ...(await cli(["probe", "claude", ...args], env)), requests: upstream.requests };
 }
 
-const QUESTIONS = ["pause", "followUp", "cut", "thinking", "merged"];
+const QUESTIONS = ["pause", "followUp", "cut", "quote", "mended", "merged"];
 const all = (verdict) => Object.fromEntries(QUESTIONS.map((name) => [name, verdict]));
 
 function verdictsIn(stdout) {
@@ -22,9 +22,10 @@ const failing = (at, fault) => ({ fault: (_, index) => (index === at ? fault : u
 test.each([
   [{}, {}, "Nothing seen calls for a setting"],
   [{ acceptsOwnCutsOnly: true }, { cut: "contradicted" }, "THROUGHLINE_ON_INTERRUPT=fail"],
-  [{ bindsThinking: true }, { thinking: "contradicted" }, "THROUGHLINE_ON_INTERRUPT=fail"],
+  [{ afterQuote: "starts-again" }, {}, "Nothing seen calls for a setting"],
+  [failing(5, { status: 400 }), { mended: "contradicted" }, "THROUGHLINE_ON_INTERRUPT=fail"],
   [{ refusesMergedTurns: true }, { merged: "contradicted" }, "several responses"],
-  [failing(3, { status: 429, type: "rate_limit_error" }), { cut: "not seen" }, "rate_limit_error"],
+  [failing(4, { status: 429, type: "rate_limit_error" }), { cut: "not seen" }, "rate_limit_error"],
 ])("the probe's report for %j", async (options, differences, words) => {
   const { code, stdout, requests } = await probe(options, "--prompt", "private");
   expect([code, verdictsIn(stdout)]).toEqual([0, { ...all("confirmed"), ...differences }]);
@@ -34,9 +35,20 @@ test.each([
   expect(requests).toHaveLength(7);
 });
 
+test.each(["says-else", "adds-nothing"])(
+  "the probe reports a model that %s after a quote",
+  async (afterQuote) => {
+    const { stdout } = await probe({ afterQuote });
+    expect(verdictsIn(stdout)).toEqual({ ...all("confirmed"), quote: "contradicted", mended: "not seen" });
+  },
+);
+
 test("the probe says what it could not try", async () => {
   const { code, stdout } = await probe({}, "--prompt", "refuse");
-  expect([code, verdictsIn(stdout)]).toEqual([0, { ...all("not seen"), thinking: "confirmed" }]);
+  expect([code, verdictsIn(stdout)]).toEqual([
+    0,
+    { ...all("not seen"), quote: "confirmed", mended: "confirmed" },
+  ]);
 });
 
 test.each([
@@ -63,8 +75,8 @@ test("the Messages simulator runs as a command, with its own switches", async ()
     "simulate",
     "--port",
     "0",
-    "--binds-thinking",
-    "true",
+    "--after-quote",
+    "says-else",
     "--kind",
     "anthropic",
   ]);

@@ -2,7 +2,12 @@ import { createAnthropic } from "@ai-sdk/anthropic";
 import Anthropic from "@anthropic-ai/sdk";
 import { streamText } from "ai";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { ANSWER, SHORT_ANSWER, startMessagesSimulator } from "../../src/simulator/messages/simulator.ts";
+import {
+  ANSWER,
+  OTHER_WORDS,
+  SHORT_ANSWER,
+  startMessagesSimulator,
+} from "../../src/simulator/messages/simulator.ts";
 
 const HEADERS = { "x-api-key": "key", "anthropic-version": "2023-06-01" };
 const user = (content) => ({ role: "user", content });
@@ -10,7 +15,9 @@ const assistant = (content) => ({ role: "assistant", content });
 const text = (words) => ({ type: "text", text: words });
 const textOf = (blocks) => blocks.map((block) => block.text ?? "").join("");
 const TASK = user("How large is the lake?");
-const GO_ON = user("You were interrupted. Continue.");
+const GO_ON = user("Your reply was cut off. If it was not complete, go on. Do not repeat anything.");
+const quoting = (words) => user(`Your reply was cut off. Begin by repeating <end>${words}</end>, and go on.`);
+const unthinking = (blocks) => blocks.filter(({ type }) => type !== "thinking");
 const bodyOf = (messages, more) => ({ model: "claude", max_tokens: 1000, messages, ...more });
 
 async function stage(options) {
@@ -93,11 +100,68 @@ test("it carries on from any result, and from any delta of text, with nothing tw
     }
     for (const length of block.type === "text" ? [1, 14, block.text.length] : []) {
       const kept = [...blocks.slice(0, at), text(block.text.slice(0, length))];
-      const whole = [...kept, ...(await finish([TASK, assistant(kept), GO_ON])).blocks];
+      const whole = [...kept, ...unthinking((await finish([TASK, assistant(kept), GO_ON])).blocks)];
       expect(textOf(whole)).toBe(ANSWER);
       expect(textOf((await send([TASK, assistant(whole), user("Thanks.")])).content)).toBe(SHORT_ANSWER);
     }
   }
+});
+
+test("after a cut at any character it repeats the quote, and accepts the follow-ups and the next turn", async () => {
+  const { finish, send } = await stage();
+  const { blocks } = await finish([TASK]);
+  for (const [at, { text: whole = "" }] of blocks.entries()) {
+    for (let length = 1; length <= whole.length; length++) {
+      const said = whole.slice(0, length);
+      const quote = said.slice(-16).trimStart();
+      const kept = [...blocks.slice(0, at), text(said)];
+      const hidden = quoting(length % 2 ? quote : quote.trimEnd());
+      const [thought, reply, ...rest] = (await finish([TASK, assistant(kept), hidden])).blocks;
+      expect([thought.type, reply.text]).toEqual(["thinking", quote + whole.slice(length)]);
+      const seen = [...blocks.slice(0, at), text(whole), ...rest];
+      expect(textOf(seen)).toBe(ANSWER);
+      expect(textOf((await send([TASK, assistant(seen), user("Thanks.")])).content)).toBe(SHORT_ANSWER);
+    }
+  }
+});
+
+test.each([
+  ["obeys", "covers 88 km², all told."],
+  ["starts-again", "It covers 88 km², all told."],
+  ["says-else", OTHER_WORDS],
+  ["adds-nothing", "covers 88 km², "],
+])("after a quote, a model that %s, by its switch or for one request", async (afterQuote, words) => {
+  for (const options of [
+    { afterQuote },
+    { fault: (_, index) => (index === 3 ? { afterQuote } : undefined) },
+  ]) {
+    const { finish, send } = await stage(options);
+    const kept = (await finish([TASK])).blocks.with(-1, text("It covers 88 km², "));
+    const { content, stop_reason } = await send([TASK, assistant(kept), quoting("covers 88 km², ")]);
+    expect([textOf(content), stop_reason]).toEqual([words, "end_turn"]);
+    expect(textOf((await send([TASK, assistant(kept), GO_ON])).content)).toBe("all told.");
+  }
+});
+
+test.each(["obeys", "starts-again"])(
+  "one text can have several seams with a model that %s",
+  async (afterQuote) => {
+    const { finish, send } = await stage({ afterQuote });
+    const [thought] = (await send([TASK])).content;
+    const first = [TASK, assistant([thought, text("I will look it")]), quoting("will look it")];
+    const [hiddenThought, reply] = (await send(first)).content;
+    const cutAgain = assistant([hiddenThought, text(reply.text.slice(0, -3))]);
+    const { blocks } = await finish([...first, cutAgain, quoting("I will look it u")]);
+    expect(textOf(blocks)).toBe(ANSWER);
+  },
+);
+
+test("thinking is bound to the assistant's earlier words too, however they are split", async () => {
+  const { send } = await stage();
+  const after = (...words) => [TASK, assistant(words.map(text)), GO_ON];
+  const reply = assistant((await send(after("I will look"))).content);
+  await send([...after("I will", " look"), reply]);
+  await expect(send([...after("I will"), reply])).rejects.toMatchObject(refusal("signature"));
 });
 
 const changed = (blocks, at, fields) => [
@@ -119,6 +183,8 @@ test.each([
   ["a user message after a call", "without a result", (all) => [TASK, assistant(all.slice(0, 5)), GO_ON]],
   ["a prefill", "prefill", (all) => [TASK, assistant(all.slice(0, 2))]],
   ["a lost container", "container", (all) => [TASK, assistant(all.slice(0, 9))]],
+  ["a code call with no container", "container", (all) => [TASK, assistant(all.slice(0, 8))]],
+  ["thinking after another prompt", "signature", (all) => [user("Another."), assistant(all.slice(0, 5))]],
   ["a result with no call", "no call", (all) => [TASK, assistant([all[3]])]],
   ["an empty message", "empty", () => [TASK, assistant([]), GO_ON]],
 ])("it refuses %s", async (_, words, history) => {

@@ -18,11 +18,16 @@ export interface Received {
   held?: boolean;
 }
 
-export type Fault =
+type Failure =
   | { cutAt: number; how: "reset" | "end" }
   | { errorAfter: number; type?: string }
   | { holdAfter: number; until: Promise<unknown> }
   | { status: number; type?: string; headers?: Record<string, string> };
+
+/** Sets that switch for one request, which may also fail. */
+type Answering = Pick<Switches, "afterQuote">;
+
+export type Fault = Answering | (Failure & Partial<Answering>);
 
 const RATE_LIMITS = {
   "anthropic-ratelimit-requests-limit": "1000",

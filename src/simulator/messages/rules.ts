@@ -14,7 +14,9 @@ import type { Switches } from "./switches.ts";
 export function checkHistory({ messages, container }: MessagesRequest, switches: Switches): void {
   for (const [at, { content }] of messages.entries()) {
     for (const [index, block] of content.entries()) {
-      const fault = faultIn(block, (words) => signatureOf(words, messages.slice(0, at), switches));
+      const sign = (words: unknown) =>
+        signatureOf(words, messages.slice(0, at), content.slice(0, index), switches);
+      const fault = faultIn(block, sign);
       if (fault) throw new InvalidRequest(`messages.${at}.content.${index}: ${fault}`);
     }
   }

@@ -21,6 +21,8 @@ const CONCLUSION = "It covers 88 km², all told.";
 export const ANSWER = OPENING + FINDING + CONCLUSION;
 /** The reply to any later turn. */
 export const SHORT_ANSWER = "Glad to help.";
+/** What a model says that ignores a request to go on. */
+export const OTHER_WORDS = "Sorry, where were we?";
 export const CONTAINER = "container_1";
 export const CODE_TOOL = "bash_code_execution";
 

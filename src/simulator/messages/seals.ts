@@ -1,14 +1,37 @@
 /** Stand-ins for signatures and encrypted fields. Each is a digest, so that it can be checked with no state. */
 import { createHash } from "node:crypto";
-import { type Message, textOf } from "./request.ts";
+import type { Block, Message } from "./request.ts";
 import type { Switches } from "./switches.ts";
 
 export function seal(...parts: unknown[]): string {
   return createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 8);
 }
 
-/** Bound to the user's words alone, which stay the same however a client regroups the assistant's blocks. */
-export function signatureOf(thinking: unknown, before: Message[], { bindsThinking }: Switches): string {
-  const bound = bindsThinking ? before.filter(({ role }) => role === "user") : [];
-  return seal(thinking, ...bound.map(({ content }) => textOf(content)));
+/** `earlier` are the blocks that come before the thinking in its own message. */
+export function signatureOf(
+  thinking: unknown,
+  history: Message[],
+  earlier: Block[],
+  { bindsThinking }: Switches,
+): string {
+  if (!bindsThinking) return seal(thinking);
+  return seal(thinking, transcriptOf([...history, { role: "assistant", content: earlier }]));
+}
+
+/**
+ * Who said what, and which calls and results came between. It stays the same when a client does what it
+ * may: drop thinking, split or merge text blocks and one role's messages, or move a cache mark.
+ */
+function transcriptOf(messages: Message[]): string {
+  let transcript = "";
+  let speaker: Message["role"] | undefined;
+  for (const { role, content } of messages) {
+    for (const { type, text, id, tool_use_id: answers } of content) {
+      if (type === "thinking") continue;
+      if (role !== speaker) transcript += `\0${role}\0`;
+      speaker = role;
+      transcript += type === "text" ? text : `\0${type} ${id ?? answers}\0`;
+    }
+  }
+  return transcript;
 }

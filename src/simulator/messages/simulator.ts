@@ -9,7 +9,7 @@ import { checkHistory } from "./rules.ts";
 import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
 import { eventsOf, messageOf } from "./wire.ts";
 
-export { ANSWER, SHORT_ANSWER } from "./script.ts";
+export { ANSWER, OTHER_WORDS, SHORT_ANSWER } from "./script.ts";
 
 export interface MessagesSimulatorOptions extends Partial<Switches>, Address {
   /** False leaves `requests` empty, for a process that runs for long. */
@@ -54,7 +54,10 @@ export async function startMessagesSimulator(
     }
     try {
       if (!headers["anthropic-version"]) throw new InvalidRequest("anthropic-version: header is required");
-      await route(asked, received, reply, switches);
+      await route(asked, received, reply, {
+        ...switches,
+        afterQuote: fault?.afterQuote ?? switches.afterQuote,
+      });
     } catch (error) {
       if (!(error instanceof InvalidRequest)) throw error;
       await reply.refuse(400, "invalid_request_error", error.message);

@@ -1,5 +1,5 @@
 /** How the simulated Messages API behaves. Each thing that no recording or document settles is a switch. */
-import { amount, type Switch, whether } from "../switches.ts";
+import { amount, pick, type Switch, whether } from "../switches.ts";
 
 // biome-ignore format: a table reads best with one switch to a line
 export const SWITCHES = {
@@ -7,7 +7,8 @@ export const SWITCHES = {
   toolMs: amount(0, "How long a server tool takes."),
 
   acceptsOwnCutsOnly: whether(false, "Whether a last assistant message is refused unless it ends where the API paused."),
-  bindsThinking: whether(false, "Whether a thinking block is refused once the user messages before it have changed."),
+  bindsThinking: whether(true, "Whether a thinking block is refused once the messages before it have changed."),
+  afterQuote: pick(["obeys", "starts-again", "says-else", "adds-nothing"], "What the model does when it is asked to repeat the end of a cut text and go on."),
   refusesMergedTurns: whether(false, "Whether a user message is refused after an assistant message that holds several legs."),
 };
 

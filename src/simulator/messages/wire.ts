@@ -13,9 +13,10 @@ const firstRoundTokens = ({ messages }: MessagesRequest) =>
   100 + 10 * messages.flatMap(({ content }) => content).length;
 
 export function messageOf(lines: Line[], request: MessagesRequest, switches: Switches) {
-  const content = lines.map(({ block }) =>
+  const blocks = lines.map(({ block }) => block);
+  const content = blocks.map((block, at) =>
     block.type === "thinking"
-      ? { ...block, signature: signatureOf(block.thinking, request.messages, switches) }
+      ? { ...block, signature: signatureOf(block.thinking, request.messages, blocks.slice(0, at), switches) }
       : block,
   );
   const results = content.filter(isServerResult);

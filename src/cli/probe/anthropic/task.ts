@@ -12,6 +12,11 @@ export const user = (content: string) => ({ role: "user", content });
 export const assistant = (content: JsonObject[]) => ({ role: "assistant", content });
 export const blocksOf = (legs: Recording[]) => legs.flatMap(({ blocks }) => blocks);
 
+export function allAnswered(blocks: JsonObject[]): boolean {
+  const answered = new Set(blocks.map((block) => block.tool_use_id));
+  return blocks.every(({ type, id }) => type !== "server_tool_use" || answered.has(id));
+}
+
 /** A model takes one form or the other, and a refused request costs nothing. */
 const THINKING = { newer: { type: "adaptive" }, older: { type: "enabled", budget_tokens: 2048 } };
 

@@ -1,0 +1,24 @@
+/** Finds where a user message quotes the end of a text, whatever words stand around the quote. */
+
+/** A shorter match is taken for chance, unless it is the whole text. */
+const SHORTEST_QUOTE = 12;
+
+const LETTER = /[\p{L}\p{N}]/u;
+
+/** The offset in `said` at which the longest ending that `message` holds begins. */
+export function quoteStart(said: string, message: string): number | undefined {
+  const words = said.trimEnd();
+  if (words.length < SHORTEST_QUOTE) return words && standsAlone(words, message) ? 0 : undefined;
+  for (let at = 0; at <= words.length - SHORTEST_QUOTE; at++) {
+    if (words.charAt(at).trim() && message.includes(words.slice(at))) return at;
+  }
+  return undefined;
+}
+
+/** The text "I" is not quoted by a message that has the word "If". */
+function standsAlone(words: string, message: string): boolean {
+  for (let at = message.indexOf(words); at >= 0; at = message.indexOf(words, at + 1)) {
+    if (!LETTER.test(message.charAt(at - 1) + message.charAt(at + words.length))) return true;
+  }
+  return false;
+}
