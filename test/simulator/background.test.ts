@@ -181,3 +181,40 @@ test("hasDatabase", async () => {
   expect(await textIn(create())).not.toMatch(/sequence_number|resp_/);
   expect((await again(0)).status).toBe(404);
 });
+
+test("a response says whether it is stored, and with zero retention no turn can follow it", async () => {
+  const stored = async ({ create }) => (await eventsIn(create({ store: true })))[0].response;
+  expect((await stored(await stage())).store).toBe(true);
+  const zero = await stage({ zeroRetention: true });
+  const { id, store } = await stored(zero);
+  expect([store, (await zero.poll()).status]).toEqual([false, "completed"]);
+  expect(await refusal(zero.create({ previous_response_id: id }))).toMatchObject({ status: 400 });
+});
+
+test("a retrieval refuses to include encrypted reasoning", async () => {
+  const { create, call, responses } = await stage();
+  await textIn(create());
+  const path = `/responses/${responses[0].id}?include[]=reasoning.encrypted_content`;
+  expect(await refusal(call("GET", path))).toMatchObject({ status: 400, param: "include" });
+});
+
+test("a server that ignores the background does not mention it, and does not know its own ids", async () => {
+  const { create, again } = await stage({ ignoresBackground: true });
+  expect((await eventsIn(create()))[0].response).not.toHaveProperty("background");
+  expect((await again(0)).status).toBe(404);
+});
+
+test("a new response may be unknown for a while", async () => {
+  const { create, again } = await stage({ notFoundFor: 500 });
+  await textIn(create());
+  expect((await again(0)).status).toBe(404);
+  await expect.poll(async () => (await again(0)).status).toBe(200);
+});
+
+test("a response may stay queued until it is cancelled", async () => {
+  const { create, poll, cancel } = await stage({ staysQueued: true });
+  const events = eventsIn(await create());
+  expect((await poll()).status).toBe("queued");
+  await cancel();
+  expect(types(await events)).toEqual(["created", "queued"]);
+});

@@ -45,6 +45,7 @@ export class Routes {
     }
     if (asked === "GET /responses/{id}") {
       const work = this.find(id);
+      this.checkIncludes(query);
       return query.get("stream") === "true" ? this.streamAgain(work, query, reply) : reply.json(work.poll());
     }
     if (asked === "POST /responses/{id}/cancel") return this.cancel(id, reply);
@@ -65,20 +66,22 @@ export class Routes {
   private async create(body: unknown, reply: Reply): Promise<void> {
     const { switches } = this;
     const request = readCreate(body);
-    request.background &&= switches.hasDatabase;
+    request.background &&= switches.hasDatabase && !switches.ignoresBackground;
     if (request.background && switches.refusesBackground) {
       throw new Refusal(400, "This server does not support `background`.", "background");
     }
     if (request.background && !request.store) {
       throw new Refusal(400, "A background response must be stored.", "store");
     }
-    if (request.previous !== undefined && !this.stored.has(request.previous)) {
+    if (request.previous !== undefined && (switches.zeroRetention || !this.stored.has(request.previous))) {
       const message = `There is no previous response '${request.previous}'.`;
       throw new Refusal(400, message, "previous_response_id", "previous_response_not_found");
     }
     const work = new Work(request, switches, this.beforeEvent);
     this.responses.push(work.state);
-    if (request.store && switches.hasDatabase) this.stored.set(work.state.id, work);
+    // With zero retention, a background response is still kept for a while, so that it can be polled.
+    const keeps = switches.zeroRetention ? request.background : request.store;
+    if (keeps && switches.hasDatabase && !switches.ignoresBackground) this.stored.set(work.state.id, work);
     if (!request.background) reply.onClose(() => work.cancel());
     const accepted = work.poll();
     const running = work.run();
@@ -86,6 +89,13 @@ export class Routes {
     if (request.background) return reply.json(accepted);
     await running;
     await reply.json(work.poll());
+  }
+
+  private checkIncludes(query: URLSearchParams): void {
+    const includes = [...query.getAll("include"), ...query.getAll("include[]")];
+    if (this.switches.refusesEncryptedRetrieval && includes.includes("reasoning.encrypted_content")) {
+      throw new Refusal(400, "Encrypted content cannot be requested for persisted responses.", "include");
+    }
   }
 
   private streamAgain(work: Work, query: URLSearchParams, reply: Reply): Promise<void> {
@@ -116,7 +126,8 @@ export class Routes {
 
   private find(id: string): Work {
     const work = this.stored.get(id);
-    if (!work) throw new Refusal(404, `There is no response '${id}'.`);
+    if (!work || Date.now() - work.createdAt < this.switches.notFoundFor)
+      throw new Refusal(404, `There is no response '${id}'.`);
     return work;
   }
 }

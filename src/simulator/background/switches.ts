@@ -16,6 +16,11 @@ export const SWITCHES = {
   pollShowsPartial: whether(false, "Whether a poll shows the output before the response has ended."),
   hidesEnding: whether(false, "Whether a background stream brings keep-alives in place of its ending."),
   refusesBackground: whether(false, "Whether `background` is refused with 400, as vLLM does."),
+  ignoresBackground: whether(false, "Whether `background` is ignored and no response is kept, as by llama.cpp."),
+  zeroRetention: whether(false, "Whether responses say `store: false`, and only background ones can be retrieved."),
+  refusesEncryptedRetrieval: whether(true, "Whether a retrieval with `include=reasoning.encrypted_content` is refused with 400."),
+  notFoundFor: amount(0, "For how many milliseconds after its create a response's id gets 404."),
+  staysQueued: whether(false, "Whether a background response never leaves the queue."),
   crashAfter: amount(0, "After how many events a background response crashes once and recovers. 0 is never."),
   hasDatabase: whether(true, "Without one, `background` is ignored, and events have no numbers and no id."),
 

@@ -119,6 +119,7 @@ export class Work {
     await this.add({ type: "response.created", response: { ...this.snapshot(state.status), output: [] } });
     if (this.request.background && attempt === 1) {
       await this.add({ type: "response.queued", response: this.snapshot("queued") });
+      while (this.switches.staysQueued && !this.ended) await this.changed(this.switches.keepaliveMs);
     }
     await this.add({ type: "response.in_progress", response: this.snapshot("in_progress") }, () => {
       state.status = "in_progress";
@@ -169,13 +170,14 @@ export class Work {
   }
 
   private snapshot(status: Status): Fields {
-    const { model, background, previous } = this.request;
+    const { model, background, store, previous } = this.request;
+    const { ignoresBackground, zeroRetention } = this.switches;
     return {
       id: this.state.id,
       object: "response",
       created_at: Math.floor(this.createdAt / 1000),
       status,
-      background,
+      ...(!ignoresBackground && { background, store: store && !zeroRetention }),
       model,
       output: this.output,
       ...(previous && { previous_response_id: previous }),
