@@ -211,7 +211,7 @@ test("a refused create is the client's, with its headers, and an outage of later
   expect(response.headers.get("x-ratelimit-remaining-requests")).toBe("999");
 });
 
-test("Azure's key, its version and what is to be included go with every request", async () => {
+test("Azure's key, its version and what a retrieval can include go with every request", async () => {
   const { proxy, upstream } = await backgroundStage({
     flavour: "foundry",
     streamsAgainFor: 0,
@@ -221,10 +221,9 @@ test("Azure's key, its version and what is to be included go with every request"
     baseURL: `${proxy.url}/openai/v1`,
     defaultHeaders: { authorization: null, "api-key": "k" },
   });
-  expect(
-    (await azure.responses.create({ ...ASKING, include: ["reasoning.encrypted_content"] })).output_text,
-  ).toBe(ANSWER);
-  const poll = `/openai/v1/responses/${upstream.responses[0].id}?api-version=1&include%5B%5D=reasoning.encrypted_content`;
+  const include = ["reasoning.encrypted_content", "web_search_call.results"];
+  expect((await azure.responses.create({ ...ASKING, include })).output_text).toBe(ANSWER);
+  const poll = `/openai/v1/responses/${upstream.responses[0].id}?api-version=1&include%5B%5D=web_search_call.results`;
   expect(upstream.requests.at(-1)).toMatchObject({ path: poll, headers: { "api-key": "k" } });
 });
 

@@ -5,6 +5,8 @@ import { KindNotes } from "../../log/notes.ts";
 type RunNotes = {
   /** The upstream's id of the response. */
   id?: string;
+  /** The `store` of its response object, if that has one. A note that is false counts as no note. */
+  stored?: "yes" | "no";
   /** Set if its events have no numbers, or it has refused to stream them again. */
   pollsOnly?: true;
   /** What is added to the upstream's sequence numbers, and to its output indexes. */

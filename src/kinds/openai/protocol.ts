@@ -32,6 +32,8 @@ const LONGEST_POLL_PAUSE = 2000;
 const IDLE_STREAMS = 3;
 /** A response that is not found may not have reached all of the upstream's replicas yet. */
 const TRIES_FOR_A_LAGGING_STORE = 3;
+/** OpenAI refuses a retrieval that asks for this. */
+const ONLY_AT_CREATE = "reasoning.encrypted_content";
 /** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
 const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
 
@@ -67,6 +69,11 @@ export class BackgroundProtocol implements Protocol, Remote {
 
   get isWorking(): boolean {
     return this.notes.run.id !== undefined && !this.reading.final;
+  }
+
+  get response(): Remote["response"] {
+    const { id, stored } = this.notes.run;
+    return id === undefined ? undefined : { id, stored: stored === undefined ? undefined : stored === "yes" };
   }
 
   nextVisit(): Visit | undefined {
@@ -190,7 +197,9 @@ export class BackgroundProtocol implements Protocol, Remote {
   }
 
   private retrieval(query: Visit["query"]): Visit {
-    const include = this.options.include.map((name): [string, string] => ["include[]", name]);
+    const include = this.options.include
+      .filter((name) => name !== ONLY_AT_CREATE)
+      .map((name): [string, string] => ["include[]", name]);
     return { method: "GET", path: this.path, query: [...query, ...include] };
   }
 

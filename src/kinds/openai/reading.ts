@@ -67,6 +67,7 @@ export class Reading {
     const number = asNumber(event.value.sequence_number);
     if (number !== undefined && number <= this.cursor) return undefined;
     this.lastRead = number ?? this.lastRead;
+    this.noteStore(asObject(event.value.response)?.store);
     this.noteId(asObject(event.value.response)?.id ?? event.value.response_id);
     if (name !== undefined && this.log.cursor < 0) this.log.tell({ type: "frames_named" });
     this.read(event, number);
@@ -76,6 +77,7 @@ export class Reading {
   /** What a response shows before its end may still be void, so only a final one counts. */
   readPoll(text: Json): Signal | undefined {
     const response = parseObject(text) ?? {};
+    this.noteStore(response.store);
     this.noteId(response.id);
     if (!isFinal(response)) return undefined;
     const { status } = response;
@@ -166,6 +168,10 @@ export class Reading {
     if (number === undefined && !this.notes.run.pollsOnly) this.notes.onRun({ pollsOnly: true });
     const skipped = (number ?? 0) - this.shown - 1;
     if (skipped > 0) this.log.tell({ type: "numbers_skipped", count: skipped });
+  }
+
+  private noteStore(store: unknown): void {
+    if (typeof store === "boolean") this.notes.onRun({ stored: store ? "yes" : "no" });
   }
 
   private noteId(id: unknown): void {
