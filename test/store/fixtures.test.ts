@@ -2,35 +2,15 @@
  * Each fixture is all that Redis held when a released build was killed. They must never be recorded
  * again. A change that makes these tests fail needs a new format or a new view, and a reader for the old.
  */
-import { readFileSync } from "node:fs";
-import { gunzipSync } from "node:zlib";
-import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { identityOf } from "../../src/config/upstreams.ts";
 import { ask, clientOf, rises, saidIn, sequenceOf, textOf } from "../support/client.ts";
 import { FIXTURE_UPSTREAMS } from "../support/fixture-upstreams.js";
-import { ended, onRedis, redis } from "../support/fleet.ts";
+import { ended, onRedis } from "../support/fleet.ts";
+import { restored } from "../support/restored.ts";
 import { at, gateway, simulator } from "../support/stage.ts";
 
 vi.mock("../../src/config/upstreams.ts", { spy: true });
-
-/** Scores are times on Redis's clock, and are moved on to now. */
-async function restored(name) {
-  const file = readFileSync(`test/fixtures/${name}`);
-  const { recordedAt, keys, ...runs } = JSON.parse(name.endsWith(".gz") ? gunzipSync(file) : file);
-  const store = await redis();
-  const { client } = store;
-  for (const [key, { hash = {}, set = [], scores = {} }] of Object.entries(keys)) {
-    for (const [field, value] of Object.entries(hash))
-      await client.hset(key, field, value.base64 ? Buffer.from(value.base64, "base64") : value);
-    for (const member of set) await client.sadd(key, member);
-    for (const [member, score] of Object.entries(scores))
-      await client.zadd(key, score - recordedAt + Date.now(), member);
-  }
-  // By today's date the live runs would have timed out.
-  vi.useFakeTimers({ toFake: ["Date"], now: recordedAt, shouldAdvanceTime: true });
-  onTestFinished(() => vi.useRealTimers());
-  return { store, ...runs };
-}
 
 /** One conversation with a finished turn, one in mid-message after a checkpoint, and one queued. */
 test("data of format 1 opens whole, and its runs go on", async () => {

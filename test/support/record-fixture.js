@@ -4,12 +4,11 @@
  * a stored format is released. `test/store/fixtures.test.ts` then holds every later build to it.
  */
 import { once } from "node:events";
-import { writeFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { gzipSync } from "node:zlib";
 import { startSimulator } from "../../dist/simulator/simulator.js";
 import { startOwnRedis, startServer } from "./children.js";
+import { saveFixture } from "./fixture-file.js";
 import { FIXTURE_SECRET, FIXTURE_UPSTREAMS } from "./fixture-upstreams.js";
 
 const [main, name] = process.argv.slice(2);
@@ -48,12 +47,7 @@ for (const [shape, switches] of Object.entries(FIXTURE_UPSTREAMS)) {
   await gateway.kill();
 }
 
-const keys = {};
-for (const key of (await redis.client.keys("*")).sort()) keys[key] = await dump(key);
-writeFileSync(
-  `test/fixtures/${name}.json.gz`,
-  gzipSync(JSON.stringify({ recordedAt: Date.now(), upstreams, keys })),
-);
+await saveFixture(name, redis, upstreams);
 process.exit(0);
 
 async function record(url, shape) {
@@ -108,22 +102,4 @@ async function record(url, shape) {
     }),
   );
   return runs;
-}
-
-async function dump(key) {
-  const { client } = redis;
-  const type = await client.type(key);
-  if (type === "set") return { set: await client.smembers(key) };
-  if (type === "zset") {
-    const members = await client.zrange(key, 0, -1);
-    return {
-      scores: Object.fromEntries(
-        await Promise.all(members.map(async (one) => [one, Number(await client.zscore(key, one))])),
-      ),
-    };
-  }
-  const fields = Object.entries(await client.hgetallBuffer(key));
-  const readable = (bytes) =>
-    /^[ -~]*$/.test(bytes.toString("latin1")) ? bytes.toString() : { base64: bytes.toString("base64") };
-  return { hash: Object.fromEntries(fields.map(([field, bytes]) => [field, readable(bytes)])) };
 }
