@@ -18,6 +18,7 @@ import {
   supersedes,
   type Write,
 } from "../store.ts";
+import { ROW_BYTES, RUN_BYTES, SLOT_BYTES, sizeOf, unshared, WRITE_BYTES } from "./weights.ts";
 
 interface Sized {
   bytes: number;
@@ -37,10 +38,6 @@ interface ConversationRow extends Sized {
   conversation: Conversation;
   slots: Map<number, Slot>;
 }
-
-/** Roughly what the objects around a row, and around each buffer, take. */
-const ROW_BYTES = 1024;
-const BUFFER_BYTES = 128;
 
 export class MemoryRuns implements RunStore {
   private readonly runs = new Map<string, RunRow>();
@@ -85,13 +82,22 @@ export class MemoryRuns implements RunStore {
 
   async create({ id, replica, request, usefulFor, ...parts }: NewRun, revision: Revision): Promise<boolean> {
     if (this.has(id)) return true;
-    const bytes = ROW_BYTES + sizeOf(parts.header, request, parts.credential);
-    this.makeRoom(bytes + ROW_BYTES);
+    const fence = { replica, epoch: 1 };
+    const run = { ...withUnshared(parts), fence, length: 0, ended: false, cancelled: false };
+    const bytes = RUN_BYTES + sizeOfRun(run) + sizeOf(request);
+    this.makeRoom(bytes + ROW_BYTES + SLOT_BYTES);
     if (!this.reviseNow(tagOf(id), revision)) return false;
 
-    const run = { ...parts, fence: { replica, epoch: 1 }, length: 0, ended: false, cancelled: false };
     const usefulUntil = usefulFor && Date.now() + usefulFor;
-    const row = { bytes: 0, expiresAt: Infinity, run, request, entries: [], readAt: Date.now(), usefulUntil };
+    const row = {
+      bytes: 0,
+      expiresAt: Infinity,
+      run,
+      request: unshared(request),
+      entries: [],
+      readAt: Date.now(),
+      usefulUntil,
+    };
     this.resize(row, bytes);
     this.runs.set(id, row);
     return true;
@@ -120,7 +126,7 @@ export class MemoryRuns implements RunStore {
   async append(id: string, fence: Fence, write: Write): Promise<Appended> {
     const row = this.writable(id, fence, write);
     if (typeof row === "string") return row;
-    this.makeRoom(sizeOf(write.entry));
+    this.makeRoom(WRITE_BYTES + sizeOf(write.entry) + sizeOf(write.summary));
     return this.write(id, row, write);
   }
 
@@ -138,9 +144,9 @@ export class MemoryRuns implements RunStore {
     this.retire(row, keepFor, () => this.runs.delete(id));
     if (revision) this.reviseNow(tagOf(id), revision);
     if (report) this.keepReport(id, report);
-    this.resize(row, -sizeOf(row.request, row.run.credential));
+    this.resize(row, -sizeOf(row.request));
     Object.assign(row, { request: undefined, readAt: Date.now() });
-    Object.assign(row.run, { ended: true, credential: undefined, spares: undefined });
+    this.change(row, { ended: true, credential: undefined, spares: undefined });
     return this.write(id, row, write);
   }
 
@@ -173,8 +179,8 @@ export class MemoryRuns implements RunStore {
   }
 
   async amend(id: string, change: Amendment): Promise<void> {
-    const run = this.row(id)?.run;
-    if (run && (!run.ended || "header" in change)) Object.assign(run, change);
+    const row = this.row(id);
+    if (row && (!row.run.ended || "header" in change)) this.change(row, change);
   }
 
   async keep(id: string, bound: "at_least" | "at_most", time: number): Promise<void> {
@@ -186,7 +192,7 @@ export class MemoryRuns implements RunStore {
   async swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean> {
     const row = this.row(id);
     if (!row || (expected !== undefined && ![expected, next].includes(row.run.delivery))) return false;
-    row.run.delivery = next;
+    this.change(row, { delivery: next });
     row.readAt = Date.now();
     return true;
   }
@@ -200,7 +206,7 @@ export class MemoryRuns implements RunStore {
   }
 
   private keepReport(id: string, { sealed, keepFor }: KeptReport): void {
-    const row = { bytes: 0, expiresAt: Infinity, sealed };
+    const row = { bytes: 0, expiresAt: Infinity, sealed: unshared(sealed) };
     this.reports.set(id, row);
     this.resize(row, ROW_BYTES + sizeOf(sealed));
     this.retire(row, keepFor, () => this.reports.delete(id));
@@ -217,11 +223,18 @@ export class MemoryRuns implements RunStore {
   }
 
   private write(id: string, row: RunRow, { index, entry, replaces = 0, summary }: Write): "stored" {
-    this.resize(row, sizeOf(entry) - sizeOf(...row.entries.slice(index - replaces)));
-    row.entries.fill(undefined, index - replaces).push(entry);
-    Object.assign(row.run, { length: index + 1 }, summary && { summary });
+    this.resize(row, WRITE_BYTES + sizeOf(entry) - sum(row.entries.slice(index - replaces)));
+    row.entries.fill(undefined, index - replaces).push(unshared(entry));
+    row.run.length = index + 1;
+    if (summary) this.change(row, { summary });
     this.hints.tell(id);
     return "stored";
+  }
+
+  private change(row: RunRow, fields: Partial<RunRow["run"]>): void {
+    const before = sizeOfRun(row.run);
+    Object.assign(row.run, withUnshared(fields));
+    this.resize(row, sizeOfRun(row.run) - before);
   }
 
   private isAt(tag: string, seen: Conversation | undefined): boolean {
@@ -245,7 +258,7 @@ export class MemoryRuns implements RunStore {
     if (write)
       this.setSlot(row, write.slot, {
         id: write.id,
-        record: write.record,
+        record: write.record && unshared(write.record),
         parent: write.parent ?? row.slots.get(write.slot)?.parent,
       });
     row.conversation = to;
@@ -262,7 +275,7 @@ export class MemoryRuns implements RunStore {
   }
 
   private setSlot(row: ConversationRow, number: number, slot: Slot | undefined): void {
-    this.resize(row, sizeOf(slot?.record) - sizeOf(row.slots.get(number)?.record));
+    this.resize(row, sizeOfSlot(slot) - sizeOfSlot(row.slots.get(number)));
     if (slot) row.slots.set(number, slot);
     else row.slots.delete(number);
   }
@@ -310,6 +323,24 @@ export class MemoryRuns implements RunStore {
   }
 }
 
-function sizeOf(...buffers: (Buffer | undefined)[]): number {
-  return buffers.reduce((sum, buffer) => sum + (buffer ? buffer.length + BUFFER_BYTES : 0), 0);
+/** Without its log. */
+function sizeOfRun({ header, summary, credential, spares, delivery, joinKey }: RunRow["run"]): number {
+  return sum([header, summary, credential, spares, delivery, joinKey]);
+}
+
+function sizeOfSlot(slot: Slot | undefined): number {
+  return slot ? SLOT_BYTES + sizeOf(slot.record) : 0;
+}
+
+function sum(values: (Buffer | string | undefined)[]): number {
+  return values.reduce((total, value) => total + sizeOf(value), 0);
+}
+
+function withUnshared<Fields extends object>(fields: Fields): Fields {
+  const copy = { ...fields };
+  for (const name in copy) {
+    const value = copy[name];
+    if (Buffer.isBuffer(value)) copy[name] = unshared(value) as typeof value;
+  }
+  return copy;
 }
