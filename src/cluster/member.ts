@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "../config/config.ts";
 import { hasCode } from "../errors.ts";
-import type { Renewal, Store } from "../store/store.ts";
+import { type Renewal, type Store, StoreRefusal } from "../store/store.ts";
 import type { Logger } from "../telemetry/log.ts";
 import { Lease } from "./lease.ts";
 
@@ -18,6 +18,11 @@ export interface MemberListener {
 const ARE_YOU_ALIVE = "";
 
 const RETRY_PAUSES = [10, 50, 100, 250];
+/** After a refusal, the pauses double from the first of these to the second. */
+const FIRST_PAUSE_IF_REFUSED = 250;
+const LONGEST_PAUSE_IF_REFUSED = 16_000;
+/** Five tries, which ride out an ACL that is being rewritten. */
+const PATIENCE_IF_REFUSED = 3000;
 const BRIEF_PATIENCE = 1000;
 const LONGEST_PAUSE = 100;
 const ENLIST_BATCH = 500;
@@ -94,17 +99,31 @@ export class Member {
     }
   }
 
-  /** Repeats a store call while the store is away, for `patience` at most. */
-  async retry<T>(call: () => Promise<T>, patience = Infinity): Promise<T> {
+  /**
+   * Repeats a store call while the store is away, for `patience` at most. A refusal does not pass as an
+   * outage does, so the call is then repeated ever less often, and never without a limit.
+   */
+  async retry<T>(
+    call: () => Promise<T>,
+    patience = Infinity,
+    patienceIfRefused = patience === Infinity ? PATIENCE_IF_REFUSED : patience,
+  ): Promise<T> {
     const deadline = performance.now() + patience;
-    for (let attempt = 0; ; attempt++) {
+    let [outages, refusals, refusedFor] = [0, 0, 0];
+    for (;;) {
       try {
         return await call();
       } catch (error) {
-        const over = this.status === "closed" || performance.now() >= deadline;
-        if (!hasCode(error, "store_unavailable") || over) throw error;
+        const left = deadline - performance.now();
+        if (!hasCode(error, "store_unavailable") || this.status === "closed" || left <= 0) throw error;
+        if (error instanceof StoreRefusal) {
+          if (refusedFor >= patienceIfRefused) throw error;
+          const pause = Math.min(FIRST_PAUSE_IF_REFUSED * 2 ** refusals++, LONGEST_PAUSE_IF_REFUSED, left);
+          refusedFor += pause;
+          // So long a pause must not keep a process alive that has shut down.
+          await sleep(pause, undefined, { ref: false });
+        } else await sleep(RETRY_PAUSES[outages++] ?? RETRY_PAUSES.at(-1));
       }
-      await sleep(RETRY_PAUSES[attempt] ?? RETRY_PAUSES.at(-1));
     }
   }
 

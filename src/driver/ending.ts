@@ -21,6 +21,9 @@ const UNDELIVERED_FOR = 600_000;
 /** Time enough for every reader to see a refusal. */
 const REFUSED_FOR = 30_000;
 
+/** A stale copy with no ending would be taken up again, so an operator gets this long to mend a refusal. */
+const PATIENCE_IF_REFUSED = 3_600_000;
+
 const NOTHING = Buffer.alloc(0);
 
 export function retentionOf(header: Header, ending: Ending, { retention }: Times): number {
@@ -100,12 +103,12 @@ export async function endWithoutStore(
   const { id, suppliesHistory } = header.spec;
   const { runs } = member.store;
   for (;;) {
-    const stored = await member.retry(() => runs.inspect(id));
+    const stored = await member.retry(() => runs.inspect(id), Infinity, PATIENCE_IF_REFUSED);
     if (!stored) break;
     if (stored.ended || supersedes(stored.fence, fence)) return;
     // Under the store's own fence, since the rollback may have undone this replica's claim.
     const write = await writeAt(stored.length);
-    await member.retry(() => closeRun(runs, id, stored, write, parting));
+    await member.retry(() => closeRun(runs, id, stored, write, parting), Infinity, PATIENCE_IF_REFUSED);
   }
   if (!fallback) return;
   const write = await writeAt(0);

@@ -3,7 +3,7 @@
  * nothing. Any call may throw `store_unavailable`, and may have taken effect all the same, so every
  * write can safely be made twice.
  */
-import type { Canceller } from "../errors.ts";
+import { type Canceller, GatewayError } from "../errors.ts";
 import type { Conversation, Position, Revision, Slot } from "../run/conversation.ts";
 
 export interface Store {
@@ -14,6 +14,16 @@ export interface Store {
   /** Whether other processes see it, and so whether a run can outlive this one. */
   readonly shared: boolean;
   close(): Promise<void>;
+}
+
+/** The store is there and has said no, as Redis does to a command that its ACL lacks. Only an operator can mend that. */
+export class StoreRefusal extends GatewayError {
+  constructor() {
+    super({
+      code: "store_unavailable",
+      message: "Redis refused a command. The gateway's log has the remedy.",
+    });
+  }
 }
 
 /** The owner of a run that was handed over and has not been claimed yet. */

@@ -8,8 +8,9 @@ import { Cluster, Redis } from "ioredis";
 import { GatewayError } from "../../errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { Hints } from "../hints.ts";
+import { StoreRefusal } from "../store.ts";
 import { type Client, connect, REPLY_TIMEOUT, type RedisSettings, type Report } from "./client.ts";
-import { Faults } from "./faults.ts";
+import { Faults, isLasting } from "./faults.ts";
 
 export type Argument = string | number | Buffer;
 
@@ -101,6 +102,7 @@ export class Connection {
       return await send(this.client);
     } catch (error) {
       this.report(error as Error, { script });
+      if (isLasting(error as Error)) throw new StoreRefusal();
       throw new GatewayError({ code: "store_unavailable", message: "Redis is unavailable or full." });
     }
   }

@@ -8,14 +8,26 @@ const QUIET_FOR = 60_000;
 /** These follow from another fault, which is reported by itself. */
 const ECHO = /enableOfflineQueue|maxRetriesPerRequest|Failed to refresh slots cache|Cluster is disconnect/;
 
+const DENIED = /NOPERM|ACL failure|user executing the script/;
+/** A command that the server lacks or has renamed, a Cluster taken for one node, and a key of another program's. */
+const IMPOSSIBLE = /unknown (redis )?command|CROSSSLOT|WRONGTYPE/i;
+
 const REMEDIES: [RegExp, string][] = [
   [/WRONGPASS|NOAUTH|invalid password/, "check the user and password in REDIS_URL, where a % is written %25"],
-  [/NOPERM|ACL failure|user executing the script/, "grant the ACL that docs/redis.md gives"],
+  [DENIED, "grant the ACL that docs/redis.md gives"],
   [/DB index|SELECT is not allowed/, "REDIS_URL names a database that this server does not have"],
   [/^MOVED|^CROSSSLOT|is a Cluster node/, "set REDIS_CLUSTER=true"],
   [/cluster support disabled|unknown command .cluster/i, "unset REDIS_CLUSTER"],
   [/is a Sentinel/, "set REDIS_SENTINEL_MASTER"],
   [/unknown command .sentinel/i, "REDIS_URL must name Sentinels while REDIS_SENTINEL_MASTER is set"],
+  [
+    /WRONGTYPE/,
+    "another program writes under THROUGHLINE_REDIS_PREFIX; give the gateway a prefix of its own",
+  ],
+  [
+    /unknown redis command/i,
+    "the server must have every command of the ACL in docs/redis.md, by its own name",
+  ],
   [/No such master/, "check REDIS_SENTINEL_MASTER"],
   [/altnames|cert's CN/, "REDIS_URL must name a host that the certificate names"],
   [/self.signed|unable to (verify|get)/, "give the certificate's authority in REDIS_CA"],
@@ -56,6 +68,11 @@ export class Faults {
     if (!this.saidConnected) this.log.info("connected to Redis");
     this.saidConnected = true;
   }
+}
+
+/** Any other error may pass by itself: Redis is away, full, loading, busy or failing over. */
+export function isLasting({ name, message }: Error): boolean {
+  return name === "ReplyError" && (DENIED.test(message) || IMPOSSIBLE.test(message));
 }
 
 function messageOf(error: Error): string {
