@@ -1,7 +1,8 @@
 /**
- * Live runs that this replica cannot take up: another upstream's, or sealed with a secret that it
- * lacks. They are left whole for a replica that can. If none comes, they are cleared away once they
- * would have timed out and expired. An expiry in Redis would do that too, but would let it evict them.
+ * Live runs that this replica cannot take up: another upstream's, sealed with a secret that it
+ * lacks, or so broken that it cannot even end them. They are left whole for a replica that can. If none
+ * comes, they are cleared away once they would have timed out and expired. An expiry in Redis would do
+ * that too, but would let it evict them.
  */
 import { LRUCache } from "lru-cache";
 import type { Config } from "../config/config.ts";
@@ -16,9 +17,13 @@ const PARTING: Parting = {
   legacy: { history: "append", record: PLACEHOLDER, keepFor: 1 },
 };
 
+const POSTPONED_FOR = 10_000;
+
 export class Strays {
   /** When each is next worth a look. */
   private readonly due = new LRUCache<string, number>({ max: 100_000 });
+  /** Any run, stray or not, whose last look went wrong, and when it may have the next. */
+  private readonly postponed = new LRUCache<string, number>({ max: 100_000 });
 
   constructor(
     private readonly store: Store,
@@ -31,7 +36,22 @@ export class Strays {
   }
 
   isDue(id: string): boolean {
-    return (this.due.get(id) ?? 0) <= performance.now();
+    return (this.due.get(id) ?? 0) <= performance.now() && !this.isPostponed(id);
+  }
+
+  isPostponed(id: string): boolean {
+    return (this.postponed.get(id) ?? 0) > performance.now();
+  }
+
+  postpone(id: string): void {
+    this.postponed.set(id, performance.now() + POSTPONED_FOR);
+  }
+
+  addBroken(id: string, err: unknown): void {
+    this.postpone(id);
+    if (this.has(id)) return;
+    this.log.error({ run: id, err }, "internal error");
+    this.add(id, "internal_error", "This replica can neither carry it on nor end it.");
   }
 
   add(id: string, code: string, reason: string): void {

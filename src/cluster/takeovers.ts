@@ -1,7 +1,7 @@
 /** Claims the runs of replicas that have died, and those that were handed over. */
 import type { Config } from "../config/config.ts";
-import { isUnreadable } from "../errors.ts";
-import { type Fence, NOBODY, type StoredRun } from "../store/store.ts";
+import { hasCode, isUnreadable, unlessStoreIsAway } from "../errors.ts";
+import { type Fence, NOBODY, type StoredRun, StoreRefusal } from "../store/store.ts";
 import type { Member } from "./member.ts";
 import type { Strays } from "./strays.ts";
 
@@ -29,7 +29,7 @@ export type Retire = (id: string, stored: StoredRun | undefined, listedUnder: st
 const AT_ONCE = 128;
 
 /** Why a run stays on the list that it was found on. */
-type Left = "stray" | "owner_lives" | "full" | "no_room";
+type Left = "stray" | "postponed" | "store_away" | "owner_lives" | "full" | "no_room";
 
 export class Takeovers {
   private sweeping = false;
@@ -48,7 +48,9 @@ export class Takeovers {
     if (this.sweeping) return;
     this.sweeping = true;
     try {
-      for (const owner of lapsed) if (this.mayClaimFrom(owner)) await this.claimAll(owner);
+      for (const owner of lapsed) {
+        if (this.mayClaimFrom(owner)) await this.claimAll(owner).catch(unlessStoreIsAway);
+      }
     } finally {
       this.sweeping = false;
     }
@@ -65,7 +67,7 @@ export class Takeovers {
     this.reconcileAfter = performance.now() + this.config.lease;
     const listed = new Set(await member.store.roster.runsOf(member.id));
     await member.enlist(this.driven.ids().filter((id) => !listed.has(id)));
-    for (const id of listed) await this.adopt(id);
+    for (const id of listed) if (member.lease.healthy) await this.adopt(id);
   }
 
   /** Takes up a run that the store says is this replica's, if no driver here has it. */
@@ -86,18 +88,21 @@ export class Takeovers {
     const worker = async () => {
       for (let id = pick(); id && this.mayClaimFrom(owner); id = pick()) {
         const left = await this.consider(id, owner);
-        if (left === "owner_lives" || left === "full") ids.length = 0;
+        // One node of a Cluster can be away while the others have runs to take.
+        const outage = left === "store_away" && !this.member.lease.healthy;
+        if (outage || left === "owner_lives" || left === "full") ids.length = 0;
       }
     };
     await Promise.all(Array.from({ length: AT_ONCE }, worker));
     await roster.forget(owner);
   }
 
-  /** Claims the run, if it is still without a driver and this replica can take it. */
+  /** Claims the run, if it is still without a driver and this replica can take it. Never throws, so that no run holds up another. */
   async consider(id: string, listedUnder: string): Promise<Left | undefined> {
     const { store, id: self } = this.member;
     const { arriving } = this.driven;
     if (arriving.has(id)) return undefined;
+    if (this.strays.isPostponed(id)) return "postponed";
     arriving.add(id);
     try {
       const stored = await store.runs.inspect(id);
@@ -110,12 +115,21 @@ export class Takeovers {
       else await store.roster.delist(listedUnder, id);
       return undefined;
     } catch (error) {
-      if (!isUnreadable(error)) throw error;
-      this.strays.add(id, error.code, error.message);
-      return "stray";
+      return this.setAside(id, error);
     } finally {
       arriving.delete(id);
     }
+  }
+
+  private setAside(id: string, error: unknown): Left {
+    if (error instanceof StoreRefusal) {
+      this.strays.postpone(id);
+      return "postponed";
+    }
+    if (hasCode(error, "store_unavailable")) return "store_away";
+    if (isUnreadable(error)) this.strays.add(id, error.code, error.message);
+    else this.strays.addBroken(id, error);
+    return "stray";
   }
 
   private async takeUp(id: string, stored: StoredRun): Promise<Left | undefined> {

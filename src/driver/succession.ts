@@ -1,12 +1,14 @@
 /** Takes up a run that has lost its driver, if this replica can hold it. */
+import { LRUCache } from "lru-cache";
 import type { Member } from "../cluster/member.ts";
 import type { Room } from "../cluster/room.ts";
 import type { Assess, Retire } from "../cluster/takeovers.ts";
 import type { Config } from "../config/config.ts";
-import { type Failure, isUnreadable } from "../errors.ts";
+import { type Failure, failureOf, hasCode, isUnreadable } from "../errors.ts";
 import type { Ending, Header, Summary } from "../log/format.ts";
 import { Playback } from "../log/playback.ts";
 import { outlineOf, reportOf } from "../log/report.ts";
+import { RunState } from "../log/state.ts";
 import { placeOf } from "../run/conversation.ts";
 import * as failures from "../run/failures.ts";
 import { deliveryOf, WITHDRAWN } from "../run/join.ts";
@@ -16,7 +18,7 @@ import type { Lists } from "../store/lists.ts";
 import { readOutline } from "../store/outlines.ts";
 import { Records } from "../store/records.ts";
 import { Replay } from "../store/replay.ts";
-import { type Fence, NOBODY, type StoredRun, WHILE_LIVE } from "../store/store.ts";
+import { type Fence, NOBODY, type StoredRun, StoreRefusal, WHILE_LIVE } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { Upstream, Upstreams } from "../transport/upstreams.ts";
 import { viewOf } from "../views/views.ts";
@@ -46,9 +48,18 @@ interface Found {
 /** A handover takes one epoch and stores nothing. Two more such are two replicas that died reading the log. */
 const FRUITLESS_CLAIMS = 3;
 
+/** A driver that cannot even end its run drops it, and its replica then takes that run up again. */
+const RESTARTS = 3;
+const KEEPS_BREAKING: Failure = {
+  code: "internal_error",
+  message: "The run was stopped because the gateway failed on it again and again. Its log has the details.",
+};
+
 export class Succession {
   /** Offers that are open. */
   private taking = 0;
+  /** By run, how often this replica has taken it over from itself. */
+  private readonly restarts = new LRUCache<string, number>({ max: 10_000 });
 
   constructor(private readonly parts: SuccessionParts) {}
 
@@ -61,7 +72,7 @@ export class Succession {
     // Throws for a view that only a later release knows, before the run is claimed.
     viewOf(found.header.spec);
     const summary = stored.summary && records.open("summary", stored.summary);
-    const fatal = summary && this.whyUnreadable(summary, stored.fence);
+    const fatal = this.whyUnreadable(id, summary, stored.fence);
     if (fatal) return { drive: (fence) => this.endUnread(found, fence, summary, fatal), release() {} };
 
     if (!room.fits(0) || this.isFull()) return "full";
@@ -75,7 +86,14 @@ export class Succession {
       share.release();
       this.taking--;
     };
-    return { drive: (fence) => this.drive(found, fence, upstream), release };
+    const drive = (fence: Fence) =>
+      this.drive(found, fence, upstream).catch((err: Error) => {
+        // The store may come back, and another replica may have the secret or know the format.
+        if (hasCode(err, "store_unavailable") || isUnreadable(err)) throw err;
+        this.parts.monitor.log.error({ run: id, err: err.cause ?? err }, "internal error");
+        return this.endUnread(found, fence, summary, failureOf(err));
+      });
+    return { drive, release };
   };
 
   /** Its driver may have died between its end and its filing. */
@@ -84,10 +102,14 @@ export class Succession {
     const { runs, roster, catalog } = member.store;
     const outline = await readOutline(runs, keyring, id, stored).catch((error) => {
       // It stays among the live runs, where the operator page of a replica that can read it finds and files it.
-      if (!isUnreadable(error)) throw error;
+      if (hasCode(error, "store_unavailable")) throw error;
     });
-    if (outline && outline.endedAt !== undefined) await catalog.close(listedUnder, lists.filingOf(outline));
-    else await roster.delist(listedUnder, id);
+    if (outline?.endedAt === undefined) return roster.delist(listedUnder, id);
+    await catalog.close(listedUnder, lists.filingOf(outline)).catch((error) => {
+      // Left on the replica's list, every run that ends would be filed again for as long as it is kept.
+      if (error instanceof StoreRefusal) return roster.delist(listedUnder, id);
+      throw error;
+    });
   };
 
   private isFull(): boolean {
@@ -98,8 +120,11 @@ export class Succession {
     );
   }
 
-  private whyUnreadable({ bytes, epoch }: Summary, fence: Fence): Failure | undefined {
+  private whyUnreadable(id: string, summary: Summary | undefined, fence: Fence): Failure | undefined {
     const { room } = this.parts;
+    if ((this.restarts.get(id) ?? 0) >= RESTARTS) return KEEPS_BREAKING;
+    if (!summary) return undefined;
+    const { bytes, epoch } = summary;
     if (bytes > room.bytes) return failures.tooLargeToHold(room.bytes);
     return bytes > room.bytes * HEAVY && fence.epoch - epoch >= FRUITLESS_CLAIMS
       ? failures.KILLS_REPLICAS
@@ -111,6 +136,7 @@ export class Succession {
     const { runs } = member.store;
     const { header, records } = found;
     const { id } = header.spec;
+    if (found.stored.fence.replica === member.id) this.restarts.set(id, (this.restarts.get(id) ?? 0) + 1);
     const [stored, request, replay, driverlessSince] = await member.retry(() =>
       Promise.all([
         runs.inspect(id),
@@ -164,12 +190,18 @@ export class Succession {
   }
 
   /** Fails a run without reading its log. Its turn then counts as missing from its conversation. */
-  private async endUnread({ header, records }: Found, fence: Fence, summary: Summary, failure: Failure) {
+  private async endUnread(
+    { header, records }: Found,
+    fence: Fence,
+    known: Summary | undefined,
+    failure: Failure,
+  ) {
     const { member, config, lists } = this.parts;
     const { runs } = member.store;
     const { spec } = header;
     const stored = await member.retry(() => runs.inspect(spec.id));
     if (!stored) return;
+    const summary = known ?? { bytes: 0, epoch: fence.epoch, ...new RunState().summary(spec) };
     const ending: Ending = {
       at: Date.now(),
       status: "failed",

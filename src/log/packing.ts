@@ -31,12 +31,16 @@ export class Packer {
 
   constructor(private readonly state: RunState) {}
 
-  add(fact: Fact): void {
-    if (fact.type === "delta") {
-      this.addDelta(fact);
+  /** Needs the state as it is before the fact. Nothing is kept until the result is given to `add`. */
+  pack(fact: Fact): Fact {
+    return fact.type === "delta" ? fact : withTexts(fact, (json) => this.shorten(json, fact));
+  }
+
+  add(packed: Fact): void {
+    if (packed.type === "delta") {
+      this.addDelta(packed);
       return;
     }
-    const packed = withTexts(fact, (json) => this.shorten(json, fact)) as StoredFact;
     this.endDeltas();
     this.facts.push(packed);
     this.size += lengthOf(packed);

@@ -69,10 +69,18 @@ export class Recorder implements RunLog {
       fact.type === "delta" &&
       this.sendsAhead &&
       (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);
-    this.extension = extending ? fact : undefined;
-    this.packer.add(fact);
+    const packed = this.packer.pack(fact);
     const before = this.frames.length;
-    this.playback.play(fact, this.frames);
+    this.extension = undefined;
+    try {
+      this.playback.play(fact, this.frames);
+    } catch (error) {
+      // Stored, the fact would throw again for every reader and successor. So no client may see it either.
+      this.frames = beginningOf(this.frames, before);
+      throw error;
+    }
+    this.packer.add(packed);
+    if (extending) this.extension = fact;
     const canWait = fact.type === "leg_noted" ? !fact.notes.heavy : CAN_WAIT.has(fact.type);
     this.storeFirst ||= !extending && (this.frames.length > before || !canWait);
   }
@@ -88,8 +96,8 @@ export class Recorder implements RunLog {
   /** Its frames have gone out already. */
   tellStreak(streak: Streak): void {
     for (const delta of streak.taken()) {
-      this.packer.add(delta);
       this.playback.play(delta);
+      this.packer.add(delta);
     }
   }
 
@@ -103,4 +111,14 @@ export class Recorder implements RunLog {
   takeWrite(): Packed {
     return this.packer.take();
   }
+}
+
+/** The list as it was when it had this length. */
+function beginningOf({ parts }: FrameList, length: number): FrameList {
+  const kept = new FrameList();
+  for (const part of parts) {
+    const left = length - kept.length;
+    if (left > 0) kept.addAll({ parts: [typeof part === "string" ? part.slice(0, left) : part] });
+  }
+  return kept;
 }

@@ -1,4 +1,5 @@
 /** Plays a stored log, in whichever formats it has, from its start. */
+import { GatewayError } from "../errors.ts";
 import { unpack } from "../format-1/frames.ts";
 import { Format1Log } from "../format-1/log.ts";
 import { bytesHeld } from "../json/text.ts";
@@ -53,6 +54,16 @@ export class Replay {
 
   /** A piece for each of the entry's writes that has not been played. It may be left at any of them. */
   *play(entry: StoredEntry, text: string, withFrames: boolean): Generator<Piece> {
+    try {
+      yield* this.piecesOf(entry, text, withFrames);
+    } catch (cause) {
+      // A reader then gets an error. After a bare broken connection it would resume, and break here again.
+      const message = "The gateway failed to replay the run's stored events.";
+      throw new GatewayError({ code: "internal_error", message }, cause);
+    }
+  }
+
+  private *piecesOf(entry: StoredEntry, text: string, withFrames: boolean): Generator<Piece> {
     this.inFormat1 = formatOf(entry.sealed) === 1;
     if (this.inFormat1) {
       this.format1 ??= new Format1Log();
