@@ -21,7 +21,8 @@ export function sizeOf(value: Buffer | string | undefined): number {
 
 /** Node cuts small buffers out of shared slabs, and one that is kept keeps its whole slab alive. */
 export function unshared(buffer: Buffer): Buffer {
-  if (buffer.length === buffer.buffer.byteLength) return buffer;
+  // The simulation, for speed, stores plain objects in place of sealed bytes.
+  if (!Buffer.isBuffer(buffer) || buffer.length === buffer.buffer.byteLength) return buffer;
   const copy = Buffer.allocUnsafeSlow(buffer.length);
   buffer.copy(copy);
   return copy;
