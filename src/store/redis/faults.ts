@@ -21,10 +21,6 @@ const REMEDIES: [RegExp, string][] = [
   [/is a Sentinel/, "set REDIS_SENTINEL_MASTER"],
   [/unknown command .sentinel/i, "REDIS_URL must name Sentinels while REDIS_SENTINEL_MASTER is set"],
   [
-    /WRONGTYPE/,
-    "another program writes under THROUGHLINE_REDIS_PREFIX; give the gateway a prefix of its own",
-  ],
-  [
     /unknown redis command/i,
     "the server must have every command of the ACL in docs/redis.md, by its own name",
   ],
