@@ -1,0 +1,133 @@
+/** The cells of the comparison. Each is one client, one upstream and one fault. */
+import { FRAMEWORKS, MESSAGES_SDKS, OPENAI_SDK, RESPONSES_SDKS } from "./clients/sdks.js";
+import { PLACES } from "./tasks.js";
+import { ERRORS, TOKENS_A_SECOND } from "./upstreams/faults.js";
+import { ODDITIES } from "./upstreams/oddities.js";
+
+/** With the SDKs, a stall's minutes pass this many times faster, for the client and the gateway alike. */
+export const STALL_SCALE = 30;
+
+/** A turn that takes longer has hung. The gateway gives a mend up after 60 s, and a last wait of 8 s. */
+const SDK_PATIENCE_MS = 80_000;
+/** An agent's own watchdog takes five minutes, which pass in real time. */
+const AGENT_PATIENCE_MS = 400_000;
+
+const responses = { protocol: "responses", kind: "openai", path: "" };
+const supervisor = { protocol: "supervisor", kind: "databricks", path: "/serving-endpoints" };
+const MESSAGES = { name: "Messages", protocol: "messages", kind: "anthropic", path: "" };
+const BACKGROUND = { ...responses, name: "Responses with background", keeps: true };
+const FOREGROUND = { ...responses, name: "Responses without background", keeps: false };
+const STATELESS = { ...responses, name: "Responses with store: false", keeps: true, store: false };
+const SUPERVISOR = { ...supervisor, name: "Supervisor", checkpoints: 0 };
+
+const at = (kind, place, more) => ({
+  name: `${more?.lasting ? "lasting " : ""}${kind} ${place}${more?.thenOutage ? ", then an outage" : ""}`,
+  task: kind === "Stop" ? "essay" : PLACES[place].task,
+  fault: { kind, at: PLACES[place].at, ...more },
+});
+const lasting = (kind, place) => at(kind, place, { lasting: true });
+const noFault = (task) => ({ name: `no fault, ${task}`, task });
+
+function casesOf(protocol) {
+  const pauses = protocol === "messages";
+  const places = Object.keys(PLACES).filter((place) => pauses || PLACES[place].task !== "pause");
+  // In Responses the stop reason comes in the last event, so no error can follow it.
+  const errorPlaces = places.filter((place) => pauses || place !== "after the stop reason");
+  return [
+    ...["text", "json", "call", "search", ...(pauses ? ["pause"] : [])].map(noFault),
+    ...Object.entries(ODDITIES[protocol]).map(([name, oddity]) => ({ name, oddity, task: "text" })),
+    ...["reset", "early end", "stall"].flatMap((kind) => places.map((place) => at(kind, place))),
+    ...errorPlaces.flatMap((place) => [at("overload", place), lasting("overload", place)]),
+    ...["before headers", "after the opening event", "in text"].map((place) => at("server error", place)),
+    ...["before headers", "after the opening event"].map((place) => at("rate limit", place)),
+    ...["before headers", "in thinking", "in text"].map((place) => at("Stop", place)),
+    ...(pauses
+      ? [
+          lasting("reset", "in text"),
+          at("reset", "in text", { thenOutage: true }),
+          lasting("expired key", "before a follow-up's headers"),
+        ]
+      : []),
+  ];
+}
+
+/** What the judge needs to know of a cell. */
+function termsOf({ client, upstream, task, fault }) {
+  const isRefusal = fault?.thenOutage || (fault?.at === "follow-up headers" && ERRORS.includes(fault.kind));
+  const isEarly = ["headers", "opening"].includes(fault?.at);
+  const meets = isRefusal ? "legs are refused" : isEarly ? "nothing shown" : "legs begin";
+  return {
+    faulty: Boolean(fault),
+    lasting: fault?.lasting || fault?.thenOutage ? meets : undefined,
+    followUps: upstream.checkpoints ?? (task === "pause" ? 1 : 0),
+    stop: fault?.kind === "Stop" ? { streams: client.streams, tokensASecond: TOKENS_A_SECOND } : undefined,
+  };
+}
+
+function cross(clients, upstream, cases) {
+  return clients.flatMap((client) =>
+    cases.map((one) => {
+      const cell = { ...one, client, upstream, name: `${upstream.name} | ${client.name} | ${one.name}` };
+      return {
+        ...cell,
+        terms: termsOf(cell),
+        scale: one.fault?.kind === "stall" && !client.isAgent ? STALL_SCALE : 1,
+        patienceMs: client.isAgent ? AGENT_PATIENCE_MS : SDK_PATIENCE_MS,
+      };
+    }),
+  );
+}
+
+export function sdkCells() {
+  // These two use the openai package underneath, and LangChain takes up to two minutes to give up.
+  const brief = casesOf("responses").filter(({ fault }) => !fault?.lasting && fault?.kind !== "stall");
+  return [
+    ...cross(MESSAGES_SDKS, MESSAGES, casesOf("messages")),
+    ...[BACKGROUND, FOREGROUND, STATELESS].flatMap((one) => cross(RESPONSES_SDKS, one, casesOf("responses"))),
+    ...cross(FRAMEWORKS, BACKGROUND, brief),
+    ...cross(OPENAI_SDK, SUPERVISOR, [noFault("text")]),
+    ...cross(OPENAI_SDK, { ...SUPERVISOR, checkpoints: 2 }, [{ name: "two checkpoints", task: "text" }]),
+  ];
+}
+
+/** The vendors' own SDKs, in the cells that need no long wait. */
+export function shortCells() {
+  const isQuick = ({ fault, terms }) =>
+    fault?.kind !== "stall" &&
+    (!terms.lasting ||
+      (terms.lasting === "nothing shown" && fault.at === "opening") ||
+      fault.kind === "expired key");
+  const clients = /^(@anthropic-ai\/sdk|openai, (not streaming|stream helper))/;
+  const faults = /^(no fault|reset|Stop)|opening event$|in text$|headers$/;
+  return sdkCells().filter(
+    (cell) =>
+      isQuick(cell) &&
+      clients.test(cell.client.name) &&
+      cell.upstream !== STATELESS &&
+      (!cell.fault || faults.test(cell.name.split(" | ")[2])),
+  );
+}
+
+export function agentCells({ claudeCode, codex, opencodeMessages, opencodeResponses }) {
+  const common = [
+    noFault("call"),
+    ...["in thinking", "in text", "in a number", "in a tool call"].map((place) => at("reset", place)),
+    at("early end", "in text"),
+    at("overload", "after the opening event"),
+    at("server error", "in thinking"),
+  ];
+  const ofMessages = [
+    ...common,
+    noFault("pause"),
+    at("reset", "in a follow-up's text"),
+    at("overload", "before headers"),
+    at("overload", "in text"),
+    lasting("overload", "after the opening event"),
+    at("stall", "in thinking"),
+  ];
+  return [
+    ...cross([claudeCode, opencodeMessages], MESSAGES, ofMessages),
+    ...cross([codex], STATELESS, [...common, at("stall", "in thinking")]),
+    ...cross([opencodeResponses], STATELESS, common),
+  ];
+}

@@ -1,0 +1,40 @@
+/** Names what a client ended up with, in the judge's terms. */
+import { inspect, isDeepStrictEqual } from "node:util";
+import { TOOL, textsOf } from "./tasks.js";
+import { MESSAGES_ERRORS } from "./upstreams/messages.js";
+import { RESPONSES_ERRORS } from "./upstreams/response-events.js";
+
+const WORDINGS = [MESSAGES_ERRORS, RESPONSES_ERRORS].flatMap(Object.values).map(([, , message]) => message);
+
+/**
+ * Many clients put a line break between two blocks, so a text that was split over two is corrupted.
+ * Others join all blocks into one, which is right.
+ */
+export function answerOf({ texts, calls }, task) {
+  const shown = texts.filter(Boolean).join("\n");
+  const forms = ["\n", ""].map((between) => textsOf(task).join(between));
+  const due = task.some(({ type }) => type === "call") ? [TOOL] : [];
+  const made = calls.map(({ name, input }) => ({ name, input }));
+  if (forms.includes(shown) && isDeepStrictEqual(made, due)) return "whole";
+  return made.length === 0 && forms.some((form) => form.startsWith(shown)) ? "short" : "corrupted";
+}
+
+/** For agents, which report on their work before they answer: only the last line is the answer. */
+export function finalAnswerOf({ texts }, due) {
+  const lines = texts.join("\n").trim().split("\n");
+  if (lines.at(-1) === due) return "whole";
+  return lines.at(-1) !== "" && due.endsWith(lines.at(-1)) ? "corrupted" : "short";
+}
+
+export function failureOf(error) {
+  const text = describe(error);
+  if (WORDINGS.some((wording) => text.includes(wording))) return "upstream's error";
+  return /other side closed|ECONNRESET/.test(text) ? "broken connection" : "other";
+}
+
+/** An error with its causes. Some SDKs throw an event as it came. */
+export function describe(error) {
+  if (!(error instanceof Error)) return inspect(error, { depth: 4, breakLength: Infinity });
+  const cause = error.cause ?? error.lastError;
+  return cause ? `${error.message} < ${describe(cause)}` : error.message;
+}
