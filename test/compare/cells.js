@@ -90,21 +90,17 @@ export function sdkCells() {
   ];
 }
 
-/** The vendors' own SDKs, in the cells that need no long wait. */
+/** The vendors' own SDKs, with a reset at every place, and no wait for a watchdog or through an outage. */
 export function shortCells() {
-  const isQuick = ({ fault, terms }) =>
-    fault?.kind !== "stall" &&
-    (!terms.lasting ||
-      (terms.lasting === "nothing shown" && fault.at === "opening") ||
-      fault.kind === "expired key");
   const clients = /^(@anthropic-ai\/sdk|openai, (not streaming|stream helper))/;
-  const faults = /^(no fault|reset|Stop)|opening event$|in text$|headers$/;
+  const isChosen = ({ fault }) => {
+    if (!fault || fault.kind === "expired key") return true;
+    if (fault.lasting || fault.thenOutage) return fault.at === "opening";
+    if (fault.kind === "reset") return true;
+    return fault.kind !== "stall" && ["opening", PLACES["in text"].at].includes(fault.at);
+  };
   return sdkCells().filter(
-    (cell) =>
-      isQuick(cell) &&
-      clients.test(cell.client.name) &&
-      cell.upstream !== STATELESS &&
-      (!cell.fault || faults.test(cell.name.split(" | ")[2])),
+    (cell) => clients.test(cell.client.name) && cell.upstream !== STATELESS && isChosen(cell),
   );
 }
 

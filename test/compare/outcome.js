@@ -21,9 +21,10 @@ export function answerOf({ texts, calls }, task) {
 
 /** For agents, which report on their work before they answer: only the last line is the answer. */
 export function finalAnswerOf({ texts }, due) {
-  const lines = texts.join("\n").trim().split("\n");
-  if (lines.at(-1) === due) return "whole";
-  return lines.at(-1) !== "" && due.endsWith(lines.at(-1)) ? "corrupted" : "short";
+  const last = texts.join("\n").trim().split("\n").at(-1);
+  if (last === due) return "whole";
+  // An answer that reaches its end, but differs, has been split or has something twice.
+  return last !== "" && (due.endsWith(last) || last.endsWith(due)) ? "corrupted" : "short";
 }
 
 export function failureOf(error) {

@@ -19,7 +19,7 @@ const essay = Array.from({ length: 64 }, (_, at) => `Bay ${at + 10} adds a littl
 
 export const TASKS = {
   text: [thought, answer],
-  json: [text('{"area":580.03}')],
+  json: [thought, text('{"area":580.03}')],
   call: [thought, intro, { type: "call" }],
   search: [intro, { type: "search" }, { type: "result" }, answer],
   pause: [intro, { type: "search", pauses: true }, { type: "result" }, answer],
@@ -36,7 +36,7 @@ export const PLACES = {
   "in thinking": { task: "text", at: "0:20" },
   "between thinking and text": { task: "text", at: "1:start" },
   "in text": { task: "text", at: "1:65" },
-  "in a number": { task: "json", at: "0:10" },
+  "in a number": { task: "json", at: "1:10" },
   "between text and a call": { task: "call", at: "2:start" },
   "in a tool call": { task: "call", at: "2:15" },
   "after a server tool's result": { task: "search", at: "3:start" },
