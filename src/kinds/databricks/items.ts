@@ -4,7 +4,7 @@
  * Upstream ids repeat, go missing, and may differ between a message's deltas and its done event.
  * So an id only ever finds an item that is still open; an item's identity is its `index`.
  */
-import { asNumber, asString } from "../../json/value.ts";
+import { asNumber, asObject, asString, parseObject } from "../../json/value.ts";
 import type { OpenItem, Output } from "../../log/output.ts";
 import {
   type Item,
@@ -13,6 +13,10 @@ import {
   type UpstreamEvent,
   withoutFootnotes,
 } from "../../responses/events.ts";
+
+const ABOUT_TEXT = /^response\.(output_text|refusal)\./;
+/** Reasoning has such parts too. */
+const ABOUT_PART = /^response\.content_part\./;
 
 export class Items {
   private readonly byUpstreamIndex = new Map<number, number>();
@@ -42,10 +46,11 @@ export class Items {
 
   find(event: UpstreamEvent, isMessage: boolean, id = asString(event.value.item_id)): OpenItem | undefined {
     const { open } = this.output;
+    const byId = open.get(this.byUpstreamId.get(key(isMessage, id)) ?? -1);
     const byIndex = open.get(this.placeOf(asNumber(event.value.output_index) ?? -1) ?? -1);
-    const idsAgree = id === undefined || byIndex?.id === undefined || byIndex.id === id;
-    if (byIndex && idsAgree && (byIndex.type === "message") === isMessage) return byIndex;
-    return open.get(this.byUpstreamId.get(key(isMessage, id)) ?? -1);
+    if (!byIndex || (byIndex.type === "message") !== isMessage) return byId;
+    if (id === undefined || byIndex.id === undefined || byIndex.id === id) return byIndex;
+    return byId ?? (this.goesOnWith(byIndex, event) ? byIndex : undefined);
   }
 
   /**
@@ -75,6 +80,21 @@ export class Items {
     // Once other items have followed, an equal id may just be a repeated one.
     const repeats = streamedOf(item) !== "" && text.startsWith(streamedOf(item));
     return repeats || (item === found && item === newest) ? [item] : [];
+  }
+
+  /**
+   * Whether an event with this item's index and another id is about this item all the same. Some servers
+   * give every event a new id, or an item's end the id of the next. Others give every item the index 0.
+   */
+  private goesOnWith(item: OpenItem, { type = "", value }: UpstreamEvent): boolean {
+    const done = asObject(value.item);
+    if (!done) {
+      const fitsType = (item.type === "message") === ABOUT_TEXT.test(type) || ABOUT_PART.test(type);
+      return fitsType && (item.announced !== undefined || item.index === this.output.count - 1);
+    }
+    if (typeOfItem(done) !== item.type) return false;
+    if (item.type !== "message") return done.call_id === parseObject(item.announced ?? "")?.call_id;
+    return item.announced !== undefined || withoutFootnotes(textOfMessage(done)).startsWith(streamedOf(item));
   }
 }
 
