@@ -19,6 +19,8 @@ export interface Item {
   value: JsonObject;
 }
 
+export const CREATED = "response.created";
+export const IN_PROGRESS = "response.in_progress";
 export const ITEM_ADDED = "response.output_item.added";
 export const ITEM_DONE = "response.output_item.done";
 export const TEXT_DELTA = "response.output_text.delta";
@@ -73,6 +75,11 @@ export function isOpening(type: string | undefined): boolean {
 
 export function isTerminal(type: string | undefined): boolean {
   return type === "response.completed" || type === "response.incomplete";
+}
+
+/** A terminal event, that of a failure included. */
+export function isEnding(type: string | undefined): boolean {
+  return isTerminal(type) || type === "response.failed";
 }
 
 /** Whether a response object is more than a snapshot of work under way. Many leave their status out. */

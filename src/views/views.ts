@@ -13,8 +13,8 @@ const VIEWS: Record<string, View> = {
   openai: responsesView("openai"),
   messages: messagesView,
   foreground: foregroundView,
-  // The same frames for the same facts. An earlier release leaves runs with these names alone, and must,
-  // since it would mend and fail them by other rules.
+  // An earlier release leaves runs with these names alone, and must, since it would mend and fail them by
+  // other rules. Under its second name, the foreground view also keeps numbers that do not rise.
   "messages-2": messagesView,
   "foreground-2": foregroundView,
 };

@@ -2,7 +2,7 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
-import { ASKING, deltasIn, eventsOf, KIND, openaiAt } from "../support/background.ts";
+import { ASKING, deltasIn, eventsOf, isBreak, KIND, openaiAt } from "../support/background.ts";
 import { collect } from "../support/client.ts";
 import { DONE, delta, gateway, scripted } from "../support/stage.ts";
 
@@ -134,9 +134,9 @@ test("the helper reads a poll's refusal, parts and reasoning, and a resume by cu
   expect([deltasIn(events), await collect(again)]).toEqual(["One.Two.", events]);
 });
 
-test("a completed poll that lacks the open text fails the run", async () => {
+test("a completed poll that lacks the open text is a break", async () => {
   const client = await clientOf([CREATED, ...begun(0, "m", "Half")]);
-  await expect(client.responses.create(ASKING)).rejects.toMatchObject({ code: "upstream_invalid_response" });
+  await expect(client.responses.create(ASKING)).rejects.toSatisfy(isBreak);
 });
 
 test("a sparse message that had only deltas is in the answer of a client that does not stream", async () => {

@@ -7,6 +7,7 @@ import {
   eventsOf,
   gistOf,
   holding,
+  isBreak,
   openaiAt,
   WITH_TOOL,
 } from "../support/background.ts";
@@ -59,7 +60,7 @@ test("the client has a foreground response's events, under the upstream's own id
 });
 
 test(
-  "a create that is cut at any byte after its first event gives the same, and one cut before says so",
+  "a create that is cut at any byte after its first event gives the same, and one cut before is a break",
   async () => {
     const { client, upstream } = await backgroundStage({ fault: asAsked });
     const whole = gistOf(await eventsOf(client));
@@ -67,13 +68,10 @@ test(
     const cuts = Array.from({ length: sent.length / CUT_EVERY }, (_, at) => at * CUT_EVERY);
     const creates = cuts.length + 1;
     await forEach(cuts, async (cutAt) => {
-      const outcome = await eventsOf(client, broken({ cutAt, how: "reset" })).then(
-        gistOf,
-        ({ code }) => code,
+      const outcome = await eventsOf(client, broken({ cutAt, how: "reset" })).then(gistOf, (error) =>
+        isBreak(error) ? "a break" : error,
       );
-      expect(outcome, `cut at ${cutAt}`).toEqual(
-        cutAt < sent.indexOf("\n\n") + 2 ? "outcome_unknown" : whole,
-      );
+      expect(outcome, `cut at ${cutAt}`).toEqual(cutAt < sent.indexOf("\n\n") + 2 ? "a break" : whole);
     });
     expect(upstream.responses).toHaveLength(creates);
   },
@@ -172,12 +170,10 @@ describe("an agent server", () => {
     ]);
   });
 
-  test("with no database gives a whole answer, or an error if its stream breaks", async () => {
+  test("with no database gives a whole answer, or the break if its stream ends early", async () => {
     const { client } = await backgroundStage({ flavour, hasDatabase: false, fault: asAsked });
     expect(deltasIn(await eventsOf(client))).toBe(ANSWER);
-    await expect(eventsOf(client, broken({ cutAfter: 15, how: "end" }))).rejects.toMatchObject({
-      code: "upstream_interrupted",
-    });
+    await expect(eventsOf(client, broken({ cutAfter: 15, how: "end" }))).rejects.toSatisfy(isBreak);
   });
 
   test("that fails has its error passed on", async () => {
@@ -193,7 +189,7 @@ test("a failure reaches a client that does not stream with the upstream's code a
   const { client } = await backgroundStage();
   await expect(client.responses.create({ input: "fail" })).rejects.toMatchObject({
     code: "server_error",
-    message: "400 The model broke.",
+    message: "500 The model broke.",
   });
 });
 

@@ -2,16 +2,43 @@
 import { elements, member, patch, Raw, stringIn } from "../../json/text.ts";
 import type { Json } from "../../log/format.ts";
 import type { OpenItem, Output } from "../../log/output.ts";
+import type { RunLog } from "../../log/recorder.ts";
 import { ANNOTATION_ADDED, ITEM_ADDED, ITEM_DONE, TEXT_DELTA } from "../../responses/events.ts";
-import { known, lackingOf, startsOf, stillOpen } from "./matching.ts";
+import { asStreamed, type Known, known, lackingOf, startsOf, stillOpen } from "./matching.ts";
 import { emptied, leftIncomplete, type Text, textsOf } from "./parts.ts";
 import type { Showing } from "./showing.ts";
 
 export class CatchingUp {
+  private readonly output: Output;
+
   constructor(
-    private readonly output: Output,
+    private readonly log: RunLog,
     private readonly show: Showing,
-  ) {}
+  ) {
+    this.output = log.state.output;
+  }
+
+  /** Whether these go on with every item that is open. */
+  continuesAll(items: Json[]): boolean {
+    const open = stillOpen(this.output);
+    return startsOf(this.lackingOf(items), open).size === open.length;
+  }
+
+  /** Closes the log's items as a terminal event lists them, with no event. A message that had only deltas is whole. */
+  unseen(listed: Json[]): void {
+    const lacking = this.lackingOf(listed);
+    const starts = startsOf(lacking, stillOpen(this.output));
+    for (const one of lacking) {
+      const { index } = starts.get(one) ?? this.show.open(one.type, one.id);
+      this.log.tell({ type: "item_finished", item: index, text: one.item, by: "recap" });
+    }
+    for (const item of listed.length > 0 ? [] : stillOpen(this.output)) {
+      const text = patch(leftIncomplete(item), { status: "completed" });
+      if (item.type === "message")
+        this.log.tell({ type: "item_finished", item: item.index, text, by: "leg_end" });
+    }
+    for (const item of this.output.open.keys()) this.log.tell({ type: "item_cut", item, fate: "discard" });
+  }
 
   /**
    * `work` is how far the upstream is with these. Unless it has `stopped` short, an open item that they do not
@@ -19,9 +46,7 @@ export class CatchingUp {
    */
   with(items: Json[], work: "completed" | "stopped" | "restarted"): void {
     const isUnfinished = (item: Json) => work !== "completed" && member(item, "status") === '"in_progress"';
-    const lacking = lackingOf(items.map(known), this.output.items().map(known)).filter(
-      ({ item }) => work !== "restarted" || !isUnfinished(item),
-    );
+    const lacking = this.lackingOf(items).filter(({ item }) => work !== "restarted" || !isUnfinished(item));
     const open = stillOpen(this.output);
     const starts = startsOf(lacking, open);
     const continued = new Set(starts.values());
@@ -35,6 +60,10 @@ export class CatchingUp {
     }
   }
 
+  private lackingOf(items: Json[]): Known[] {
+    return lackingOf(items.map(known), this.output.items().map(known));
+  }
+
   private announce(item: Json): OpenItem {
     const place = this.output.count;
     this.show.own(place, { type: ITEM_ADDED, item: new Raw(emptied(item)) });
@@ -44,7 +73,7 @@ export class CatchingUp {
   /** An item that a failure cut short gets its text, and nothing that would call it whole. */
   private finish(item: Json, open: OpenItem, cutShort: boolean): void {
     const name = stringIn(member(item, "name"));
-    const texts = textsOf(item);
+    const texts = asStreamed(textsOf(item), open) ?? textsOf(item);
     for (const text of texts) this.finishText(text, open, cutShort && text === texts.at(-1), name);
     if (!cutShort) this.show.own(open.index, { type: ITEM_DONE, item: new Raw(item) });
   }
@@ -62,7 +91,7 @@ export class CatchingUp {
     const logprobs = `${stem}.delta` === TEXT_DELTA ? { logprobs: [] } : {};
     // A sparse stream has no events of parts.
     const framed = open.announced !== undefined;
-    if (partStem && framed && !stage) {
+    if (partStem && framed && !stage && had === "") {
       const empty = patch(holder, {
         ...(stem && { [field]: "" }),
         ...(annotations.length > 0 && { annotations: [] }),

@@ -11,6 +11,16 @@ export const OUTPUT_MISSING: Failure = {
   message: "The upstream calls the response completed, but does not have the rest of its output.",
 };
 
+export const OUTPUT_DIFFERS: Failure = {
+  code: "upstream_interrupted",
+  message: "The stream broke, and the stored response does not go on from the events that it had brought.",
+};
+
+export const NOT_KEPT: Failure = {
+  code: "upstream_interrupted",
+  message: "The stream broke, and the upstream has not kept the response in the background.",
+};
+
 export const UNKNOWN_STATUS: Failure = {
   code: "upstream_invalid_response",
   message: "The response has ended upstream with a status that the gateway does not know.",

@@ -1,36 +1,41 @@
 /**
  * Which items of a poll the client has had, whole or in part. An id alone does not tell: some servers
- * give none, some give every item the same, and some make new ones for the stored response.
+ * give none, some give every item the same, and some make new ones for the stored response. A call may
+ * get another `call_id` as it ends, and a part may be stored at another index than it was streamed at.
  */
 import { member, stringIn } from "../../json/text.ts";
 import type { Json } from "../../log/format.ts";
 import type { OpenItem, Output } from "../../log/output.ts";
-import { textsOf } from "./parts.ts";
+import { type Text, textAt, textsOf } from "./parts.ts";
 
 export interface Known {
   item: Json;
   id?: string;
   type: string;
   callId?: string;
+  name?: string;
   incomplete: boolean;
-  texts: Map<number, string>;
+  texts: Text[];
 }
 
 export function known(item: Json): Known {
-  const [id, type = "message", callId, status] = ["id", "type", "call_id", "status"].map((name) =>
-    stringIn(member(item, name)),
+  const [id, type = "message", callId, name, status] = ["id", "type", "call_id", "name", "status"].map(
+    (key) => stringIn(member(item, key)),
   );
-  const texts = new Map(textsOf(item).map(({ part, text }) => [part, text]));
-  return { item, id, type, callId, incomplete: status === "incomplete", texts };
+  return { item, id, type, callId, name, incomplete: status === "incomplete", texts: textsOf(item) };
 }
 
-const gistOf = ({ type, callId, texts }: Known) => JSON.stringify([type, callId, ...texts.values()]);
+const textOf = ({ texts }: Known) => texts.map(({ text }) => text).join("");
+
+const contentOf = (item: Known) => JSON.stringify([item.type, item.name, textOf(item)]);
 
 /** The surest first. Each is tried on the items that those before it have left. */
 const KEYS: ((item: Known) => string | undefined)[] = [
-  (item) => `${item.id} ${gistOf(item)}`,
+  (item) => `${item.id} ${item.callId} ${contentOf(item)}`,
   ({ id, type, callId }) => id && `${id} ${type} ${callId}`,
-  gistOf,
+  ({ type, callId }) => callId && `${type} ${callId}`,
+  (item) => item.id && `${item.id} ${contentOf(item)}`,
+  contentOf,
 ];
 
 /** Those of `items` that are not among the finished ones. */
@@ -60,19 +65,36 @@ export function lackingOf(items: Known[], finished: Known[]): Known[] {
 
 /** The open items, but for deltas that were never announced and whose message then came under another id. */
 export function stillOpen({ open, finished }: Output): OpenItem[] {
-  return [...open.values()].filter((start) => {
-    const next = start.announced === undefined ? finished.get(start.index + 1) : undefined;
-    return next === undefined || !isSameMessage(known(next), start);
-  });
+  let next: Known | undefined;
+  // Each delta may have had an id of its own, so several in a row can be pieces of the same message.
+  return [...open.values()]
+    .reverse()
+    .filter(({ index, announced, parts }) => {
+      const following = finished.get(index + 1);
+      if (!open.has(index + 1)) next = following === undefined ? undefined : known(following);
+      const message = announced === undefined && next?.type === "message" ? textOf(next) : undefined;
+      return message === undefined || !parts.every(({ text }) => message.includes(text));
+    })
+    .reverse();
 }
+
+const announced = (start: OpenItem, key: string) => stringIn(member(start.announced, key));
+
+/** What shows that an item is the one that is open, the surest first. */
+const CLUES: ((item: Known, start: OpenItem) => boolean)[] = [
+  (item, start) => item.id === start.id && item.callId === (announced(start, "call_id") || item.callId),
+  (item, start) => item.callId !== undefined && item.callId === announced(start, "call_id"),
+  (item, start) => item.id === start.id,
+  (item, start) => item.name === announced(start, "name"),
+];
 
 /** For each item that goes on with an open one, that one. */
 export function startsOf(items: Known[], open: OpenItem[]): Map<Known, OpenItem> {
   const starts = new Map<Known, OpenItem>();
   const rest = new Set(open);
-  for (const fits of [isSameItem, isSameMessage]) {
+  for (const clue of CLUES) {
     for (const start of rest) {
-      const item = items.find((one) => !starts.has(one) && fits(one, start));
+      const item = items.find((one) => !starts.has(one) && clue(one, start) && goesOn(one, start));
       if (!item) continue;
       starts.set(item, start);
       rest.delete(start);
@@ -81,17 +103,26 @@ export function startsOf(items: Known[], open: OpenItem[]): Map<Known, OpenItem>
   return starts;
 }
 
-function isSameItem(item: Known, start: OpenItem): boolean {
-  if (item.id !== start.id || item.type !== start.type) return false;
-  const callId = stringIn(member(start.announced, "call_id"));
-  return (!callId || callId === item.callId) && goesOn(item, start);
+function goesOn(item: Known, start: OpenItem): boolean {
+  return item.type === start.type && asStreamed(item.texts, start) !== undefined;
 }
 
-/** Only a message can stand under another id: the upstream must know a call or a reasoning by its own. */
-function isSameMessage(item: Known, start: OpenItem): boolean {
-  return item.type === "message" && start.type === "message" && goesOn(item, start);
-}
-
-function goesOn({ texts }: Known, { parts }: OpenItem): boolean {
-  return parts.every(({ text }, part) => (texts.get(part) ?? "").startsWith(text));
+/** A whole item's texts under the indexes that its events have had. Nothing if they do not go on with those events. */
+export function asStreamed(texts: Text[], { parts }: OpenItem): Text[] | undefined {
+  const begun = parts.flatMap(({ stage, length }, part) => (stage || length > 0 ? [part] : []));
+  const fits = (placed: Text[]) => {
+    const byPart = new Map(placed.map(({ part, text }) => [part, text]));
+    return begun.every(
+      (part) => byPart.get(part)?.startsWith(parts[part]?.text ?? "") ?? !parts[part]?.length,
+    );
+  };
+  // An item has two lists of parts. In each, the parts that were streamed are taken for the first that are stored.
+  const inOrder = [1, 0].flatMap((list) => {
+    const used = begun.filter((part) => part % 2 === list);
+    const afterLast = (used.at(-1) ?? list - 2) + 2;
+    return texts
+      .filter(({ part }) => part % 2 === list)
+      .map((text, at) => textAt(text, used[at] ?? afterLast + 2 * (at - used.length)));
+  });
+  return [inOrder, texts].find(fits);
 }

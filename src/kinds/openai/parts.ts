@@ -56,6 +56,12 @@ export function textsOf(item: Json): Text[] {
   );
 }
 
+/** The same text as another part of its list. */
+export function textAt(text: Text, part: number): Text {
+  const address = Object.fromEntries(Object.keys(text.address).map((index) => [index, Math.floor(part / 2)]));
+  return { ...text, part, address };
+}
+
 export function partOf(event: JsonObject): number {
   const { index, first } = LISTS.find((one) => Number.isInteger(event[one.index])) ?? { index: "", first: 0 };
   return first + 2 * Math.min(Math.max(Number(event[index] ?? 0), 0), MOST_PARTS);

@@ -1,9 +1,15 @@
-/** One background response: a single create, and then whichever of a stream or a poll gets further. */
+/**
+ * One background response: a single create, and then whichever of a stream or a poll gets further.
+ *
+ * An upstream may ignore `background`. Until it has shown that it keeps the work, nothing waits for it:
+ * after a break it is asked once, and then the client gets the break.
+ */
 import type { Failure } from "../../errors.ts";
-import { asObject, asString, parseObject } from "../../json/value.ts";
+import { member, stringIn } from "../../json/text.ts";
+import { type JsonObject, parseObject } from "../../json/value.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
-import { isFinal } from "../../responses/events.ts";
+import { isFirstForeground } from "../../responses/foreground.ts";
 import { interrupted } from "../../run/failures.ts";
 import type {
   Conclusion,
@@ -18,9 +24,18 @@ import type {
   Visit,
 } from "../../run/kind.ts";
 import type { Options } from "./admission.ts";
-import { CANCELLED_UPSTREAM, createLost, errorIn, NOT_A_RESPONSE, UNKNOWN_STATUS } from "./failures.ts";
-import { Notes } from "./notes.ts";
-import { type Final, Reading } from "./reading.ts";
+import {
+  CANCELLED_UPSTREAM,
+  createLost,
+  errorIn,
+  NOT_A_RESPONSE,
+  NOT_KEPT,
+  UNKNOWN_STATUS,
+} from "./failures.ts";
+import { asBreak, asReported, isDeliberate } from "./handing-over.ts";
+import { Notes, type Outcome } from "./notes.ts";
+import { Reading } from "./reading.ts";
+import { isAction, Request } from "./request.ts";
 
 export interface Settings {
   pollAfter: number;
@@ -30,45 +45,58 @@ const FIRST_POLL_PAUSE = 100;
 const LONGEST_POLL_PAUSE = 2000;
 /** After so many streams in a row with nothing but keep-alives, a poll comes next. */
 const IDLE_STREAMS = 3;
-/** A response that is not found may not have reached all of the upstream's replicas yet. */
-const TRIES_FOR_A_LAGGING_STORE = 3;
+/** About half a minute. A foreground response whose connection broke may be called `in_progress` for ever. */
+const POLLS_IN_DOUBT = 20;
+/** How long a body may stay open after what looks like its last frame. */
+const LINGER = 1000;
+const AT_ONCE = 1;
 /** OpenAI refuses a retrieval that asks for this. */
 const ONLY_AT_CREATE = "reasoning.encrypted_content";
 /** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
 const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
 
-export class BackgroundProtocol implements Protocol, Remote {
+export class BackgroundProtocol implements Protocol, Remote, LegStanding {
   readonly remote: Remote = this;
-  /** No lost request is an outage or an interruption here: `endLeg` decides them all. */
-  readonly leg: LegStanding = { anyEvent: true, lingerFor: undefined, atBoundary: false, unmendable: true };
+  readonly leg: LegStanding = this;
+  // No lost request is an outage or an interruption here: `endLeg` decides them all.
+  readonly anyEvent = true;
+  readonly atBoundary = false;
+  readonly unmendable = true;
   readonly patience: number;
   private readonly notes: Notes;
+  private readonly request: Request;
   private readonly reading: Reading;
   private readonly options: Options;
   /** The request in flight, or the next. */
   private doing: "stream" | "poll" = "stream";
+  private reattached = false;
   /** How far the two streams had come as that request left. */
   private atStart = { read: -1, shown: -1 };
-  private cursorAtLook = -1;
+  private progressAtLook = -1;
   private idleStreams = 0;
   private polled = false;
   private polls = 0;
 
   constructor(
-    spec: RunSpec,
+    private readonly spec: RunSpec,
     private readonly firstLeg: string,
     private readonly log: RunLog,
     settings: Settings,
   ) {
-    this.notes = new Notes(log);
-    this.reading = new Reading(log, this.notes);
     this.options = spec.options as Options;
+    this.notes = new Notes(log);
+    this.request = new Request(firstLeg, this.options);
+    this.reading = new Reading(spec, log, this.notes, this.request);
     this.patience = settings.pollAfter;
     if (this.notes.run.pollsOnly) this.doing = "poll";
   }
 
   get isWorking(): boolean {
-    return this.notes.run.id !== undefined && !this.reading.final;
+    return this.mayBeWorking && this.keepsWork;
+  }
+
+  get isQueued(): boolean {
+    return this.notes.run.queued === true && this.isWorking;
   }
 
   get response(): Remote["response"] {
@@ -76,9 +104,26 @@ export class BackgroundProtocol implements Protocol, Remote {
     return id === undefined ? undefined : { id, stored: stored === undefined ? undefined : stored === "yes" };
   }
 
+  /** An agent's tool may take minutes between two lifecycles, so then only the end of the body counts. */
+  get lingerFor(): number | undefined {
+    const { reading, log } = this;
+    // A doomed run has only waited for the first frame, to hear what there is to cancel.
+    if (log.state.doom && reading.heard && !this.reattached) return AT_ONCE;
+    if (reading.saidLastWord) return LINGER;
+    const { terminal, wentOn } = this.notes.run;
+    return terminal && !terminal.mayGoOn && !wentOn && !this.request.hasAgentPath ? LINGER : undefined;
+  }
+
   nextVisit(): Visit | undefined {
-    if (!this.isWorking) return undefined;
-    if (this.log.state.doom) return { method: "POST", path: `${this.path}/cancel`, query: [] };
+    const { state } = this.log;
+    if (this.notes.run.id === undefined) return undefined;
+    // The one visit in doubt has not got through. With no failure to end on, the create would be sent again.
+    if (!this.keepsWork && state.retry && !state.doom)
+      this.log.tell({ type: "run_doomed", failure: NOT_KEPT });
+    if (state.doom) {
+      const cancels = this.mayBeWorking && (this.keepsWork || !state.retry);
+      return cancels ? { method: "POST", path: `${this.path}/cancel`, query: [] } : undefined;
+    }
     const { cursor } = this.reading;
     const streaming: Visit["query"] = [["stream", "true"]];
     if (cursor >= 0) streaming.push(["starting_after", String(cursor)]);
@@ -86,17 +131,17 @@ export class BackgroundProtocol implements Protocol, Remote {
   }
 
   peekIfQuiet(): Visit | undefined {
-    const quiet = this.cursorAtLook === this.log.cursor;
-    this.cursorAtLook = this.log.cursor;
-    return quiet && this.isWorking ? this.retrieval([]) : undefined;
+    // Events without numbers do not move the cursor.
+    const progress = this.log.cursor + this.log.state.output.size;
+    const quiet = this.progressAtLook === progress;
+    this.progressAtLook = progress;
+    return quiet && this.keepsWork && this.notes.run.id !== undefined ? this.retrieval([]) : undefined;
   }
 
   readPeek({ status, body }: Reply): Signal | undefined {
     const text = new TextDecoder().decode(body);
-    const response = status === 200 ? parseObject(text) : undefined;
-    return typeof response?.status === "string" && isFinal(response)
-      ? this.reading.readPoll(text)
-      : undefined;
+    const response = status === 200 && !this.log.state.doom ? parseObject(text) : undefined;
+    return typeof response?.status === "string" ? this.reading.readPoll(text) : undefined;
   }
 
   introduce(): void {}
@@ -110,19 +155,19 @@ export class BackgroundProtocol implements Protocol, Remote {
   legStarted(): void {
     this.atStart = { read: this.reading.cursor, shown: this.log.cursor };
     this.polled = false;
+    this.reattached = this.notes.run.id !== undefined;
+    this.reading.connect(this.reattached);
   }
 
   legAccepted(): void {}
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
     const signal = this.reading.readFrame(data, name);
-    // A doomed run has only waited to hear what to cancel.
-    return this.log.state.doom && this.isWorking ? "done" : signal;
+    return this.log.state.doom && this.reading.heard ? "done" : signal;
   }
 
-  readStrayLine(): Signal {
-    return "unreadable";
-  }
+  /** Clients skip such a line too. */
+  readStrayLine(): undefined {}
 
   readWhole({ body }: Reply): Signal | undefined {
     this.polled = true;
@@ -133,18 +178,23 @@ export class BackgroundProtocol implements Protocol, Remote {
     const value = parseObject(new TextDecoder().decode(body));
     const failure = errorIn(value, `The upstream answered ${status}.`);
     const passing = [408, 409, 429].includes(status) || (status >= 500 && status !== 501);
-    if (this.log.state.doom && this.isWorking) return { is: passing ? "busy" : "refused", failure };
+    const { keepsWork, reattached } = this;
+    if (this.log.state.doom && reattached) return { is: passing && keepsWork ? "busy" : "refused", failure };
     if (status < 300 && typeof value?.status === "string") return { is: "whole", relayable: false };
-    if (!this.isWorking)
+    if (!reattached)
       return status < 300
         ? { is: "unusable", failure: NOT_A_RESPONSE, wouldMislead: false }
         : { is: "refused", failure };
-    const mayLag = status === 404 && (this.log.state.retry?.refusals ?? 0) < TRIES_FOR_A_LAGGING_STORE;
-    if (this.doing === "poll") return { is: passing || mayLag || status < 300 ? "busy" : "refused", failure };
-    if (!passing && status >= 300) this.notes.onRun({ pollsOnly: true });
+    // A response that is not found may not have reached all of the upstream's replicas yet.
+    const isWorthWaiting = keepsWork && (passing || status === 404);
+    if (this.doing === "poll") {
+      if (!keepsWork) return { is: "refused", failure: NOT_KEPT };
+      return { is: isWorthWaiting || status < 300 ? "busy" : "refused", failure };
+    }
+    if (!isWorthWaiting && status >= 300) this.notes.onRun({ pollsOnly: true });
     // A poll may get through where a stream does not.
-    this.doing = "poll";
-    return { is: passing ? "busy" : "lost", failure };
+    if (isWorthWaiting) this.doing = "poll";
+    return { is: isWorthWaiting ? "busy" : "lost", failure };
   }
 
   rephrase(failure: Failure): Failure {
@@ -152,25 +202,38 @@ export class BackgroundProtocol implements Protocol, Remote {
   }
 
   endLeg(stop: Stop): LegVerdict {
-    const { final, saidDone } = this.reading;
-    const { id, pollsOnly, error } = this.notes.run;
-    if (final) return this.verdictOn(final);
-    // An upstream that ignores `background` names nothing to come back to, so its stream is all that there is.
-    if (id === undefined) {
-      if (error)
-        return { is: "failed", failure: errorIn(parseObject(error), "The upstream reported an error.") };
-      if (this.log.cursor < 0) return { is: "failed", failure: createLost(stop) };
-      if (!saidDone) return { is: "failed", failure: interrupted(stop) };
-      this.reading.endSparse();
-      return { is: "completed", conclusion: {} };
-    }
-    return { is: "detached", pause: this.planVisit(stop, !pollsOnly && !saidDone) };
+    const { reading, notes, log } = this;
+    if (this.reattached && reading.cursor > this.atStart.read && !this.polled)
+      notes.onRun({ keepsWork: true });
+    reading.conclude(stop, this.keepsWork);
+    if (reading.final) return this.verdictOn(reading.final);
+    const { id, pollsOnly } = notes.run;
+    if (id !== undefined && (this.keepsWork || this.isWorthAsking(stop)))
+      return { is: "detached", pause: this.planVisit(stop, !pollsOnly && !reading.saidDone) };
+    const { reported } = this;
+    if (reported) return { is: "failed", failure: errorIn(reported, "The upstream reported an error.") };
+    const lost = log.cursor < 0 && id === undefined && !notes.run.disorderly;
+    return { is: "failed", failure: lost ? createLost(stop) : interrupted(stop) };
   }
 
   mend(): void {}
 
-  cutShort(): Conclusion {
-    return { toldOtherwise: this.reading.final?.told };
+  cutShort(why: "steered" | Failure): Conclusion {
+    if (why === "steered" || isDeliberate(why)) return {};
+    const { reading, reported, spec, request, notes } = this;
+    const { output, worked, phase } = this.log.state;
+    const toldOtherwise = reported && (reading.showError() || notes.run.terminal?.status === "failed");
+    if (isFirstForeground(spec)) return { toldOtherwise };
+    // The create has not left, and the failure has a status of its own.
+    if (!worked && phase !== "leg") return {};
+    const isAgent = notes.run.stamped === true || request.isToAgent;
+    const hasOutput = output.count > 0 || reading.lifecycles.listsAction;
+    // Nobody has seen what the upstream did after a break.
+    if (!reported)
+      return asBreak(why, { hasOutput, acted: isAgent || this.acted || request.hasToolsThatAct });
+    const work = { hasOutput, acted: isAgent || this.acted };
+    const failure = errorIn(reported, "The response failed upstream.");
+    return { toldOtherwise, ...asReported(reported, failure, work, spec.streams === true) };
   }
 
   /** The upstream keeps the conversation. */
@@ -178,18 +241,51 @@ export class BackgroundProtocol implements Protocol, Remote {
     return { input: [], output: [], unsettled: [] };
   }
 
+  /** The release that wrote the first view did not note this, and took it for granted. */
+  private get keepsWork(): boolean {
+    return this.notes.run.keepsWork === true || isFirstForeground(this.spec);
+  }
+
+  private get mayBeWorking(): boolean {
+    const { id, terminal } = this.notes.run;
+    return id !== undefined && !this.reading.final && (!terminal || terminal.mayGoOn === true);
+  }
+
+  /** What holds the upstream's own error, if that is its last word. */
+  private get reported(): JsonObject | undefined {
+    const outcome = this.reading.final ?? this.notes.run.terminal;
+    const event = this.notes.run.error;
+    if (outcome?.status === "failed") return parseObject(outcome.error ?? event ?? "") ?? {};
+    return event && !outcome ? (parseObject(event) ?? { message: event }) : undefined;
+  }
+
+  private get acted(): boolean {
+    const { open, finished } = this.log.state.output;
+    return (
+      this.reading.lifecycles.listsAction ||
+      [...open.values()].some(({ type }) => isAction(type)) ||
+      [...finished.values()].some((item) => isAction(stringIn(member(item, "type")) ?? "message"))
+    );
+  }
+
+  /** For an upstream that has not shown that it keeps the work. One that has stalled would only stall again. */
+  private isWorthAsking(stop: Stop): boolean {
+    if (!this.reattached) return this.log.state.doom !== undefined || (stop !== "silence" && !this.reported);
+    if (this.log.state.doom) return false;
+    return this.polled ? this.polls < POLLS_IN_DOUBT : this.doing === "stream" && stop !== "silence";
+  }
+
   /** Chooses between a stream and a poll. Returns the pause before it, unless the last visit came to nothing. */
   private planVisit(stop: Stop, mayStream: boolean): number | undefined {
     const { polled, reading, atStart } = this;
     const heard = reading.cursor > atStart.read || stop === "takeover" || stop === "handover";
-    const answered = reading.saidDone || stop.startsWith("status_");
+    const answered = reading.saidDone || stop.startsWith("status_") || stop === "unreadable";
     const showedMore = this.log.cursor > atStart.shown;
-    reading.saidDone = false;
     this.idleStreams = showedMore || polled ? 0 : this.idleStreams + 1;
     this.doing = mayStream && (polled || (heard && this.idleStreams < IDLE_STREAMS)) ? "stream" : "poll";
     if (showedMore) this.polls = 0;
     if (polled) return Math.min(FIRST_POLL_PAUSE * 2 ** this.polls++, LONGEST_POLL_PAUSE);
-    return heard || showedMore || answered ? 0 : undefined;
+    return heard || showedMore || answered || !this.reattached || !this.keepsWork ? 0 : undefined;
   }
 
   private get path(): string {
@@ -203,18 +299,16 @@ export class BackgroundProtocol implements Protocol, Remote {
     return { method: "GET", path: this.path, query: [...query, ...include] };
   }
 
-  private verdictOn({ response, status }: Final): LegVerdict {
+  private verdictOn({ status, reason = "" }: Outcome): LegVerdict {
     if (status === "completed") return { is: "completed", conclusion: {} };
     if (status === "incomplete") {
-      const reason = asString(asObject(response.incomplete_details)?.reason) ?? "";
-      return {
-        is: "incomplete",
-        conclusion: { incompleteReason: KNOWN_REASONS.includes(reason) ? reason : "other" },
-      };
+      const incompleteReason = KNOWN_REASONS.includes(reason) ? reason : "other";
+      return { is: "incomplete", conclusion: { incompleteReason } };
     }
-    if (status !== "failed")
-      return { is: "failed", failure: status === "cancelled" ? CANCELLED_UPSTREAM : UNKNOWN_STATUS };
-    const holder = response.error ? response : parseObject(this.notes.run.error ?? "");
-    return { is: "failed", failure: errorIn(holder, "The response failed upstream.") };
+    if (status === "failed")
+      return { is: "failed", failure: errorIn(this.reported, "The response failed upstream.") };
+    if (status !== "cancelled") return { is: "failed", failure: UNKNOWN_STATUS };
+    // An upstream that ignores `background` cancels a response when its connection breaks.
+    return { is: "failed", failure: this.keepsWork || !this.reattached ? CANCELLED_UPSTREAM : NOT_KEPT };
   }
 }

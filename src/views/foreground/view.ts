@@ -6,6 +6,7 @@ import type { Delta, Fact, Json, RunSpec } from "../../log/format.ts";
 import type { RunState } from "../../log/state.ts";
 import type { Rendering, View } from "../../log/view.ts";
 import { errorEvent } from "../../responses/errors.ts";
+import { isFirstForeground, UNNUMBERED } from "../../responses/foreground.ts";
 import type { FrameList } from "../../sse/frame-list.ts";
 import { BLANK_LINES, frame } from "../../sse/frames.ts";
 
@@ -29,6 +30,11 @@ function endOfFrame(frames: string, cursor: number): number | undefined {
   return undefined;
 }
 
+/** A number that does not rise is no place to resume at. A space after its event hides it from `endOfFrame`. */
+function uncounted(data: string): string {
+  return /"sequence_number":\d+\}$/.test(data) ? `${data} ` : data;
+}
+
 class ForegroundRendering implements Rendering {
   /** A successor may only be able to poll, and must then know exactly how much of a text the client has. */
   readonly storesDeltasFirst = true;
@@ -36,8 +42,9 @@ class ForegroundRendering implements Rendering {
   private named = false;
   /** The response in the last event that had one. */
   private latest?: Json;
-  private closed = false;
-  private repeat?: { form: string; template: string };
+  /** The response in the last terminal event. */
+  private closed?: Json;
+  private repeat?: { form: string; template: string; counts: boolean };
 
   constructor(
     private readonly spec: RunSpec,
@@ -47,23 +54,30 @@ class ForegroundRendering implements Rendering {
   render(fact: Fact, out: FrameList | undefined): void {
     if (fact.type === "frames_named") this.named = true;
     if (fact.type === "numbers_skipped") this.cursor += fact.count;
-    if (fact.type === "opaque") out?.add(frame(fact.data));
-    const event = fact.type === "delta" ? fact : this.eventOf(fact);
+    if (fact.type === "opaque") out?.add(frame(uncounted(fact.data), fact.name));
+    if (fact.type === "delta") this.renderDelta(fact, out);
+    const event = this.eventOf(fact);
     if (!event) return;
-    this.cursor++;
-    out?.add(typeof event === "string" ? this.frameOf(event, this.cursor) : this.filled(event));
+    const number = this.counts(event) ? ++this.cursor : undefined;
+    out?.add(this.frameOf(event, number));
   }
 
   response(): Json {
     const { ending, output, fields } = this.state;
     const { failure, status = "in_progress" } = ending ?? {};
     if (ending?.response) return ending.response;
-    if (this.closed) return this.latest as Json;
+    const listed = fields.get("output");
+    const { closed } = this;
+    // An agent may go on after a terminal event, and may fail after it.
+    const stands = ending && (!failure || member(closed, "status") === '"failed"');
+    if (closed && (stands || isFirstForeground(this.spec))) {
+      const id = stringIn(fields.get("id"));
+      return listed ? patch(closed, { ...(id && { id }), status, output: new Raw(listed) }) : closed;
+    }
     const { id, model } = this.spec;
     const known =
       this.latest ?? objectText({ id: stringIn(fields.get("id")) ?? id, object: "response", model });
     const error = failure && { code: errorBody(failure).error.code, message: failure.message };
-    const listed = fields.get("output");
     const items = listed ? new Raw(listed) : rawArray(output.items());
     return patch(known, { status, output: items, ...(error && { error }) });
   }
@@ -83,30 +97,42 @@ class ForegroundRendering implements Rendering {
         const items = (fact.output ?? []).map((item) =>
           typeof item === "number" ? (finished.get(item) as Json) : item,
         );
-        this.latest = patch(member(fact.event, "response") as Json, { output: rawArray(items) });
-        this.closed = true;
+        this.latest = patch(
+          member(fact.event, "response") as Json,
+          fact.output ? { output: rawArray(items) } : {},
+        );
+        this.closed = this.latest;
         return patch(fact.event, { response: new Raw(this.latest) });
       }
-      case "run_ended":
-        return fact.ending.failure && !fact.ending.toldOtherwise
-          ? errorEvent(fact.ending.failure)
-          : undefined;
+      case "run_ended": {
+        const { failure, toldOtherwise, breaks } = fact.ending;
+        return failure && !toldOtherwise && !breaks ? errorEvent(failure) : undefined;
+      }
       default:
         return undefined;
     }
   }
 
-  private filled({ form = "", values }: Delta): string {
-    if (this.repeat?.form !== form) this.repeat = { form, template: this.frameOf(form, NUMBER) };
-    return fill(this.repeat.template, values, this.cursor);
+  private renderDelta({ form = "", values }: Delta, out: FrameList | undefined): void {
+    if (this.repeat?.form !== form) {
+      const counts = this.counts(form);
+      this.repeat = { form, counts, template: this.frameOf(form, counts ? NUMBER : undefined) };
+    }
+    if (this.repeat.counts) this.cursor++;
+    out?.add(fill(this.repeat.template, values, this.cursor));
   }
 
-  /** The number is always the event's last member. An item from a poll may have line breaks. */
-  private frameOf(event: Json, number: number | string): string {
+  /** Whether the event takes the next number. One that is stored with a number keeps that. */
+  private counts(event: Json): boolean {
+    return isFirstForeground(this.spec) || member(event, "sequence_number") === undefined;
+  }
+
+  /** A number that counts is always the event's last member. An item from a poll may have line breaks. */
+  private frameOf(event: Json, number: number | string | undefined): string {
     const type = this.named ? /^"([\w.:-]+)"$/.exec(member(event, "type") ?? "")?.[1] : undefined;
-    const numbered = patch(patch(event, { sequence_number: undefined }), {
-      sequence_number: new Raw(`${number}`),
-    });
+    const keepsOwn = number === undefined && member(event, "sequence_number") !== UNNUMBERED;
+    const bare = keepsOwn ? uncounted(event) : patch(event, { sequence_number: undefined });
+    const numbered = number === undefined ? bare : patch(bare, { sequence_number: new Raw(`${number}`) });
     return frame(escapeLineSeparators(numbered.replace(/[\r\n]/g, " ")), type);
   }
 }
