@@ -3,6 +3,7 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { ASKING, deltasIn, handWritten, openaiAt, sending, viewOf, wire } from "../support/background.ts";
 import { collect } from "../support/client.ts";
+import { Core, FIRST_IN_LINE } from "../support/core.ts";
 import { DONE, gate, sse, status, streaming } from "../support/stage.ts";
 
 const { call, done, event, lifecycle, message, numbered, response } = wire;
@@ -73,8 +74,11 @@ function mutated(original, mutations) {
   return events;
 }
 
+/** No request is like another, so none is taken for a retry. */
+let questions = 0;
+
 async function framesFrom({ url }) {
-  const body = JSON.stringify({ ...ASKING, stream: true });
+  const body = JSON.stringify({ input: `Q${questions++}`, stream: true });
   const reply = await fetch(`${url}/v1/responses`, { method: "POST", headers: { "api-key": "k" }, body });
   return [...(await reply.text()).matchAll(/^data: (.*)$/gm)].map(([, data]) => {
     try {
@@ -241,4 +245,20 @@ test("a response that ends in the client's own call is whole, though its connect
   const { proxy } = await handWritten({ create: sending(FIRST_CALL, "reset") });
   const request = { ...ASKING, tools: [{ type: "function", name: "f" }] };
   expect(await viewOf(openaiAt(proxy), request)).toEqual({ events: FIRST_CALL, ending: "end" });
+});
+
+test.fails("a lifecycle that follows a plain answer may take longer than a body may linger", () => {
+  const core = new Core({
+    env: { UPSTREAM_KIND: "openai" },
+    path: "/v1/responses",
+    body: { ...ASKING, store: true },
+  });
+  const events = [...lifecycle(ITEMS), ...lifecycle(ITEMS, { id: "second" }).slice(0, 4)];
+  core.step({ is: "arrived", how: "created", place: FIRST_IN_LINE });
+  core.step({ is: "prepared", replica: "a" });
+  core.step({ is: "stream" });
+  for (const one of events) core.step({ is: "frame", data: JSON.stringify(one) });
+  core.now += 5000;
+  core.step({ is: "woken" });
+  expect(core.state.phase).toBe("leg");
 });

@@ -41,7 +41,7 @@ export class Lifecycles {
   /** Whether the client has had an opening, and no terminal event for it. */
   get isOpen(): boolean {
     const { openings = [], closed } = this.notes.run;
-    return openings.length > 0 && !closed;
+    return openings.includes(CREATED) && !closed;
   }
 
   open(event: UpstreamEvent): void {
@@ -75,9 +75,11 @@ export class Lifecycles {
 
   /** An event about an item that the terminal event has covered is only late. */
   goOnIfNew(event: UpstreamEvent): void {
-    if (!this.notes.run.terminal) return;
+    const { terminal } = this.notes.run;
+    if (!terminal || (terminal.status !== "completed" && !terminal.mayGoOn)) return;
     const item = itemOf(event)?.value;
-    if (!item && event.type !== TEXT_DELTA) return;
+    // A delta begins a message only in a sparse stream, which has no indexes.
+    if (!item && (event.type !== TEXT_DELTA || "output_index" in event.value)) return;
     const id = item ? item.id : event.value.item_id;
     const isSame = (other: JsonObject | undefined) =>
       other?.id === id && (!item || (other?.type === item.type && other?.call_id === item.call_id));

@@ -172,7 +172,8 @@ export class Reading {
   showError(): boolean {
     const { error, errorShown } = this.notes.run;
     if (!error) return false;
-    if (this.connection.withheld.some(isError)) this.release();
+    const isWithheld = this.connection.withheld.some(isError);
+    if (isWithheld || (errorShown && this.saidDone)) this.release();
     else if (!errorShown) this.showAsItCame(readEvent(error, parseObject(error)?.type ? undefined : "error"));
     this.notes.onRun({ errorShown: true });
     return true;
