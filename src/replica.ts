@@ -8,6 +8,7 @@ import type { Config } from "./config/config.ts";
 import { Drivers } from "./driver/drivers.ts";
 import { EarlierTurns } from "./driver/earlier-turns.ts";
 import { Succession } from "./driver/succession.ts";
+import { VendorRecords } from "./driver/vendor-records.ts";
 import { Callers } from "./readers/callers.ts";
 import type { Home } from "./readers/home.ts";
 import { Replays } from "./readers/replays.ts";
@@ -32,6 +33,7 @@ export class Replica implements Home {
   readonly callers: Callers;
   readonly replays: Replays;
   readonly earlierTurns: EarlierTurns;
+  readonly vendorRecords: VendorRecords;
   readonly config: Config;
   readonly keyring: Keyring;
   readonly lists: Lists;
@@ -50,6 +52,8 @@ export class Replica implements Home {
     const callers = new Callers(member, keyring, upstreams, (id): boolean => drivers.get(id) !== undefined);
     const earlierTurns = new EarlierTurns(member, keyring);
     this.earlierTurns = earlierTurns;
+    const vendorRecords = new VendorRecords(member, keyring, config);
+    this.vendorRecords = vendorRecords;
     const lists = new Lists(keyring, config);
     this.lists = lists;
     this.departure = new Departure(member, {
@@ -57,7 +61,17 @@ export class Replica implements Home {
       takeBack: (id, listedUnder) => this.takeovers.consider(id, listedUnder),
     });
     const drivers = new Drivers(
-      { member, departure: this.departure, config, monitor, room, earlierTurns, lists, fallback },
+      {
+        member,
+        departure: this.departure,
+        config,
+        monitor,
+        room,
+        earlierTurns,
+        vendorRecords,
+        lists,
+        fallback,
+      },
       // Not in the member's background, since shutdown must not wait for it.
       ({ header, credentials }) => void callers.keepAsking(header, credentials.at(-1) ?? {}),
     );

@@ -19,6 +19,7 @@ const LONGEST_PAUSE = 500;
 export class Lease {
   private readonly bell = new Bell();
   private confirmedUntil = 0;
+  private confirmedSince = Infinity;
   private steadySince = Infinity;
   private nextLapse = Infinity;
   private stopped = false;
@@ -33,6 +34,11 @@ export class Lease {
 
   get confirmed(): boolean {
     return performance.now() < this.confirmedUntil;
+  }
+
+  /** Whether no other replica can have taken this one for dead since that time. */
+  hasHeldSince(time: number): boolean {
+    return this.confirmedSince <= time && this.confirmed;
   }
 
   /** Whether the store is answering, as far as renewals show. */
@@ -84,6 +90,7 @@ export class Lease {
     // A slow answer means that the store stalled, and so did everyone else's renewals.
     const stalled = performance.now() - askedAt > this.length / 2;
     if (stalled || !renewal.unbroken || this.steadySince === Infinity) this.steadySince = performance.now();
+    if (!this.confirmed || !renewal.unbroken) this.confirmedSince = performance.now();
     this.confirmedUntil = askedAt + this.length;
     this.onRenewal(renewal);
   }

@@ -4,7 +4,14 @@ import type { Sizes } from "../run/kind.ts";
 import { databaseOf } from "./redis.ts";
 import { SETTINGS, type Setting, type Values } from "./settings.ts";
 import { isTracingOff, type Tracing, tracingOf } from "./tracing.ts";
-import { isUpstreamVariable, namedUpstreams, POOL, type UpstreamSetting, upstreamAt } from "./upstreams.ts";
+import {
+  hostOf,
+  isUpstreamVariable,
+  namedUpstreams,
+  POOL,
+  type UpstreamSetting,
+  upstreamAt,
+} from "./upstreams.ts";
 import { proxyUrl } from "./values.ts";
 
 export type Environment = Record<string, string | undefined>;
@@ -19,20 +26,23 @@ export interface Config
   /** An edge has these in their place. */
   pools: UpstreamSetting<typeof POOL>[];
   proxies: { httpProxy: string; httpsProxy: string };
+  /** `retryFor` for a mend, and `idleTimeout` for a stream of Claude's that has begun. Their defaults are shorter. */
+  mendFor: number;
+  stallAfter: number;
   tracing?: Tracing;
   /** Each names a variable that is set and not honoured. */
   warnings: string[];
 }
 
 /** The settings as they hold for one upstream. */
-export type UpstreamConfig = Config & Sizes;
+export type UpstreamConfig = Config & Sizes & { upstreamHost: string };
 
 export const LARGEST_BODY = Math.max(...Object.values(KINDS).map(({ sizes }) => sizes.maxBodyBytes));
 
-export function configFor(config: Config, { kind }: UpstreamSetting): UpstreamConfig {
+export function configFor(config: Config, { kind, url }: UpstreamSetting): UpstreamConfig {
   const { sizes } = KINDS[kind];
   const { maxBodyBytes = sizes.maxBodyBytes, maxHistoryBytes = sizes.maxHistoryBytes } = config;
-  return { ...config, maxBodyBytes, maxHistoryBytes };
+  return { ...config, maxBodyBytes, maxHistoryBytes, upstreamHost: hostOf(url) };
 }
 
 export class ConfigError extends Error {
@@ -45,6 +55,10 @@ export class ConfigError extends Error {
 
 /** What Kubernetes puts in every pod's environment for a Service named `throughline…`. */
 const SERVICE_LINK = /_SERVICE_(HOST|PORT)|_PORT_\d+_[A-Z]+/;
+
+const MEND_FOR = 60_000;
+/** Anthropic's clients give up after five minutes of silence, but take the gateway's pings for life. */
+const STALL_AFTER = 240_000;
 
 /** Reads every setting, and reports all faults at once. */
 export function loadConfig(env: Environment): Config {
@@ -88,6 +102,8 @@ export function loadConfig(env: Environment): Config {
   return {
     ...values,
     port,
+    mendFor: env.THROUGHLINE_RETRY_FOR?.trim() ? values.retryFor : MEND_FOR,
+    stallAfter: env.THROUGHLINE_IDLE_TIMEOUT?.trim() ? values.idleTimeout : STALL_AFTER,
     upstreams,
     pools,
     proxies,

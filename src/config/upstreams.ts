@@ -29,8 +29,18 @@ export function isUpstreamVariable(variable: string): boolean {
   return NAMED.test(variable);
 }
 
+export function hostOf(url: URL): string {
+  return url.hostname.replace(/\.$/, "");
+}
+
+/** The same upstream under the kind that an earlier release gave its host, if that was another. */
+export function formerSettingOf(setting: UpstreamSetting): UpstreamSetting | undefined {
+  const wasDefault = KINDS[setting.kind].laterHosts?.test(hostOf(setting.url));
+  return wasDefault ? { ...setting, kind: "databricks" } : undefined;
+}
+
 export function upstreamAt(url: URL, chosen: AnyKind | undefined, name?: string): UpstreamSetting<AnyKind> {
-  const host = url.hostname.replace(/\.$/, "");
+  const host = hostOf(url);
   const kind = chosen ?? KIND_NAMES.find((one) => KINDS[one].hosts?.test(host)) ?? "databricks";
   return {
     name,

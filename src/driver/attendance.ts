@@ -1,38 +1,114 @@
+/** Stop means stop: notices when a foreground run's client has left, and when it has had no reader for too long. */
+import { setTimeout as sleep } from "node:timers/promises";
 import type { Member } from "../cluster/member.ts";
-import { deliveryOf, timeToComeBack } from "../run/join.ts";
+import { promptly } from "../cluster/slow-store.ts";
+import {
+  type Delivery,
+  deliveryOf,
+  hasClientLeft,
+  type Stopping,
+  TIME_TO_RETRY,
+  timeToComeBack,
+} from "../run/join.ts";
+import type { StoredRun } from "../store/store.ts";
 
-/** Stop means stop: notices when a foreground run has had no reader, on any replica, for too long. */
+/** How often a run that waits for its client looks for it on the other replicas. */
+const LOOK_EVERY = 250;
+
 export class Attendance {
+  /** Whether it has a reader on this replica. */
+  attended = false;
   private timer?: NodeJS.Timeout;
+  private over = false;
+  /** Whether the last reader here was a client that closed. That is all there is to go by while the store is away. */
+  private sawClientLeave = false;
 
   constructor(
     private readonly member: Member,
     private readonly id: string,
+    private readonly stopping: Stopping,
     private readonly abandonAfter: number,
     private readonly onAbandoned: () => void,
   ) {}
 
-  /** The last reader on this replica has left, or there never was one. */
-  start(delay = this.abandonAfter): void {
-    this.stop();
-    const timer = setTimeout(() => this.member.inBackground(this.check(timer)), delay);
-    this.timer = timer;
+  setAttended(attended: boolean): void {
+    this.attended = attended;
+    this.sawClientLeave = false;
+    this.checkIn(this.interval);
+  }
+
+  /** A reader on this replica has left the run in this state. */
+  readerLeft(delivery: Delivery): void {
+    if (!this.stopping.stopsWithClient || !hasClientLeft(delivery)) return;
+    this.sawClientLeave = true;
+    this.checkIn(timeToComeBack(delivery, this.stopping, this.abandonAfter));
+  }
+
+  /** A reader on another replica may have left. */
+  poked(): void {
+    if (this.stopping.stopsWithClient && !this.sawClientLeave) this.checkIn(0);
+  }
+
+  /** Resolves once anyone reads or polls the run, or at once if its client is not known to have left. */
+  async clientIsBack(): Promise<void> {
+    for (let before: StoredRun | undefined; !this.attended && !this.over; await sleep(LOOK_EVERY)) {
+      const stored = await this.inspect();
+      if (!stored || stored === "unknown") {
+        if (this.sawClientLeave) continue;
+        return;
+      }
+      const delivery = deliveryOf(stored);
+      // How its reader here has left is still on its way to the store.
+      const isLeaving = delivery.state === "attached" && delivery.replica === this.member.id;
+      const wasRead = stored.delivery === before?.delivery && stored.unreadFor < before.unreadFor;
+      if (wasRead || !(isLeaving || hasClientLeft(delivery))) return;
+      before = stored;
+    }
   }
 
   stop(): void {
+    this.over = true;
     clearTimeout(this.timer);
-    this.timer = undefined;
   }
 
-  private async check(timer: NodeJS.Timeout): Promise<void> {
-    const { store, lease } = this.member;
-    const stored = await store.runs.inspect(this.id).catch(() => "unknown" as const);
-    if (timer !== this.timer) return;
-    // Readers elsewhere cannot show themselves while the store is away, nor in the moment it returns.
-    if (stored === "unknown" || (store.shared && !lease.steady)) return this.start(lease.pause);
-    const timeLeft = stored ? timeToComeBack(deliveryOf(stored), this.abandonAfter) - stored.unreadFor : 0;
-    // An edge may say at any time that it will not come back.
-    if (timeLeft > 0) this.start(Math.min(timeLeft, this.abandonAfter));
+  /** An edge may say at any time that it will not come back, and so may a reader elsewhere. */
+  private get interval(): number {
+    return this.stopping.stopsWithClient ? Math.min(TIME_TO_RETRY, this.abandonAfter) : this.abandonAfter;
+  }
+
+  private checkIn(delay: number): void {
+    clearTimeout(this.timer);
+    const timer: NodeJS.Timeout | undefined =
+      this.attended || this.over
+        ? undefined
+        : setTimeout(() => this.member.inBackground(this.check(timer)), delay);
+    this.timer = timer;
+  }
+
+  private async check(timer: NodeJS.Timeout | undefined): Promise<void> {
+    const stored = await this.inspect();
+    if (timer !== this.timer || this.over) return;
+    const timeLeft = this.timeLeft(stored);
+    if (timeLeft > 0) this.checkIn(Math.min(timeLeft, this.interval));
     else this.onAbandoned();
+  }
+
+  private timeLeft(stored: StoredRun | "unknown" | undefined): number {
+    const { store, lease } = this.member;
+    // Readers elsewhere cannot show themselves while the store is away, nor in the moment it returns.
+    if (stored === "unknown") return this.sawClientLeave ? 0 : lease.pause;
+    const delivery = stored && deliveryOf(stored);
+    const isUntold = !delivery || (delivery.state === "attached" && delivery.replica === this.member.id);
+    if (isUntold && this.sawClientLeave) return 0;
+    const hasStopped = this.stopping.stopsWithClient && delivery && hasClientLeft(delivery);
+    if (store.shared && !lease.steady && !hasStopped) return lease.pause;
+    return stored && delivery
+      ? timeToComeBack(delivery, this.stopping, this.abandonAfter) - stored.unreadFor
+      : 0;
+  }
+
+  private inspect(): Promise<StoredRun | "unknown" | undefined> {
+    const stored = this.member.store.runs.inspect(this.id);
+    return (this.sawClientLeave ? promptly(stored) : stored).catch(() => "unknown" as const);
   }
 }

@@ -2,10 +2,19 @@
 import type { Departure } from "../cluster/departure.ts";
 import type { Member } from "../cluster/member.ts";
 import type { Room } from "../cluster/room.ts";
+import { promptly, whenSlow } from "../cluster/slow-store.ts";
 import { handOver } from "../cluster/takeovers.ts";
 import type { Config } from "../config/config.ts";
-import { type Canceller, type Failure, failureOf, GatewayError, hasCode } from "../errors.ts";
+import {
+  type Canceller,
+  type Failure,
+  failureOf,
+  GatewayError,
+  hasCode,
+  unlessStoreIsAway,
+} from "../errors.ts";
 import { lengthOf } from "../json/slices.ts";
+import { bytesHeld } from "../json/text.ts";
 import type { Ending, HeaderMap, Mark, Summary, TurnRecord } from "../log/format.ts";
 import type { Packed } from "../log/packing.ts";
 import type { Playback } from "../log/playback.ts";
@@ -13,6 +22,7 @@ import { Recorder } from "../log/recorder.ts";
 import { outlineOf } from "../log/report.ts";
 import { placeOf } from "../run/conversation.ts";
 import * as failures from "../run/failures.ts";
+import { stoppingOf } from "../run/join.ts";
 import { Run } from "../run/run.ts";
 import type { Effect, Input } from "../run/signals.ts";
 import { closeRun } from "../store/closing.ts";
@@ -32,6 +42,7 @@ import { MemoryUse } from "./memory-use.ts";
 import type { LegOwner } from "./open-leg.ts";
 import { after, holdsRun, maySend, mayStartLeg, type Ownership, type OwnershipEvent } from "./ownership.ts";
 import { Requests, requestOf } from "./requests.ts";
+import type { VendorRecords } from "./vendor-records.ts";
 
 export interface DriverParts {
   member: Member;
@@ -40,6 +51,7 @@ export interface DriverParts {
   monitor: Monitor;
   room: Room;
   earlierTurns: EarlierTurns;
+  vendorRecords: VendorRecords;
   lists: Lists;
   /** Keeps the ending of a run that the member's store has lost. */
   fallback?: Store;
@@ -51,6 +63,8 @@ export class Driver implements WriterOwner, LegOwner {
   /** Its open text may lack a streak's deltas. That of `playback` never does. */
   readonly run: Run;
   readonly writer: LogWriter;
+  /** A background run needs no reader, and has none of this. */
+  readonly attendance?: Attendance;
   ownership: Ownership = "driving";
   /** Whether its replica's time for draining is up. */
   evicted = false;
@@ -59,13 +73,15 @@ export class Driver implements WriterOwner, LegOwner {
   private readonly entries: Entries;
   private readonly requests: Requests;
   private readonly memory: MemoryUse;
-  private readonly attendance?: Attendance;
+  private readonly requestBytes: number;
   private readonly effects: Effect[] = [];
   /** A leg is due, and has not been prepared. */
   private due?: { withHistory: boolean };
   /** Kept once read, so that a run outlasts the loss of its conversation. */
   private earlier?: { turns: TurnRecord[]; length: number };
   private attended = false;
+  private isResponseNoted = false;
+  private stopWatchingWrite?: () => void;
   private marksReported: number;
   private alarm?: NodeJS.Timeout;
   private roomPoll?: NodeJS.Timeout;
@@ -85,6 +101,7 @@ export class Driver implements WriterOwner, LegOwner {
       upstream.config,
       recorder,
       upstream.kind.start(spec, request.body, recorder, upstream.config),
+      upstream.budget,
       Math.random,
     );
     this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);
@@ -93,8 +110,12 @@ export class Driver implements WriterOwner, LegOwner {
     this.requests = new Requests(assignment, this, room, member.lease.pause);
     this.memory = new MemoryUse(room, config);
     this.marksReported = recorder.state.timeline.marks.length;
+    this.requestBytes = bytesHeld(request.body);
+    const stopping = stoppingOf(header, upstream.kind.isModelApi);
     if (!spec.background)
-      this.attendance = new Attendance(member, spec.id, config.abandonAfter, () => this.cancel("no_reader"));
+      this.attendance = new Attendance(member, spec.id, stopping, config.abandonAfter, () =>
+        this.cancel("no_reader"),
+      );
   }
 
   /** Resolves once the run has ended and is stored, or has gone to another driver. */
@@ -129,14 +150,14 @@ export class Driver implements WriterOwner, LegOwner {
 
   setAttended(attended: boolean): void {
     this.attended = attended;
-    if (attended || !this.live) this.attendance?.stop();
-    else this.attendance?.start();
+    this.attendance?.setAttended(attended);
     this.carryOut();
   }
 
   /** A poke does not say what it is about. One reason is a reader that has come to the log. */
   poked(): Promise<void> {
     this.writer.followedElsewhere = true;
+    this.attendance?.poked();
     return this.look();
   }
 
@@ -169,9 +190,12 @@ export class Driver implements WriterOwner, LegOwner {
     if (this.evicted && !this.canHandOver) this.note({ is: "failed", failure: failures.NOBODY_TO_TAKE_IT });
     this.upstreamHeaders ??= this.requests.leg?.headers;
     writer.commit();
+    this.watchWrite();
+    this.noteResponse();
     const { marks } = run.state.timeline;
     while (this.marksReported < marks.length) parts.monitor.marked(run, marks[this.marksReported++] as Mark);
     for (let effect = this.effects.shift(); effect; effect = this.effects.shift()) this.apply(effect);
+    if (writer.hurried && writer.backedUp && this.ownership === "driving") this.troubled("unavailable");
     this.requests.leg?.setPaused(writer.backedUp || !mayRead);
 
     if (this.live && this.canHandOver && (this.evicted || this.leavesEarly)) this.become("leave");
@@ -194,10 +218,14 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   maySend(): boolean {
-    return maySend(this.ownership, this.parts.member.lease.confirmed);
+    return maySend(this.ownership, this.parts.member.lease.confirmed || this.writer.hurried);
   }
 
-  async look(): Promise<void> {
+  lookBeforeSending(): Promise<void> {
+    return this.unlessHurried(this.look());
+  }
+
+  private async look(): Promise<void> {
     const { assignment } = this;
     const { member, config } = this.parts;
     const { id } = this.run.spec;
@@ -225,10 +253,12 @@ export class Driver implements WriterOwner, LegOwner {
     try {
       const write = await this.entries.next(index, facts, this.summary());
       const parting = ending && (await partingOf(run, assignment, config));
-      const append = () =>
-        parting
+      const append = async () => {
+        if (this.ownership === "without_store") return "lost";
+        return parting
           ? closeRun(runs, run.spec.id, assignment, write, parting)
           : runs.append(run.spec.id, assignment.fence, write);
+      };
       const outcome = await member.retry(append, config.storePatience);
       if (outcome !== "stored") this.troubled(outcome);
     } catch (error) {
@@ -238,7 +268,44 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   onWritten(): void {
+    this.stopWatchingWrite?.();
+    this.stopWatchingWrite = undefined;
     if (this.requests.leg) this.carryOut();
+    else this.watchWrite();
+  }
+
+  /** Whether another replica would find less of the run than its readers here have had. */
+  get isAheadOfStore(): boolean {
+    return this.writer.hurried || this.ownership === "without_store";
+  }
+
+  /** With no edge and no key, a model's client gains little from the store. Nor must a cancel wait for it. */
+  private get neverWaits(): boolean {
+    const { header, upstream } = this.assignment;
+    const canComeBack = header.join.keyed || header.spec.viaEdge;
+    return upstream.kind.isModelApi && (!canComeBack || this.run.state.doom !== undefined);
+  }
+
+  private watchWrite(): void {
+    const bytes = this.writer.beingWritten;
+    if (bytes === undefined || !this.neverWaits || !holdsRun(this.ownership)) return;
+    this.stopWatchingWrite ??= whenSlow(() => {
+      this.writer.hurry();
+      this.carryOut();
+    }, bytes);
+  }
+
+  private async unlessHurried(work: Promise<unknown>): Promise<void> {
+    if (!this.neverWaits) await work;
+    else if (this.writer.hurried) this.attempt(work);
+    else await promptly(work).catch(unlessStoreIsAway);
+  }
+
+  private noteResponse(): void {
+    const response = this.isResponseNoted ? undefined : this.run.protocol.remote?.response;
+    if (!response) return;
+    this.isResponseNoted = true;
+    this.parts.vendorRecords.noteResponse(this.assignment, response.id, response.stored);
   }
 
   private get live(): boolean {
@@ -246,7 +313,8 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   private get canHandOver(): boolean {
-    return this.parts.member.store.shared && this.ownership !== "without_store";
+    const { store, lease } = this.parts.member;
+    return store.shared && !this.isAheadOfStore && (lease.healthy || !this.neverWaits);
   }
 
   /** A drain might cut the next leg short, so the run goes while there is nothing to cut. Its readers follow the log. */
@@ -259,17 +327,20 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   private get holds(): number {
-    const { run, assignment, earlier, writer } = this;
-    return (
-      run.state.size + assignment.request.body.length + (earlier?.length ?? 0) + (writer.kept?.length ?? 0)
-    );
+    const { run, earlier, writer } = this;
+    return run.state.size + this.requestBytes + (earlier?.length ?? 0) + (writer.kept?.length ?? 0);
   }
 
   private apply(effect: Effect): void {
     const { request } = this.assignment;
     if (effect.do === "prepare") this.due = effect;
     else if (effect.do === "send")
-      this.attempt(this.send({ ...request, method: "POST", body: effect.body }, effect.repeatable));
+      this.attempt(
+        this.send(
+          { ...request, method: "POST", body: effect.body, idleLimits: effect.idleLimits },
+          effect.repeatable,
+        ),
+      );
     else if (effect.do === "visit") this.attempt(this.send(requestOf(effect.visit, request), true));
     else if (effect.do === "peek") this.attempt(this.requests.sendPeek(effect.visit));
     else if (effect.do === "close") this.requests.close(effect.how);
@@ -282,7 +353,12 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   private async prepare(withHistory: boolean): Promise<void> {
+    const { header, upstream } = this.assignment;
     this.due = undefined;
+    // A re-attach costs nothing, and a model's client with a key expects to find the answer when it is back.
+    const isForAbsentClient =
+      this.run.protocol.remote?.isWorking || (upstream.kind.isModelApi && header.join.keyed);
+    if (!this.attended && !isForAbsentClient) await this.attendance?.clientIsBack();
     if (withHistory && !this.earlier) {
       const { earlierTurns, config } = this.parts;
       const { earlier: turns } = await earlierTurns.of(
@@ -301,10 +377,8 @@ export class Driver implements WriterOwner, LegOwner {
     const { arrival } = this.assignment;
     const leg = this.requests.open(this.run.state.timeline.counts.legs);
     // A successor that found no trace of the leg would tell its client that nothing had been done.
-    await Promise.all([
-      this.writer.flush(),
-      (arrival === "created" && this.marksReported === 0) || this.look(),
-    ]);
+    const isUntouched = arrival === "created" && this.marksReported === 0;
+    await this.unlessHurried(Promise.all([this.writer.flush(), isUntouched || this.look()]));
     const headers = { ...request.headers, ...this.parts.monitor.traceHeaders(this.run) };
     await leg.send({ ...request, headers }, repeatable);
   }
@@ -370,6 +444,7 @@ export class Driver implements WriterOwner, LegOwner {
       return;
     }
     this.clearTimers();
+    this.stopWatchingWrite?.();
     this.writer.close();
     this.done(this.ownership === "handed_over" ? this.release() : undefined);
   }
@@ -383,9 +458,10 @@ export class Driver implements WriterOwner, LegOwner {
 
   private troubled(trouble: "fenced" | "lost" | "unavailable"): void {
     if (!holdsRun(this.ownership)) return;
-    this.parts.monitor.troubled(this.run.spec, trouble);
+    if (this.ownership !== "without_store") this.parts.monitor.troubled(this.run.spec, trouble);
     this.become(trouble === "fenced" ? "superseded" : "store_lost");
-    if (trouble === "unavailable") this.note({ is: "failed", failure: failures.STORE_STAYED_AWAY });
+    if (trouble === "unavailable" && !this.neverWaits)
+      this.note({ is: "failed", failure: failures.STORE_STAYED_AWAY });
     this.carryOut();
   }
 
@@ -420,7 +496,7 @@ export class Driver implements WriterOwner, LegOwner {
     this.tell({ is: "failed", failure });
   }
 
-  private attempt(work: Promise<void>): void {
+  private attempt(work: Promise<unknown>): void {
     work.catch((error) => this.fail(this.failureOf(error)));
   }
 

@@ -4,6 +4,9 @@
  * One write is in flight at a time, and what comes meanwhile makes up the next. Deltas that extend
  * a stored item are the one thing that goes out before it is stored, unless something that must be
  * stored first is waiting ahead of them. In a streak they go out even before the log has been told.
+ *
+ * Some clients must never wait for the store. If a write hangs, their driver hurries the writer, and
+ * until that write has landed, everything goes out first.
  */
 import type { GatewayError } from "../errors.ts";
 import type { DeltaPattern } from "../log/delta-pattern.ts";
@@ -57,6 +60,7 @@ export class LogWriter implements Shortcut {
   followedElsewhere = false;
   /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
   kept?: { start: number; pieces: Piece[]; length: number };
+  hurried = false;
   /** While there is one, the log is behind its readers. */
   private streak?: Streak;
   private filling: Batch;
@@ -89,7 +93,12 @@ export class LogWriter implements Shortcut {
 
   /** Whether readers have had all that the run has produced. */
   get caughtUp(): boolean {
-    return !this.closed && !this.filling.storeFirst && !this.writing?.storeFirst;
+    return !this.closed && (this.hurried || (!this.filling.storeFirst && !this.writing?.storeFirst));
+  }
+
+  /** How long the write in flight is, if there is one. */
+  get beingWritten(): number | undefined {
+    return this.writing?.length;
   }
 
   /** What followers have had beyond the writes that are stored. */
@@ -99,6 +108,7 @@ export class LogWriter implements Shortcut {
       frames: joined([...(this.writing?.sent ?? []), ...this.filling.sent]),
       cursor: this.sentCursor,
       opened: this.sentOpened,
+      ending: this.hurried ? this.recorder.state.ending : undefined,
     };
   }
 
@@ -109,9 +119,24 @@ export class LogWriter implements Shortcut {
     const batch = this.filling;
     batch.cursor = this.recorder.playback.cursor;
     batch.storeFirst ||= storeFirst;
-    if (this.caughtUp && batch.held.length === 0) this.sendAhead(frames);
+    if (this.hurried) this.sendUnstored(frames);
+    else if (this.caughtUp && batch.held.length === 0) this.sendAhead(frames);
     else batch.held.addAll(frames);
     this.advance();
+  }
+
+  hurry(): void {
+    const { writing, filling } = this;
+    if (!writing || this.closed) return;
+    this.hurried = true;
+    const frames = joined([writing.held, filling.held]);
+    for (const batch of [writing, filling]) {
+      batch.sent.push(batch.held);
+      batch.sentLength += batch.held.length;
+      batch.held = new FrameList();
+    }
+    writing.storeFirst = false;
+    this.sendWithState(frames);
   }
 
   /** After a commit. More such deltas may then be given to `takeWhole`, until the streak is ended. */
@@ -225,6 +250,7 @@ export class LogWriter implements Shortcut {
     }
     this.length++;
     this.writing = undefined;
+    this.hurried = false;
     // Any other batch went out before it was written.
     if (storeFirst) this.send(piece);
     if (piece.ending) this.close();
@@ -236,6 +262,16 @@ export class LogWriter implements Shortcut {
     if (frames.length === 0) return;
     this.noteSent(frames);
     this.send({ frames, cursor: this.filling.cursor, opened: true, ending: undefined });
+  }
+
+  private sendUnstored(frames: FrameList): void {
+    this.noteSent(frames);
+    this.sendWithState(frames);
+  }
+
+  private sendWithState(frames: FrameList): void {
+    const { opened, ending } = this.recorder.state;
+    this.send({ frames, cursor: this.filling.cursor, opened, ending });
   }
 
   private noteSent(frames: FrameList | Streak): void {

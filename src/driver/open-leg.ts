@@ -23,7 +23,7 @@ export interface LegOwner {
   /** Whether no other replica can have claimed the run. */
   maySend(): boolean;
   /** Looks at the store for a cancellation, a new turn, a new credential or a new owner. */
-  look(): Promise<void>;
+  lookBeforeSending(): Promise<void>;
 }
 
 export interface LegLimits {
@@ -64,7 +64,7 @@ export class OpenLeg implements LegListener {
     }
     while (!this.closed && !owner.maySend()) {
       while (!this.closed && !owner.maySend()) await sleep(this.limits.leasePause);
-      await owner.look();
+      await owner.lookBeforeSending();
     }
     if (this.closed) return;
     const request = { ...unsigned, headers: { ...unsigned.headers, ...credential } };
@@ -114,6 +114,7 @@ export class OpenLeg implements LegListener {
 
   private inputOf(reply: Reply): Input {
     const { kind } = this.upstream;
+    if (reply.status < 300) this.headers = replyHeaders(reply.headers);
     if (kind.refusesCredential(reply) && this.credentials.refused())
       return { is: "taken_back", why: "credential" };
     return this.ifTooDense(reply.body) ?? { is: "reply", reply, requestId: kind.requestIdIn(reply.headers) };

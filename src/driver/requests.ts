@@ -38,7 +38,7 @@ export class Requests {
       onRead() {},
       onFirstEvent() {},
       maySend: () => owner.maySend(),
-      look: () => owner.look(),
+      lookBeforeSending: () => owner.lookBeforeSending(),
     });
     return this.peek.send(requestOf(visit, this.assignment.request), true);
   }

@@ -143,8 +143,11 @@ export class Forwarder {
     const run = this.unwrapping.run?.id;
     if (!this.attempts.arrived || (this.request.method !== "POST" && !run)) return;
     const until = Date.now() + patience;
+    const begun = this.unwrapping.run?.streams && this.response.headersSent;
     do {
-      const reply = await replyTo(this.attempts.about({ run, left }, LEAVE_TIMEOUT)).catch(() => undefined);
+      const reply = await replyTo(this.attempts.about({ run, left, begun }, LEAVE_TIMEOUT)).catch(
+        () => undefined,
+      );
       if (reply?.resume().headers[EDGE] === "whole" || this.parts.closing.aborted) return;
     } while (Date.now() < until && (await sleep(LONGEST_PAUSE, true)));
   }

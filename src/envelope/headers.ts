@@ -18,6 +18,8 @@ export interface EdgeRequest {
   position?: string;
   /** A GET that only says that the edge will not come back: it has the ending, or whose doing it is. */
   left?: "served" | "client" | "gateway";
+  /** With `left`: its client's stream had begun. */
+  begun?: boolean;
 }
 
 /**
@@ -40,7 +42,7 @@ export function readEdgeHeader(header: string): EdgeRequest {
   const { key = "", patience = "", run, position } = fields;
   if (!/^[\w-]{16,64}$/.test(key) || !/^\d{1,10}$/.test(patience)) throw notFromAnEdge();
   const left = fields.left === "served" || fields.left === "gateway" ? fields.left : fields.left && "client";
-  const flags = { resent: "resent" in fields, volatile: "volatile" in fields };
+  const flags = { resent: "resent" in fields, volatile: "volatile" in fields, begun: "begun" in fields };
   return { key, patience: Number(patience), run, position, ...flags, left: left || undefined };
 }
 

@@ -39,6 +39,8 @@ export interface Introduction {
   streams: boolean;
   /** What the client provably ignores. */
   heartbeat: string;
+  /** Whether the client's status waits for `open`, however long that takes. */
+  waitsForUpstream?: boolean;
   /** The longest time between two records. */
   pace: number;
   /** For an edge that cannot get back to the pool, and for one that is refused there. */

@@ -4,23 +4,24 @@ import { type Failure, STATUS_OF } from "../errors.ts";
 import type { View } from "../log/view.ts";
 import type { Outcome } from "../readers/reader.ts";
 import { FrameList } from "../sse/frame-list.ts";
+import { exposingOwnHeaders } from "../transport/headers.ts";
 import { errorReply } from "./json.ts";
 
 /** What a client reads. */
 export interface Style {
   streams: boolean;
   view: View;
+  isModelApi: boolean;
   errorBody(failure: Failure): object;
 }
 
 export function answerOf({ rest, ending }: Outcome, { streams, view, errorBody }: Style): Answer {
   const { relay, failure, opened, worked } = ending;
-  const refusal =
-    failure && !(streams && opened)
-      ? // A client would retry a 5xx, and so repeat the work.
-        errorReply(errorBody(failure), worked ? 400 : STATUS_OF[failure.code])
-      : undefined;
-  const instead = relay ?? (ending.breaks ? "break" : refusal);
+  const isTold = streams && opened;
+  // A client would retry a 5xx, and so repeat the work.
+  const refusal = failure && errorReply(errorBody(failure), worked ? 400 : STATUS_OF[failure.code]);
+  const relayed = relay && { ...relay, headers: exposingOwnHeaders(relay.headers) };
+  const instead = relayed ?? (isTold ? undefined : ending.breaks ? "break" : refusal);
   if (streams && failure && ending.breaks)
     return { parts: rest.parts, breaks: true, ifCannotBreak: view.errorFrame(failure), instead };
   if (streams) return { parts: new FrameList().addAll(rest).add(view.lastFrame).parts, instead };
@@ -30,10 +31,13 @@ export function answerOf({ rest, ending }: Outcome, { streams, view, errorBody }
 }
 
 /** For a connection that cannot have the rest of its run, which may well go on. */
-export function farewellOf(failure: Failure, { streams, view, errorBody }: Style): Answer {
+export function farewellOf(failure: Failure, { streams, view, errorBody, isModelApi }: Style): Answer {
   const body = errorBody(failure);
   // An SDK retries a broken connection, and the retry joins the run.
-  const instead = failure.code === "gateway_restarting" ? "break" : errorReply(body, 400);
+  const instead = isModelApi || failure.code === "gateway_restarting" ? "break" : errorReply(body, 400);
+  // Coding agents retry a broken stream, but no error of the gateway's. A run with an id is told of in words, for resuming.
+  if (streams && isModelApi && !view.retrievable)
+    return { parts: [], breaks: true, ifCannotBreak: view.errorFrame(failure), instead };
   return streams
     ? { parts: [view.errorFrame(failure) + view.lastFrame], instead }
     : { parts: [JSON.stringify(body)], breaks: true, instead };

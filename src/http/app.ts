@@ -21,6 +21,8 @@ import { partWithEdge, resumeForEdge } from "./returning.ts";
 import { routeOf, unknownUpstream } from "./routing.ts";
 import { serveStored, storedRoute } from "./stored.ts";
 import { wantsWebSocket } from "./upgrades.ts";
+import { Uploads } from "./uploads.ts";
+import { deleteResponse } from "./vendor-responses.ts";
 import { serveWaiting } from "./waiting.ts";
 import { passWebSocket } from "./websocket.ts";
 
@@ -30,7 +32,7 @@ export function gatewayApp(
   monitor: Monitor,
 ): Hono<{ Bindings: HttpBindings }> {
   const [{ config, room, member }] = homes;
-  const parts = { room, intake: new Intake(homes, monitor) };
+  const parts = { homes, uploads: new Uploads(room), intake: new Intake(homes, monitor) };
   const isDraining = () => member.status !== "serving";
 
   async function serve(exchange: Exchange): Promise<void> {
@@ -46,7 +48,8 @@ export function gatewayApp(
     if (stored) return serveStored(homes, exchange, stored.id, stored.action);
     if (request.method === "POST") return post(parts, exchange);
     upstream.auth.permit({ method: request.method ?? "", path, query });
-    return passThrough(exchange);
+    const deleted = request.method === "DELETE" && upstream.kind.responseIdIn?.(path);
+    return deleted ? deleteResponse(homes, exchange, deleted) : passThrough(exchange);
   }
 
   const app = new Hono<{ Bindings: HttpBindings }>({ strict: false });

@@ -1,35 +1,36 @@
-/** Reading a request body that could become a run. */
+/** Turns a request body that could become a run into text, and that into values. */
 import { isUtf8 } from "node:buffer";
-import type { IncomingMessage } from "node:http";
-import type { Room } from "../cluster/room.ts";
 import { GatewayError } from "../errors.ts";
 import { parsingObject } from "../json/parsing.ts";
 import { nestsDeeperThan } from "../json/text.ts";
 import type { JsonObject } from "../json/value.ts";
 import { breatheAfter } from "../transport/breathing.ts";
 import { encodingOf, KNOWN_ENCODINGS, unpackerFor } from "../transport/encodings.ts";
+import type { Exchange } from "./pass-through.ts";
+import { tooLarge, type Upload, type Uploads } from "./uploads.ts";
 
-/** Reads the body, and has room for its text for as long as `use` takes. Its bytes lie outside the heap. */
-export async function holdBody<T>(
-  request: IncomingMessage,
-  limit: number,
-  room: Room,
+/** Has the heap for the body's text for as long as `use` takes. The text is empty if the body is none. */
+export async function withText<T>(
+  uploads: Uploads,
+  upload: Upload,
+  { request, upstream }: Exchange,
+  patience: number,
   use: (text: string) => Promise<T>,
-): Promise<{ bytes: Buffer; used: T }> {
-  const bytes = await readBody(request, limit);
-  const text = await textOf(request, bytes, limit);
-  await breatheAfter(text);
-  if (!room.canParse(text)) {
+): Promise<T> {
+  const limit = upstream.config.maxBodyBytes;
+  const encoding = encodingOf(request.headers["content-encoding"]);
+  upload.expectWhole();
+  return uploads.withHeapFor(encoding === undefined ? upload.length : limit, patience, async (shrink) => {
+    const plain = encoding === undefined ? upload.bytes() : await unpack(upload.bytes(), encoding, limit);
+    shrink(plain.length);
+    await breatheAfter(plain);
+    // Bytes that are not UTF-8 are not JSON, and decoding them would change them.
+    const text = isUtf8(plain) ? new TextDecoder().decode(plain) : "";
+    await breatheAfter(text);
+    if (uploads.room.canParse(text)) return use(text);
     const message = "The request body has more values than a replica has the memory to parse.";
     throw new GatewayError({ code: "request_too_large", message });
-  }
-  const share = room.take();
-  try {
-    share.growOrRefuse(text.length);
-    return { bytes, used: await use(text) };
-  } finally {
-    share.release();
-  }
+  });
 }
 
 /** Nothing if it is no JSON object, which makes it the upstream's to refuse. */
@@ -47,30 +48,13 @@ export async function objectIn(text: string, maxDepth: number): Promise<JsonObje
   }
 }
 
-async function readBody(request: IncomingMessage, limit: number): Promise<Buffer> {
-  if (Number(request.headers["content-length"]) > limit) throw tooLarge(limit);
-  // Destroying the request would take the connection with it, and the refusal could not be sent.
-  const bytes = await gather(request.iterator({ destroyOnReturn: false }), limit);
-  if (!bytes) throw tooLarge(limit);
-  return bytes;
-}
-
-/** Empty for a body that is no text, which makes it the upstream's to refuse. */
-async function textOf(request: IncomingMessage, bytes: Buffer, limit: number): Promise<string> {
-  const encoding = encodingOf(request.headers["content-encoding"]);
-  const plain = encoding === undefined ? bytes : await unpack(bytes, encoding, limit);
-  await breatheAfter(plain);
-  // Bytes that are not UTF-8 are not JSON, and decoding them would change them.
-  return isUtf8(plain) ? new TextDecoder().decode(plain) : "";
-}
-
 async function unpack(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {
   const unpacker = unpackerFor(encoding);
   if (!unpacker) throw unreadable(`must be ${KNOWN_ENCODINGS}`);
   const plain = await gather(unpacker.end(bytes), limit).catch(() => {
     throw unreadable("does not fit the body");
   });
-  if (!plain) throw tooLarge(limit);
+  if (!plain) throw new GatewayError(tooLarge(limit));
   return plain;
 }
 
@@ -84,13 +68,6 @@ async function gather(source: AsyncIterable<Buffer>, limit: number): Promise<Buf
     chunks.push(chunk);
   }
   return Buffer.concat(chunks);
-}
-
-function tooLarge(limit: number): GatewayError {
-  return new GatewayError({
-    code: "request_too_large",
-    message: `The request body is larger than ${limit} bytes.`,
-  });
 }
 
 /** Passed through, the request would get half an answer if the upstream could read it and it is meant for an agent. */

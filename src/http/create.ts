@@ -1,24 +1,43 @@
 /** A POST that may become a run. */
-import type { Room } from "../cluster/room.ts";
 import { readFlag } from "../config/values.ts";
+import { GatewayError } from "../errors.ts";
+import { MAY_BE_VOLATILE } from "../intake/edge-keys.ts";
 import type { Intake } from "../intake/intake.ts";
+import type { Ticket } from "../intake/joins.ts";
 import type { Ending } from "../log/format.ts";
+import type { Homes } from "../readers/home.ts";
+import type { Admission } from "../run/admission.ts";
 import { breatheAfter } from "../transport/breathing.ts";
 import { legHeaders } from "../transport/headers.ts";
-import { holdBody, objectIn } from "./body.ts";
+import { objectIn, withText } from "./body.ts";
 import { allowOrigin } from "./browsers.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
-import { type Exchange, passThrough } from "./pass-through.ts";
+import { type Exchange, passThrough, type Watcher } from "./pass-through.ts";
+import type { Upload, Uploads } from "./uploads.ts";
+import { mayUseBackground, retentionWatcher } from "./vendor-responses.ts";
 import { hopsOf } from "./waiting.ts";
 
 export interface PostParts {
-  room: Room;
+  homes: Homes;
+  uploads: Uploads;
   intake: Intake;
 }
 
+/** Only these parts of an admission are kept while the run is delivered. The others hold the request's text. */
+type Accepted = Pick<Admission, "stream" | "background" | "passesThroughOn"> & { ticket: Ticket };
+
+interface Passing {
+  /** Another replica, or this one later, might have made a run of the same request. */
+  byChance?: boolean;
+  watcher?: Watcher;
+}
+
+/** How long a request waits for the memory to be parsed in. A model's new request loses little by being passed through. */
+const PATIENCE = { fresh: 1000, other: 10_000 };
+
 export async function post(parts: PostParts, exchange: Exchange): Promise<void> {
-  const { request, response, upstream, path, query } = exchange;
+  const { request, upstream, path, query, edge } = exchange;
   const { config } = upstream;
   const bypass = readFlag(request.headers["x-throughline-bypass"]?.toString() ?? "") === true;
   if (!upstream.kind.mayBecomeRun(path, config) || (bypass && !upstream.auth.guardsEndpoints)) {
@@ -27,10 +46,76 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
   }
 
   const arrivedAt = Date.now();
-  const { bytes, used: accepted } = await holdBody(request, config.maxBodyBytes, parts.room, (body) =>
-    accept(parts, exchange, body, bypass),
-  );
-  if (!accepted) return passThrough(exchange, bytes);
+  const upload = await parts.uploads.read(request, config.maxBodyBytes);
+  try {
+    const patience = upstream.kind.isModelApi && !isRetry(exchange) ? PATIENCE.fresh : PATIENCE.other;
+    const outcome = await withText(parts.uploads, upload, exchange, patience, (body) =>
+      accept(parts, exchange, body, bypass),
+    ).catch((error) => passingAfter(error, exchange));
+    if ("ticket" in outcome) return await serveRun(exchange, outcome, upload, arrivedAt);
+    // It leaves no trace in Redis, so an edge that sent it again could have it done twice.
+    if (outcome.byChance && edge && !edge.volatile) throw MAY_BE_VOLATILE;
+    await passThrough(exchange, upload.toSend(), outcome.watcher);
+  } finally {
+    upload.release();
+  }
+}
+
+async function accept(
+  parts: PostParts,
+  exchange: Exchange,
+  body: string,
+  bypass: boolean,
+): Promise<Accepted | Passing> {
+  const { request, upstream, caller, path, query, edge } = exchange;
+  const header = (name: string) => request.headers[name]?.toString();
+  const value = bypass ? undefined : await objectIn(body, upstream.config.maxJsonDepth);
+  await breatheAfter(body);
+  const admission = value && upstream.kind.admit({ path, text: body, body: value, header }, upstream.config);
+  await breatheAfter(body);
+  upstream.auth.permit({ method: "POST", path, query, body });
+  if (!admission) return {};
+  const { stream, background, passesThroughOn, inBackground } = admission;
+  // An edge that sends a request again may be owed a run that exists.
+  const isOwedRun = edge?.resent && !edge.volatile;
+  if (inBackground && !isOwedRun && !(await mayUseBackground(parts.homes, exchange, inBackground)))
+    return { byChance: true, watcher: retentionWatcher(parts.homes, exchange, inBackground) };
+
+  await allowOrigin(exchange);
+  const offeredHeaders = legHeaders(request.headers);
+  // Some servers stream whatever the body says, if the client is said to accept that.
+  const ownAccept = upstream.kind.isModelApi && !inBackground && { accept: header("accept") ?? "*/*" };
+  const ticket = await parts.intake.accept({
+    ...admission,
+    upstream,
+    caller,
+    path: path + query,
+    headers: upstream.auth.forwardable({ ...offeredHeaders, ...ownAccept }),
+    offeredHeaders,
+    body,
+    edge,
+    idempotencyKey: header("idempotency-key")?.trim() || undefined,
+    isRetry: isRetry(exchange),
+  });
+  return { ticket, stream, background, passesThroughOn };
+}
+
+/** The gateway's troubles are not a model's client's. An agent's request is refused, since it would come back short. */
+function passingAfter(error: unknown, { upstream, edge }: Exchange): Passing {
+  if (!upstream.kind.isModelApi || !(error instanceof GatewayError) || error === MAY_BE_VOLATILE) throw error;
+  const { code, param } = error;
+  if (code === "request_too_large" || code === "request_too_deep" || param === "content-encoding") return {};
+  if ((code === "too_many_runs" || code === "store_unavailable") && !edge?.resent) return { byChance: true };
+  throw error;
+}
+
+async function serveRun(
+  exchange: Exchange,
+  accepted: Accepted,
+  upload: Upload,
+  arrivedAt: number,
+): Promise<void> {
+  const { response, edge } = exchange;
   const { ticket, stream: streams, background, passesThroughOn } = accepted;
   const { handle } = ticket;
   if (background && !streams) {
@@ -40,43 +125,25 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
     return sendJson(response, 200, driven ?? (await handle.standing()).response);
   }
 
+  // The body is only kept for as long as it may yet be passed through. An edge has its own copy.
+  let isKept = true;
+  const onOpen = () => {
+    isKept = false;
+    upload.release();
+  };
+  if (!passesThroughOn || edge) upload.release();
   const passesOn = ({ relay }: Ending) =>
-    relay !== undefined && passesThroughOn(relay.status, Buffer.from(relay.body, "base64").toString());
+    isKept &&
+    relay !== undefined &&
+    passesThroughOn?.(relay.status, Buffer.from(relay.body, "base64").toString()) === true;
   // A client that gave the run up before has timed out or follows no redirects, and would do so again.
-  const mayHop = !streams && !ticket.givenUp;
-  const waitAt = mayHop
-    ? hopsOf(exchange, handle.home, { run: handle.id, hops: 0, waited: Date.now() - arrivedAt })
-    : undefined;
-  if ((await deliver(exchange, ticket, { streams, passesOn, waitAt })) !== "passes") return;
+  const wait = { run: handle.id, hops: 0, waited: Date.now() - arrivedAt, joiner: handle.joiner };
+  const waitAt = !streams && !ticket.givenUp ? hopsOf(exchange, handle.home, wait) : undefined;
+  if ((await deliver(exchange, ticket, { streams, passesOn, waitAt, onOpen })) !== "passes") return;
   response.removeHeader("x-throughline-response-id");
-  await passThrough(exchange, bytes);
+  await passThrough(exchange, upload.toSend());
 }
 
-/** Nothing means that the request is passed through. */
-async function accept({ intake }: PostParts, exchange: Exchange, body: string, bypass: boolean) {
-  const { request, upstream, caller, path, query, edge } = exchange;
-  const header = (name: string) => request.headers[name]?.toString();
-  const value = bypass ? undefined : await objectIn(body, upstream.config.maxJsonDepth);
-  await breatheAfter(body);
-  const admission = value && upstream.kind.admit({ path, text: body, body: value, header }, upstream.config);
-  await breatheAfter(body);
-  upstream.auth.permit({ method: "POST", path, query, body });
-  if (!admission) return undefined;
-
-  await allowOrigin(exchange);
-  const offeredHeaders = legHeaders(request.headers);
-  const ticket = await intake.accept({
-    ...admission,
-    upstream,
-    caller,
-    path: path + query,
-    headers: upstream.auth.forwardable(offeredHeaders),
-    offeredHeaders,
-    body,
-    edge,
-    idempotencyKey: header("idempotency-key")?.trim() || undefined,
-    isRetry: Number(header("x-stainless-retry-count")) > 0,
-  });
-  const { stream, background, passesThroughOn } = admission;
-  return { ticket, stream, background, passesThroughOn };
+function isRetry({ request }: Exchange): boolean {
+  return Number(request.headers["x-stainless-retry-count"]) > 0;
 }

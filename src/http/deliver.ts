@@ -1,6 +1,8 @@
 /** Sees a run out to one client or edge, and records how that went, for a retry to go by. */
+import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
+import { promptly } from "../cluster/slow-store.ts";
 import { EDGE } from "../envelope/headers.ts";
 import type { Answer } from "../envelope/records.ts";
 import { type Failure, GatewayError } from "../errors.ts";
@@ -10,12 +12,14 @@ import type { Ending, HeaderMap } from "../log/format.ts";
 import { type Outcome, type Position, Reader } from "../readers/reader.ts";
 import type { RunHandle } from "../readers/run-handle.ts";
 import { NOT_ACCEPTED } from "../run/failures.ts";
+import type { Delivery } from "../run/join.ts";
 import { withoutHopByHop } from "../transport/headers.ts";
 import { viewOf } from "../views/views.ts";
 import { answerOf, farewellOf, type Style } from "./answers.ts";
 import { Envelope } from "./envelope.ts";
 import type { Exchange } from "./pass-through.ts";
 import { Reply } from "./reply.ts";
+import { SoleReader } from "./sole-reader.ts";
 
 export interface Delivering {
   streams: boolean;
@@ -24,7 +28,14 @@ export interface Delivering {
   /** Whether this ending of a run that has sent nothing means that the request is better passed through. */
   passesOn?(ending: Ending): boolean;
   waitAt?(): string | undefined;
+  isHop?: boolean;
+  /** The upstream has accepted the request. */
+  onOpen?(): void;
 }
+
+type Loss = Omit<Delivery & { state: "lost" }, "state">;
+
+const SEE_OTHER = 303;
 
 const START: Position = { writes: 0, cursor: -1 };
 
@@ -47,18 +58,29 @@ export async function deliver(
   const { response, upstream } = exchange;
   const { handle, attachment } = ticket;
   const { home, header } = handle;
-  const style = { streams: how.streams, view: viewOf(header.spec), errorBody: upstream.kind.errorBody };
-  // Awaited before the gateway breaks a connection, so that the retry finds it written.
-  const lose = async (by: "client" | "gateway", mayComeBack = true): Promise<undefined> => {
-    const edge = mayComeBack ? attachment?.edge : undefined;
-    if (attachment)
-      await handle.setDelivery({ state: "lost", by, edge }, JSON.stringify(attachment)).catch(() => {});
+  const { errorBody, isModelApi } = upstream.kind;
+  const style = { streams: how.streams, view: viewOf(header.spec), errorBody, isModelApi };
+  // These are awaited before the gateway breaks a connection, so that the retry finds them written.
+  const record = (write: Promise<unknown>) => (isModelApi ? promptly(write) : write).catch(() => {});
+  const lose = async (loss: Loss): Promise<undefined> => {
+    if (!attachment) return;
+    const delivery: Delivery = { state: "lost", ...loss };
+    await record(handle.setDelivery(delivery, handle.textOf(attachment)));
+    handle.tellDriver(delivery);
   };
+  const edge = attachment?.edge;
   // An edge says so when its client leaves, but may have said it before there was a run to say it of.
   const leftEarly = response.destroyed;
+  const clientLoss = (): Loss => {
+    if (exchange.edge) return { by: "client", edge: leftEarly ? undefined : edge };
+    if (response.statusCode === SEE_OTHER) return { by: "client", hop: randomUUID() };
+    return { by: "client", closed: how.streams && reply.committed ? "stream" : "request" };
+  };
 
   nameRun(response, handle);
-  const reply = replyFor(exchange, handle, style, how);
+  const mayBeJoined = attachment && home.member.store.shared && !header.join.keyed;
+  const sole = mayBeJoined ? new SoleReader(handle) : undefined;
+  const reply = replyFor(exchange, handle, style, how, sole);
   const reader = new Reader(home, header.spec, reply, how.from ?? START);
   if (how.from) reply.open();
   const outcome: Outcome | GatewayError | undefined = await reader
@@ -66,10 +88,12 @@ export async function deliver(
     .catch((error) => (error instanceof GatewayError ? error : Promise.reject(error)))
     .finally(() => reply.stop());
 
-  if (!outcome || response.writableEnded) return lose("client", !leftEarly);
+  const confirming = sole?.confirm();
+  if (confirming && !(await confirming)) return void response.destroy();
+  if (!outcome || response.writableEnded) return lose(clientLoss());
   if (outcome instanceof GatewayError) {
     const resumable = !reader.sawEnding && ["gateway_restarting", "store_unavailable"].includes(outcome.code);
-    await lose("gateway", resumable);
+    await lose({ by: "gateway", edge: resumable ? edge : undefined });
     const advice =
       resumable && style.view.retrievable ? resumeAdvice(exchange, handle.id, reader.cursor) : "";
     if (resumable && reply instanceof Envelope) reply.sendAway();
@@ -87,15 +111,15 @@ export async function deliver(
   // Whether an edge has sent its client's status can only be told by the time.
   const late =
     reply instanceof Reply ? reply.committed : Date.now() - header.spec.createdAt > home.config.commitAfter;
-  if (answer.breaks && late) await lose("gateway", false);
+  if (answer.breaks && late && !isModelApi) await lose({ by: "gateway" });
   // A client retries a refusal at once, and its key must not lead it back here.
-  else if (!ending.opened || answer.passes) await handle.delivered(ending).catch(() => {});
+  else if (!ending.opened || answer.passes) await record(handle.delivered(ending));
   // What is written may yet be lost on its way, and the edge may then be away for long.
   else if (reply instanceof Envelope && header.ephemeral) answer.wantsReceipt = true;
   else {
     const recorded = finished(response).then(
       () => handle.delivered(ending),
-      () => lose("client"),
+      () => (answer.breaks ? handle.delivered(ending) : lose(clientLoss())),
     );
     home.member.inBackground(recorded);
   }
@@ -103,10 +127,26 @@ export async function deliver(
   reply.end(answer);
 }
 
-function replyFor({ response, edge }: Exchange, handle: RunHandle, style: Style, how: Delivering) {
-  const { config } = handle.home;
-  const manner = { streams: style.streams, heartbeat: style.streams ? style.view.heartbeat : " " };
-  if (!edge) return new Reply(response, { ...manner, waitAt: how.waitAt }, config);
+function replyFor(
+  { response, edge }: Exchange,
+  handle: RunHandle,
+  style: Style,
+  how: Delivering,
+  sole?: SoleReader,
+) {
+  const { config, drivers } = handle.home;
+  const { streams, view, isModelApi } = style;
+  // A reader that does not stream only hears of the upstream's answer from a driver on its own replica.
+  const waitsForUpstream = isModelApi && !how.isHop && (streams || drivers.get(handle.id) !== undefined);
+  const manner = { streams, heartbeat: streams ? view.heartbeat : " ", waitsForUpstream };
+  if (!edge) {
+    const { waitAt, onOpen } = how;
+    return new Reply(
+      response,
+      { ...manner, waitAt, onOpen, confirm: sole && (() => sole.confirm()) },
+      config,
+    );
+  }
   const introduction = {
     ...manner,
     id: handle.id,

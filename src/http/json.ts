@@ -16,7 +16,9 @@ export function sendJson(
 }
 
 export function errorReply(body: object, status: number): Relay {
-  const advice: HeaderMap = isRetryable(status) ? { "retry-after": "1" } : { "x-should-retry": "false" };
+  // An upstream that cannot be reached names no time to wait, and a client's own back-off starts below a second.
+  const wait: HeaderMap = status === 502 ? {} : { "retry-after": "1" };
+  const advice: HeaderMap = isRetryable(status) ? wait : { "x-should-retry": "false" };
   const headers = { ...advice, "content-type": "application/json" };
   return { status, headers, body: Buffer.from(JSON.stringify(body)).toString("base64") };
 }

@@ -21,6 +21,11 @@ export interface Manner {
   heartbeat: string;
   /** Where the client is to go on waiting, in place of an early 200. */
   waitAt?(): string | undefined;
+  /** Until a model has answered, its status may be one that the client retries. So none is sent in its place. */
+  waitsForUpstream?: boolean;
+  onOpen?(): void;
+  /** Asked before each write. If it returns a promise, that says whether the connection may go on. */
+  confirm?(): Promise<boolean> | undefined;
 }
 
 export type Times = Pick<Config, "heartbeat" | "commitAfter" | "idleTimeout">;
@@ -39,6 +44,10 @@ export class Reply {
   /** Set while the reply has the connection, and is sent in chunks. */
   private socket?: Socket;
   private wroteAt = 0;
+  private opened = false;
+  private isOverdue = false;
+  /** What waits for `confirm`. */
+  private unconfirmed?: Parts[];
   private listener = () => {};
 
   constructor(
@@ -65,10 +74,33 @@ export class Reply {
   }
 
   open(): void {
+    if (this.opened) return;
+    this.opened = true;
+    this.manner.onOpen?.();
     if (this.streams && !this.committed) this.commit();
+    else if (this.isOverdue) this.stopHolding();
   }
 
   write({ parts }: { parts: Parts }): void {
+    if (this.unconfirmed) {
+      this.unconfirmed.push(parts);
+      return;
+    }
+    const confirming = this.manner.confirm?.();
+    if (!confirming) {
+      this.send(parts);
+      return;
+    }
+    const waiting = [parts];
+    this.unconfirmed = waiting;
+    void confirming.then((mayGoOn) => {
+      this.unconfirmed = undefined;
+      if (mayGoOn) this.send(waiting.flat());
+      else this.response.destroy();
+    });
+  }
+
+  private send(parts: Parts): void {
     if (!this.committed) this.commit();
     this.wroteAt = Date.now();
     const { socket } = this;
@@ -87,7 +119,7 @@ export class Reply {
     else if (!committed && typeof instead === "object") sendReply(response, instead);
     else if (!committed && !this.streams) sendJson(response, 200, last, this.upstreamHeaders);
     else {
-      this.write({ parts: parts.slice(0, -1) });
+      this.send(parts.slice(0, -1));
       if (!breaks) response.end(last);
       else if (ifCannotBreak && !response.chunkedEncoding) response.end(`${last}${ifCannotBreak}`);
       else response.write(last, () => response.destroy());
@@ -102,6 +134,8 @@ export class Reply {
   }
 
   private stopHolding(): void {
+    this.isOverdue = true;
+    if (this.manner.waitsForUpstream && !this.opened) return;
     const location = this.manner.waitAt?.();
     if (location === undefined) this.beat();
     else sendOn(this.response, location);
@@ -124,7 +158,7 @@ export class Reply {
     const due = quietFor >= this.times.heartbeat;
     // A client that has stopped reading without closing would otherwise stay for ever.
     if (this.congested && quietFor > this.times.idleTimeout) this.response.destroy();
-    if (due && !this.congested) this.write({ parts: [this.manner.heartbeat] });
+    if (due && !this.congested) this.send([this.manner.heartbeat]);
     this.arm(this.times.heartbeat - (due ? 0 : quietFor));
   }
 

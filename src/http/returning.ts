@@ -1,7 +1,7 @@
 /** An edge that comes back for the rest of a run, or to say that it will not. */
 import type { EdgeRequest } from "../envelope/headers.ts";
 import { EdgeKey, RUN_GONE, stopAwaiting } from "../intake/edge-keys.ts";
-import { attach } from "../intake/joins.ts";
+import { attachAgain } from "../intake/joins.ts";
 import { findRun } from "../readers/finding.ts";
 import type { Homes } from "../readers/home.ts";
 import { isRunId } from "../run/id.ts";
@@ -12,8 +12,9 @@ import type { Exchange } from "./pass-through.ts";
 export async function resumeForEdge(homes: Homes, exchange: Exchange, edge: EdgeRequest): Promise<void> {
   const { streams, from } = readPosition(edge.position ?? "");
   const handle = isRunId(edge.run) && (await findRun(homes, edge.run, exchange.caller));
-  if (!handle) throw RUN_GONE;
-  await deliver(exchange, await attach(handle, edge), { streams, from });
+  const ticket = handle && (await attachAgain(handle, edge.key, edge));
+  if (!ticket) throw RUN_GONE;
+  await deliver(exchange, ticket, { streams, from });
 }
 
 export async function partWithEdge(homes: Homes, exchange: Exchange, edge: EdgeRequest): Promise<void> {

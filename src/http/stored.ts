@@ -2,10 +2,12 @@
 import { readFlag } from "../config/values.ts";
 import { GatewayError } from "../errors.ts";
 import { attach } from "../intake/joins.ts";
+import type { RunSpec } from "../log/format.ts";
 import { findRun } from "../readers/finding.ts";
 import type { Home } from "../readers/home.ts";
 import { NOT_FOUND } from "../readers/run-handle.ts";
 import { isRunId } from "../run/id.ts";
+import type { Upstream } from "../transport/upstreams.ts";
 import { viewOf } from "../views/views.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
@@ -45,8 +47,9 @@ export async function serveStored(
   }
 
   nameRun(response, handle);
+  if (!background && route === "GET") await handle.notePoll().catch(() => {});
   if (route === "GET input_items") {
-    const input = await handle.input(exchange.upstream.kind);
+    const input = await handle.input(kindOf(handle.header.spec, exchange.upstream));
     const page =
       input && viewOf(handle.header.spec).inputItems?.(input, id, new URLSearchParams(exchange.query));
     if (!page) throw NOT_FOUND;
@@ -59,6 +62,10 @@ export async function serveStored(
   const { response: json, ending } = await (route === "GET" ? handle.standing() : handle.cancel());
   sendJson(response, 200, json);
   if (ending && route === "GET") handle.home.member.inBackground(handle.delivered(ending));
+}
+
+function kindOf({ kind }: RunSpec, upstream: Upstream): Upstream["kind"] {
+  return (kind === upstream.kindName ? upstream : (upstream.former ?? upstream)).kind;
 }
 
 /** Nothing unless the client asks for a stream. */

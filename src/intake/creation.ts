@@ -1,5 +1,6 @@
 /** Stores a new run and starts its driver. */
 import type { Member } from "../cluster/member.ts";
+import { promptly } from "../cluster/slow-store.ts";
 import type { Assignment } from "../driver/assignment.ts";
 import type { EdgeRequest } from "../envelope/headers.ts";
 import type { Header, HeaderMap } from "../log/format.ts";
@@ -112,19 +113,19 @@ export async function createRun(
   // The key has no expiry, so its removal must not be given up.
   const removeKey = () => member.retry(() => joins.remove(key, id));
   drivers.arriving.add(id);
-  const outcome = await member.retryBriefly(write).catch((error) => {
-    const settled = settleDoubt(
-      member,
-      run,
-      accepting(conversation, { ...turn, steers: false }, parent),
-      config.storePatience,
-    ).then((exists) => {
-      drivers.arriving.delete(id);
-      return exists ? member.poke(id) : removeKey();
-    });
-    member.inBackground(settled);
-    throw error;
-  });
+  const writing = joining.isImpatient ? write() : member.retryBriefly(write);
+  const outcome = await (joining.isImpatient ? promptly(writing, run.request.length) : writing).catch(
+    (error) => {
+      const revision = accepting(conversation, { ...turn, steers: false }, parent);
+      const settle = () => settleDoubt(member, run, revision, config.storePatience);
+      const settled = writing.then(settle, settle).then((exists) => {
+        drivers.arriving.delete(id);
+        return exists ? member.poke(id) : removeKey();
+      });
+      member.inBackground(settled);
+      throw error;
+    },
+  );
   drivers.arriving.delete(id);
   if (outcome === "withdrawn") {
     member.inBackground(member.poke(id));

@@ -6,7 +6,7 @@ import type { EdgeRequest } from "../envelope/headers.ts";
 import { GatewayError } from "../errors.ts";
 import type { Home } from "../readers/home.ts";
 import { handleOf, type RunHandle } from "../readers/run-handle.ts";
-import { deliveryOf, WITHDRAWN } from "../run/join.ts";
+import { type Delivery, deliveryOf, WITHDRAWN } from "../run/join.ts";
 import type { Caller } from "../transport/auth.ts";
 import { attachmentTo, awaitCreation, type Ticket } from "./joins.ts";
 
@@ -85,6 +85,7 @@ export class EdgeKey {
     const handle = handleOf(home, id, stored);
     if (!(await handle.belongsTo(this.caller))) throw RUN_GONE;
     if (handle.header.spec.background) return { handle };
+    if (handle.joiner !== undefined && handle.joiner !== edge.key) throw RUN_GONE;
     const attachment = attachmentTo(home, edge);
     // A successor withdraws a run that has not begun, unless someone has joined it first.
     const expected = stored.length === 0 && deliveryOf(stored).original ? stored.delivery : undefined;
@@ -97,11 +98,17 @@ export class EdgeKey {
 }
 
 /** The edge will not come back, so the run is from now on like any that has lost its reader. */
-export async function stopAwaiting(handle: RunHandle, { key, left = "client" }: EdgeRequest): Promise<void> {
+export async function stopAwaiting(
+  handle: RunHandle,
+  { key, left = "client", begun }: EdgeRequest,
+): Promise<void> {
   for (;;) {
     const stored = await handle.home.member.store.runs.inspect(handle.id);
+    if (stored) handle.joiner = deliveryOf(stored).joiner;
     if (stored?.ended && left === "served") return handle.served();
     if (!stored || left === "served" || deliveryOf(stored).edge?.key !== key) return;
-    if (await handle.setDelivery({ state: "lost", by: left }, stored.delivery)) return;
+    const closed = left === "client" ? (begun ? "stream" : "request") : undefined;
+    const delivery: Delivery = { state: "lost", by: left, closed };
+    if (await handle.setDelivery(delivery, stored.delivery)) return handle.tellDriver(delivery);
   }
 }

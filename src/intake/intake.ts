@@ -1,8 +1,9 @@
 /** Decides what becomes of an admitted request: it joins a run, is refused, or makes one, and in which store. */
 import { hash, randomBytes, subtle } from "node:crypto";
-import { NO_ROOM } from "../cluster/room.ts";
+import { NO_ROOM, type Room, type Share } from "../cluster/room.ts";
 import type { EdgeRequest } from "../envelope/headers.ts";
 import { type Failure, GatewayError, hasCode, unlessStoreIsAway } from "../errors.ts";
+import { bytesHeld } from "../json/text.ts";
 import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
 import { findRun, locate } from "../readers/finding.ts";
 import type { Home, Homes } from "../readers/home.ts";
@@ -18,6 +19,8 @@ import { createRun, type Prepared, type RunRequest } from "./creation.ts";
 import { EdgeKey, MAY_BE_VOLATILE, RUN_GONE } from "./edge-keys.ts";
 import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
 import { withReferences } from "./references.ts";
+
+const KEPT_FOR_ANSWERS = 1 / 4;
 
 const TOO_MANY: Failure = {
   code: "too_many_runs",
@@ -93,7 +96,10 @@ export class Intake {
   private joiningOf(request: RunRequest, user: unknown, digest: string): Joining {
     const [{ keyring }] = this.homes;
     const { caller, idempotencyKey, view, variant, isRetry } = request;
-    const shown = variant === undefined ? view : [view, variant];
+    const { isModelApi } = request.upstream.kind;
+    // A view's later versions show the same, and a retry must find the run that an earlier release began.
+    const family = view.replace(/-\d+$/, "");
+    const shown = variant === undefined ? family : [family, variant];
     // Release 0.1.0 listed all twins without their API keys, which it kept among the headers.
     const twins = (keys: unknown[]) => keyring.names("twin", caller.presented, shown, digest, ...keys);
     const apiKeys = Object.entries(caller.credential).filter(([name]) => API_KEYS.includes(name));
@@ -107,6 +113,8 @@ export class Intake {
       digest,
       fingerprint: fingerprint({ ...request.offeredHeaders, ...Object.fromEntries(apiKeys) }),
       isRetry,
+      isModelApi,
+      isImpatient: isModelApi && !idempotencyKey && !request.edge,
       edge: request.edge,
       reads: request.stream || !request.background,
     };
@@ -117,7 +125,8 @@ export class Intake {
     const { member, config, room } = home;
     const edgeKey = request.edge && new EdgeKey(home, request.edge, request.caller);
     for (;;) {
-      const joined = await member.retryBriefly(() => findJoin(home, joining, this.monitor.log));
+      const find = () => findJoin(home, joining, this.monitor.log);
+      const joined = await (joining.isImpatient ? find() : member.retryBriefly(find));
       if (joined) {
         await edgeKey?.note(joined.handle.id).catch(unlessStoreIsAway);
         return joined;
@@ -134,7 +143,7 @@ export class Intake {
 
       const load = this.homes.reduce((sum, { drivers }) => sum + drivers.size + drivers.arriving.size, 0);
       if (load >= config.maxRuns) throw new GatewayError(TOO_MANY);
-      if (!room.fits(0)) throw new GatewayError(NO_ROOM);
+      const share = reserve(room, request);
       const ticket = await createRun(
         home,
         this.monitor,
@@ -142,7 +151,7 @@ export class Intake {
         runId(tag, randomHex(RANDOM_LENGTH)),
         conversation,
         edgeKey,
-      );
+      ).finally(() => share.release());
       if (ticket) return ticket;
       // What got in first may be another attempt of the same edge's.
       const rival = await edgeKey?.rejoin();
@@ -177,6 +186,22 @@ export class Intake {
   private namesOf(caller: Caller, ...parts: unknown[]): [scoped: string[], unscoped: string[]] {
     const [{ keyring }] = this.homes;
     return [keyring.names(...parts, caller.upstream, ...caller.keys), keyring.names(...parts)];
+  }
+}
+
+/** The memory for a new run's request, until its driver has its own. */
+function reserve(room: Room, { firstLeg, upstream }: RunRequest): Share {
+  const bytes = bytesHeld(firstLeg);
+  // A model's request can be passed through. That is better than making the runs under way wait for room to grow in.
+  if (!room.fits(upstream.kind.isModelApi ? bytes + room.bytes * KEPT_FOR_ANSWERS : 0))
+    throw new GatewayError(NO_ROOM);
+  const share = room.take();
+  try {
+    share.growOrRefuse(bytes);
+    return share;
+  } catch (error) {
+    share.release();
+    throw error;
   }
 }
 

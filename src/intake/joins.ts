@@ -1,13 +1,14 @@
 /** Retries join, they don't repeat: finds the run that a POST has already started. */
 import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import { promptly } from "../cluster/slow-store.ts";
 import type { EdgeRequest } from "../envelope/headers.ts";
 import { type Failure, GatewayError } from "../errors.ts";
-import type { Fingerprint, HeaderMap } from "../log/format.ts";
+import type { Fingerprint, HeaderMap, Summary } from "../log/format.ts";
 import type { Home } from "../readers/home.ts";
 import { handleOf, type RunHandle } from "../readers/run-handle.ts";
 import { differences, fingerprintOf } from "../run/fingerprint.ts";
-import { type Delivery, deliveryOf, mayJoin, WITHDRAWN } from "../run/join.ts";
+import { type Delivery, deliveryOf, mayJoin, TIME_TO_HOP, WITHDRAWN } from "../run/join.ts";
 import { Records } from "../store/records.ts";
 import type { StoredRun } from "../store/store.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -21,6 +22,10 @@ export interface Joining {
   digest: string;
   fingerprint: Fingerprint;
   isRetry: boolean;
+  /** A model's failure is worth less to a retry than a new attempt is. */
+  isModelApi: boolean;
+  /** Set if the request is better served without the store than after a wait for it. */
+  isImpatient: boolean;
   /** False for a background POST that is answered at once, and so never becomes a reader. */
   reads: boolean;
   edge?: EdgeRequest;
@@ -35,6 +40,8 @@ export interface Ticket {
 }
 
 const LONGEST_PAUSE = 100;
+/** After a lease has lapsed. A run that nobody has claimed by then waits for a replica with room. */
+const TIME_TO_TAKE_OVER = 2000;
 
 const KEY_REUSED: Failure = {
   code: "idempotency_key_reused",
@@ -51,9 +58,33 @@ export function attachmentTo({ member }: Home, edge?: EdgeRequest): Delivery {
 
 /** For a reader that has come by the run's id. From now on it is its leaving that says whether an identical POST is a retry. */
 export async function attach(handle: RunHandle, edge?: EdgeRequest): Promise<Ticket> {
-  const attachment = handle.header.spec.background ? undefined : attachmentTo(handle.home, edge);
-  if (attachment) await handle.setDelivery(attachment).catch(() => {});
-  return { handle, attachment };
+  return (await attachAs(handle, edge, () => true)) as Ticket;
+}
+
+/** The same for a request that comes back. Nothing if another has joined the run since, and so has the answer. */
+export function attachAgain(
+  handle: RunHandle,
+  own: string | undefined,
+  edge?: EdgeRequest,
+): Promise<Ticket | undefined> {
+  return attachAs(handle, edge, (joiner) => joiner === undefined || joiner === own);
+}
+
+async function attachAs(
+  handle: RunHandle,
+  edge: EdgeRequest | undefined,
+  mayHave: (joiner: string | undefined) => boolean,
+): Promise<Ticket | undefined> {
+  const { home, header, id } = handle;
+  if (header.spec.background) return { handle };
+  const attachment = attachmentTo(home, edge);
+  for (;;) {
+    const stored = await home.member.store.runs.inspect(id).catch(() => undefined);
+    if (stored) handle.joiner = deliveryOf(stored).joiner;
+    if (!mayHave(handle.joiner)) return undefined;
+    if (!stored || (await handle.setDelivery(attachment, stored.delivery).catch(() => true)))
+      return { handle, attachment };
+  }
 }
 
 export function fingerprint(headers: HeaderMap): Fingerprint {
@@ -86,6 +117,7 @@ export async function awaitCreation(
 class Search {
   /** Twins tend to have their readers on the same few replicas, and each verdict takes a wait. */
   private readonly deaths = new Map<string, boolean>();
+  private readonly startedAt = Date.now();
 
   constructor(
     private readonly home: Home,
@@ -106,24 +138,29 @@ class Search {
     const { digest, caller, edge } = this.joining;
     if (digest !== handle.header.digest || !(await handle.belongsTo(caller)))
       throw new GatewayError(KEY_REUSED);
+    if (this.summaryOf(id, stored)?.cause?.mayRepeat) return joins.remove(key, id).then(() => undefined);
     // Only a run that has not begun can still be withdrawn.
     const mayBeWithdrawn = stored.length === 0 && deliveryOf(stored).original;
     if (mayBeWithdrawn && !(await handle.setDelivery(attachmentTo(this.home), stored.delivery)))
       return this.byKey(key);
-    return edge ? attach(handle, edge) : { handle, givenUp: wasGivenUp(stored) };
+    return { ...(await attach(handle, edge)), givenUp: wasGivenUp(stored) };
   }
 
   async amongTwins(key: string): Promise<Ticket | undefined> {
     const { home } = this;
     const { joins, runs } = home.member.store;
-    const unread = (await joins.list(key)).filter((id) => !home.drivers.readers.has(id));
-    const twins = await Promise.all(unread.map(async (id) => ({ id, stored: await runs.inspect(id) })));
-    for (const { id, stored } of twins) {
+    const listed = joins.list(key).then((ids) => {
+      const unread = ids.filter((id) => !home.drivers.readers.has(id));
+      return Promise.all(unread.map(async (id) => ({ id, stored: await runs.inspect(id) })));
+    });
+    for (const { id, stored } of await (this.joining.isImpatient ? promptly(listed) : listed)) {
       const twin = stored && (await this.joinable(id, stored));
       if (!twin) continue;
       const handle = handleOf(home, id, twin);
       if (!(await handle.belongsTo(this.joining.caller)) || !(await this.hasSameHeaders(handle))) continue;
+      if (this.joining.isModelApi && !(await this.isWorthJoining(id, twin))) continue;
       const attachment = this.joining.reads ? attachmentTo(home, this.joining.edge) : undefined;
+      if (attachment) handle.joiner = this.joining.edge?.key ?? randomUUID();
       if (await handle.setDelivery(attachment ?? UNREAD, twin.delivery))
         return { handle, attachment, givenUp: wasGivenUp(twin) };
     }
@@ -162,6 +199,8 @@ class Search {
     const judge = (run: StoredRun) =>
       mayJoin({ ...run, delivery: deliveryOf(run) }, isRetry, config.abandonAfter);
     const [verdict, delivery] = [judge(twin), deliveryOf(twin)];
+    // If a hop does come, it changes the delivery state, and the join then fails to swap it.
+    if (verdict === "if_no_hop") return this.hopsAreDue(twin).then(() => twin);
     if (verdict !== "if_dead" || delivery.state !== "attached") return verdict === "yes" ? twin : undefined;
 
     // A retry usually arrives before the dead replica's lease has lapsed.
@@ -171,6 +210,33 @@ class Search {
     // A live replica may have reported its reader lost while we waited for it.
     const fresh = isRetry ? await store.runs.inspect(id) : undefined;
     return fresh && judge(fresh) === "yes" ? fresh : undefined;
+  }
+
+  /** All twins were seen at the same time, so one wait serves for them all. */
+  private hopsAreDue({ unreadFor }: StoredRun): Promise<void> {
+    return sleep(Math.max(0, this.startedAt + TIME_TO_HOP - unreadFor - Date.now()));
+  }
+
+  /** Only the successor of a driver that is gone can tell whether the run can be mended. */
+  private async isWorthJoining(id: string, twin: StoredRun): Promise<boolean> {
+    const deadline = Date.now() + TIME_TO_TAKE_OVER;
+    for (
+      let stored: StoredRun | undefined = twin, pause = 1;
+      stored;
+      pause = Math.min(pause * 2, LONGEST_PAUSE)
+    ) {
+      const summary = this.summaryOf(id, stored);
+      if (stored.ended) return summary?.status !== "failed" && summary?.status !== "cancelled";
+      const hasDriver = summary?.epoch === stored.fence.epoch && !this.deaths.get(stored.fence.replica);
+      if (hasDriver || Date.now() >= deadline) return true;
+      await sleep(pause);
+      stored = await this.home.member.store.runs.inspect(id);
+    }
+    return false;
+  }
+
+  private summaryOf(id: string, { summary }: StoredRun): Summary | undefined {
+    return summary && new Records(this.home.keyring, id).open("summary", summary);
   }
 }
 

@@ -119,6 +119,7 @@ export interface Cause {
   cancelledBy?: Canceller;
   /** It was turned away before any work. */
   refused?: true;
+  mayRepeat?: true;
 }
 
 /** All that an operator may know of a run. It has none of the run's content. */

@@ -61,9 +61,13 @@ export class Output {
     return inOrder([...this.finished]);
   }
 
-  /** The same with the asides between them. */
-  history(): Json[] {
-    return inOrder([...this.finished, ...this.asides]);
+  /** The same with the asides between them, and any `others` in their places. */
+  history(others: [place: number, text: Json][] = []): Json[] {
+    return inOrder([...this.finished, ...others, ...this.asides]);
+  }
+
+  get hasAsides(): boolean {
+    return this.asides.length > 0;
   }
 
   textsOf(index: number): string[] {

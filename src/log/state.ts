@@ -27,6 +27,7 @@ export class RunState {
   began = false;
   opened = false;
   worked = false;
+  deltas = 0;
   /** Legs in a row that finished nothing. */
   stalls = 0;
   retry?: Retry;
@@ -48,7 +49,10 @@ export class RunState {
 
   apply(fact: Fact): void {
     this.output.apply(fact);
-    if (fact.type === "delta") return;
+    if (fact.type === "delta") {
+      this.deltas++;
+      return;
+    }
     this.timeline.apply(fact);
     switch (fact.type) {
       case "run_began":
@@ -139,6 +143,7 @@ function causeOf(ending: Ending): Cause | undefined {
       upstreamCode: asCode(failure.upstreamCode),
       cancelledBy: failure.cancelledBy,
       refused: wasRefused(ending) || undefined,
+      mayRepeat: ending.mayRepeat,
     }
   );
 }

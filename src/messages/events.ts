@@ -12,6 +12,8 @@ export const BLOCK_STOP = "content_block_stop";
 export type Options = {
   /** Whether the client asked for a stream. If not, it has seen nothing, and blocks can be taken back. */
   streams: boolean;
+  /** The path is a hosted agent's, which may do anything, so a request that broke is never sent again. */
+  hosted?: true;
 };
 
 const ERROR_TYPES: Record<number, string> = {

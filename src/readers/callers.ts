@@ -36,7 +36,12 @@ export class Callers {
   ) {}
 
   async owns(caller: Caller, header: Header): Promise<boolean> {
-    if (this.upstreams.of(header)?.identity !== caller.upstream) return false;
+    const upstream = this.upstreams.of(header);
+    if (upstream?.identity !== caller.upstream) {
+      const { former } = this.upstreams.all.find(({ identity }) => identity === caller.upstream) ?? {};
+      const asBefore = former && former === upstream && former.auth.makerOf(caller.credential);
+      return asBefore ? this.owns(asBefore, header) : false;
+    }
     const madeIt = this.namesOf("credentials", caller.presented, caller, header).includes(
       header.caller.credentials,
     );

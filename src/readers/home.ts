@@ -3,6 +3,7 @@ import type { Room } from "../cluster/room.ts";
 import type { Config } from "../config/config.ts";
 import type { Drivers } from "../driver/drivers.ts";
 import type { EarlierTurns } from "../driver/earlier-turns.ts";
+import type { VendorRecords } from "../driver/vendor-records.ts";
 import type { Keyring } from "../store/keyring.ts";
 import type { Lists } from "../store/lists.ts";
 import type { Callers } from "./callers.ts";
@@ -15,6 +16,7 @@ export interface Home {
   readonly callers: Callers;
   readonly replays: Replays;
   readonly earlierTurns: EarlierTurns;
+  readonly vendorRecords: VendorRecords;
   readonly config: Config;
   readonly keyring: Keyring;
   readonly lists: Lists;

@@ -8,7 +8,7 @@ import type { Playback } from "../log/playback.ts";
 import { wasRefused } from "../log/state.ts";
 import { expiringWith, placeOf } from "../run/conversation.ts";
 import { tagOf } from "../run/id.ts";
-import type { Delivery } from "../run/join.ts";
+import { type Delivery, deliveryOf, hasClientLeft } from "../run/join.ts";
 import type { Kind } from "../run/kind.ts";
 import { eraseRun } from "../store/closing.ts";
 import { Records } from "../store/records.ts";
@@ -32,6 +32,8 @@ export class RunHandle {
   constructor(
     readonly home: Home,
     readonly header: Header,
+    /** Whose the answer is, as far as this handle has seen. Each change of the delivery state keeps it. */
+    public joiner?: string,
   ) {}
 
   get id(): string {
@@ -91,12 +93,12 @@ export class RunHandle {
   /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
   async cancel(by: Canceller = "caller"): Promise<Standing> {
     const driver = this.home.drivers.get(this.id);
-    const stored = this.driverWithoutStore() ? Promise.resolve() : this.cancelThroughStore(by);
+    const stored = this.driverWithoutStore() ? undefined : this.cancelThroughStore(by);
     // A driver here need not wait for the store to stop the agent.
     driver?.cancel(by);
-    const standing = await stored
-      .then(() => this.standing())
-      .catch((error) => this.cancelledAlone(driver, by, error));
+    const standing = await (stored
+      ? stored.then(() => this.standing()).catch((error) => this.cancelledAlone(driver, by, error))
+      : this.endOf(driver as Driver));
     if (standing.ending?.status === "cancelled") return standing;
     throw new GatewayError({
       code: "run_already_ended",
@@ -139,7 +141,28 @@ export class RunHandle {
 
   /** With `expected`, only if nobody has changed it since. */
   setDelivery(delivery: Delivery, expected?: string): Promise<boolean> {
-    return this.ask(({ runs }) => runs.swapDelivery(this.id, expected, JSON.stringify(delivery)));
+    return this.ask(({ runs }) => runs.swapDelivery(this.id, expected, this.textOf(delivery)));
+  }
+
+  /** A delivery state as it is stored. */
+  textOf(delivery: Delivery): string {
+    return JSON.stringify({ ...delivery, joiner: this.joiner });
+  }
+
+  /** Has the run's driver see that a reader has gone, since its client's Stop must not wait. */
+  tellDriver(delivery: Delivery): void {
+    const { drivers, member } = this.home;
+    const driver = drivers.get(this.id);
+    if (driver) driver.attendance?.readerLeft(delivery);
+    else if (hasClientLeft(delivery)) member.inBackground(member.poke(this.id));
+  }
+
+  /** A client that polls has not left, so its run may start another leg. */
+  async notePoll(): Promise<void> {
+    const stored = await this.inspect();
+    const delivery = deliveryOf(stored);
+    if (!stored.ended && delivery.state === "lost" && delivery.closed)
+      await this.setDelivery({ ...delivery, polled: true }, stored.delivery);
   }
 
   private async cancelThroughStore(by: Canceller): Promise<void> {
@@ -156,14 +179,27 @@ export class RunHandle {
     }
   }
 
-  /** The store is away. It is told when it is back, in case another replica has taken the run over by then. */
-  private cancelledAlone(driver: Driver | undefined, by: Canceller, error: unknown): Standing {
-    const ending = driver?.run.state.ending;
-    if (!ending || !hasCode(error, "store_unavailable")) throw error;
+  /** The store is away, or has lost the run. It is told when it is back, in case another replica has taken the run over. */
+  private async cancelledAlone(driver: Driver | undefined, by: Canceller, error: unknown): Promise<Standing> {
+    if (!driver || !(hasCode(error, "store_unavailable") || error === NOT_FOUND)) throw error;
     const { member } = this.home;
-    if (ending.status === "cancelled") {
+    const standing = await this.endOf(driver);
+    if (standing.ending?.status === "cancelled") {
       const tell = () => member.store.runs.amend(this.id, { cancelled: by }).then(() => member.poke(this.id));
       member.inBackground(member.retry(tell));
+    }
+    return standing;
+  }
+
+  /** A run whose upstream keeps the work only ends once that upstream has been told. */
+  private async endOf(driver: Driver): Promise<Standing> {
+    const deadline = Date.now() + 3 * this.home.config.lease;
+    for (let pause = 1; !driver.run.state.ending; pause = Math.min(pause * 2, LONGEST_CANCEL_POLL)) {
+      if (Date.now() > deadline) {
+        const message = "The run is being cancelled, but its upstream has not confirmed that yet.";
+        throw new GatewayError({ code: "upstream_unreachable", message });
+      }
+      await sleep(pause);
     }
     return standingOf(driver.playback);
   }
@@ -175,6 +211,7 @@ export class RunHandle {
   private async inspect(): Promise<StoredRun> {
     const stored = await this.ask(({ runs }) => runs.inspect(this.id, true));
     if (!stored) throw NOT_FOUND;
+    this.joiner = deliveryOf(stored).joiner;
     return stored;
   }
 
@@ -190,7 +227,11 @@ export class RunHandle {
 }
 
 export function handleOf(home: Home, id: string, stored: StoredRun): RunHandle {
-  return new RunHandle(home, new Records(home.keyring, id).open("header", stored.header));
+  return new RunHandle(
+    home,
+    new Records(home.keyring, id).open("header", stored.header),
+    deliveryOf(stored).joiner,
+  );
 }
 
 function standingOf(playback: Playback, waiting?: number): Standing {

@@ -24,6 +24,13 @@ export interface Turn extends TurnRequest {
   suppliesHistory: boolean;
 }
 
+export interface Background {
+  /** Whether the vendor must be known to store this caller's responses, since the request does not show that. */
+  needsEvidence: boolean;
+  /** What a response, or an event with one, says of that. */
+  isStored(json: string): boolean | undefined;
+}
+
 export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | "background"> {
   firstLeg: string;
   stream: boolean;
@@ -38,8 +45,10 @@ export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | 
     runs: string[];
     resolve(found: Map<string, Output>): Pick<Admission, "firstLeg" | "options">;
   };
+  /** Set if the gateway has turned the upstream's background mode on. */
+  inBackground?: Background;
   /** Whether this refusal of the first leg means that the client's own request is better passed through. */
-  passesThroughOn(status: number, body: string): boolean;
+  passesThroughOn?(status: number, body: string): boolean;
 }
 
 const LONGEST_NAME = 128;

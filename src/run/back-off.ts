@@ -1,7 +1,8 @@
-import type { Retry } from "../log/format.ts";
-
 const FIRST_DELAY = 250;
 const LONGEST_DELAY = 30_000;
+/** A person is usually watching a model's answer. */
+const LONGEST_FOR_A_MODEL = 8000;
+const MODEL_JITTER = 50;
 
 /** Milliseconds to wait before sending a refused leg again. `random` is in [0, 1). */
 export function backOff(
@@ -15,17 +16,26 @@ export function backOff(
   return askedDelay(retryAfter, now) + Math.round(ceiling * (0.5 + random / 2));
 }
 
-/** How long to wait for the next try, which comes at the very end of `retryFor` at the latest. Nothing if there is none. */
-export function nextTry(
-  { since, refusals }: Retry,
-  retryFor: number,
+/** The same for a model API. */
+export function modelBackOff(
+  refusals: number,
   retryAfter: string | undefined,
   now: number,
   random: number,
+): number {
+  const own = Math.min(FIRST_DELAY * 2 ** refusals, LONGEST_FOR_A_MODEL);
+  return Math.max(own, askedDelay(retryAfter, now)) + Math.round(MODEL_JITTER * random);
+}
+
+/** How long to wait for the next try, which comes at the `deadline` at the latest. Nothing if there is none. */
+export function nextTry(
+  pause: number,
+  deadline: number,
+  retryAfter: string | undefined,
+  now: number,
 ): number | undefined {
-  const left = since + retryFor - now;
-  if (left <= askedDelay(retryAfter, now)) return undefined;
-  return Math.min(backOff(refusals, retryAfter, now, random), left);
+  const left = deadline - now;
+  return left <= askedDelay(retryAfter, now) ? undefined : Math.min(pause, left);
 }
 
 /** RFC 9110, 10.2.3: seconds, or a date. */

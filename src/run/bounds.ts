@@ -11,6 +11,8 @@ export interface Limits {
   maxHistoryBytes: number;
   runTimeout: number;
   retryFor: number;
+  mendFor: number;
+  idleTimeout: number;
   steerGrace: number;
   onInterrupt: "continue" | "fail";
 }
@@ -26,6 +28,8 @@ export interface Loss {
   anyEvent: boolean;
   approvedCallInDoubt: boolean;
   unmendable: boolean;
+  /** Whether one stall is all that is worth mending, since each costs the client minutes. */
+  mendsOneStall: boolean;
   /** A client that waits for a run with no work behind it is better told of an outage at once. */
   worthWaiting: boolean;
 }
@@ -33,13 +37,15 @@ export interface Loss {
 /** The leg may have arrived, so it is only sent again where an interrupted one would be. */
 export function isOutage(loss: Loss, { onInterrupt }: Limits): boolean {
   const prompt = loss.took < PROMPTLY && loss.stop !== "silence" && !loss.anyEvent;
-  return prompt && loss.worthWaiting && !loss.approvedCallInDoubt && onInterrupt === "continue";
+  const isSafe = !loss.approvedCallInDoubt && !loss.unmendable;
+  return prompt && loss.worthWaiting && isSafe && onInterrupt === "continue";
 }
 
 export function whyNotContinue(loss: Loss, timeline: Timeline, limits: Limits): Failure | undefined {
   const { onInterrupt, maxInterruptions } = limits;
   if (loss.approvedCallInDoubt) return failures.outcomeUnknown(loss.stop);
   if (onInterrupt === "fail" || loss.unmendable) return failures.interrupted(loss.stop);
+  if (loss.mendsOneStall && interruptedBy("silence", timeline) > 1) return failures.interrupted(loss.stop);
   if (loss.stop === "takeover" && killsReplicas(timeline)) return failures.KILLS_REPLICAS;
   const tooMany = timeline.counts.interruptions - lostToDeploys(timeline) > maxInterruptions;
   return tooMany ? failures.tooManyInterruptions(maxInterruptions) : undefined;
@@ -51,8 +57,12 @@ export function whyNoMoreLegs(timeline: Timeline, { maxLegs }: Limits): Failure 
 }
 
 /** Legs that a shutdown cut short. The gateway's own deploys use up none of a run's bounds. */
-function lostToDeploys({ marks }: Timeline): number {
-  return marks.filter(({ kind, detail }) => kind === "interruption" && detail === "handover").length;
+function lostToDeploys(timeline: Timeline): number {
+  return interruptedBy("handover", timeline);
+}
+
+function interruptedBy(stop: Stop, { marks }: Timeline): number {
+  return marks.filter(({ kind, detail }) => kind === "interruption" && detail === stop).length;
 }
 
 /** Whether this leg and an earlier one each took much of a replica's memory, and lost that replica. */

@@ -8,6 +8,16 @@ export function cancelled(by: Canceller | true): Failure {
   return by === true ? CANCELLED : { ...CANCELLED, cancelledBy: by };
 }
 
+/** Whether somebody meant the run to end. Its client is told so in words, and does not take it for a reason to retry. */
+export function isDeliberate({ code }: Failure): boolean {
+  return code === "run_cancelled" || code === "run_timeout";
+}
+
+export const STAYED_QUEUED: Failure = {
+  code: "upstream_interrupted",
+  message: "The upstream kept the response in its queue for longer than the idle limit.",
+};
+
 /** For a failure that was read from a reply which began as a success. */
 export function inAnswer(failure: Failure): Failure {
   const isUpstreams = failure.code === "upstream_error" || failure.code === "upstream_invalid_response";

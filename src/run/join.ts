@@ -1,14 +1,24 @@
 /**
- * Whether an identical POST is a retry of a run or a request for a new one. Stock SDKs send no
- * idempotency key, so the only evidence is how the run lost its reader.
+ * Whether an identical POST is a retry of a run or a request for a new one, and how long a run waits for
+ * its client. Stock SDKs send no idempotency key, so the only evidence is how the run lost its reader.
  */
 import type { Canceller } from "../errors.ts";
+import type { Header } from "../log/format.ts";
 
 export type Delivery =
   /** `nonce` makes each attachment distinct, so that two retries cannot both win the same run. */
   (
     | { state: "attached"; replica: string; nonce: string }
-    | { state: "lost"; by: "client" | "gateway" }
+    | {
+        state: "lost";
+        by: "client" | "gateway";
+        /** Set if the client itself is known to have closed: a stream that had begun, or else its request. */
+        closed?: "stream" | "request";
+        /** Set if it has asked for the run since. */
+        polled?: true;
+        /** Set if the client was sent on with a 303. It differs from one hop to the next. */
+        hop?: string;
+      }
     /** Its client has had the ending, or of a background run the id. */
     | { state: "delivered" }
     /** Its client was told that it had not been accepted, and nobody had joined it. */
@@ -18,19 +28,43 @@ export type Delivery =
     original?: true;
     /** Its reader is an edge, which comes back within its patience unless it has said that it will not. */
     edge?: { key: string; patience: number };
+    /** Names the last request that joined with no key. The answer is that request's, and no earlier one's. */
+    joiner?: string;
   };
 
 export const DELIVERED = JSON.stringify({ state: "delivered" } satisfies Delivery);
 export const WITHDRAWN = JSON.stringify({ state: "withdrawn" } satisfies Delivery);
+
+/** An SDK that has timed out retries within this time. */
+export const TIME_TO_RETRY = 3000;
+/** A client follows a 303 within this time, if it follows it at all. */
+export const TIME_TO_HOP = 2000;
 
 /** The store keeps it as text, to compare and swap without understanding it. */
 export function deliveryOf(stored: { delivery: string }): Delivery {
   return JSON.parse(stored.delivery) as Delivery;
 }
 
+export function hasClientLeft(delivery: Delivery): boolean {
+  return delivery.state === "lost" && delivery.closed !== undefined && !delivery.polled;
+}
+
+/** What a run's client expects when it closes its connection. */
+export interface Stopping {
+  /** With no gateway, a model stops at once. Only a client with a key means to come back. */
+  stopsWithClient: boolean;
+  streams: boolean;
+}
+
+export function stoppingOf({ spec, join }: Header, isModelApi: boolean): Stopping {
+  return { stopsWithClient: isModelApi && !join.keyed, streams: spec.streams === true };
+}
+
 /** For how long a foreground run goes on with no reader. */
-export function timeToComeBack({ edge }: Delivery, abandonAfter: number): number {
-  return abandonAfter + (edge?.patience ?? 0);
+export function timeToComeBack(delivery: Delivery, stopping: Stopping, abandonAfter: number): number {
+  if (!stopping.stopsWithClient || !hasClientLeft(delivery))
+    return abandonAfter + (delivery.edge?.patience ?? 0);
+  return stopping.streams ? 0 : Math.min(TIME_TO_RETRY, abandonAfter);
 }
 
 export interface Twin {
@@ -41,14 +75,20 @@ export interface Twin {
   unreadFor: number;
 }
 
-/** `if_dead` means: join if the replica that has its reader turns out to be dead. */
-export function mayJoin(twin: Twin, isRetry: boolean, window: number): "yes" | "no" | "if_dead" {
+/** `if_dead`: if the replica that has its reader turns out to be dead. `if_no_hop`: if its own client does not come. */
+export function mayJoin(
+  twin: Twin,
+  isRetry: boolean,
+  window: number,
+): "yes" | "no" | "if_dead" | "if_no_hop" {
   const { delivery, ended, cancelled, unreadFor } = twin;
   if (cancelled || delivery.state === "delivered" || delivery.state === "withdrawn") return "no";
   // An edge is still waiting for it, so only its own client can mean this run.
   if (delivery.edge && !isRetry) return "no";
   // A driver does not report on its own reader, so for a live run `unreadFor` says nothing yet.
   if (delivery.state === "attached") return ended && unreadFor > window ? "no" : "if_dead";
-  // A person who presses Stop and then Regenerate wants a fresh answer.
-  return unreadFor <= window && (delivery.by === "gateway" || isRetry) ? "yes" : "no";
+  // A person who presses Stop and then Regenerate wants a fresh answer, and no SDK retries a stream that began.
+  if (delivery.closed === "stream" || unreadFor > window) return "no";
+  if (delivery.by === "client" && !isRetry) return "no";
+  return delivery.hop ? "if_no_hop" : "yes";
 }

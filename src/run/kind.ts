@@ -14,6 +14,10 @@ export interface Sizes {
 export interface Kind<Settings> {
   /** The vendor's own hosts, which need no setting to name their kind. */
   hosts?: RegExp;
+  /** Those of them that an earlier release took for the default kind's. */
+  laterHosts?: RegExp;
+  /** Whether it is a model's API. Its clients are served well enough with no gateway, so they must never get less. */
+  isModelApi: boolean;
   /** Unless the settings give others. */
   sizes: Sizes;
   /** Whether a POST's body must be read to tell. All others are passed through as they arrive. */
@@ -24,6 +28,8 @@ export interface Kind<Settings> {
   start(spec: RunSpec, firstLeg: string, log: RunLog, settings: Settings): Protocol;
   /** The items that a run was given, from its first leg or from its turn, if its protocol has such. */
   inputOf?(spec: RunSpec, own: string | TurnRecord, earlier: TurnRecord[]): Json[];
+  /** The response that a path names, if the upstream stores responses under ids of its own. */
+  responseIdIn?(path: string): string | undefined;
   requestIdIn(headers: HeaderMap): string | undefined;
   refusesCredential(reply: Reply): boolean;
   /** The gateway's own errors, in the shape that the kind's clients read. */
@@ -65,6 +71,25 @@ export interface Protocol {
   /** What the run leaves to its conversation. */
   turn(): TurnRecord;
   readonly remote?: Remote;
+  readonly mender?: Mender;
+  /** For the next leg, if the usual limit does not suit it. */
+  readonly idleLimits?: IdleLimits;
+}
+
+/** For how many milliseconds an upstream may be silent before its status, and in its body. Zero is for ever. */
+export interface IdleLimits {
+  status: number;
+  body: number;
+}
+
+/** A model API that keeps nothing, so that only a new attempt can make up for a broken leg. */
+export interface Mender {
+  /** Whether the leg has added anything to the answer. */
+  readonly showedMore: boolean;
+  /** The upstream's own error, if that is what the run has been trying to mend. */
+  readonly firstError: Failure | undefined;
+  /** Ends the answer with its last pause, if the client has seen nothing since. It can then go on by itself. */
+  endAtPause(): Conclusion | undefined;
 }
 
 /**
@@ -109,6 +134,9 @@ export type Stop =
   | "silence"
   | "unreadable"
   | "overloaded"
+  | "error"
+  /** It was asked for the rest of a text, and brought something else. */
+  | "discarded"
   | `status_${number}`
   | "takeover"
   | "handover";
@@ -117,14 +145,16 @@ export type Stop =
  * `boundary`: the run is being steered, and this frame would have begun something new.
  * `lost`: the upstream has given the leg up, for a reason that passes.
  */
-export type Signal = "done" | "unreadable" | "boundary" | { lost: Stop; failure: Failure } | Failure;
+export type Signal =
+  "done" | "unreadable" | "discarded" | "boundary" | { lost: Stop; failure: Failure } | Failure;
 
 /**
  * `busy`: nothing was done, and it is worth asking again. `lost`: a proxy on the way lost the leg.
- * `invalid`: the request was at fault. `unusable`: a success that is no response.
+ * `invalid`: the request was at fault. `unusable`: a success that is no response. `torn`: half of one.
  */
 export type ReplyVerdict =
   | { is: "whole"; relayable: boolean }
+  | { is: "torn" }
   | { is: "busy" | "lost" | "invalid" | "refused"; failure: Failure }
   | { is: "unusable"; failure: Failure; wouldMislead: boolean };
 

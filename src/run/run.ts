@@ -16,21 +16,18 @@ import type { Ending, FinalStatus, LegEnd, Mark, Retry, RunSpec, TurnRecord } fr
 import type { RunLog } from "../log/recorder.ts";
 import { type RunState, reasonOf } from "../log/state.ts";
 import { Alarms } from "./alarms.ts";
-import { nextTry } from "./back-off.ts";
+import type { AttemptBudget } from "./attempt-budget.ts";
 import { isOutage, type Limits, type Loss, whyNoMoreLegs, whyNotContinue } from "./bounds.ts";
 import type { Place } from "./conversation.ts";
 import * as failures from "./failures.ts";
 import type { Protocol, Reply, Signal, Stop } from "./kind.ts";
+import { Retries } from "./retries.ts";
 import type { Effect, Input } from "./signals.ts";
 
-const STALL_PAUSE = 200;
 /** A waiting turn is poked when its time comes. Asking covers for a replica that died before it poked. */
 const ASK_PLACE_EVERY = 1000;
 /** A final message is followed at once by the leg's end. Waiting that out keeps a whole answer `completed`. */
 const AT_BOUNDARY = 10;
-
-/** How long a client may wait for the news of a failure, while its upstream cannot be told to stop. */
-const TELL_FAILURE_AFTER = 5000;
 
 const NO_EFFECTS: readonly Effect[] = [];
 
@@ -39,6 +36,7 @@ export class Run {
   /** Set if the very first request was too large, or the upstream called it invalid. */
   unacceptable = false;
   private readonly alarms = new Alarms();
+  private readonly retries: Retries;
   private effects: Effect[] = [];
   private place: Place = { waiting: 0, steered: false };
   /** What the driver has been asked to do, and has not been told to stop. */
@@ -54,16 +52,19 @@ export class Run {
     private readonly limits: Limits,
     private readonly log: RunLog,
     readonly protocol: Protocol,
-    private readonly random: () => number,
+    budget: AttemptBudget,
+    random: () => number,
   ) {
     this.state = log.state;
+    this.retries = new Retries(log.state, protocol, limits, budget, random);
     this.alarms.keep("timeout", spec.createdAt + limits.runTimeout);
   }
 
   step(input: Input, now: number): readonly Effect[] {
     this.now = now;
+    const wasJustStreaming = input.is === "frame" && this.isJustStreaming;
     if (this.state.phase !== "ended") this.take(input);
-    if (input.is !== "frame" || !this.isJustStreaming) this.moveOn();
+    if (!wasJustStreaming || !this.isJustStreaming) this.moveOn();
     const { effects } = this;
     if (effects.length === 0) return NO_EFFECTS;
     this.effects = [];
@@ -137,6 +138,7 @@ export class Run {
       "quiet",
       phase === "leg" ? this.protocol.remote && now + this.protocol.remote.patience : undefined,
     );
+    alarms.keep("queue", this.protocol.remote?.isQueued ? now + this.limits.idleTimeout : undefined);
     const at = alarms.takeNext();
     if (at !== undefined) this.effects.push({ do: "wake", at });
   }
@@ -152,6 +154,7 @@ export class Run {
     else if (alarm === "linger") this.stopLeg("silence");
     else if (alarm === "boundary" || alarm === "grace") this.steer();
     else if (alarm === "place") this.effects.push({ do: "ask_place" });
+    else if (alarm === "queue") this.failOnce(failures.STAYED_QUEUED);
     else if (alarm === "quiet") this.endSilence();
   }
 
@@ -168,7 +171,8 @@ export class Run {
       this.fail(failures.NOT_ACCEPTED);
       return;
     }
-    if (how !== "created") this.log.tell({ type: "marked", at: this.now, kind: how, since: driverlessSince });
+    if (how === "created") this.retries.runCreated();
+    else this.log.tell({ type: "marked", at: this.now, kind: how, since: driverlessSince });
     // Its client has its id already, so from here on it cannot be refused, only ended.
     if (this.spec.background || this.spec.queued) this.open();
     if (cancelled && !this.state.doom) this.fail(failures.cancelled(cancelled));
@@ -202,10 +206,8 @@ export class Run {
     } else if (tooMany) {
       this.fail(tooMany);
     } else {
-      this.send(
-        { do: "send", body, repeatable: first && !remote && state.output.approved.size === 0 },
-        replica,
-      );
+      const repeatable = first && !remote && state.output.approved.size === 0;
+      this.send({ do: "send", body, repeatable, idleLimits: this.protocol.idleLimits }, replica);
     }
   }
 
@@ -239,10 +241,13 @@ export class Run {
       this.readWhole(reply, verdict.relayable ? relay : undefined);
       return;
     }
+    if (verdict.is === "torn") {
+      this.loseLeg("body_ended", failures.brokeOff("body_ended"));
+      return;
+    }
     const failure = { ...verdict.failure, upstreamStatus: reply.status };
-    if (verdict.is === "unusable")
-      this.end("failed", { failure, relay: verdict.wouldMislead ? undefined : relay });
-    else if (relay) this.end("failed", { failure, relay });
+    if (verdict.is === "unusable" && verdict.wouldMislead) this.end("failed", { failure });
+    else if (relay) this.end("failed", { failure, relay, mayRepeat: this.state.worked || undefined });
     else if (verdict.is === "busy") this.retry(failure, String(reply.status), retryAfter);
     else if (verdict.is === "lost") this.loseLeg(`status_${reply.status}`, failure, retryAfter);
     else if (verdict.is === "invalid") {
@@ -265,7 +270,7 @@ export class Run {
 
   /** A foreground client whose first leg is refused retries by its own policy, as it always did. */
   private get mayRelay(): boolean {
-    return !this.state.opened && !this.state.worked;
+    return !this.state.opened && (!this.state.worked || this.protocol.mender !== undefined);
   }
 
   private notSent(failure: Failure): void {
@@ -292,6 +297,7 @@ export class Run {
       took: this.now - (this.leftAt ?? 0),
       anyEvent,
       unmendable,
+      mendsOneStall: this.protocol.mender !== undefined,
       approvedCallInDoubt: state.output.approved.size > 0,
       worthWaiting:
         spec.background || spec.queued || state.output.count + state.timeline.counts.checkpoints > 0,
@@ -299,15 +305,9 @@ export class Run {
   }
 
   private retry(failure: Failure, why: string, retryAfter?: string): void {
-    const { since = this.now, refusals = 0 } = this.state.retry ?? {};
-    const { doom } = this.state;
-    const retryFor = Math.min(
-      this.limits.retryFor,
-      doom && doom.code !== "run_cancelled" ? TELL_FAILURE_AFTER : Infinity,
-    );
-    const delay = nextTry({ since, refusals }, retryFor, retryAfter, this.now, this.random());
-    if (delay === undefined) this.fail(failure);
-    else this.sendAgain(why, delay, { since, refusals: refusals + 1 });
+    const wait = this.retries.afterRefusal(this.now, retryAfter);
+    if (wait) this.sendAgain(why, wait.delay, wait.retry);
+    else this.fail(failure);
   }
 
   /** The upstream did nothing with the leg, so it can go again. */
@@ -318,6 +318,7 @@ export class Run {
 
   private stopLeg(stop: Stop): void {
     const verdict = this.protocol.endLeg(stop);
+    if (verdict.is === "checkpoint" || "conclusion" in verdict) this.retries.legEndedWhole();
     if (verdict.is === "failed") this.fail(failures.inAnswer(verdict.failure));
     else if ("conclusion" in verdict) this.end(verdict.is, verdict.conclusion);
     else if (verdict.is === "interrupted") this.interrupt(stop);
@@ -327,7 +328,7 @@ export class Run {
     } else {
       this.endLeg("checkpoint");
       this.mark("checkpoint");
-      this.continueUnlessStalled("checkpoint");
+      this.continueAfter("checkpoint");
     }
   }
 
@@ -340,16 +341,14 @@ export class Run {
     else if (failure) this.fail(failure);
     else {
       this.protocol.mend();
-      this.continueUnlessStalled(stop);
+      this.continueAfter(stop);
     }
   }
 
-  private continueUnlessStalled(stop: Stop | "checkpoint"): void {
-    // Losing a driver says nothing about whether the upstream is getting anywhere.
-    const stalled = stop === "takeover" || stop === "handover" ? 0 : 1;
-    const stalls = this.state.leg.finishedItems > 0 ? 0 : this.state.stalls + stalled;
-    if (stalls < this.limits.maxStalledLegs) this.rest(this.now + stalls * STALL_PAUSE, undefined, stalls);
-    else this.fail(failures.noProgress(stalls, stop));
+  private continueAfter(stop: Stop | "checkpoint"): void {
+    const wait = this.retries.afterLeg(stop, this.now);
+    if ("code" in wait) this.fail(wait);
+    else this.rest(this.now + wait.delay, wait.retry, wait.stalls);
   }
 
   private steer(): void {
@@ -363,9 +362,16 @@ export class Run {
     const createIsOut =
       remote && !remote.isWorking && this.state.phase === "leg" && this.leftAt !== undefined;
     // Its reply is the only way to learn what there is to cancel.
-    if (createIsOut && ["run_cancelled", "run_timeout"].includes(failure.code))
+    if (createIsOut && (failures.isDeliberate(failure) || failure.code === "gateway_restarting"))
       this.log.tell({ type: "run_doomed", failure });
-    else this.fail(failure);
+    else if (!this.endedAlready()) this.fail(failure);
+  }
+
+  /** A client may leave as soon as it has a model's last event, while the leg is still read for its last words. */
+  private endedAlready(): boolean {
+    const { mender, remote, leg } = this.protocol;
+    if (this.state.phase === "leg" && (mender || remote) && leg.lingerFor) this.stopLeg("done");
+    return this.state.ending !== undefined;
   }
 
   /** Work that the upstream keeps is cancelled before the run ends, so that a successor would see to it too. */
@@ -376,9 +382,12 @@ export class Run {
       this.rest(this.now);
       return;
     }
-    const failure = doom ?? cause;
+    const { mender } = this.protocol;
+    const failure = doom ?? (failures.isDeliberate(cause) ? cause : (mender?.firstError ?? cause));
     const status = failure.code === "run_cancelled" ? "cancelled" : "failed";
-    this.end(status, { ...this.protocol.cutShort(failure), failure });
+    const atPause = status === "failed" && mender?.endAtPause();
+    if (atPause) this.end("incomplete", atPause);
+    else this.end(status, { ...this.protocol.cutShort(failure), failure });
   }
 
   private end(status: FinalStatus, how: Partial<Ending>): void {

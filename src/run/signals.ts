@@ -2,7 +2,7 @@
 import type { Canceller, Failure } from "../errors.ts";
 import type { TurnRecord } from "../log/format.ts";
 import type { Place } from "./conversation.ts";
-import type { Reply, Stop, Visit } from "./kind.ts";
+import type { IdleLimits, Reply, Stop, Visit } from "./kind.ts";
 
 /** `withdrawn`: the run is only here to be ended, since its client has been answered another way. */
 export type Arrival = "created" | "withdrawn" | "takeover" | "handover";
@@ -39,7 +39,7 @@ export type Effect =
   /** A leg is due. Fetch the earlier turns if `withHistory`, or hand the run over while nothing is in flight. */
   | { do: "prepare"; withHistory: boolean }
   /** Store all facts so far, then send. `repeatable`: no harm is done if it arrives twice. */
-  | { do: "send"; body: string; repeatable: boolean }
+  | { do: "send"; body: string; repeatable: boolean; idleLimits?: IdleLimits }
   /** Likewise, for work that the upstream keeps. A `peek` goes beside the request that is open. */
   | { do: "visit"; visit: Visit }
   | { do: "peek"; visit: Visit }

@@ -9,9 +9,11 @@ export interface Wait {
   hops: number;
   /** Milliseconds, over the hops so far. */
   waited: number;
+  /** Set if its request joined the run. */
+  joiner?: string;
 }
 
-const WAIT = /[?&]throughline-wait=(\w+)\.(\d{1,2})\.(\d{1,10})$/;
+const WAIT = /[?&]throughline-wait=(\w+)\.(\d{1,2})\.(\d{1,10})(?:\.([\w-]+))?$/;
 const SDK = /^(?:Async)?(?:Azure)?OpenAI\/(JS|Python)\b/;
 /** Both follow 20. One is left for whatever lies in between. */
 const MOST_HOPS = 19;
@@ -21,20 +23,23 @@ const NODE_TIMEOUT = 600_000;
 const SAFE_SHARE = 0.95;
 
 /** For how long in all the client can be sent on. `timeout` is the one that it declares, in seconds. */
-export function patienceOf(userAgent = "", timeout = ""): number {
+export function patienceOf(userAgent = "", timeout = "", hasApiKey = false): number {
   const language = SDK.exec(userAgent)?.[1];
   if (language === "Python") return Infinity;
-  return language ? SAFE_SHARE * (/^\d+$/.test(timeout) ? Number(timeout) * 1000 : NODE_TIMEOUT) : 0;
+  // Node's follows no redirect with an `api-key`, which `fetch` would take to any host.
+  return language && !hasApiKey
+    ? SAFE_SHARE * (/^\d+$/.test(timeout) ? Number(timeout) * 1000 : NODE_TIMEOUT)
+    : 0;
 }
 
 /** A reference with only a query keeps the path, the host and so the token. Nothing if it is time to commit. */
 export function nextHop(query: string, wait: Wait, interval: number, patience: number): string | undefined {
   if (wait.hops >= MOST_HOPS || wait.waited + interval >= patience) return undefined;
   const own = query.replace(WAIT, "").replace(/^\?/, "");
-  return `?${own && `${own}&`}throughline-wait=${wait.run}.${wait.hops + 1}.${wait.waited}`;
+  return `?${own && `${own}&`}throughline-wait=${wait.run}.${wait.hops + 1}.${wait.waited}${wait.joiner ? `.${wait.joiner}` : ""}`;
 }
 
 export function waitIn(query: string): Wait | undefined {
-  const [, run, hops, waited] = WAIT.exec(query) ?? [];
-  return run === undefined ? undefined : { run, hops: Number(hops), waited: Number(waited) };
+  const [, run, hops, waited, joiner] = WAIT.exec(query) ?? [];
+  return run === undefined ? undefined : { run, hops: Number(hops), waited: Number(waited), joiner };
 }

@@ -5,6 +5,7 @@ import type { Config } from "../config/config.ts";
 import type { UpstreamSetting } from "../config/upstreams.ts";
 import { GatewayError } from "../errors.ts";
 import type { HeaderMap } from "../log/format.ts";
+import type { IdleLimits } from "../run/kind.ts";
 import { workspaceHeaders } from "./headers.ts";
 import { ReadQueue } from "./read-queue.ts";
 import { SHARED_READS } from "./shared-reads.ts";
@@ -16,6 +17,7 @@ export interface UpstreamRequest {
   headers: HeaderMap;
   body?: string | Buffer | Readable;
   upgrade?: string;
+  idleLimits?: IdleLimits;
 }
 
 export class Connections {
@@ -66,9 +68,12 @@ export class Connections {
     await Promise.all([this.pooled.destroy(), this.fresh.destroy()]);
   }
 
-  private address(request: UpstreamRequest): Dispatcher.DispatchOptions {
+  private address({ idleLimits, ...request }: UpstreamRequest): Dispatcher.DispatchOptions {
     // undici's own time-outs are 300 s, less than a leg may be silent.
-    const timeouts = { headersTimeout: this.idleTimeout, bodyTimeout: this.idleTimeout };
+    const timeouts = {
+      headersTimeout: idleLimits?.status ?? this.idleTimeout,
+      bodyTimeout: idleLimits?.body ?? this.idleTimeout,
+    };
     const headers = { ...request.headers, ...this.own };
     return { ...request, ...timeouts, headers, origin: this.url.origin, path: this.prefix + request.path };
   }

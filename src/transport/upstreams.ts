@@ -1,8 +1,9 @@
 /** The upstreams that a gateway serves. Their origins come from the settings, and from nowhere else. */
 import { type Config, configFor, type UpstreamConfig } from "../config/config.ts";
-import { identityOf, type UpstreamSetting } from "../config/upstreams.ts";
+import { formerSettingOf, identityOf, type UpstreamSetting } from "../config/upstreams.ts";
 import { KINDS } from "../kinds/kinds.ts";
 import type { Header } from "../log/format.ts";
+import { AttemptBudget } from "../run/attempt-budget.ts";
 import type { Kind } from "../run/kind.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Auth } from "./auth.ts";
@@ -22,6 +23,9 @@ export interface Upstream {
   connections: Connections;
   auth: Auth;
   cors: Cors;
+  budget: AttemptBudget;
+  /** Itself under the kind that an earlier release gave it, for the runs which that release stored. */
+  former?: Upstream;
 }
 
 export class Upstreams {
@@ -33,8 +37,9 @@ export class Upstreams {
 
   /** A run that names no upstream belongs to the default one, if that is of its kind. */
   of({ upstream, spec }: Header): Upstream | undefined {
-    if (upstream !== undefined) return this.all.find(({ identity }) => identity === upstream);
-    return this.all.find(({ name, kindName }) => name === undefined && kindName === spec.kind);
+    const known = [...this.all, ...this.all.flatMap(({ former }) => former ?? [])];
+    if (upstream !== undefined) return known.find(({ identity }) => identity === upstream);
+    return known.find(({ name, kindName }) => name === undefined && kindName === spec.kind);
   }
 
   async close(): Promise<void> {
@@ -42,9 +47,14 @@ export class Upstreams {
   }
 }
 
-function connect(setting: UpstreamSetting, config: Config, log: Logger): Upstream {
+function connect(
+  setting: UpstreamSetting,
+  config: Config,
+  log: Logger,
+  connections = new Connections(setting, config),
+): Upstream {
   const { name, kind } = setting;
-  const connections = new Connections(setting, config);
+  const former = formerSettingOf(setting);
   const identity = identityOf(setting, config.upstreams);
   const auth =
     kind === "databricks" ? databricksAuth(identity, connections, config, log) : new OwnCredentials(identity);
@@ -57,6 +67,8 @@ function connect(setting: UpstreamSetting, config: Config, log: Logger): Upstrea
     config: own,
     connections,
     auth,
+    former: former && connect(former, config, log, connections),
+    budget: new AttemptBudget(),
     cors: new Cors(connections, (path) => KINDS[kind].mayBecomeRun(path, own)),
   };
 }

@@ -93,7 +93,7 @@ test("an error that is only the connection's is mended", async () => {
 describe("an upstream that ignores the background", () => {
   const ignoresBackground = true;
 
-  test.fails("has its break handed over, so that the SDK's retry gets the answer", async () => {
+  test("has its break handed over, so that the SDK's retry gets the answer", async () => {
     const fault = (request, index) => (index === 0 ? cutCreate(request) : undefined);
     const { proxy, upstream } = await backgroundStage({ ignoresBackground, fault });
     const { output_text } = await openaiAt(proxy, { maxRetries: 1 }).responses.create(ASKING);

@@ -247,7 +247,7 @@ test("a response that ends in the client's own call is whole, though its connect
   expect(await viewOf(openaiAt(proxy), request)).toEqual({ events: FIRST_CALL, ending: "end" });
 });
 
-test.fails("a lifecycle that follows a plain answer may take longer than a body may linger", () => {
+test("a lifecycle that follows a plain answer may take longer than a body may linger", () => {
   const core = new Core({
     env: { UPSTREAM_KIND: "openai" },
     path: "/v1/responses",

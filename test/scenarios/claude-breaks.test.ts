@@ -3,6 +3,7 @@ import { ANSWER, SHORT_ANSWER } from "../../src/simulator/messages/simulator.ts"
 import {
   anthropicOf,
   asking,
+  BROKEN,
   claude,
   claudeStage,
   KIND,
@@ -54,10 +55,12 @@ describe.each([true, false])("with stream: %s,", (streams) => {
         ),
       );
       const outcomes = [];
+      // Every request here breaks, so it takes others to fill the budget for attempts.
+      for (let request = 0; request < 5 * AT_ONCE; request++) await whole(client, streams, asking("refuse"));
       const work = async () => {
         for (let request = cuts.pop(); request; request = cuts.pop()) {
           const message = await whole(client, streams, request).catch((error) => error);
-          if (message instanceof Error) outcomes.push(message.error?.error.code ?? message.message);
+          if (message instanceof Error) outcomes.push(message.message);
           else {
             expect([textIn(message), message.stop_reason], request.metadata.user_id).toEqual([
               ANSWER,
@@ -69,41 +72,52 @@ describe.each([true, false])("with stream: %s,", (streams) => {
       };
       await Promise.all(Array.from({ length: AT_ONCE }, work));
       // Only a client that has seen half a call or half a thought cannot be helped.
-      expect(new Set(outcomes)).toEqual(
-        new Set(streams ? [SHORT_ANSWER, "upstream_interrupted"] : [SHORT_ANSWER]),
-      );
+      expect(new Set(outcomes)).toEqual(new Set(streams ? [SHORT_ANSWER, BROKEN] : [SHORT_ANSWER]));
     },
     90_000 * (23 / CUT_EVERY),
   );
+});
 
-  test("an overload in mid-text is mended, unless mending is off", async () => {
-    const request = broken(2, { errorAfter: await eventsThrough("text_delta", 2) });
-    const { client } = await claudeStage({ fault: faultsAsAsked() });
-    const message = await whole(client, streams, request);
-    expect([textIn(message), JSON.stringify(message).includes("cut off")]).toEqual([ANSWER, false]);
+test("an overload in mid-text is mended, unless mending is off", async () => {
+  const request = broken(2, { errorAfter: await eventsThrough("text_delta", 2) });
+  const { client } = await claudeStage({ fault: faultsAsAsked() });
+  const message = await whole(client, true, request);
+  expect([textIn(message), JSON.stringify(message).includes("cut off")]).toEqual([ANSWER, false]);
+  expect(textIn(await whole(client, true, nextTurn(message)))).toBe(SHORT_ANSWER);
 
-    const strict = await claudeStage({ fault: faultsAsAsked() }, { THROUGHLINE_ON_INTERRUPT: "fail" });
-    await expect(whole(strict.client, streams, request)).rejects.toMatchObject({
-      error: { error: { type: "overloaded_error" } },
-    });
-    expect(strict.upstream.requests).toHaveLength(3);
+  const strict = await claudeStage({ fault: faultsAsAsked() }, { THROUGHLINE_ON_INTERRUPT: "fail" });
+  await expect(whole(strict.client, true, request)).rejects.toMatchObject({
+    error: { error: { type: "overloaded_error" } },
   });
+  expect(strict.upstream.requests).toHaveLength(3);
+});
 
-  test("if the API refuses a cut that it did not make, the client gets that error", async () => {
-    const request = broken(0, { errorAfter: (await eventsThrough("web_search_tool_result", 0)) + 1 });
-    const { client } = await claudeStage({ fault: faultsAsAsked(), acceptsOwnCutsOnly: true });
-    await expect(whole(client, streams, request)).rejects.toMatchObject({
-      error: { error: { type: "invalid_request_error" } },
-    });
+test("if the API refuses a cut that it did not make, the client gets the first failure", async () => {
+  const request = broken(0, { errorAfter: (await eventsThrough("web_search_tool_result", 0)) + 1 });
+  const { client, upstream } = await claudeStage({ fault: faultsAsAsked(), acceptsOwnCutsOnly: true });
+  await expect(whole(client, true, request)).rejects.toMatchObject({
+    error: { error: { type: "overloaded_error" } },
   });
+  expect(upstream.requests.map(({ status }) => status)).toEqual([200, 400]);
 });
 
 test.each([
-  ["bindsThinking", async () => broken(2, { errorAfter: await eventsThrough("text_delta", 2) })],
-  ["refusesMergedTurns", asking],
-])("if the guess behind %s is wrong, the next turn gets the API's own error", async (name, request) => {
-  const { client } = await claudeStage({ fault: faultsAsAsked(), [name]: true });
-  const message = await whole(client, true, await request());
+  ["obeys", ANSWER],
+  ["starts-again", ANSWER],
+  ["says-else", BROKEN],
+  ["adds-nothing", BROKEN],
+])("after a stall in the first text, a model that %s gives: %s", async (afterQuote, outcome) => {
+  const holdAfter = await eventsThrough("text_delta", 0);
+  const fault = (_, index) => (index === 0 ? { holdAfter, until: gate().opened } : undefined);
+  const { client } = await claudeStage({ fault, afterQuote }, { THROUGHLINE_IDLE_TIMEOUT: "1s" });
+  const message = await whole(client, true).catch((error) => error);
+  expect(message instanceof Error ? message.message : textIn(message)).toBe(outcome);
+  if (outcome === ANSWER) expect(textIn(await whole(client, true, nextTurn(message)))).toBe(SHORT_ANSWER);
+});
+
+test("if the API refuses several legs as one message, the next turn gets its own error", async () => {
+  const { client } = await claudeStage({ refusesMergedTurns: true });
+  const message = await whole(client, true);
   expect(textIn(message)).toBe(ANSWER);
   await expect(whole(client, true, nextTurn(message))).rejects.toMatchObject({ status: 400 });
 });
@@ -128,7 +142,7 @@ test("after kill -9, a client that does not stream gets the whole answer by its 
   expect(blocksSent).toEqual([0, 5, 9, 9]);
 });
 
-test("a stream that is ahead of the log at a takeover gets an error, and no word twice", async () => {
+test("a stream that is ahead of the log at a takeover breaks, and has no word twice", async () => {
   const { a, b, held, release } = await pool(2, await eventsThrough("text_delta", 2));
   const stream = anthropicOf(a).messages.stream(asking());
   const outcome = stream.finalMessage().catch((error) => error);
@@ -143,7 +157,7 @@ test("a stream that is ahead of the log at a takeover gets an error, and no word
   a.child.kill("SIGCONT");
   const result = await outcome;
   // On a slow machine the delta may have been stored before the signal came.
-  if (result instanceof Error) expect(result.error.error.code).toBe("upstream_interrupted");
+  if (result instanceof Error) expect(result.message).toBe(BROKEN);
   else expect(text).toBe(ANSWER);
   expect(ANSWER.startsWith(text)).toBe(true);
 });

@@ -1,41 +1,20 @@
-import { expect, test } from "vitest";
-import { anthropicOf, asking, KIND, leg, post, saying, textIn, whole } from "../support/claude.ts";
-import { gateway, scripted, status, streaming } from "../support/stage.ts";
-
-async function behind(...replies) {
-  const upstream = await scripted(...replies);
-  const proxy = await gateway(upstream, KIND);
-  return { upstream, proxy, client: anthropicOf(proxy) };
-}
-
-const events =
-  (...all) =>
-  (response) =>
-    streaming(response).end(
-      all.map((event) => `event: ${event.type}\r\ndata: ${JSON.stringify(event)}  \r\n\r\n`).join(""),
-    );
-
-const start = (more = {}) => ({
-  type: "message_start",
-  message: {
-    id: "msg",
-    role: "assistant",
-    content: [],
-    stop_reason: null,
-    usage: { input_tokens: 1 },
-    ...more,
-  },
-});
-
-const text = (words) => {
-  const [content_block, delta] = saying(words);
-  return [
-    { type: "content_block_start", index: 0, content_block },
-    { type: "content_block_delta", index: 0, delta },
-  ];
-};
-
-const STOP = { type: "content_block_stop", index: 0 };
+import { describe, expect, test } from "vitest";
+import {
+  anthropicOf,
+  asking,
+  behind,
+  events,
+  KIND,
+  leg,
+  post,
+  BLOCK_STOP as STOP,
+  saying,
+  start,
+  text,
+  textIn,
+  whole,
+} from "../support/claude.ts";
+import { gateway, scripted, status } from "../support/stage.ts";
 
 test.each([true, false])("a later message_delta adds to an earlier one, with stream: %s", async (streams) => {
   const { client } = await behind(
@@ -64,7 +43,7 @@ test.each(["", "end_turn"])(
   async (stop_reason) => {
     const { client } = await behind(
       events(start({ stop_reason }), ...text("Half")),
-      leg("end_turn", [saying(" and half")]),
+      leg("end_turn", [saying("Half and half")]),
     );
     expect(textIn(await whole(client, true))).toBe("Half and half");
   },
@@ -94,7 +73,7 @@ test.each([
     leg("end_turn", [saying('{"a":1}')]),
   );
   const reply = await post(proxy, asking("Q", { ...format, stream: true }));
-  expect(await reply.text()).toMatch(/event: error\n.*upstream_interrupted/);
+  await expect(reply.text()).rejects.toThrow("terminated");
   expect(upstream.requests).toHaveLength(1);
 });
 
@@ -133,3 +112,55 @@ test.each([true, false])(
     expect(await whole(client, streams)).toMatchObject(ending);
   },
 );
+
+describe.each([true, false])("with stream: %s,", (streams) => {
+  const thought = { type: "thinking", thinking: "Hm", signature: "s" };
+  const search = (id) => ({ type: "server_tool_use", id, name: "web_search", input: {} });
+  const message = (stop_reason, content, more = {}) =>
+    status(200, { id: "msg", role: "assistant", content, stop_reason, usage: {}, ...more });
+
+  test("a follow-up leaves out what a model that declined had begun, and the credit for that", async () => {
+    const result = { type: "web_search_tool_result", tool_use_id: "a", content: [] };
+    const declined = [thought, { type: "tool_use", id: "t", name: "f", input: {} }, search("b")];
+    const kept = [search("a"), result, { type: "fallback", to: { model: "other" } }, thought, search("c")];
+    const { client, upstream } = await behind(
+      message("pause_turn", [...declined, ...kept]),
+      message("end_turn", []),
+    );
+    await whole(client, streams, asking("Q", { fallback_credit_token: "credit" }));
+    expect(upstream.requests.map(({ body }) => body.fallback_credit_token)).toEqual(["credit", undefined]);
+    expect(upstream.requests[1].body.messages[1].content).toEqual(kept);
+  });
+
+  test("the edits of every leg are reported", async () => {
+    const edits = (type) => ({ context_management: { applied_edits: [{ type }] } });
+    const { client } = await behind(
+      message("pause_turn", [search("a")], edits("one")),
+      message("pause_turn", [search("b")], edits("two")),
+      message("end_turn", []),
+    );
+    const { context_management } = await whole(client.beta, streams);
+    expect(context_management.applied_edits).toEqual([{ type: "one" }, { type: "two" }]);
+  });
+
+  test("a stop reason that cuts a call short is kept after a pause too", async () => {
+    const torn = [
+      { type: "tool_use", id: "t", name: "f", input: {} },
+      { type: "input_json_delta", partial_json: '{"a"' },
+    ];
+    const { client } = await behind(
+      message("pause_turn", [search("a")]),
+      leg("schema_enforcement_failed", [torn]),
+    );
+    expect((await whole(client, streams)).stop_reason).toBe("schema_enforcement_failed");
+  });
+});
+
+test("a request that does not stream goes up, and its reply comes back, byte for byte", async () => {
+  const reply =
+    '{ "content": [{"type":"fallback"}, {"type":"text","text":"\\u00e9"}],\n"stop_reason": "end_turn", "n": 1.0 }';
+  const { proxy, upstream } = await behind(status(200, reply));
+  const body = '{ "model":"claude", "fallbacks": [{"model":"other"}], "messages": [] }';
+  expect(await (await post(proxy, body, { accept: "application/json" })).text()).toBe(reply);
+  expect(upstream.requests).toMatchObject([{ text: body, headers: { accept: "application/json" } }]);
+});

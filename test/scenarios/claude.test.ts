@@ -2,10 +2,9 @@ import { describe, expect, test } from "vitest";
 import { ANSWER, SHORT_ANSWER } from "../../src/simulator/messages/simulator.ts";
 import {
   aiSdkChat,
-  anthropicOf,
   asking,
+  behind,
   claudeStage,
-  KIND,
   leg,
   nextTurn,
   post,
@@ -14,7 +13,7 @@ import {
   whole,
 } from "../support/claude.ts";
 import { collect } from "../support/client.ts";
-import { gate, gateway, scripted, status } from "../support/stage.ts";
+import { gate, status } from "../support/stage.ts";
 
 /** What a careful client gets when it continues by itself. */
 async function byHand(direct) {
@@ -33,12 +32,6 @@ async function byHand(direct) {
     server_tool_use: { web_search_requests: sum((one) => one.server_tool_use?.web_search_requests) },
   };
   return { legs: legs.length, content: legs.flatMap((one) => one.content), usage };
-}
-
-async function behind(...replies) {
-  const upstream = await scripted(...replies);
-  const proxy = await gateway(upstream, KIND);
-  return { upstream, proxy, client: anthropicOf(proxy) };
 }
 
 describe.each([true, false])("with stream: %s,", (streams) => {
@@ -107,13 +100,20 @@ describe.each([true, false])("with stream: %s,", (streams) => {
     expect(textIn(await whole(client, streams))).toBe(ANSWER);
   });
 
-  test("a follow-up that is refused for good is an error with the upstream's type and words", async () => {
-    const { client } = await claudeStage({
-      fault: (_, index) => (index === 1 ? { status: 400, type: "invalid_request_error" } : undefined),
-    });
-    await expect(whole(client, streams)).rejects.toMatchObject({
-      error: { type: "error", error: { type: "invalid_request_error", message: "The API said no." } },
-    });
+  test.each([
+    ["the token has expired", { status: 401, type: "authentication_error" }, {}],
+    ["it is refused for good", { status: 400, type: "invalid_request_error" }, {}],
+    ["an outage outlasts the retries", { status: 529 }, { THROUGHLINE_RETRY_FOR: "10ms" }],
+    ["it breaks again and again", { cutAt: 10, how: "reset" }, { THROUGHLINE_RETRY_FOR: "10ms" }],
+    ["the history is too large", undefined, { THROUGHLINE_MAX_HISTORY_SIZE: "200" }],
+    ["the run has had all its legs", undefined, { THROUGHLINE_MAX_LEGS: "1" }],
+  ])("the client has the true pause if no follow-up gets through, as %s", async (_, fault, env) => {
+    const { client, direct } = await claudeStage(
+      { fault: (_, index) => (index > 1 ? fault : undefined) },
+      env,
+    );
+    const { id, ...paused } = await whole(direct, streams);
+    expect(await whole(client, streams)).toMatchObject({ ...paused, stop_reason: "pause_turn" });
   });
 
   test("an upstream that answers with whole messages is continued too", async () => {
@@ -161,10 +161,7 @@ test("a delta of an unknown type goes through, and its block is never rebuilt by
   const { client, upstream } = await behind(leg("pause_turn", [[{ type: "hologram" }, delta]]));
   const events = await collect(await client.messages.create({ ...asking(), stream: true }));
   expect(events.flatMap((event) => event.delta ?? [])).toEqual([delta, { stop_reason: "pause_turn" }]);
-  await expect(whole(client, false)).rejects.toMatchObject({
-    error: { error: { code: "upstream_invalid_response" } },
-  });
-  expect(upstream.requests).toHaveLength(2);
+  expect(upstream.requests).toHaveLength(1);
 });
 
 test("iterations cover every leg, if any leg lists them", async () => {
@@ -189,7 +186,7 @@ test("every leg has the client's own bytes and headers, so that its prompt cache
   await (
     await post(proxy, `${head}${messages}], "container": {"skills":[]} }`, headers, "/v1/messages?beta=true")
   ).text();
-  expect(upstream.requests[0].text).toBe(`${head}${messages}], "container": {"skills":[]} ,"stream":true}`);
+  expect(upstream.requests[0].text).toBe(`${head}${messages}], "container": {"skills":[]} }`);
   expect(upstream.requests.map(({ text }) => text.startsWith(head + messages))).toEqual([true, true, true]);
   expect(upstream.requests[2]).toMatchObject({
     path: "/v1/messages?beta=true",
@@ -223,14 +220,19 @@ test("other routes, and requests that the client resumes by itself, are passed t
   expect(upstream.requests.at(-1).text).toBe(body);
 });
 
-test("a request of 32 MB is continued, and a larger one is refused in Anthropic's shape", async () => {
+test("a request of 32 MB is continued, and a larger one is the upstream's to refuse", async () => {
   const { proxy } = await claudeStage();
   expect(textIn(await (await post(proxy, asking("x".repeat(32_000_000)))).json())).toBe(ANSWER);
   const refused = await post(proxy, asking("x".repeat(32 * 1024 * 1024)));
   expect([refused.status, await refused.json()]).toMatchObject([
     413,
-    { type: "error", error: { type: "request_too_large" } },
+    { type: "error", error: { type: "request_too_large" }, request_id: expect.any(String) },
   ]);
+});
+
+test("a request that turns resumption off becomes a run", async () => {
+  const { client } = await claudeStage();
+  expect(textIn(await whole(client, true, asking("Q", { resumption: { type: "disabled" } })))).toBe(ANSWER);
 });
 
 test("a silence is filled with pings, and the run is not served by its id", async () => {

@@ -62,8 +62,7 @@ test("Claude's clients get whole messages through a kill in the text", async () 
     streaming(response).write(sse({ type: "message_start", message }, block, delta("One, ")));
     responses.push(response);
   };
-  const ends = (response, { body }) =>
-    leg("end_turn", [saying(body.messages.length > 1 ? " three." : "One, two, three.")])(response);
+  const ends = leg("end_turn", [saying("One, two, three.")]);
   const responses = [];
   const upstream = await scripted(begins, begins, ends);
   const { edge, lose } = await pool(upstream, { UPSTREAM_KIND: "anthropic" });

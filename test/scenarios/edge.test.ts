@@ -208,18 +208,26 @@ describe("a client", () => {
     expect([(await idsWith({ "idempotency-key": "own" })).size, (await idsWith({})).size]).toEqual([1, 2]);
   });
 
-  test("that leaves ends its run, and an SDK that comes back joins it", async () => {
-    const { upstream, pool, edge } = await behindEdge(await simulator(), { THROUGHLINE_ABANDON_AFTER: "2s" });
-    const hold = upstream.hold(at.delta(1));
-    const first = await edge.start();
-    await hold.reached;
-    first.leave();
-    await expect.poll(() => pool.replicas[0].readers.size).toBe(0);
-    const second = await edge.start(ask(), { "x-stainless-retry-count": "1" });
-    expect(second.id).toBe(first.id);
-    second.leave();
-    await (await hold.reached).closed;
-    expect((await ended(pool, first.id)).status).toBe("cancelled");
+  test("that leaves ends its run, and an SDK that comes back joins it unless its stream had begun", async () => {
+    const { upstream, pool, edge } = await behindEdge(
+      await simulator(),
+      { THROUGHLINE_ABANDON_AFTER: "2s" },
+      { THROUGHLINE_COMMIT_AFTER: "50ms" },
+    );
+    for (const stream of [false, true]) {
+      const hold = upstream.hold(at.delta(1));
+      const first = await edge.start(ask("Q3?", { stream }));
+      await hold.reached;
+      first.leave();
+      await expect
+        .poll(async () => (await pool.replicas[0].member.store.runs.inspect(first.id)).delivery)
+        .toContain("closed");
+      const second = await edge.start(ask("Q3?", { stream }), { "x-stainless-retry-count": "1" });
+      expect(second.id === first.id).toBe(!stream);
+      second.leave();
+      await (await hold.reached).closed;
+      expect((await ended(pool, first.id)).status).toBe("cancelled");
+    }
   });
 
   test("only waits, with heartbeats, while the pool is away for longer than a run may go unread", async () => {

@@ -33,10 +33,11 @@ describe("an Idempotency-Key", () => {
 });
 
 describe("an identical POST without a key", () => {
-  async function leftRun() {
-    const set = await fleet();
+  async function leftRun(request = ask()) {
+    const set = await fleet({ env: { THROUGHLINE_COMMIT_AFTER: "50ms" } });
     const hold = set.upstream.hold(at.toolResult(1));
-    const first = await (await set.a.start()).until("function_call");
+    const first = await set.a.start(request);
+    await hold.reached;
     first.leave();
     const [key] = await set.store.client.keys("*:run:*");
     await expect.poll(() => set.store.client.hget(key, "delivery")).toContain("lost");
@@ -57,12 +58,13 @@ describe("an identical POST without a key", () => {
   });
 
   test("joins a run that lost its reader if it is an SDK's retry, and only one of two retries does", async () => {
-    const { upstream, a, b, first, hold } = await leftRun();
-    const retries = await Promise.all([a, b].map((replica) => replica.start(ask(), RETRY)));
+    const request = ask("Q3?", { stream: false });
+    const { upstream, a, b, first, hold } = await leftRun(request);
+    const retries = await Promise.all([a, b].map((replica) => replica.start(request, RETRY)));
     hold.release();
     const joined = retries.filter(({ id }) => id === first.id);
     expect(joined).toHaveLength(1);
-    expect(saidIn((await joined[0].ended).items)).toEqual(upstream.whole());
+    expect(saidIn((await joined[0].ended).json.output)).toEqual(upstream.whole());
   });
 
   test("joins neither a cancelled run nor another caller's", async () => {

@@ -101,10 +101,7 @@ describe.each([
   ["with a key", true],
   ["without a key", false],
 ])("runs in flight, retried %s:", (_, keyed) => {
-  // A known fault: `joiningOf` looks for a run under today's name of its view, and these have the old name.
-  const check = keyed ? test : test.fails;
-
-  check("Claude's keep their frames and finish whole, and the next turn is accepted", async () => {
+  test("Claude's keep their frames and finish whole, and the next turn is accepted", async () => {
     const { upstream, proxy, live, retry } = await upgraded("anthropic", claudeOfThen);
     const client = anthropicOf(proxy);
     for (const run of live.filter((run) => run.keyed === keyed)) {
@@ -126,12 +123,13 @@ describe.each([
     expect(upstream.requests.filter(({ status }) => status !== 200)).toEqual([]);
   });
 
-  check.each([
+  test.each([
     ["streams them again", true],
     ["only answers polls", false],
   ])("OpenAI's keep their frames and finish whole, if the vendor %s", async (_, streamsAgain) => {
     const { upstream, live, retry } = await upgraded("openai", vendor(streamsAgain));
-    for (const run of live.filter((run) => run.keyed === keyed)) {
+    // Without a key, the retry of a run that fails is a new request.
+    for (const run of live.filter((run) => run.keyed === keyed && (keyed || !run.kept.response.error))) {
       const { events: all, response } = run.kept;
       const { id: upstreamId, status: ending, output, error } = response;
       const { id, text } = await retry(run);

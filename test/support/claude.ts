@@ -4,7 +4,7 @@ import Anthropic from "@anthropic-ai/sdk";
 import { generateText, streamText } from "ai";
 import { onTestFinished } from "vitest";
 import { startMessagesSimulator } from "../../src/simulator/messages/simulator.ts";
-import { gateway, streaming } from "./stage.ts";
+import { gateway, scripted, streaming } from "./stage.ts";
 
 export const KIND = { UPSTREAM_KIND: "anthropic" };
 
@@ -64,29 +64,82 @@ export function aiSdkChat({ url }, streams) {
   };
 }
 
-/** A reply for `scripted`: one leg of these blocks, each given as its start and its deltas. */
-export const leg =
-  (stop_reason, blocks, usage = {}) =>
-  (response) => {
-    const events = [
-      {
-        type: "message_start",
-        message: { id: "msg", role: "assistant", content: [], usage: { input_tokens: 1 } },
-      },
-      ...blocks.flatMap(([content_block, ...deltas], index) => [
-        { type: "content_block_start", index, content_block },
-        ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
-        { type: "content_block_stop", index },
-      ]),
-      { type: "message_delta", delta: { stop_reason }, usage: { output_tokens: 1, ...usage } },
-      { type: "message_stop" },
-    ];
-    streaming(response).end(
-      events.map((event) => `event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`).join(""),
-    );
-  };
+export async function behind(...replies) {
+  const env = typeof replies.at(-1) === "object" ? replies.pop() : {};
+  const upstream = await scripted(...replies);
+  const proxy = await gateway(upstream, { ...KIND, ...env });
+  return { upstream, proxy, client: anthropicOf(proxy) };
+}
 
-export const saying = (text) => [
-  { type: "text", text: "" },
-  { type: "text_delta", text },
+export const framesOf = (all) =>
+  all
+    .map((event) => (event.type ? `event: ${event.type}\r\ndata: ${JSON.stringify(event)}  \r\n\r\n` : event))
+    .join("");
+
+/** Replies for `scripted`: these events and then the body's end, a reset, or silence. A string is sent as it is. */
+export const events =
+  (...all) =>
+  (response) =>
+    streaming(response).end(framesOf(all));
+export const resetAfter =
+  (...all) =>
+  (response) =>
+    streaming(response).write(`: open\n\n${framesOf(all)}`, () => response.destroy());
+export const silentAfter =
+  (...all) =>
+  (response) =>
+    streaming(response).write(`: open\n\n${framesOf(all)}`);
+
+export const start = (more = {}) => ({
+  type: "message_start",
+  message: {
+    id: "msg",
+    role: "assistant",
+    content: [],
+    stop_reason: null,
+    usage: { input_tokens: 1 },
+    ...more,
+  },
+});
+
+/** A block is given as its start and its deltas. */
+export const opening = ([content_block, ...deltas], index = 0) => [
+  { type: "content_block_start", index, content_block },
+  ...deltas.map((delta) => ({ type: "content_block_delta", index, delta })),
 ];
+
+export const text = (words) => opening(saying(words));
+export const BLOCK_STOP = { type: "content_block_stop", index: 0 };
+export const blocksOf = (blocks) =>
+  blocks.flatMap((block, index) => [...opening(block, index), { ...BLOCK_STOP, index }]);
+export const closing = (stop_reason, usage = {}) => [
+  { type: "message_delta", delta: { stop_reason }, usage: { output_tokens: 1, ...usage } },
+  { type: "message_stop" },
+];
+export const failing = (type, more = {}) => ({
+  type: "error",
+  error: { type, message: "It failed.", ...more },
+});
+
+export const leg = (stop_reason, blocks, usage = {}) =>
+  events(start(), ...blocksOf(blocks), ...closing(stop_reason, usage));
+
+export const thinking = (words) => [
+  { type: "thinking", thinking: "", signature: "" },
+  { type: "thinking_delta", thinking: words },
+  { type: "signature_delta", signature: `signed ${words}` },
+];
+
+export const calling = (id, name = "weather", type = "tool_use") => [
+  { type, id, name, input: {} },
+  { type: "input_json_delta", partial_json: '{"city":' },
+  { type: "input_json_delta", partial_json: '"Oslo"}' },
+];
+
+export const saying = (...pieces) => [
+  { type: "text", text: "" },
+  ...pieces.map((text) => ({ type: "text_delta", text })),
+];
+
+/** What Anthropic's SDK says of a stream whose connection breaks. */
+export const BROKEN = "Connection error.";

@@ -3,6 +3,7 @@ import { configFor, loadConfig } from "../../src/config/config.ts";
 import { KINDS } from "../../src/kinds/kinds.ts";
 import { Playback } from "../../src/log/playback.ts";
 import { Recorder } from "../../src/log/recorder.ts";
+import { AttemptBudget } from "../../src/run/attempt-budget.ts";
 import { Run } from "../../src/run/run.ts";
 import { FrameList } from "../../src/sse/frame-list.ts";
 import { viewOf } from "../../src/views/views.ts";
@@ -11,10 +12,19 @@ export const FIRST_IN_LINE = { waiting: 0, steered: false };
 
 export class Core {
   now = 0;
+
   /** What a store would have. */
   writes = [];
 
-  constructor({ env = {}, path = "/agent/invocations", headers = {}, body, spec = {} } = {}) {
+  constructor({
+    env = {},
+    path = "/agent/invocations",
+    headers = {},
+    body,
+    spec = {},
+    budget = new AttemptBudget(),
+  } = {}) {
+    this.budget = budget;
     const config = loadConfig({ UPSTREAM_URL: "http://127.0.0.1", ...env });
     this.config = configFor(config, config.upstreams[0]);
     const { kind } = this.config.upstreams[0];
@@ -47,7 +57,7 @@ export class Core {
   newDriver() {
     this.recorder = new Recorder(this.replay().playback);
     const protocol = this.kind.start(this.spec, this.firstLeg, this.recorder, this.config);
-    this.run = new Run(this.spec, this.config, this.recorder, protocol, () => 0.5);
+    this.run = new Run(this.spec, this.config, this.recorder, protocol, this.budget, () => 0.5);
   }
 
   /** Stores what must be stored before a client sees it, as a driver does, and no more. */

@@ -12,7 +12,7 @@ import {
 } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
 import type { Json } from "../../log/format.ts";
-import type { OpenItem } from "../../log/output.ts";
+import { type OpenItem, Part } from "../../log/output.ts";
 
 /** The deltas that append to a block, and the member of each that holds its text. */
 export const APPENDING = new Map([
@@ -70,8 +70,38 @@ export class Block {
   /** The member in which its deltas bring text. */
   private get growing(): string {
     const { type } = this.item;
-    return type === "text" || type === "thinking" ? type : this.members.has("input") ? "partial_json" : "";
+    if (type === "text" || type === "thinking") return type;
+    return this.members.has("input") || type.endsWith("tool_use") ? "partial_json" : "";
   }
+}
+
+/** A block that is built outside the log, since no client is to see it. */
+export class UnseenBlock {
+  private readonly part = new Part();
+  private readonly block: Block;
+
+  constructor(start: Json) {
+    const { type } = gistOf(start);
+    this.block = new Block({
+      index: -1,
+      type,
+      announced: start,
+      parts: type === "thinking" ? [this.part] : [],
+    });
+  }
+
+  get text(): Json {
+    return this.block.build().text;
+  }
+
+  add(type: unknown, delta: Json | undefined): void {
+    const field = this.block.take(type, delta) && APPENDING.get(type as string);
+    if (field) this.part.append((member(delta, field) as Json).slice(1, -1));
+  }
+}
+
+export function isThought(type: unknown): boolean {
+  return type === "thinking" || type === "redacted_thinking";
 }
 
 /** What a finished block means for the history. Calls and results are paired by id, never by place. */
@@ -81,11 +111,14 @@ export interface Gist {
   call?: string;
   /** The call's id, if it is a result. */
   answers?: string;
+  /** Whether it is a call of code in a container, or the result of one. */
+  runsCode: boolean;
 }
 
 export function gistOf(block: Json): Gist {
   const members = membersOf(block);
   const type = stringIn(members.get("type")) ?? "";
   const call = type.endsWith("tool_use") ? (stringIn(members.get("id")) ?? "") : undefined;
-  return { type, call, answers: stringIn(members.get("tool_use_id")) };
+  const runsCode = `${type} ${stringIn(members.get("name"))}`.includes("code_execution");
+  return { type, call, answers: stringIn(members.get("tool_use_id")), runsCode };
 }

@@ -8,6 +8,7 @@ const LARGEST_REQUEST = 32 * 1024 * 1024;
 
 export const anthropic: Kind<Settings> = {
   hosts: /^api\.anthropic\.com$/,
+  isModelApi: true,
   sizes: { maxBodyBytes: LARGEST_REQUEST, maxHistoryBytes: LARGEST_REQUEST },
   mayBecomeRun,
   admit,

@@ -1,51 +1,62 @@
 /** One run of the Messages API: what its legs send, and what their endings mean. */
 import type { Failure } from "../../errors.ts";
-import { member, objectText, patch, Raw, stringIn } from "../../json/text.ts";
+import { member, stringIn } from "../../json/text.ts";
 import { parseObject } from "../../json/value.ts";
 import type { DeltaPattern } from "../../log/delta-pattern.ts";
 import type { RunSpec, TurnRecord } from "../../log/format.ts";
+import type { OpenItem } from "../../log/output.ts";
 import type { RunLog } from "../../log/recorder.ts";
-import { MESSAGE_DELTA, MESSAGE_STOP, type Options } from "../../messages/events.ts";
-import type { Limits } from "../../run/bounds.ts";
+import type { Options } from "../../messages/events.ts";
 import type {
   Conclusion,
+  IdleLimits,
   LegStanding,
   LegVerdict,
   Protocol,
   Reply,
   ReplyVerdict,
   Signal,
+  Stop,
 } from "../../run/kind.ts";
-import type { Flaw } from "./blocks.ts";
+import type { Block } from "./blocks.ts";
+import { Closing, PAUSE } from "./closing.ts";
 import { errorIn, NOT_A_MESSAGE, NOT_REBUILT } from "./failures.ts";
-import { FirstLeg, GO_ON } from "./follow-up.ts";
-import { type Mending, mendingOf } from "./mending.ts";
+import { FirstLeg } from "./first-leg.ts";
+import { followUp } from "./follow-up.ts";
+import { Hiding } from "./hiding.ts";
+import { hiddenMessage, historyOf } from "./history.ts";
+import { LegBlocks } from "./leg-blocks.ts";
+import { MessagesMender } from "./mender.ts";
 import { Notes } from "./notes.ts";
 import { Reading } from "./reading.ts";
-import { spend, usageOf } from "./usage.ts";
 import { eventsOfMessage } from "./whole.ts";
 
-export interface Settings extends Pick<Limits, "onInterrupt" | "maxStalledLegs"> {
+export interface Settings {
   maxPauses: number;
+  idleTimeout: number;
+  stallAfter: number;
 }
 
-const PAUSE = "pause_turn";
 const WHOLE = ["end_turn", "tool_use", "stop_sequence"];
 /** The stop reasons that can cut a call's input short. */
-const CUTTING = ["max_tokens", "model_context_window_exceeded", "refusal"];
+const CUTTING = ["max_tokens", "model_context_window_exceeded", "refusal", "schema_enforcement_failed"];
 /** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
 const KNOWN = [...CUTTING, PAUSE, "compaction"];
 
-/** Only `message_stop` follows a stop reason. */
-const LINGER = 1000;
+/** How long to wait for the `message_stop` after a stop reason, and for the body's end after that. */
+const LINGER = 5000;
 
 export class MessagesProtocol implements Protocol, LegStanding {
   readonly leg: LegStanding = this;
   readonly atBoundary = false;
+  readonly mender: MessagesMender;
   private readonly notes: Notes;
   private readonly streams: boolean;
-  private reading: Reading;
   private readonly firstLeg: FirstLeg;
+  private readonly built = new WeakMap<OpenItem, Block>();
+  private reading: Reading;
+  /** A whole message that is the run's whole answer goes to its client byte for byte. */
+  private relaysReply = false;
 
   constructor(
     spec: RunSpec,
@@ -53,22 +64,31 @@ export class MessagesProtocol implements Protocol, LegStanding {
     private readonly log: RunLog,
     private readonly settings: Settings,
   ) {
+    const options = spec.options as Options;
     this.firstLeg = new FirstLeg(firstLeg);
     this.notes = new Notes(log);
-    this.streams = (spec.options as Options).streams;
-    this.reading = new Reading(log, this.notes, this.streams);
+    this.streams = options.streams;
+    this.mender = new MessagesMender(log, this.notes, this.firstLeg, options);
+    this.reading = this.newReading();
   }
 
   get anyEvent(): boolean {
-    return this.log.state.output.count > (this.notes.leg.from ?? 0) || Boolean(this.notes.leg.stopReason);
+    return this.notes.leg.usage !== undefined || this.notes.leg.relayed === true;
   }
 
   get lingerFor(): number | undefined {
-    return this.notes.leg.stopReason ? LINGER : undefined;
+    return this.hasEnding && !this.reading.wentOn ? LINGER : undefined;
   }
 
   get unmendable(): boolean {
-    return this.mending === undefined;
+    return !this.mender.canMend(this.reading);
+  }
+
+  /** A whole message takes as long as it takes. A stream's client would take the gateway's pings for life. */
+  get idleLimits(): IdleLimits {
+    const { idleTimeout, stallAfter } = this.settings;
+    if (!this.streams) return { status: 0, body: 0 };
+    return { status: this.log.state.opened ? stallAfter : idleTimeout, body: stallAfter };
   }
 
   introduce(): void {}
@@ -76,31 +96,44 @@ export class MessagesProtocol implements Protocol, LegStanding {
   begin(): void {}
 
   nextLeg(): string {
-    const container = stringIn(member(this.notes.run.container, "id"));
-    return this.firstLeg.followUp(this.log.state.output.history(), container);
+    const { state } = this.log;
+    const { container, pause } = this.notes.run;
+    const seam = this.mender.seam();
+    const lines = [...historyOf(state.output), ...(seam ? [hiddenMessage(seam.request)] : [])];
+    // A delta is at least a token, and the limit starts again with each pause.
+    const maxTokens = seam && this.firstLeg.tokensLeft(state.deltas - (pause?.deltas ?? 0) - seam.tokens);
+    return followUp(this.firstLeg, lines, { container: stringIn(member(container, "id")), maxTokens });
   }
 
   legStarted(): void {
-    this.notes.onLeg({ from: this.log.state.output.count });
-    this.reading = new Reading(this.log, this.notes, this.streams);
+    const { output, deltas } = this.log.state;
+    this.notes.onLeg({ from: output.count, deltas });
+    this.mender.hasReadLeg = false;
+    this.reading = this.newReading();
   }
 
-  legAccepted(): void {}
+  legAccepted(): void {
+    this.mender.hasReadLeg = true;
+  }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
     return this.reading.read(data, name);
   }
 
   get deltas(): DeltaPattern | undefined {
-    return this.reading.deltas;
+    return this.reading.blocks.deltas;
   }
 
-  readStrayLine(): Signal {
-    return "unreadable";
-  }
+  /** Clients ignore such a line. If it is half a frame, the leg's ending is missing all the same. */
+  readStrayLine(): undefined {}
 
   readWhole({ body }: Reply): Signal | undefined {
-    for (const event of eventsOfMessage(new TextDecoder().decode(body))) {
+    const message = new TextDecoder().decode(body);
+    if (this.relaysReply) {
+      this.notes.onLeg({ stopReason: stringIn(member(message, "stop_reason")), stopped: true });
+      return "done";
+    }
+    for (const event of eventsOfMessage(message, this.streams)) {
       const signal = this.reading.read(event);
       if (signal) return signal;
     }
@@ -110,9 +143,13 @@ export class MessagesProtocol implements Protocol, LegStanding {
   judgeReply({ status, headers, body }: Reply): ReplyVerdict {
     const text = new TextDecoder().decode(body);
     if (status < 300) {
-      const { content, stop_reason } = parseObject(text) ?? {};
-      if (Array.isArray(content) && typeof stop_reason === "string") return { is: "whole", relayable: false };
-      return { is: "unusable", failure: NOT_A_MESSAGE, wouldMislead: text.includes(PAUSE) };
+      const message = parseObject(text);
+      if (!message && /^\s*(\{|$)/.test(text)) return { is: "torn" };
+      const { content, stop_reason } = message ?? {};
+      if (!Array.isArray(content)) return { is: "unusable", failure: NOT_A_MESSAGE, wouldMislead: false };
+      const isOnlyReply = !this.log.state.opened && (stop_reason !== PAUSE || !this.mayPause);
+      this.relaysReply = isOnlyReply && !this.streams;
+      return { is: "whole", relayable: this.relaysReply };
     }
     const failure = errorIn(text, `The upstream answered ${status}.`);
     if (headers["x-should-retry"] === "false") return { is: "refused", failure };
@@ -125,20 +162,24 @@ export class MessagesProtocol implements Protocol, LegStanding {
   }
 
   /** A stop reason is the upstream's word that the leg is whole, whatever became of the connection after it. */
-  endLeg(): LegVerdict {
-    const { usage, stopReason } = this.notes.leg;
-    if (usage) this.notes.onRun({ spent: spend(usage, this.notes.run.spent) });
-    if (!stopReason) return this.broken();
-    this.reading.finishOpen("leg_end", "torn");
-    const { checkpoints } = this.log.state.timeline.counts;
-    const flaws = this.flawsBefore(Infinity);
-    if (!this.streams && flaws.some((flaw) => flaw !== "torn" || !CUTTING.includes(stopReason))) {
+  endLeg(stop: Stop): LegVerdict {
+    const { reading, mender } = this;
+    const { stopReason, relayed } = this.notes.leg;
+    if (!this.hasEnding || (reading.wentOn && stop !== "body_ended") || (relayed && reading.error)) {
+      mender.noteBreak(reading, stop);
+      return { is: "interrupted" };
+    }
+    reading.blocks.finishOpen("leg_end", "torn");
+    const flaws = mender.flawsBefore(Infinity);
+    if (!this.streams && flaws.some((flaw) => flaw !== "torn" || !CUTTING.includes(stopReason ?? ""))) {
       return { is: "failed", failure: NOT_REBUILT };
     }
-    if (stopReason === PAUSE && flaws.length === 0 && checkpoints < this.settings.maxPauses)
+    if (stopReason === PAUSE && flaws.length === 0 && !relayed && this.mayPause) {
+      reading.closing.keepPause();
       return { is: "checkpoint" };
-    this.close(stopReason);
-    if (WHOLE.includes(stopReason)) return { is: "completed", conclusion: {} };
+    }
+    reading.closing.finish();
+    if (!stopReason || WHOLE.includes(stopReason)) return { is: "completed", conclusion: {} };
     return {
       is: "incomplete",
       conclusion: { incompleteReason: KNOWN.includes(stopReason) ? stopReason : "other" },
@@ -146,64 +187,32 @@ export class MessagesProtocol implements Protocol, LegStanding {
   }
 
   mend(): void {
-    const { mending, log } = this;
-    if (mending?.is === "withdraw") log.tell({ type: "items_withdrawn", from: mending.from });
-    if (mending?.is !== "ask") return;
-    this.reading.finishOpen("gateway");
-    log.tell({ type: "aside", text: GO_ON });
+    this.mender.mend();
   }
 
   /** An open block stays open, so that no client takes it for whole. */
-  cutShort(): Conclusion {
-    return {};
+  cutShort(why: "steered" | Failure): Conclusion {
+    return why === "steered" ? {} : this.mender.handOver(why);
   }
 
   turn(): TurnRecord {
     return { input: [], output: [], unsettled: [] };
   }
 
-  private get mending(): Mending | undefined {
-    const { from = 0 } = this.notes.leg;
-    const knowsContainer = this.notes.run.container !== undefined || this.firstLeg.namesContainer;
-    const mending = mendingOf(this.log.state.output, { from, streams: this.streams, knowsContainer });
-    // Every reply must fit the client's schema, so the rest would be a second document after half of the first.
-    if (mending?.is === "ask" && this.firstLeg.setsFormat) return undefined;
-    const kept = mending?.is === "withdraw" ? mending.from : Infinity;
-    return this.flawsBefore(kept).length > 0 || (this.streams && this.reading.hasFlawedBlock)
-      ? undefined
-      : mending;
+  private get hasEnding(): boolean {
+    const { stopReason, stopped } = this.notes.leg;
+    return Boolean(stopReason || stopped || this.reading.closing.stopEvent);
   }
 
-  private flawsBefore(place: number): Flaw[] {
-    const { finished } = this.log.state.output;
-    return [...finished.keys()].flatMap((at) => (at < place ? (this.notes.run[`flaw${at}`] ?? []) : []));
+  private get mayPause(): boolean {
+    return this.log.state.timeline.counts.checkpoints < this.settings.maxPauses;
   }
 
-  /** If an overload is the end of the run, the client gets it under its own name, which many of them retry on. */
-  private broken(): LegVerdict {
-    const { overload } = this.reading;
-    const { stalls, leg } = this.log.state;
-    const { onInterrupt, maxStalledLegs } = this.settings;
-    const stalled = leg.finishedItems === 0 && stalls + 1 >= maxStalledLegs;
-    const final = overload && (onInterrupt === "fail" || stalled || this.unmendable);
-    return final ? { is: "failed", failure: overload } : { is: "interrupted" };
-  }
-
-  private close(stopReason: string): void {
-    const { spent, container } = this.notes.run;
-    let { closing } = this.notes.leg;
-    if (spent && spent.legs > 1) {
-      const delta = member(closing, "delta") ?? objectText({ stop_reason: stopReason, stop_sequence: null });
-      closing = patch(closing ?? objectText({ type: MESSAGE_DELTA }), {
-        delta: new Raw(container ? patch(delta, { container: new Raw(container) }) : delta),
-        usage: usageOf(spent),
-      });
-    }
-    if (closing) this.log.tell({ type: "response_closed", event: closing });
-    this.log.tell({
-      type: "opaque",
-      data: this.reading.stopEvent ?? objectText({ type: MESSAGE_STOP }),
-      name: MESSAGE_STOP,
-    });
+  private newReading(): Reading {
+    const { log, notes, streams } = this;
+    const blocks = new LegBlocks(log, notes, streams, this.built);
+    const seam = this.mender.seam();
+    const hiding = seam || log.state.output.hasAsides ? new Hiding(log, blocks, seam) : undefined;
+    return new Reading(log, notes, streams, blocks, new Closing(log, notes), hiding);
   }
 }

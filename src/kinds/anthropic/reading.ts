@@ -1,10 +1,10 @@
-/** Turns one leg's events into facts. */
-import type { Failure } from "../../errors.ts";
-import { elements, member, objectText, patch } from "../../json/text.ts";
-import { asObject, asString, type JsonObject, overlay, parseObject } from "../../json/value.ts";
-import type { DeltaPattern } from "../../log/delta-pattern.ts";
-import type { ItemFinished, Json } from "../../log/format.ts";
-import type { OpenItem } from "../../log/output.ts";
+/**
+ * Turns one leg's events into facts. Servers repeat events and skip starts and stops, and clients cope.
+ * So an event that fits nowhere is no failure: from there on the leg is relayed, and cannot be mended.
+ */
+import { elements, member, patch } from "../../json/text.ts";
+import { asNumber, asObject, asString, type JsonObject, parseObject } from "../../json/value.ts";
+import type { Json } from "../../log/format.ts";
 import type { RunLog } from "../../log/recorder.ts";
 import {
   BLOCK_DELTA,
@@ -15,156 +15,151 @@ import {
   MESSAGE_STOP,
 } from "../../messages/events.ts";
 import type { Signal } from "../../run/kind.ts";
-import { APPENDING, Block, type Flaw, gistOf } from "./blocks.ts";
-import { merged } from "./closing.ts";
-import { deltasLike } from "./deltas.ts";
-import { errorIn, outOfPlace } from "./failures.ts";
+import { type Closing, PAUSE } from "./closing.ts";
+import { errorIn, NOT_REBUILT } from "./failures.ts";
+import type { Hiding } from "./hiding.ts";
+import type { LegBlocks } from "./leg-blocks.ts";
 import type { Notes } from "./notes.ts";
 import { eventsOfBlock } from "./whole.ts";
 
+interface Frame {
+  data: string;
+  name?: string;
+}
+
 export class Reading {
-  /** Set if the upstream gave the leg up for want of capacity. */
-  overload?: Failure;
-  stopEvent?: Json;
-  /** The last frame, if it was a delta. */
-  deltas?: DeltaPattern;
-  /** By the upstream's index, which starts again in each leg. */
-  private readonly open = new Map<unknown, Block>();
+  /** The upstream's error event. */
+  error?: Json;
+  /** Whether a block's event has come after the leg's ending, which may then not have been its end. */
+  wentOn = false;
+  /** It is half a frame if the body ends here, and no client would have read it. */
+  private unparsed?: Frame;
 
   constructor(
     private readonly log: RunLog,
     private readonly notes: Notes,
     private readonly streams: boolean,
+    readonly blocks: LegBlocks,
+    readonly closing: Closing,
+    private readonly hiding?: Hiding,
   ) {}
 
-  get hasFlawedBlock(): boolean {
-    return [...this.open.values()].some(({ flaw }) => flaw);
-  }
-
   read(data: string, name?: string): Signal | undefined {
-    const delta = this.deltas?.read(data, name);
+    const { blocks, unparsed } = this;
+    const delta = blocks.deltas?.read(data, name);
     if (delta) {
       this.log.tell(delta);
       return undefined;
     }
-    this.deltas = undefined;
+    blocks.deltas = undefined;
+    this.unparsed = undefined;
     const event = parseObject(data);
-    if (name === "error" || event?.type === "error") return this.readError(data);
-    if (!event) return "unreadable";
-    const type = asString(event.type) ?? name;
-    const started = this.notes.leg.usage !== undefined;
-    if (type === MESSAGE_START) return started ? outOfPlace(type) : this.readStart(data, event);
-    if (type === BLOCK_START) return started ? this.readBlockStart(data, event) : outOfPlace(type);
-    if (type === BLOCK_DELTA || type === BLOCK_STOP) return this.readOfBlock(type, data, event, name);
-    if (type === MESSAGE_DELTA) return started ? this.readClosing(data, event) : outOfPlace(type);
-    if (type === MESSAGE_STOP) this.stopEvent = data;
-    else if (type !== "ping") this.relay(data, event, name);
-    return this.stopEvent ? "done" : undefined;
+    const signal = unparsed && this.relay(unparsed, {});
+    if (signal) return signal;
+    if (event && (name === "error" || event.type === "error")) return this.readError(data);
+    if (event) return this.readEvent(asString(event.type) ?? name, { data, name }, event);
+    if (this.notes.leg.stopped) return this.relay({ data, name }, {});
+    if (name === "error" && !data.startsWith("{")) return this.readError(data);
+    if (name !== "ping") this.unparsed = { data, name };
+    return undefined;
   }
 
-  /** Finishes the blocks that the leg left open. With `by: "gateway"` the client is told so. */
-  finishOpen(by: "leg_end" | "gateway", flaw?: Flaw): void {
-    for (const item of this.log.state.output.open.values()) {
-      const block = [...this.open.values()].find(({ index }) => index === item.index) ?? new Block(item);
-      this.finish(
-        block,
-        by,
-        by === "gateway" ? objectText({ type: BLOCK_STOP, index: item.index }) : undefined,
-        flaw,
-      );
-    }
+  private readEvent(type: string | undefined, frame: Frame, event: JsonObject): Signal | undefined {
+    const { blocks, closing } = this;
+    const { data, name } = frame;
+    const { usage, relayed, stopped, stopReason } = this.notes.leg;
+    if (type === "ping") return undefined;
+    if (relayed || stopped) return this.relay(frame, event, type);
+    if (type === MESSAGE_START && !usage && asObject(event.message)) return this.readStart(data, event);
+    const isOfMessage = type?.startsWith("message_") || type?.startsWith("content_block_");
+    if (isOfMessage && !usage) return this.relay(frame, event, type);
+    const fate = this.hiding?.take(type, data, event) ?? "shown";
+    if (fate !== "shown") return fate === "discard" ? "discarded" : undefined;
+
+    if (type === MESSAGE_DELTA) closing.hold(data, event);
+    else if (type === MESSAGE_STOP) {
+      closing.stopEvent = data;
+      if (stopReason === PAUSE || !this.streams) return "done";
+      // A direct client reads on until the body ends, and so does the gateway.
+      closing.finish();
+    } else if (!isOfMessage) this.readUnknown(frame, event);
+    else if (!this.fits(type, event)) return this.relay(frame, event, type);
+    else if (type === BLOCK_START) {
+      // A start's stop reason that a block follows was not the end, and must not make a cut leg look whole.
+      this.notes.onLeg({ stopReason: stopReason && "" });
+      blocks.start(data, event.index);
+    } else blocks.read(type as string, data, event, name);
+    return undefined;
+  }
+
+  private fits(type: string | undefined, event: JsonObject): boolean {
+    const isOpen = this.blocks.at(event.index) !== undefined;
+    if (this.notes.leg.closing) return false;
+    if (type !== BLOCK_START) return isOpen && (type === BLOCK_DELTA || type === BLOCK_STOP);
+    // The client of a first leg must get the upstream's own indexes.
+    const keepsIndex = this.isStitched || event.index === this.log.state.output.count;
+    return !isOpen && keepsIndex && asObject(event.content_block) !== undefined;
+  }
+
+  /** Whether the client has had part of another leg. */
+  private get isStitched(): boolean {
+    return Boolean(this.notes.leg.from);
   }
 
   private readError(data: string): Signal {
+    this.error = data;
     const failure = errorIn(data, "The upstream reported an error.");
-    if (failure.upstreamCode !== "overloaded_error") return failure;
-    this.overload = failure;
-    return { lost: "overloaded", failure };
+    return { lost: failure.upstreamCode === "overloaded_error" ? "overloaded" : "error", failure };
   }
 
   private readStart(data: string, event: JsonObject): Signal | undefined {
-    const message = asObject(event.message);
-    if (!message) return outOfPlace(MESSAGE_START);
+    const message = asObject(event.message) ?? {};
     const text = member(data, "message");
     const first = !this.notes.run.started;
     this.notes.onLeg({ usage: asObject(message.usage) ?? {} });
-    this.noteContainer(text);
+    this.closing.noteContainer(text);
     if (first) {
       this.notes.onRun({ started: true });
       this.log.tell({ type: "response_opened", event: data, first });
     }
     // A call from within code comes whole in the start. The client gets only the first start as it came.
     for (const [index, block] of elements(member(text, "content")).entries()) {
-      if (first)
-        this.log.tell({ type: "item_finished", item: this.openItem(block).index, text: block, by: "recap" });
-      else for (const made of eventsOfBlock(block, index)) this.read(made);
+      if (first || !this.streams) this.blocks.addWhole(block);
+      else if (eventsOfBlock(block, index).some((made) => this.read(made))) return "discarded";
     }
-    this.notes.onLeg({ stopReason: asString(message.stop_reason) });
+    if (!this.hiding?.seam) this.notes.onLeg({ stopReason: asString(message.stop_reason) });
     return undefined;
-  }
-
-  private readBlockStart(data: string, event: JsonObject): Signal | undefined {
-    if (!asObject(event.content_block) || this.open.has(event.index)) return outOfPlace(BLOCK_START);
-    // A stop reason that a block follows was not the end, and must not make a leg that is cut look whole.
-    if (this.notes.leg.stopReason) this.notes.onLeg({ stopReason: "" });
-    const text = member(data, "content_block") as Json;
-    const item = this.openItem(text);
-    const placed = patch(data, { index: item.index, content_block: 0 });
-    this.log.tell({ type: "item_announced", item: item.index, text, event: placed });
-    this.open.set(event.index, new Block(item));
-    return undefined;
-  }
-
-  private readOfBlock(type: string, data: string, event: JsonObject, name?: string): Signal | undefined {
-    const block = this.open.get(event.index);
-    if (!block) return outOfPlace(type);
-    const item = block.index;
-    const deltaType = asObject(event.delta)?.type;
-    if (type === BLOCK_STOP) {
-      this.open.delete(event.index);
-      this.finish(block, "event", patch(data, { index: item }));
-    } else if (block.take(deltaType, member(data, "delta"))) {
-      const field = APPENDING.get(deltaType as string) as string;
-      this.deltas = deltasLike(data, name, { item, field, shown: this.streams });
-      this.log.tell(this.deltas.first);
-    } else if (this.streams)
-      this.log.tell({ type: "detail", item, part: 0, event: patch(data, { index: item }) });
-    return undefined;
-  }
-
-  private readClosing(data: string, event: JsonObject): undefined {
-    const { usage = {}, stopReason, closing } = this.notes.leg;
-    this.noteContainer(member(data, "delta"));
-    this.notes.onLeg({
-      closing: closing ? merged(closing, data) : data,
-      stopReason: asString(asObject(event.delta)?.stop_reason) || stopReason,
-      usage: overlay(usage, asObject(event.usage) ?? {}),
-    });
   }
 
   /** An event that nobody has described may change the block that it names. */
-  private relay(data: string, event: JsonObject, name: string | undefined): void {
-    const block = this.open.get(event.index);
+  private readUnknown({ data, name }: Frame, event: JsonObject): void {
+    const block = this.blocks.at(event.index);
     block?.take(undefined, undefined);
-    if (this.streams)
-      this.log.tell({ type: "opaque", data: block ? patch(data, { index: block.index }) : data, name });
+    if (!this.streams) return;
+    if (this.notes.leg.stopReason !== PAUSE) this.closing.release();
+    this.log.tell({ type: "opaque", data: block ? patch(data, { index: block.index }) : data, name });
   }
 
-  private noteContainer(holder: Json | undefined): void {
-    const container = member(holder, "container");
-    if (container?.startsWith("{")) this.notes.onRun({ container });
-  }
+  /** Gives up following the leg. Only its ending is still looked for. */
+  private relay({ data, name }: Frame, event: JsonObject, type?: string): Signal | undefined {
+    const { closing, notes } = this;
+    if (!this.streams) return NOT_REBUILT;
+    // It could not be told which of the events that follow must stay hidden.
+    if (this.hiding && !notes.leg.stopped) return "unreadable";
+    notes.onLeg({ relayed: true });
+    if (type === MESSAGE_DELTA) closing.hold(data, event);
+    closing.release();
+    if (type === MESSAGE_DELTA || type === MESSAGE_STOP) this.wentOn = false;
+    else if (type?.startsWith("content_block_")) this.wentOn = true;
 
-  private openItem(block: Json): OpenItem {
-    const { output } = this.log.state;
-    const item = output.count;
-    this.log.tell({ type: "item_opened", item, itemType: gistOf(block).type });
-    return output.open.get(item) as OpenItem;
-  }
-
-  private finish(block: Block, by: ItemFinished["by"], event?: Json, flawAtLeast?: Flaw): void {
-    const { text, flaw = flawAtLeast } = block.build();
-    if (flaw) this.notes.onRun({ [`flaw${block.index}`]: flaw });
-    this.log.tell({ type: "item_finished", item: block.index, text, by, event });
+    const index = asNumber(event.index);
+    const shifted =
+      this.isStitched && index !== undefined && patch(data, { index: index + (notes.leg.from ?? 0) });
+    const isLaterStart =
+      type === MESSAGE_START && notes.run.started && this.log.state.timeline.counts.legs > 1;
+    if (type === MESSAGE_STOP) closing.stop(data);
+    else if (type !== MESSAGE_DELTA && !isLaterStart)
+      this.log.tell({ type: "opaque", data: shifted || data, name });
+    return undefined;
   }
 }

@@ -10,20 +10,26 @@ import {
   MESSAGE_STOP,
 } from "../../messages/events.ts";
 
-export function eventsOfMessage(message: Json): Json[] {
-  const [stop_reason, stop_sequence, stop_details, usage] = [
+/** For a client that does not stream, the blocks stay whole in the start. */
+export function eventsOfMessage(message: Json, streams: boolean): Json[] {
+  const [stop_reason, stop_sequence, stop_details, usage, context_management] = [
     "stop_reason",
     "stop_sequence",
     "stop_details",
     "usage",
+    "context_management",
   ].map((key) => raw(member(message, key)));
   return [
-    objectText({ type: MESSAGE_START, message: raw(patch(message, { content: [], stop_reason: null })) }),
-    ...elements(member(message, "content")).flatMap(eventsOfBlock),
+    objectText({
+      type: MESSAGE_START,
+      message: raw(patch(message, { ...(streams && { content: [] }), stop_reason: null })),
+    }),
+    ...(streams ? elements(member(message, "content")).flatMap(eventsOfBlock) : []),
     objectText({
       type: MESSAGE_DELTA,
       delta: raw(objectText({ stop_reason, stop_sequence, stop_details })),
       usage: usage ?? {},
+      context_management,
     }),
     objectText({ type: MESSAGE_STOP }),
   ];

@@ -11,6 +11,7 @@ import { historyIn } from "./request.ts";
 import { composeHistory } from "./turns.ts";
 
 export const databricks: Kind<Settings> = {
+  isModelApi: false,
   sizes: { maxBodyBytes: 16 * 1024 * 1024, maxHistoryBytes: 4 * 1024 * 1024 },
   mayBecomeRun,
   admit,

@@ -1,6 +1,6 @@
 /** Which requests are sent in the background. */
 import { splice } from "../../json/text.ts";
-import { asArray, asString } from "../../json/value.ts";
+import { asArray, asObject, asString, parseObject } from "../../json/value.ts";
 import { asModel } from "../../log/shapes.ts";
 import type { Admission, Candidate } from "../../run/admission.ts";
 
@@ -10,7 +10,17 @@ export type Options = {
   responses: string;
   /** What the client asked to have included. A later request gets only what it asks for again. */
   include: string[];
+  /** The create went to an agent's `/invocations`. */
+  invocations?: true;
 };
+
+export interface AdmissionSettings {
+  background?: "always" | "if-stored" | "never";
+  upstreamHost: string;
+}
+
+/** Here background mode is known to change what is kept, and for how long. */
+const OPENAI_ITSELF = /(^|\.)api\.openai\.com$/;
 
 const CREATE = /\/(responses|invocations)\/*$/i;
 
@@ -18,26 +28,43 @@ export function mayBecomeRun(path: string): boolean {
   return CREATE.test(path);
 }
 
-export function admit({ path, body, text }: Candidate): Admission | undefined {
+export function admit({ path, body, text }: Candidate, settings: AdmissionSettings): Admission | undefined {
+  const mode = settings.background ?? (OPENAI_ITSELF.test(settings.upstreamHost) ? "if-stored" : "always");
+  if (mode === "never") return undefined;
   if (typeof (body.stream ?? false) !== "boolean") return undefined;
   // A client in the background resumes by itself, and the gateway never widens what the vendor retains.
   if ((body.background ?? false) !== false || (body.store ?? true) !== true) return undefined;
-  if (/invocations\/*$/i.test(path) && !Array.isArray(body.input)) return undefined;
+  const invocations = /invocations\/*$/i.test(path);
+  if (invocations && !Array.isArray(body.input)) return undefined;
 
   const stream = body.stream === true;
   const options: Options = {
     responses: path.replace(CREATE, "/responses"),
     include: asArray(body.include).flatMap((name) => asString(name) ?? []),
+    ...(invocations && { invocations }),
   };
-  const added = stream ? /background/i : /background|stream/i;
+  const reliesOnStorage = body.store === true || Boolean(body.previous_response_id || body.conversation);
   return {
     model: asModel(asString(body.model)) ?? "",
     view: "foreground-2",
     options,
-    firstLeg: splice(text, { background: "true", stream: "true" }),
+    // Unless it asks to be stored, a background response may be deleted within minutes.
+    firstLeg: splice(text, { background: "true", stream: "true", store: "true" }),
     stream,
     background: false,
     ephemeral: false,
-    passesThroughOn: (status, reply) => [400, 422, 501].includes(status) && added.test(reply),
+    inBackground: { needsEvidence: mode === "if-stored" && !reliesOnStorage, isStored },
+    // A refusal need not name the field that caused it.
+    passesThroughOn: (status) => [400, 422, 501].includes(status),
   };
+}
+
+export function responseIdIn(path: string): string | undefined {
+  return /\/responses\/([^/]+)\/*$/i.exec(path)?.[1];
+}
+
+function isStored(json: string): boolean | undefined {
+  const value = parseObject(json);
+  const { store } = asObject(value?.response) ?? value ?? {};
+  return typeof store === "boolean" ? store : undefined;
 }

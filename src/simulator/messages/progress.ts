@@ -85,7 +85,11 @@ function findPlace(request: MessagesRequest, switches: Switches): { place: Place
     ) {
       goesOn = true;
       place.quoted = GO_ON.test(prompt)
-        ? quoteStart(nextText(place).slice(0, place.said), prompt)
+        ? quoteStart(
+            nextText(place).slice(0, place.said),
+            textOf(messages[at - 1]?.content.slice(-1) ?? []),
+            prompt,
+          )
         : undefined;
     } else if (!goesOn) {
       place = { script: scriptOf(prompt, turn, request), next: 0, said: 0, strayed: false };

@@ -90,8 +90,10 @@ class MessagesRendering implements Rendering {
         return frame(fact.event, MESSAGE_DELTA);
       case "opaque":
         return frame(fact.data, fact.name);
-      case "run_ended":
-        return fact.ending.failure && messagesView.errorFrame(fact.ending.failure);
+      case "run_ended": {
+        const { failure, breaks, toldOtherwise } = fact.ending;
+        return breaks || toldOtherwise ? undefined : failure && messagesView.errorFrame(failure);
+      }
       default:
         return undefined;
     }

@@ -1,0 +1,94 @@
+/**
+ * When a leg breaks in a text that the client has partly seen, the rest must come from another leg.
+ * Where the two meet is a seam. A model that is only asked to go on may start again, apologise or skip
+ * a word, so it is asked to repeat the end of the text first. That repeat is the evidence, and is cut off.
+ */
+
+const QUOTE_LENGTH = 40;
+/** A model would complete half a word, so a quote reaches this much further back for the word's start. */
+const LONGEST_WORD = 16;
+/** Few tokens are shorter. */
+const BYTES_PER_TOKEN = 2;
+
+/** The end of a sentence, a bracket or a fence, and any quotes or emphasis around it. */
+const FINISHED = /([.!?…。！？)\]}）」』]|```)["'”’»*_]*$/;
+
+/** What a reply has proved to be. `repeat` is its beginning, which the client has already. */
+export type SeamVerdict = "undecided" | "discard" | { repeat: string; rest: string };
+
+export class Seam {
+  private readonly whole: string;
+  private readonly quote: string;
+  private readonly trailingSpace: string;
+  /** The reply so far, in two parts. */
+  private leadingSpace = "";
+  private reply = "";
+  private agreesWithWhole = true;
+
+  /** `said` is the text that the client has. */
+  constructor(private readonly said: string) {
+    this.whole = said.trim();
+    this.quote = endOf(this.whole);
+    this.trailingSpace = said.slice(said.trimEnd().length);
+  }
+
+  /** The message that asks for the rest. No client sees it. */
+  get request(): string {
+    const end = this.quote === this.whole ? this.said : this.quote + this.trailingSpace;
+    return (
+      "Your reply was cut off by a broken connection. It ended with the text between these tags:\n" +
+      `<end>${end}</end>\n` +
+      "Begin by repeating exactly that text, without the tags, and then continue from there as if nothing had happened. " +
+      "Do not mention the break. If the reply was already complete, repeat that text and add nothing."
+    );
+  }
+
+  /** How many tokens the repeat may take. */
+  get tokens(): number {
+    return Math.ceil(Buffer.byteLength(this.quote) / BYTES_PER_TOKEN);
+  }
+
+  /** Takes the next piece of the reply's text. */
+  add(piece: string): SeamVerdict {
+    const words = this.reply === "" ? piece.trimStart() : piece;
+    const at = this.reply.length;
+    this.leadingSpace += piece.slice(0, piece.length - words.length);
+    this.agreesWithWhole &&= words.startsWith(this.whole.slice(at, at + words.length));
+    this.reply += words;
+    if (this.agreesWithWhole && this.reply.length < this.whole.length) return "undecided";
+    const verdict = this.split();
+    if (!verdict) return this.quote.startsWith(this.reply) ? "undecided" : "discard";
+    return verdict.rest.trim() === "" ? "undecided" : verdict;
+  }
+
+  /** The reply's text is over. If it added nothing, only a call or a finished text shows that nothing is missing. */
+  end(callFollows: boolean): Exclude<SeamVerdict, "undecided"> {
+    const verdict = this.split();
+    if (!verdict) return "discard";
+    if (verdict.rest.trim() !== "") return verdict;
+    return callFollows || FINISHED.test(this.quote)
+      ? { repeat: verdict.repeat + verdict.rest, rest: "" }
+      : "discard";
+  }
+
+  private split(): { repeat: string; rest: string } | undefined {
+    const { reply, whole, quote, trailingSpace } = this;
+    const repeated = [whole, quote].find((text) => reply.startsWith(text));
+    if (repeated === undefined) return undefined;
+    let end = repeated.length;
+    for (const space of trailingSpace) {
+      if (reply[end] !== space) break;
+      end++;
+    }
+    return { repeat: this.leadingSpace + reply.slice(0, end), rest: reply.slice(end) };
+  }
+}
+
+function endOf(text: string): string {
+  // By code point, so that no character is cut in two.
+  const characters = [...text.slice(-2 * (QUOTE_LENGTH + LONGEST_WORD) - 1)];
+  const end = characters.slice(-QUOTE_LENGTH).join("");
+  const before = characters.slice(-QUOTE_LENGTH - LONGEST_WORD, -QUOTE_LENGTH).join("");
+  const startOfWord = before.length + end.length === text.length ? /(?:^|\s)(\S*)$/ : /\s(\S*)$/;
+  return ((startOfWord.exec(before)?.[1] ?? "") + end).trimStart();
+}

@@ -1,0 +1,136 @@
+/** Background mode changes what a vendor keeps, so it is only used on evidence. */
+import { AzureOpenAI } from "openai";
+import { describe, expect, test } from "vitest";
+import { configFor, loadConfig } from "../../src/config/config.ts";
+import { KINDS } from "../../src/kinds/kinds.ts";
+import { ANSWER } from "../../src/simulator/background/simulator.ts";
+import {
+  ASKING,
+  background,
+  backgroundStage,
+  eventsOf,
+  holding,
+  KIND,
+  openaiAt,
+} from "../support/background.ts";
+import { edgeTo } from "../support/edge.ts";
+import { onRedis, PATIENT, redis } from "../support/fleet.ts";
+import { gateway } from "../support/stage.ts";
+
+const IF_STORED = { THROUGHLINE_BACKGROUND: "if-stored" };
+const createsOf = ({ requests }) =>
+  requests.filter(({ method }) => method === "POST").map(({ body }) => body);
+const backgroundsOf = (upstream) => createsOf(upstream).map((body) => body.background === true);
+
+test.each([
+  ["api.openai.com", true],
+  ["EU.api.openai.com.", true],
+  ["jp.api.openai.com", true],
+  ["mine.openai.azure.com", false],
+  ["mine.openai.azure.us", false],
+])("%s is of the kind openai, and needs evidence: %s", (host, needsEvidence) => {
+  const config = loadConfig({ UPSTREAM_URL: host });
+  const [upstream] = config.upstreams;
+  const candidate = { path: "/v1/responses", body: {}, text: "{}" };
+  const { inBackground } = KINDS[upstream.kind].admit(candidate, configFor(config, upstream));
+  expect(inBackground.needsEvidence).toBe(needsEvidence);
+});
+
+test("a background create asks to be stored, and with never there is none", async () => {
+  const sent = [];
+  for (const env of [{}, { THROUGHLINE_BACKGROUND: "Never" }]) {
+    const { client, upstream } = await backgroundStage({}, env);
+    await client.responses.create(ASKING);
+    sent.push(...createsOf(upstream));
+  }
+  expect(sent).toEqual([{ ...ASKING, background: true, stream: true, store: true }, ASKING]);
+});
+
+describe("with if-stored,", () => {
+  test.each([{ store: true }, { conversation: "conv_1" }, { previous_response_id: "resp_1" }])(
+    "%j is evidence",
+    async (more) => {
+      const { client, upstream } = await backgroundStage({}, IF_STORED);
+      await client.responses.create({ ...ASKING, ...more }).catch(() => {});
+      expect(backgroundsOf(upstream)[0]).toBe(true);
+    },
+  );
+
+  test.each([true, false])(
+    "so is a response that was stored, on any replica, for its caller and project, with stream: %s",
+    async (streams) => {
+      const [upstream, store] = [await background(), await redis()];
+      const [a, b] = await Promise.all(
+        [0, 1].map(() => gateway(upstream, onRedis(store, { ...KIND, ...PATIENT, ...IF_STORED }))),
+      );
+      const ask = (client) => (streams ? eventsOf(client) : client.responses.create(ASKING));
+      await ask(openaiAt(await edgeTo(a)));
+      await expect.poll(() => store.client.keys("*:join:*")).toHaveLength(1);
+      for (const options of [{}, { project: "other" }, { apiKey: "bob" }]) await ask(openaiAt(b, options));
+      expect(backgroundsOf(upstream)).toEqual([false, true, false, false]);
+    },
+  );
+
+  test("an organisation with zero retention never gets a background response", async () => {
+    const { client, upstream } = await backgroundStage({ zeroRetention: true }, IF_STORED);
+    for (const _ of [1, 2, 3]) expect((await client.responses.create(ASKING)).output_text).toBe(ANSWER);
+    expect(createsOf(upstream)).toEqual([ASKING, ASKING, ASKING]);
+  });
+});
+
+test("a background response that was not stored turns background mode off for its caller", async () => {
+  const { client, upstream } = await backgroundStage({ zeroRetention: true });
+  for (const _ of [1, 2, 3])
+    expect((await client.responses.create({ ...ASKING, store: true })).output_text).toBe(ANSWER);
+  expect(backgroundsOf(upstream)).toEqual([true, false, false]);
+});
+
+test.each([400, 422])(
+  "a create that gets %i, in any words, is sent once more as the client wrote it",
+  async (status) => {
+    const { client, upstream } = await backgroundStage({
+      fault: ({ body }) => (body.background ? { status, message: "No." } : undefined),
+    });
+    expect((await client.responses.create(ASKING)).output_text).toBe(ANSWER);
+    expect(createsOf(upstream).slice(1)).toEqual([ASKING]);
+  },
+);
+
+test("deleting a response at the vendor erases the gateway's copy, on any replica", async () => {
+  const [upstream, store] = [
+    await background({
+      fault: ({ headers }) => (headers.authorization === "Bearer bob" ? { status: 404 } : undefined),
+    }),
+    await redis(),
+  ];
+  const [a, b] = await Promise.all(
+    [0, 1].map(() => gateway(upstream, onRedis(store, { ...KIND, ...PATIENT }))),
+  );
+  const { data, response } = await openaiAt(a).responses.create(ASKING).withResponse();
+  const copy = async () =>
+    (await a.as("ada").retrieve(response.headers.get("x-throughline-response-id"))).status;
+  await expect(openaiAt(b, { apiKey: "bob" }).responses.delete(data.id)).rejects.toMatchObject({
+    status: 404,
+  });
+  expect(await copy()).toBe(200);
+  await openaiAt(b).responses.delete(data.id);
+  await expect.poll(copy).toBe(404);
+});
+
+test("Azure's client, which follows no redirect with its key, waits past the commit time", async () => {
+  const hold = holding(19);
+  const upstream = await background(hold);
+  const proxy = await gateway(
+    upstream,
+    onRedis(await redis(), { ...KIND, ...PATIENT, THROUGHLINE_COMMIT_AFTER: "20ms" }),
+  );
+  const followingNone = (url, init) => fetch(url, { ...init, redirect: "manual" }).finally(hold.release);
+  const client = new AzureOpenAI({
+    endpoint: proxy.url,
+    apiKey: "k",
+    apiVersion: "1",
+    maxRetries: 0,
+    fetch: followingNone,
+  });
+  expect((await client.responses.create(ASKING)).output_text).toBe(ANSWER);
+});
