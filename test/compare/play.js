@@ -1,7 +1,7 @@
 /** Plays one cell once, against the address given, and returns the record that the judge reads. */
 import { Agent, fetch } from "undici";
 import { answerOf, describe, failureOf, finalAnswerOf } from "./outcome.js";
-import { CLOSING, QUESTION, TASKS, THANKS, textsOf } from "./tasks.js";
+import { CLOSING, QUESTION, TASKS, THANKS } from "./tasks.js";
 
 /** Node's `fetch` gives up after this long without headers, or without a byte of the body. */
 const FETCH_WATCHDOG_MS = 300_000;
@@ -71,7 +71,8 @@ function answerIn({ reply, hung }, { client, upstream, task }) {
   if (!reply) return hung ? "hung" : "error";
   if (!client.isAgent && upstream.protocol !== "supervisor") return answerOf(reply, TASKS[task]);
   // A coding agent runs the tool itself, and goes on to the reply that follows the result.
-  return finalAnswerOf(reply, task === "call" ? CLOSING : textsOf(TASKS[task]).at(-1));
+  const last = TASKS[task].at(-1);
+  return finalAnswerOf(reply, last.type === "call" ? CLOSING : last.text);
 }
 
 async function within(ms, work) {

@@ -21,6 +21,8 @@ export const TASKS = {
   text: [thought, answer],
   json: [thought, text('{"area":580.03}')],
   call: [thought, intro, { type: "call" }],
+  // opencode keeps what it had of a broken attempt, which would void the signature of a later thought.
+  "call without thinking": [intro, { type: "call" }],
   search: [intro, { type: "search" }, { type: "result" }, answer],
   pause: [intro, { type: "search", pauses: true }, { type: "result" }, answer],
   essay: [thought, text(essay)],
@@ -38,7 +40,7 @@ export const PLACES = {
   "in text": { task: "text", at: "1:65" },
   "in a number": { task: "json", at: "1:10" },
   "between text and a call": { task: "call", at: "2:start" },
-  "in a tool call": { task: "call", at: "2:15" },
+  "in a tool call": { task: "call without thinking", at: "1:15" },
   "after a server tool's result": { task: "search", at: "3:start" },
   "after the stop reason": { task: "text", at: "ending" },
   "before a follow-up's headers": { task: "pause", at: "follow-up headers" },

@@ -4,17 +4,17 @@ import { setTimeout as sleep } from "node:timers/promises";
 /** While a client is about to press Stop, the model writes at about the pace of a real one. */
 export const TOKENS_A_SECOND = 20;
 
-/** Lets the bytes before a fault reach the client. A reader may drop those that come together with a break. */
-const SETTLE_MS = 50;
-
 export const ERRORS = ["overload", "server error", "rate limit", "expired key"];
 
 export class Fault {
   #fallen = false;
 
-  /** `thenOutage` makes every later request meet an overload. `onStop` presses the client's Stop. */
-  constructor({ kind, at, lasting, thenOutage } = {}, onStop = undefined) {
-    Object.assign(this, { kind, at, lasting, thenOutage, onStop });
+  /**
+   * `thenOutage` makes every later request meet an overload. `onStop` presses the client's Stop. The fault
+   * first waits `settleMs`, since a reader may drop the bytes that come together with a break.
+   */
+  constructor({ kind, at, lasting, thenOutage } = {}, settleMs = 0, onStop = undefined) {
+    Object.assign(this, { kind, at, lasting, thenOutage, settleMs, onStop });
   }
 
   get hasFallen() {
@@ -50,7 +50,7 @@ export class Fault {
   async #falls(at) {
     if (!at || at !== this.at || (this.#fallen && !this.lasting)) return false;
     this.#fallen = true;
-    await sleep(SETTLE_MS);
+    await sleep(this.settleMs);
     return true;
   }
 }

@@ -9,6 +9,9 @@ import { Meter } from "./meter.js";
 import { inputTokensOf } from "./model.js";
 import { responsesUpstream } from "./responses.js";
 
+/** How long a client may take to read what came before a fault. */
+const [SDK_SETTLE_MS, AGENT_SETTLE_MS] = [50, 1500];
+
 const HANDLERS = { messages: messagesUpstream, responses: responsesUpstream };
 
 /** The model APIs share one port, each play under its own path, since there are thousands of plays. */
@@ -22,9 +25,9 @@ export async function startStandIns() {
   });
   const servers = [shared];
 
-  async function open({ upstream, task, fault: planned, oddity }) {
+  async function open({ client, upstream, task, fault: planned, oddity }) {
     const stop = new AbortController();
-    const fault = new Fault(planned, () => stop.abort());
+    const fault = new Fault(planned, client.isAgent ? AGENT_SETTLE_MS : SDK_SETTLE_MS, () => stop.abort());
     const meter = new Meter();
     const common = { fault, meter, stopped: stop.signal };
     if (upstream.protocol === "supervisor") {
