@@ -1,23 +1,23 @@
 /**
  * `npm run chaos -- [--runs N] [--faults N] [--seed N] [--only PATTERN] [--brief]`. The seed fixes which faults
  * come, in what order and after how many runs, and what each client does. The machine's timing does the rest.
- * `--brief` shortens the faults, and has no client leave, since a run is only abandoned after 30 s.
+ * `--brief` shortens the faults, and has no client leave a background response, which after a crash is only
+ * abandoned after 30 s.
  */
-import { setTimeout as sleep } from "node:timers/promises";
 import { parseArgs } from "node:util";
 import { check } from "./checker.js";
-import { Evidence } from "./checks/evidence.js";
-import { owesCancel } from "./checks/kinds/openai.js";
 import { playConversation } from "./clients.js";
 import { FAULTS, LEASE, POOL_KILLED } from "./faults.js";
 import { report } from "./report.js";
-import { GIVE_UP_AFTER } from "./send.js";
+import { playSamples } from "./samples.js";
+import { settled } from "./settling.js";
 import { seeded } from "./task.js";
 import { playUnchanged } from "./unchanged.js";
 import { startWorld } from "./world.js";
 
 const CLIENTS = 60;
 const SLOTS = [0, 1, 2];
+const PLAYS = [playSamples, playConversation, playConversation, ...Array(6).fill(playUnchanged)];
 
 const option = (fallback) => ({ type: "string", default: String(fallback) });
 const { values } = parseArgs({
@@ -70,22 +70,13 @@ async function client() {
     const number = begun++;
     const dice = seeded(seed + 7919 * (number + 1));
     // The last ones stay, so that the campaign need not wait long for their runs to be abandoned.
-    const mayLeave = !values.brief && finishedRuns < runs / 2;
-    const play = dice.below(4) === 0 ? playConversation : playUnchanged;
-    const conversation = await play(world, dice, number, { mayLeave });
+    const mayLeave = finishedRuns < runs / 2;
+    const play = dice.pick(PLAYS);
+    const conversation = await play(world, dice, number, { mayLeave, brief: values.brief });
     conversations.push(conversation);
     finishedRuns += conversation.turns.length;
     if (conversation.stuck) return;
     dealFaults();
-  }
-}
-
-/** A run outlives a client that left or was cut off, and is judged by how it ends. */
-async function settle() {
-  const turns = conversations.flatMap(({ turns }) => turns).filter(({ kind }) => kind === "openai");
-  for (const deadline = Date.now() + GIVE_UP_AFTER; Date.now() < deadline; await sleep(250)) {
-    const evidence = new Evidence(world.gather());
-    if (!turns.some((turn) => owesCancel(turn, evidence.about(turn)))) return;
   }
 }
 
@@ -94,6 +85,6 @@ const seconds = () => Math.round((Date.now() - startedAt) / 1000);
 await Promise.all(Array.from({ length: CLIENTS }, client));
 await Promise.all(busy);
 console.log(`${finishedRuns} runs in ${seconds()} s`);
-await settle();
+await settled(conversations, world.gather);
 console.log(`Settled after ${seconds()} s`);
 process.exit(report(check(conversations, world), world, seed) ? 0 : 1);

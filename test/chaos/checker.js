@@ -1,8 +1,10 @@
 /**
- * Judges what clients got, and what the upstreams were sent, against the five promises in
+ * Judges what clients got, and what the upstreams were sent, against the promises in
  * docs/behaviour.md. It imports nothing of the gateway's.
  */
+import { withinBudget } from "./checks/budget.js";
 import { Evidence } from "./checks/evidence.js";
+import { judgeSample } from "./checks/samples.js";
 import { finishedWorkKept, oneWriterOneOrder, transparentAndNeverShort } from "./checks/supervisor.js";
 import { judgeUnchanged } from "./checks/unchanged.js";
 
@@ -19,20 +21,30 @@ function judgeTurn(turns, position, { legs, wakings }, excused) {
   return { faults, ending: turn.response?.error?.code ?? turn.response?.status };
 }
 
+function judge(turns, position, evidence, excused) {
+  const turn = turns[position];
+  if (turn.plan === "samples") return judgeSample(turns, position, evidence);
+  return turn.plan ? judgeUnchanged(turn, evidence, excused) : judgeTurn(turns, position, evidence, excused);
+}
+
+/** What a sample got only makes sense beside what the others did. */
+const withRivals = (turn, turns) =>
+  turn.plan === "samples" ? { ...turn, connections: turns.flatMap(({ connections }) => connections) } : turn;
+
 /** Returns each broken promise, with the turn that it was broken to, and how each turn ended. */
 export function check(conversations, world) {
   const evidence = new Evidence(world);
   const broken = [...new Set(world.leaks)].map((leak) => ({ what: `5: ${leak}` }));
+  for (const what of withinBudget(world)) broken.push({ what });
   const [excused, endings] = [[], []];
 
   for (const { turns, stuck } of conversations) {
     if (stuck) broken.push(...turns.map((turn) => ({ turn, what: `2: it never ended (${stuck})` })));
     for (const [position, turn] of stuck ? [] : turns.entries()) {
-      const { faults, ending } = turn.plan
-        ? judgeUnchanged(turn, evidence.about(turn), excused)
-        : judgeTurn(turns, position, evidence.about(turn), excused);
+      const { faults, ending } = judge(turns, position, evidence.about(turn), excused);
       endings.push({ turn, ending });
-      if (faults.length > 0) broken.push({ turn, what: [...new Set(faults)].slice(0, 3).join("; ") });
+      if (faults.length > 0)
+        broken.push({ turn: withRivals(turn, turns), what: [...new Set(faults)].slice(0, 3).join("; ") });
     }
   }
   return { broken, excused, endings };

@@ -1,5 +1,6 @@
 /** What can be done to a world. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { troubled } from "./troubles.js";
 
 export const LEASE = 1000;
 
@@ -8,6 +9,13 @@ async function cutOff(link, time) {
   for (const socket of link.sockets) socket.destroy();
   await sleep(time);
   link.down--;
+}
+
+/** A replica that is launched meanwhile gets the same link, so the trouble is noted under both names. */
+async function cutFromRedis(world, slot, time) {
+  const [{ name, link }, at] = [world.replicas[slot], Date.now()];
+  await troubled(world, "no store", [name], () => cutOff(link, time));
+  world.troubles.push({ at, over: Date.now(), name: world.replicas[slot].name, what: "no store" });
 }
 
 async function replace(world, slot, signal, after = 0) {
@@ -44,7 +52,7 @@ export const FAULTS = {
   async SIGSTOP(world, slot, amount) {
     const { child, name } = world.replicas[slot];
     child.kill("SIGSTOP");
-    await sleep(LEASE * (0.5 + amount / 500));
+    await troubled(world, "frozen", [name], () => sleep(LEASE * (0.5 + amount / 500)));
     world.wakings.push({ at: Date.now(), name });
     child.kill("SIGCONT");
   },
@@ -61,10 +69,16 @@ export const FAULTS = {
   "an outage of 429s": outageOf("429"),
   "an outage of 502s": outageOf("502"),
   "an outage of resets": outageOf("reset"),
+  /** Claude is overloaded as soon as it has begun any answer. */
+  async "a storm of overloads"(world, _, amount) {
+    world.storms++;
+    await sleep(1000 + 3 * amount);
+    world.storms--;
+  },
 
-  "one replica cut off from Redis": (world, slot, amount) => cutOff(world.replicas[slot].link, 2 * amount),
+  "one replica cut off from Redis": (world, slot, amount) => cutFromRedis(world, slot, 2 * amount),
   "all cut off from Redis": (world, _, amount) =>
-    Promise.all(world.replicas.map(({ link }) => cutOff(link, 2 * amount))),
+    Promise.all(world.replicas.map((_, slot) => cutFromRedis(world, slot, 2 * amount))),
   "lost replies from Redis"(world, slot, amount) {
     world.replicas[slot].link.repliesToLose += 1 + (amount % 4);
   },
@@ -73,7 +87,8 @@ export const FAULTS = {
     world.balancer.cuts += 10 * few(amount);
   },
   "the pool out of reach"(world, _, amount) {
-    world.cuts.push({ at: Date.now() });
-    return cutOff(world.balancer, 1000 + 3 * amount);
+    const time = 1000 + 3 * amount;
+    world.cuts.push({ at: Date.now(), endsAt: Date.now() + time });
+    return cutOff(world.balancer, time);
   },
 };

@@ -13,6 +13,7 @@ export async function startLink(redis, leaks) {
     client.on("data", (chunk) => {
       if (holdsContent(chunk)) leaks.push("Redis was sent readable content");
       if (!doomed && link.repliesToLose > 0 && chunk.includes(":run:")) doomed = link.repliesToLose-- > 0;
+      if (doomed) link.onLoss?.();
       target.write(chunk);
     });
     target.on("data", (chunk) => (doomed ? client.destroy() : client.write(chunk)));

@@ -12,8 +12,10 @@ function tally(names) {
     .join("; ");
 }
 
-const groupOf = ({ once, edge, kind }) =>
-  once ? `Unchanged, ${edge ? "behind an edge" : "direct"}, ${kind}` : "Clients that resume";
+const groupOf = ({ once, edge, kind, plan }) => {
+  if (plan === "samples") return `Identical requests, ${kind}`;
+  return once ? `Unchanged, ${edge ? "behind an edge" : "direct"}, ${kind}` : "Clients that resume";
+};
 
 const sortOf = ({ turn, what }) => `(${turn ? groupOf(turn) : "All"}) ${what.split(/[";]/)[0]}`;
 

@@ -5,23 +5,33 @@ export const agent = new Agent({ keepAlive: true });
 /** Longer than the gateway waits out an outage, since a run can meet a new one at each of its tries. */
 export const GIVE_UP_AFTER = 360_000;
 
-/** Never throws: a connection that breaks, like a `server` that is missing, is an answer that is not `whole`. */
-export function send(server, { method, path, body, headers, onId, leaves, fresh }) {
+/**
+ * Never throws: a connection that breaks, like a `server` that is missing, is an answer that is not `whole`.
+ * A client that `leaves` closes a stream at its first event, and one with little `patience` whatever has come.
+ */
+export function send(server, { method, path, body, headers, onId, leaves, patience, fresh }) {
   const answer = { events: [], dones: 0, text: "", whole: false };
   if (!server) return Promise.resolve(answer);
   return new Promise((resolve) => {
-    const end = (whole) => resolve(Object.assign(answer, { whole, endedAt: Date.now() }));
+    const timer = patience && setTimeout(() => outgoing.destroy(), patience);
+    const end = (whole) => {
+      clearTimeout(timer);
+      resolve(Object.assign(answer, { whole, endedAt: Date.now() }));
+    };
     const options = { method, agent: fresh ? false : agent, timeout: GIVE_UP_AFTER, headers };
     const outgoing = request(server.url + path, options, (response) => {
       const streams = response.headers["content-type"]?.startsWith("text/event-stream");
       const id = response.headers["x-throughline-response-id"];
       answer.status = response.statusCode;
+      answer.location = response.headers.location;
       if (response.statusCode === 200 && id) onId?.(id);
       response.setEncoding("utf8").on("data", (chunk) => {
         const frames = streams ? (answer.text + chunk).split("\n\n") : [answer.text + chunk];
         answer.text = frames.pop();
         for (const frame of frames) record(answer, frame);
-        if (leaves && answer.events.length > 0) outgoing.destroy();
+        if (!leaves || answer.events.length === 0) return;
+        answer.leftAt ??= Date.now();
+        outgoing.destroy();
       });
       response.on("error", () => {}).on("close", () => end(response.complete));
     });
@@ -30,7 +40,7 @@ export function send(server, { method, path, body, headers, onId, leaves, fresh 
       outgoing.destroy();
     });
     outgoing.on("error", () => answer.status ?? end(false));
-    outgoing.end(body && JSON.stringify(body));
+    outgoing.end(typeof body === "object" ? JSON.stringify(body) : body);
   });
 }
 

@@ -24,6 +24,10 @@ export function seeded(seed) {
 /** A task whose prompt ends so begins with a call that needs approval. */
 export const APPROVED = "-approved";
 
+/** One whose prompt ends so takes longer than a reply is held back, or than a Stop takes to arrive. */
+export const [SLOW, LEFT] = ["-slow", "-left"];
+export const SLOW_FOR = 1500;
+
 export function taskOf(prompt) {
   const step = (kind, number) => ({
     kind,

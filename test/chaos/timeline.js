@@ -11,24 +11,24 @@ export function timelineOf(turn, world) {
     ...(turn.sentAt ? [[turn.sentAt, `SENT: ${describe(turn)}`]] : []),
     ...turn.connections
       .filter(({ endedAt }) => endedAt)
-      .map(({ endedAt, status, whole, text }) => [
+      .map(({ id = "", endedAt, status, whole, leftAt, text }) => [
         endedAt,
-        `${status} ${whole ? "ended" : "broke"} ${text.trim().slice(0, 300)}`,
+        `${id} ${status} ${whole ? "ended" : leftAt ? "was closed" : "broke"} ${text.trim().slice(0, 300)}`,
       ]),
-    ...runs.map(({ at, from, run, durable }) => [
+    ...runs.map(({ at, from, request = "it", run, durable }) => [
       at,
-      `${from} gave it ${run}${durable ? "" : ", not durable"}`,
+      `${from} gave ${request} ${run}${durable ? "" : ", not durable"}`,
     ]),
     ...[...messageLegs, ...requests].map(({ at, from, what, fault }) => [
       at,
       `${from} sent ${what} ${fault ? JSON.stringify(fault) : ""}`,
     ]),
-    ...turn.connections.flatMap(({ events }, n) =>
+    ...turn.connections.flatMap(({ events, id }, n) =>
       parse(events)
-        .filter((event) => turn.once || event.item || event.response || event.error)
+        .filter((event) => turn.once || event.item || event.response || event.message || event.error)
         .map(({ at, type, sequence_number, index, item, error, delta }) => [
           at,
-          `connection ${n} got ${sequence_number ?? index ?? ""} ${type} ${error?.message ?? (item && textOf(item)) ?? JSON.stringify(delta) ?? ""}`,
+          `connection ${id ?? n} got ${sequence_number ?? index ?? ""} ${type} ${error?.message ?? (item && textOf(item)) ?? JSON.stringify(delta) ?? ""}`,
         ]),
     ),
     ...world.legs

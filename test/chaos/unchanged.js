@@ -1,78 +1,62 @@
 /** Clients that know nothing of the gateway: one request, with no key, and no second try. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { scriptOf } from "../../dist/simulator/script.js";
-import { DEFAULT_SWITCHES } from "../../dist/simulator/switches.js";
-import { send } from "./send.js";
-import { APPROVED, MARKER, taskOf } from "./task.js";
+import { nextTurnAfter } from "./next-turn.js";
+import { KINDS, requestOf, serverFor } from "./requests.js";
+import { GIVE_UP_AFTER, send } from "./send.js";
+import { APPROVED, LEFT, MARKER } from "./task.js";
 
-/** The history of a client that has been asked to approve the task's first call, and does. */
-function approving(prompt) {
-  const [say, ask] = scriptOf(taskOf(prompt), prompt, 1, DEFAULT_SWITCHES).map(({ item }) => item);
-  const approval = { type: "mcp_approval_response", approval_request_id: ask.id, approve: true };
-  return [{ role: "user", content: prompt }, say, ask, approval];
-}
-
-const REQUESTS = {
-  databricks: ({ prompt, plan }, token, random) => ({
-    path: "/databricks/v1/responses",
-    headers: {
-      authorization: `Bearer ${token}`,
-      "x-throughline-dialect": random.pick(["upstream", "openai"]),
-    },
-    body: { model: "agent", input: plan === "approves" ? approving(prompt) : prompt },
-  }),
-  anthropic: ({ prompt }, token) => ({
-    path: "/anthropic/v1/messages",
-    headers: { "x-api-key": token, "anthropic-version": "2023-06-01" },
-    body: { model: "claude", max_tokens: 1000, messages: [{ role: "user", content: prompt }] },
-  }),
-  // A response echoes its model, which is how the simulator's are traced to their turns.
-  openai: ({ prompt, name }, token) => ({
-    path: "/openai/v1/responses",
-    headers: { authorization: `Bearer ${token}` },
-    body: { model: name, input: prompt },
-  }),
+/**
+ * Each is played once in twelve times, and the rest only ask. With "leaves" and "fails" a model's work never
+ * ends by itself, so the gateway has to stop it. With "expires" the follow-up to a pause is refused.
+ */
+const PLANS = {
+  databricks: ["approves", "approves", "approves", "leaves"],
+  anthropic: ["acts", "acts", "acts", "expires", "leaves"],
+  openai: ["fails", "passes", "leaves"],
 };
+const PROMPT_ENDINGS = { approves: APPROVED, leaves: LEFT };
 
-/** With "leaves" and "fails" the work never ends by itself, so the gateway has to cancel it. */
-function planFor(kind, random, mayLeave) {
-  const roll = random.below(12);
-  if (kind === "databricks" && roll < 3) return "approves";
-  if (kind === "openai" && roll === 0) return "fails";
-  return kind === "openai" && roll === 1 && mayLeave ? "leaves" : "asks";
+/** It stays away until the leg that it left has ended, and a while longer. */
+async function pollAfterLeaving(world, random, turn, { path, headers }) {
+  await sleep(world.promptly + 1500);
+  turn.backAt = Date.now();
+  const poll = {
+    method: "GET",
+    path: `${path}/${[...turn.ids][0]}`,
+    headers: { authorization: headers.authorization },
+  };
+  for (const deadline = Date.now() + GIVE_UP_AFTER; Date.now() < deadline; await sleep(100)) {
+    const { whole, status, text } = await send(world.someReplica(random), poll);
+    if (!whole || status === 503) continue;
+    turn.response = JSON.parse(text);
+    if (!/^(queued|in_progress)$/.test(turn.response.status)) return;
+  }
 }
 
-/** Requests to an empty pool would fail in no time, and use up the campaign's runs. */
-async function replicaThatIsUp(world, random) {
-  while (!world.someReplica(random)) await sleep(50);
-  return world.someReplica(random);
-}
-
-export async function playUnchanged(world, random, number, { mayLeave = false } = {}) {
-  const kind = random.pick(Object.keys(REQUESTS));
-  const plan = planFor(kind, random, mayLeave);
-  const edge = random.below(4) > 0 && world.edges.length > 0;
+export async function playUnchanged(world, random, number, { mayLeave = false, brief = false } = {}) {
+  const kind = random.pick(KINDS);
+  const drawn = PLANS[kind][random.below(12)] ?? "asks";
+  const plan = drawn === "leaves" && (!mayLeave || (brief && kind === "openai")) ? "asks" : drawn;
   const turn = {
     once: true,
     kind,
     plan,
-    edge,
+    edge: random.below(4) > 0 && world.edges.length > 0,
     streams: random.below(3) > 0 || plan === "leaves",
     name: `${plan}-${number}`,
-    prompt: `${MARKER}-${number}${plan === "approves" ? APPROVED : ""}`,
+    prompt: `${MARKER}-${number}${PROMPT_ENDINGS[plan] ?? ""}`,
     ids: new Set(),
     sentAt: Date.now(),
   };
-  const { path, headers, body } = REQUESTS[kind](turn, `${MARKER}-user${number % 7}`, random);
-  const answer = await send(edge ? random.pick(world.edges) : await replicaThatIsUp(world, random), {
-    method: "POST",
-    path,
-    headers: { ...headers, "content-type": "application/json", "x-turn": turn.name },
-    body: { ...body, stream: turn.streams },
+  const request = requestOf(turn, number, random);
+  const server = await serverFor(turn, world, random);
+  const answer = await send(server, {
+    ...request,
     onId: (id) => turn.ids.add(id),
     leaves: plan === "leaves",
-    // A connection that was closed while idle would look like a failure of the gateway.
-    fresh: true,
   });
-  return { turns: [{ ...turn, connections: [answer] }], stuck: answer.timedOut && "No answer came in time" };
+  Object.assign(turn, { sent: request.body, sentTo: server.name, connections: [answer] });
+  if (kind === "anthropic") turn.nextTurnRefused = nextTurnAfter(turn);
+  if (kind === "databricks" && answer.leftAt) await pollAfterLeaving(world, random, turn, request);
+  return { turns: [turn], stuck: answer.timedOut && "No answer came in time" };
 }

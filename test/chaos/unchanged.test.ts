@@ -8,7 +8,16 @@ const TAKEOVER = { run: "run", msg: "takeover" };
 
 /** A stream behind an edge. */
 function record(kind, events, lists, more = {}) {
-  const world = { legs: [], logs: [], leaks: [], wakings: [], exits: [], ...lists };
+  const world = {
+    legs: [],
+    logs: [],
+    leaks: [],
+    wakings: [],
+    exits: [],
+    troubles: [],
+    promptly: 100,
+    ...lists,
+  };
   const given = [{ ...OF_TURN, run: "run", durable: true }];
   const turn = { once: true, edge: true, streams: true, plan: "asks", name: "t", prompt: "p", sentAt: 0 };
   const answer = { status: 200, whole: true, text: "", dones: 1, endedAt: 9 };
@@ -33,6 +42,13 @@ const failAfter =
   ({ events }) =>
     events.splice(count, Infinity, { type: "error", error: { code, message } });
 
+const brokenAfter =
+  (count) =>
+  ({ events, answer }) => {
+    events.splice(count);
+    answer.whole = false;
+  };
+
 const judged = (make) => (_, spoilers, verdict) => {
   const spoilt = make();
   for (const spoil of spoilers) spoil(spoilt);
@@ -40,7 +56,6 @@ const judged = (make) => (_, spoilers, verdict) => {
 };
 
 const takenOver = ({ world }) => world.logs.push(TAKEOVER);
-const cutOff = ({ answer }) => Object.assign(answer, { whole: false });
 const runGone = failAfter(0, "run_log_lost");
 const notDurable = ({ world }) => Object.assign(world.given[0], { durable: false });
 const neverRan =
@@ -76,7 +91,27 @@ function claude() {
   return record("anthropic", [{ type: "message_start" }, ...blocks, ...ending], { messageLegs });
 }
 
-const [IN_TEXT, IN_CALL] = [6, 9];
+const [IN_TEXT, IN_CALL, AT_PAUSE] = [6, 9, 15];
+
+const direct = ({ turn }) => Object.assign(turn, { edge: false, sentTo: "replica0" });
+const pauses =
+  (count) =>
+  ({ events }) =>
+    events.splice(
+      count,
+      Infinity,
+      { type: "message_delta", delta: { stop_reason: "pause_turn" } },
+      events.at(-1),
+    );
+const legWas =
+  (fields) =>
+  ({ world }) =>
+    Object.assign(world.messageLegs[0], fields);
+const stops = ({ turn, answer }) => {
+  turn.plan = "leaves";
+  answer.leftAt = 5;
+};
+const noStore = ({ world }) => world.troubles.push({ at: 2, over: 50, name: "replica0", what: "no store" });
 
 test.each([
   ["nothing", [], /^served/],
@@ -94,15 +129,33 @@ test.each([
     [({ world }) => Object.assign(world.messageLegs[0], { at: 8 })],
     /^3:/,
   ],
-  ["a takeover in a call", [failAfter(IN_CALL, "upstream_interrupted"), takenOver], /cannot be mended/],
-  ["the same error with no cause", [failAfter(IN_CALL, "upstream_interrupted")], /no exception/],
-  ["a failure in a text", [failAfter(IN_TEXT, "upstream_interrupted"), takenOver], /no exception/],
+  ["a takeover in a call", [brokenAfter(IN_CALL), takenOver], /cannot be mended/],
+  ["the same break with no cause", [brokenAfter(IN_CALL)], /no exception/],
+  [
+    "the same as an error of the gateway's",
+    [failAfter(IN_CALL, "upstream_interrupted"), takenOver],
+    /no exception/,
+  ],
+  ["a break in a text", [brokenAfter(IN_TEXT), takenOver], /no exception/],
+  ["a direct client's break with no cause", [brokenAfter(IN_TEXT), direct], /no exception/],
+  [
+    "a pause whose follow-up was refused",
+    [pauses(AT_PAUSE), legWas({ fault: { status: 401 } })],
+    /^served up to/,
+  ],
+  ["a pause with no cause", [pauses(AT_PAUSE)], /could have been had/],
+  ["a pause that the model did not make", [pauses(AT_PAUSE - 3), legWas({ fault: { status: 401 } })], /^2:/],
+  ["a refused next turn", [({ turn }) => Object.assign(turn, { nextTurnRefused: "No" })], /next turn/],
+  ["a Stop that arrived", [brokenAfter(IN_TEXT), stops, legWas({ closedAt: 6 })], /^left/],
+  ["a Stop that did not", [brokenAfter(IN_TEXT), stops], /went on/],
+  ["one that an edge could not pass on", [brokenAfter(IN_TEXT), stops, noStore], /^left/],
+  ["one that needed no store", [brokenAfter(IN_TEXT), stops, noStore, direct], /went on/],
   [
     "a second run",
     [({ world }) => world.given.push({ ...OF_TURN, run: "other", durable: true })],
     /two runs/,
   ],
-  ["a client cut off by a death", [cutOff, killed], /no exception/],
+  ["a client cut off by a death", [brokenAfter(IN_TEXT), killed], /no exception/],
   ["a run that is not durable, lost in a death", [runGone, killed, notDurable], /^not durable/],
   ["such a run lost for no reason", [runGone, notDurable], /no exception/],
   ["a durable run lost in a death", [runGone, killed], /no exception/],
@@ -129,7 +182,12 @@ function openai() {
   return record("openai", events, {
     requests: [{ ...OF_TURN, what: "create" }],
     responses: [
-      { turn: "t", status: "completed", events: [{ response: { ...response, background: true } }] },
+      {
+        id: "resp",
+        turn: "t",
+        status: "completed",
+        events: [{ response: { ...response, background: true } }],
+      },
     ],
   });
 }
@@ -139,7 +197,7 @@ const sent =
   ({ world }) =>
     world.requests.push({ ...OF_TURN, what });
 const stillRuns = ({ world }) => Object.assign(world.responses[0], { status: "in_progress" });
-const lostCreate = failAfter(0, "outcome_unknown");
+const lostCreate = brokenAfter(0);
 
 test.each([
   ["nothing", [], /^served/],
@@ -148,8 +206,8 @@ test.each([
   ["a stream without its ending", [({ events }) => events.pop()], /^2:/],
   ["work that goes on after a failure", [failAfter(2, "upstream_error"), stillRuns], /not cancelled/],
   ["a create lost in a death", [lostCreate, killed, stillRuns], /^a lost create/],
-  ["the same error with no cause", [lostCreate], /no exception/],
-  ["the same error of a response that was named", [lostCreate, killed, sent("stream")], /no exception/],
+  ["the same break with no cause", [lostCreate], /no exception/],
+  ["the same break of a response that was named", [lostCreate, killed, sent("stream")], /no exception/],
 ])("openai: the checker, shown %s, says so", judged(openai));
 
 function approval() {

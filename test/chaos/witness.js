@@ -10,12 +10,12 @@ subscribe("undici:request:create", ({ request }) =>
 
 // The headers of a reply that is cut off never arrive, and a killed process loses its last log lines.
 subscribe("http.server.request.start", ({ request, response }) => {
-  const turn = request.headers["x-turn"];
+  const { "x-turn": turn, "x-request-id": id } = request.headers;
   if (!turn || !WITNESS_FILE) return;
   const note = (what) =>
     appendFileSync(
       WITNESS_FILE,
-      `${JSON.stringify({ at: Date.now(), from: REPLICA_NAME, turn, ...what })}\n`,
+      `${JSON.stringify({ at: Date.now(), from: REPLICA_NAME, turn, request: id, ...what })}\n`,
     );
   const { setHeader, writeHead } = response;
   response.setHeader = (name, value) => {

@@ -10,6 +10,8 @@ import { startOpenai } from "./upstreams/openai.js";
 
 const UPSTREAMS = { databricks: startDatabricks, anthropic: startAnthropic, openai: startOpenai };
 const WITNESS = ["--import", new URL("witness.js", import.meta.url).href];
+/** For a Stop to reach the upstream, on a machine that may be busy. A run that missed it would go on for 30 s. */
+const PROMPTLY = 5000;
 
 /** Without `record`, only errors are kept, so that a world can run for long. */
 export async function startWorld({ size, env, edges = 0, edgeEnv = {}, record, seed = 0 }) {
@@ -28,7 +30,11 @@ export async function startWorld({ size, env, edges = 0, edgeEnv = {}, record, s
     wakings: [],
     exits: [],
     cuts: [],
+    troubles: [],
     outages: [],
+    storms: 0,
+
+    promptly: PROMPTLY,
 
     upstreams: {},
     replicas: [],
@@ -68,6 +74,8 @@ export async function startWorld({ size, env, edges = 0, edgeEnv = {}, record, s
       logOf(name),
       WITNESS,
     );
+    links[slot].onLoss = () =>
+      world.note("troubles", { at: Date.now(), over: Date.now(), name, what: "no store" });
     world.replicas[slot] = { ...replica, name, link: links[slot] };
   };
 

@@ -4,7 +4,7 @@ import { taskOf } from "../chaos/task.js";
 import { launch } from "../support/processes.ts";
 
 test("a short fault campaign breaks no promise", async () => {
-  const args = ["test/chaos/chaos.js", "--runs", "250", "--faults", "15", "--seed", "1", "--brief"];
+  const args = ["test/chaos/chaos.js", "--runs", "250", "--faults", "16", "--seed", "1", "--brief"];
   const campaign = launch(process.execPath, args, {}, ".");
   // It ends its own replicas on SIGTERM, and could not on SIGKILL.
   onTestFinished(() => campaign.kill("SIGTERM"));

@@ -1,4 +1,5 @@
 /** What goes wrong in any world; its cast adds the faults of its upstreams. Each fault gets a replica, and resolves when it is over. */
+import { troubled } from "../chaos/troubles.js";
 import { network } from "./network.js";
 import { kill, launch, terminate } from "./replicas.js";
 import { below, oneIn, pick, scheduler, sleep } from "./scheduler.js";
@@ -8,6 +9,21 @@ const CONGESTED = 2 ** 21;
 
 /** Around a lease, so that some faults cause a takeover and some just fail to. */
 export const aWhile = ({ config }) => sleep(below(2.5 * config.lease));
+
+/** These keep a replica from the store. */
+const withoutStore = (world, replicas, field, amount) =>
+  troubled(
+    world,
+    "no store",
+    replicas.map(({ actor }) => actor.name),
+    () =>
+      during(
+        world,
+        replicas.map(({ link }) => link),
+        field,
+        amount,
+      ),
+  );
 
 async function during(world, links, field, amount = 1) {
   for (const link of links) link[field] += amount;
@@ -21,7 +37,6 @@ const replacedAfter = (end) => async (world, replica) => {
   await launch(world, world.replicas.indexOf(replica));
 };
 
-const allLinks = ({ replicas }) => replicas.map(({ link }) => link);
 export const someConnectionsTo = (actor) =>
   [...network.open].filter(({ server, response }) => response && server.actor === actor && oneIn(2));
 const atServer = ({ server }, work) => scheduler.at(scheduler.now, server.actor, work);
@@ -33,18 +48,18 @@ const OF_A_PROCESS = {
   drain: replacedAfter(terminate),
   async stall(world, { actor }) {
     scheduler.stall(actor);
-    await aWhile(world);
+    await troubled(world, "frozen", [actor.name], () => aWhile(world));
     scheduler.wake(actor);
   },
 };
 
 export const FAULTS = {
   ...OF_A_PROCESS,
-  "cut-off": (world, { link }) => during(world, [link], "cut"),
-  "store-outage": (world) => during(world, allLinks(world), "cut"),
-  "silent-store": (world, { link }) => during(world, [link], "silent"),
-  "slow-store": (world, { link }) => during(world, [link], "latency", below(world.config.lease / 4)),
-  "lost-replies": (world, { link }) => during(world, oneIn(2) ? [link] : allLinks(world), "lossy"),
+  "cut-off": (world, replica) => withoutStore(world, [replica], "cut"),
+  "store-outage": (world) => withoutStore(world, world.replicas, "cut"),
+  "silent-store": (world, replica) => withoutStore(world, [replica], "silent"),
+  "slow-store": (world, replica) => withoutStore(world, [replica], "latency", below(world.config.lease / 4)),
+  "lost-replies": (world, replica) => withoutStore(world, oneIn(2) ? [replica] : world.replicas, "lossy"),
   "client-resets"(_, { actor }) {
     network.cuts.push({ at: Date.now() });
     for (const connection of someConnectionsTo(actor)) {
@@ -54,11 +69,9 @@ export const FAULTS = {
   },
   async "slow-clients"(world, replica) {
     const readers = someConnectionsTo(replica.actor);
-    await during(
-      world,
-      readers.map(({ response }) => response),
-      "writableLength",
-      CONGESTED,
+    const replies = readers.map(({ response }) => response);
+    await troubled(world, "slow clients", [replica.name], () =>
+      during(world, replies, "writableLength", CONGESTED),
     );
     for (const reader of readers) atServer(reader, () => reader.response.req.socket.emit("drain"));
   },

@@ -1,7 +1,11 @@
 /** HTTP between actors, with a connection for each request and no bytes but the bodies. */
+import { channel } from "node:diagnostics_channel";
 import { Pipe } from "./pipe.js";
 import { Response } from "./response.js";
 import { below, scheduler } from "./scheduler.js";
+
+/** Node announces each request there, and the campaign's upstreams listen. */
+const REQUESTS = channel("http.server.request.start");
 
 export const network = {
   latency: 0,
@@ -53,6 +57,7 @@ export class Connection {
     this.up.send(() => {
       if (!this.server.listening) return this.breakOff("ECONNRESET");
       this.response = new Response(this, request);
+      REQUESTS.publish({ request: this.response.req, response: this.response });
       this.server.emit("request", this.response.req, this.response);
     });
   }

@@ -13,6 +13,25 @@ const rewriting = (rewrite) => (runs) => {
 export const PLANTS = {
   fence: { alter: rewriting((stored, fence, write) => [stored?.fence ?? fence, write]) },
   jump: { edit: { file: "log/view.js", from: /SEQUENCE_JUMP = [\d_]+/, to: "SEQUENCE_JUMP = 0" } },
+  "shared-answer": {
+    edit: { file: "http/deliver.js", from: /const mayBeJoined = /, to: "const mayBeJoined = false && " },
+  },
+  "stopped-answer": {
+    edit: { file: "run/join.js", from: /delivery\.closed === "stream" \|\| /, to: "" },
+  },
+  stop: { edit: { file: "run/join.js", from: /stopsWithClient: isModelApi/, to: "stopsWithClient: false" } },
+  "leg-for-nobody": {
+    edit: { file: "driver/driver.js", from: /await this\.attendance\?\.clientIsBack\(\)/, to: "" },
+  },
+  "own-bytes": {
+    edit: {
+      file: "kinds/anthropic/admission.js",
+      from: /firstLeg: text/,
+      to: "firstLeg: JSON.stringify(body)",
+    },
+  },
+  budget: { edit: { file: "run/retries.js", from: /this\.budget\.spend\(\)/, to: "true" } },
+  action: { edit: { file: "kinds/anthropic/first-leg.js", from: /get acts\(\) \{/, to: "$& return false;" } },
   append: {
     alter: rewriting((stored, fence, write) => [
       fence,

@@ -19,7 +19,8 @@ export function loggerOf(world, from) {
 }
 
 /** Notes which run a named request was given, or that it was turned away, since the headers of a reply that is cut off never arrive. */
-function witness(world, { name: from }, { headers: { "x-turn": turn } }, response) {
+function witness(world, { name: from }, { headers }, response) {
+  const { "x-turn": turn, "x-request-id": request } = headers;
   if (!turn) return;
   const writeHead = response.writeHead.bind(response);
   response.writeHead = (status, ...rest) => {
@@ -31,7 +32,7 @@ function witness(world, { name: from }, { headers: { "x-turn": turn } }, respons
     if (name !== "x-throughline-response-id") return setHeader(name, run);
     queueMicrotask(() => {
       const durable = response.getHeader("x-throughline-durable") !== "false";
-      world.given.push({ at: Date.now(), from, turn, run, durable });
+      world.given.push({ at: Date.now(), from, turn, request, run, durable });
     });
     return setHeader(name, run);
   };
@@ -43,7 +44,7 @@ export async function launch(world, slot) {
   const parts = { store: link.store, log: loggerOf(world, actor.name), room: new Room(ROOM_BYTES) };
   const gateway = await within(actor, () => startGateway(world.config, parts));
   serverAt(gateway.url).prependListener("request", (...exchange) => witness(world, actor, ...exchange));
-  world.replicas[slot] = { actor, link, gateway };
+  world.replicas[slot] = { actor, link, gateway, name: actor.name, url: gateway.url };
 }
 
 /** Notes the exit now, since the world may end before it is over. Returns what completes it. */

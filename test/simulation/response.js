@@ -37,6 +37,8 @@ class Request extends EventEmitter {
 
 /** As much of Node's `ServerResponse` as the gateway and the stand-in upstreams use. */
 export class Response extends EventEmitter {
+  statusCode = 200;
+  chunkedEncoding = true;
   headersSent = false;
   destroyed = false;
   closed = false;
@@ -72,6 +74,7 @@ export class Response extends EventEmitter {
   writeHead(status, headers) {
     if (this.headersSent) throw new Error("The headers were sent twice");
     this.headersSent = true;
+    this.statusCode = status;
     if (!this.destroyed) this.connection.head(status, { ...this.#headers, ...headers });
     return this;
   }

@@ -144,7 +144,7 @@ class Scheduler {
 
 export const scheduler = new Scheduler();
 
-export const sleep = (time) => new Promise((resolve) => scheduler.timer(time, resolve));
+export const sleep = (time, value) => new Promise((resolve) => scheduler.timer(time, () => resolve(value)));
 export const below = (limit) => scheduler.random.below(limit);
 export const pick = (options) => scheduler.random.pick(options);
 export const oneIn = (odds) => below(odds) === 0;

@@ -40,8 +40,8 @@ replaceGlobals();
 const { check, timelineOf } = await import("../chaos/checker.js");
 const { FAULTS } = await import("./faults.js");
 const { CASTS, playWorld } = await import("./world.js");
-requireAmong("fault", FAULTS);
 requireAmong("cast", CASTS);
+requireAmong("fault", { ...FAULTS, ...CASTS[values.cast]?.FAULTS });
 
 function report(seed, world, [first], [crash]) {
   const same = ["plant", "fault", "cast"]

@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 
 const LOGGED = /^(takeover|handover|interruption|retry|steer)$/;
 
-function outcomeOf({ turn: { kind, once, connections }, ending }) {
+function outcomeOf({ turn: { kind, once, plan, connections }, ending }) {
+  if (plan === "samples") return `samples ${ending}`;
   if (kind) return `${kind} ${ending}`;
   return once
     ? `unchanged ${connections[0].whole && connections[0].status === 200 ? "served" : "cut off"}`

@@ -2,6 +2,7 @@
 import { loadConfig } from "../../dist/config/config.js";
 import { memoryStore } from "../../dist/store/memory/store.js";
 import * as everyKind from "./casts/every-kind.js";
+import * as samples from "./casts/samples.js";
 import * as supervisor from "./casts/supervisor.js";
 import { dealFaults } from "./faults.js";
 import { network, resetNetwork } from "./network.js";
@@ -12,10 +13,10 @@ import { useRealSeals } from "./sealing.js";
 const CLIENTS = 12;
 const CONVERSATIONS = 36;
 const MOST_FAULTS = 12;
-/** Its runs are long, and cost several times as much. */
-const EVERY_KIND_ODDS = 16;
+/** The runs of the other two are long, and cost several times as much. */
+const DECK = ["every-kind", "samples", ...Array(14).fill("supervisor")];
 
-export const CASTS = { supervisor, "every-kind": everyKind };
+export const CASTS = { supervisor, "every-kind": everyKind, samples };
 
 function configFor(env) {
   return loadConfig({
@@ -26,12 +27,11 @@ function configFor(env) {
     THROUGHLINE_LEASE: "1s",
     THROUGHLINE_DRAIN: pick(["0s", "100ms", "2s"]),
     THROUGHLINE_STEER_GRACE: pick(["20ms", "30s"]),
-    THROUGHLINE_IDLE_TIMEOUT: "3s",
   });
 }
 
 async function live(world, options) {
-  const drawn = oneIn(EVERY_KIND_ODDS) ? "every-kind" : "supervisor";
+  const drawn = pick(DECK);
   const cast = CASTS[options.cast ?? drawn];
   resetNetwork(pick([1, 3, 10]));
   Object.assign(world, { cast, cuts: network.cuts });
@@ -46,7 +46,7 @@ async function live(world, options) {
 
   let begun = 0;
   const client = async () => {
-    while (begun < CONVERSATIONS) {
+    while (begun < (cast.CONVERSATIONS ?? CONVERSATIONS)) {
       const number = begun++;
       await sleep(below(200));
       world.conversations.push(await cast.playConversation(world, number));
@@ -60,7 +60,7 @@ async function live(world, options) {
 /** Resolves with the record of all that happened. */
 export async function playWorld(seed, options) {
   const world = {
-    ...{ conversations: [], legs: [], logs: [], leaks: [], faults: [], given: [], exits: [] },
+    ...{ conversations: [], legs: [], logs: [], leaks: [], faults: [], given: [], exits: [], troubles: [] },
     // A stall falls between events, so no request is half sent, and the checker has none to excuse.
     wakings: [],
     ...{ replicas: [], launched: 0, outages: [] },

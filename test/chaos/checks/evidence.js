@@ -10,7 +10,13 @@ export const leftOnWaking = (leg, wakings) =>
     ({ name, at }) => name === leg.from && leg.at >= at && (leg.madeAt ?? leg.at) < at + JUST_WOKEN,
   );
 
-function indexBy(key, entries = []) {
+/** Whether what lasted from `at` until it was `over` falls between the two times, at least in part. */
+export const between =
+  (start, end) =>
+  ({ at, over = at }) =>
+    over >= start && at <= end;
+
+export function indexBy(key, entries = []) {
   const index = new Map();
   for (const entry of entries) {
     if (!index.has(entry[key])) index.set(entry[key], []);
@@ -25,6 +31,7 @@ export class Evidence {
     this.legs = indexBy("prompt", world.legs);
     this.approvedCalls = indexBy("prompt", world.approvedCalls);
     this.messageLegs = indexBy("turn", world.messageLegs);
+    this.messageLegsFrom = indexBy("from", world.messageLegs);
     this.requests = indexBy("turn", world.requests);
     this.responses = indexBy("turn", world.responses);
     this.given = indexBy("turn", world.given);
@@ -32,7 +39,7 @@ export class Evidence {
   }
 
   about({ prompt, name, sentAt, connections }) {
-    const { wakings, exits = [], cuts = [] } = this.world;
+    const { wakings, exits = [], cuts = [], troubles = [], promptly } = this.world;
     const runs = this.given(name).filter(({ run }) => run);
     const [legs, messageLegs, requests] = [this.legs(prompt), this.messageLegs(name), this.requests(name)];
     const drivers = [...runs.slice(0, 1), ...legs, ...messageLegs, ...requests].map(({ from }) => from);
@@ -56,6 +63,10 @@ export class Evidence {
       wakings,
       exits,
       cuts,
+      troubles,
+      promptly,
+      moved: logs.some(({ msg }) => msg === "takeover" || msg === "handover"),
+      messageLegsFrom: this.messageLegsFrom,
     };
   }
 }

@@ -1,4 +1,4 @@
-/** How its one request ended, as an unchanged client would tell. */
+/** How a request ended, as an unchanged client would tell. */
 import { parse } from "./evidence.js";
 
 function bodyOf(text) {
@@ -10,10 +10,13 @@ function bodyOf(text) {
 }
 
 /** `served` means that the client saw no sign of trouble, whatever it was given. */
-export function outcomeOf({ streams, connections: [answer] }) {
+export function outcomeOf({ streams, connections }) {
+  const answer = connections.at(-1);
   const events = parse(answer.events).filter(({ type }) => type !== "ping");
   const body = bodyOf(answer.text);
   const error = events.find(({ type }) => type === "error")?.error ?? body?.error ?? undefined;
   const served = answer.whole && answer.status === 200 && !(streams && error);
-  return { events, body, error, served };
+  // No client reads a JSON body that is cut short, whatever it says.
+  const broke = !answer.whole && !(streams && error);
+  return { events, body, error, served, broke, status: answer.status };
 }

@@ -1,10 +1,9 @@
 /** Judges the one request of an unchanged client, of any kind. */
-import * as anthropic from "./kinds/anthropic.js";
-import * as databricks from "./kinds/databricks.js";
-import * as openai from "./kinds/openai.js";
+import { between } from "./evidence.js";
+import { KINDS } from "./kinds/kinds.js";
 import { outcomeOf } from "./outcome.js";
+import { stopMeansStop } from "./stopping.js";
 
-const KINDS = { databricks, anthropic, openai };
 const RUN_IS_GONE = ["run_log_lost", "gateway_restarting"];
 
 /** Returns the promises that were broken, and a few words for how the request ended. */
@@ -14,7 +13,9 @@ export function judgeUnchanged(turn, evidence, excused) {
   const faults = [
     ...oneRun(turn, evidence),
     ...eachFrameOnce(turn.connections[0], outcome),
-    ...KINDS[turn.kind].judge(turn, outcome, evidence, excused),
+    ...KINDS[turn.kind].judgeAnswer(turn, outcome, evidence),
+    ...KINDS[turn.kind].judgeWork(turn, outcome, evidence, excused),
+    ...stopMeansStop(turn, evidence),
   ];
   if (!ending)
     faults.push(`1: it failed (${outcome.error?.code ?? "cut off"}), and no exception covers that`);
@@ -38,16 +39,26 @@ function* eachFrameOnce({ garbled, dones, whole, text }, { events, body }) {
 
 /** Nothing means that it had no right to end as it did. */
 function endingOf(turn, outcome, evidence) {
-  const { served, error, events } = outcome;
-  if (served) return "served";
+  const { served, error, events, broke } = outcome;
+  if (served) return KINDS[turn.kind].servedAs?.(turn, outcome) ?? "served";
   if (turn.plan === "leaves" && events.length > 0 && !error) return "left";
-  if (turn.plan === "fails" && error?.code === "access_revoked") return "refused by the upstream";
   const exception = KINDS[turn.kind].exception(turn, outcome, evidence);
   if (exception) return exception;
   const untried = [evidence.legs, evidence.messageLegs, evidence.requests].flat().length === 0;
-  if (turn.edge) return RUN_IS_GONE.includes(error?.code) ? withoutRedis(turn, evidence, untried) : undefined;
+  // A model's client gets a broken connection, or the failure that was being mended.
+  const isHandedOver = turn.kind !== "databricks" && (broke || error?.type === "overloaded_error");
+  const isGone = RUN_IS_GONE.includes(error?.code) || isHandedOver;
+  if (turn.edge) return isGone ? withoutRedis(turn, evidence, untried) : undefined;
   if (untried && error?.code === "store_unavailable") return "not accepted";
-  return !error || error.code === "gateway_restarting" ? "cut off" : undefined;
+  const wasCut =
+    (!error || error.code === "gateway_restarting" || isHandedOver) && lostItsReplica(turn, evidence);
+  return wasCut ? "cut off" : undefined;
+}
+
+/** A failure that the gateway hands over is a broken connection too, so being cut off needs a cause. */
+function lostItsReplica({ sentTo, sentAt, connections: [{ endedAt }] }, { exits, cuts, troubles }) {
+  const atReplica = [...exits, ...troubles.filter(({ what }) => what === "slow clients")];
+  return [...atReplica.filter(({ name }) => name === sentTo), ...cuts].some(between(sentAt, endedAt));
 }
 
 /**
@@ -56,7 +67,7 @@ function endingOf(turn, outcome, evidence) {
  */
 function withoutRedis({ sentAt, connections: [{ endedAt }] }, evidence, untried) {
   const { runs, withdrawn, exits, cuts, reattached, turnedAway } = evidence;
-  const meanwhile = ({ at, over = at }) => over >= sentAt && at <= endedAt;
+  const meanwhile = between(sentAt, endedAt);
   const home = runs.find(({ durable }) => !durable)?.from;
   if (!home) {
     const neverRan = untried && runs.every(({ run }) => withdrawn.includes(run));

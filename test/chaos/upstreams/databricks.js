@@ -1,7 +1,8 @@
 /** The simulated Supervisor, with its faults and its record. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { failPromptly } from "../../../dist/simulator/body.js";
 import { startSimulator } from "../../../dist/simulator/simulator.js";
-import { APPROVED, taskOf } from "../task.js";
+import { APPROVED, LEFT, SLOW, SLOW_FOR, taskOf } from "../task.js";
 import { Breaks } from "./breaks.js";
 
 export async function startDatabricks(world, random) {
@@ -22,7 +23,7 @@ export async function startDatabricks(world, random) {
         prompt,
         history,
         from: headers["x-replica"],
-        madeAt: Number(headers["x-made-at"]),
+        madeAt: Number(headers["x-made-at"]) || undefined,
         refused: Boolean(outage),
       };
       world.note("legs", leg);
@@ -37,6 +38,12 @@ export async function startDatabricks(world, random) {
     },
     async beforeEvent(event, { prompt, response }) {
       const leg = open.get(response);
+      if (leg?.history.length === 1 && event.item?.type === "function_call" && !leg.held) {
+        leg.held = true;
+        if (prompt.endsWith(SLOW)) await sleep(SLOW_FOR);
+        if (prompt.endsWith(LEFT)) await sleep(world.promptly + 500);
+        if (response.destroyed) return;
+      }
       if (!leg || !event.item || !breaks.take(prompt)) return;
       leg.cut = true;
       const frame = `data: ${JSON.stringify(event)}`;

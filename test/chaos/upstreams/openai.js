@@ -1,5 +1,7 @@
 /** The simulated upstream that keeps the work, with its faults and its record. */
+import { setTimeout as sleep } from "node:timers/promises";
 import { startBackgroundSimulator } from "../../../dist/simulator/background/simulator.js";
+import { SLOW_FOR } from "../task.js";
 import { Breaks } from "./breaks.js";
 
 /** About those of the event that names a response, and of its whole stream. */
@@ -30,6 +32,8 @@ export async function startOpenai(world, random) {
 
   function faultFor(what, turn) {
     if (turn.startsWith("fails")) return failingFault(what);
+    // Nothing protects it, so a fault would only be passed on.
+    if (turn.startsWith("passes")) return undefined;
     const outage = what !== "create" && OUTAGES[world.outages.at(-1)];
     if (outage) return outage;
     if (what === "stream" && streamsToRefuse > 0 && streamsToRefuse--) return TOO_OLD;
@@ -51,6 +55,7 @@ export async function startOpenai(world, random) {
         from,
         what,
         fault,
+        text: received.text,
         get cutBeforeAnyEvent() {
           return fault?.cutAt === received.sent.length && !received.sent.includes("\n\n");
         },
@@ -58,8 +63,9 @@ export async function startOpenai(world, random) {
       return fault;
     },
     beforeEvent({ sequence_number }, response) {
-      const halts = sequence_number === HALTS_AT && /^(leaves|fails)/.test(turnOf(response));
-      return halts ? new Promise(() => {}) : undefined;
+      if (sequence_number !== HALTS_AT) return undefined;
+      if (turnOf(response).startsWith("samples")) return sleep(SLOW_FOR);
+      return /^(leaves|fails)/.test(turnOf(response)) ? new Promise(() => {}) : undefined;
     },
   });
   return {

@@ -1,25 +1,32 @@
 /** The fault campaign's own upstreams of every kind, and its unchanged clients, most of them behind an edge. */
 import { loadConfig } from "../../../dist/config/config.js";
 import { startEdge } from "../../../dist/edge/edge.js";
-import { Evidence } from "../../chaos/checks/evidence.js";
-import { owesCancel } from "../../chaos/checks/kinds/openai.js";
 import { FAULTS as CAMPAIGN_FAULTS } from "../../chaos/faults.js";
-import { GIVE_UP_AFTER } from "../../chaos/send.js";
+import { settled } from "../../chaos/settling.js";
 import { playUnchanged } from "../../chaos/unchanged.js";
 import { startAnthropic } from "../../chaos/upstreams/anthropic.js";
 import { startDatabricks } from "../../chaos/upstreams/databricks.js";
 import { startOpenai } from "../../chaos/upstreams/openai.js";
 import { network } from "../network.js";
 import { loggerOf } from "../replicas.js";
-import { Actor, below, pick, scheduler, sleep, within } from "../scheduler.js";
+import { Actor, below, pick, scheduler, within } from "../scheduler.js";
 
 const UPSTREAMS = { databricks: startDatabricks, anthropic: startAnthropic, openai: startOpenai };
 const BALANCER = "http://pool.invalid";
 /** So that a run which meets a fault is past its commit and has heartbeats. */
 const TIMES = { THROUGHLINE_COMMIT_AFTER: "1s", THROUGHLINE_HEARTBEAT: "500ms" };
+/** For a Stop to reach the upstream. */
+const PROMPTLY = 1000;
 
 export async function startUpstreams(world) {
-  Object.assign(world, { upstreams: {}, approvedCalls: [], messageLegs: [], requests: [] });
+  Object.assign(world, {
+    upstreams: {},
+    approvedCalls: [],
+    messageLegs: [],
+    requests: [],
+    storms: 0,
+    promptly: PROMPTLY,
+  });
   world.note = (list, entry) => world[list].push(entry);
   const env = { ...TIMES };
   for (const [kind, start] of Object.entries(UPSTREAMS)) {
@@ -31,7 +38,7 @@ export async function startUpstreams(world) {
 }
 
 export async function prepare(world) {
-  world.someReplica = () => pick(world.replicas.filter(({ actor }) => !actor.dead))?.gateway;
+  world.someReplica = () => pick(world.replicas.filter(({ actor }) => !actor.dead));
   network.balancers.set(BALANCER, () => pick(world.replicas).gateway.url);
   const config = loadConfig({ ...TIMES, UPSTREAM_KIND: "throughline", UPSTREAM_URL: BALANCER });
   world.edges = [await within(new Actor("edge"), () => startEdge(config, loggerOf(world, "edge")))];
@@ -40,14 +47,9 @@ export async function prepare(world) {
 export const playConversation = (world, number) =>
   playUnchanged(world, scheduler.random, number, { mayLeave: true });
 
-/** A run outlives a client that left or was cut off, and is judged by how it ends. */
-export async function settle(world) {
-  const turns = world.conversations.flatMap(({ turns }) => turns).filter(({ kind }) => kind === "openai");
-  for (const deadline = Date.now() + GIVE_UP_AFTER; Date.now() < deadline; await sleep(2000)) {
-    world.responses = world.upstreams.openai.responses();
-    const evidence = new Evidence(world);
-    if (!turns.some((turn) => owesCancel(turn, evidence.about(turn)))) return;
-  }
+export function settle(world) {
+  const gather = () => Object.assign(world, { responses: world.upstreams.openai.responses() });
+  return settled(world.conversations, gather);
 }
 
 const asInCampaign =
@@ -59,5 +61,6 @@ export const FAULTS = {
   "upstream-resets": asInCampaign("upstream resets"),
   "torn-frames": asInCampaign("torn frames"),
   overloads: asInCampaign("overloads and refused streams"),
+  storm: asInCampaign("a storm of overloads"),
   "upstream-outage": asInCampaign("an outage of 429s", "an outage of 502s", "an outage of resets"),
 };

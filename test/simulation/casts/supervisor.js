@@ -32,7 +32,7 @@ export async function startUpstreams(world) {
       response.destroy();
     },
   });
-  return { UPSTREAM_URL: url };
+  return { UPSTREAM_URL: url, THROUGHLINE_IDLE_TIMEOUT: "3s" };
 }
 
 export const FAULTS = {

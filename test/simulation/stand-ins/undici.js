@@ -1,6 +1,12 @@
 /** Stands in for `undici`. */
+import { Readable } from "node:stream";
 import { Connection, errorOf, network, serverAt } from "../network.js";
 import { below, scheduler } from "../scheduler.js";
+
+const signed = (request) => ({
+  ...request,
+  headers: { ...request.headers, "x-replica": scheduler.actor.name },
+});
 
 export class EnvHttpProxyAgent {
   dispatch(request, handler) {
@@ -18,8 +24,7 @@ export class EnvHttpProxyAgent {
     scheduler.at(scheduler.now + below(2 * network.latency + 1), scheduler.actor, () => {
       handler.onRequestStart(controller);
       if (aborted) return;
-      const signed = { ...request, headers: { ...request.headers, "x-replica": scheduler.actor.name } };
-      connection = new Connection(serverAt(request.origin), signed, {
+      connection = new Connection(serverAt(request.origin), signed(request), {
         onHead: (status, headers) => handler.onResponseStart(controller, status, headers),
         onData: (bytes) => handler.onResponseData(controller, bytes),
         onClose: (code) =>
@@ -28,16 +33,22 @@ export class EnvHttpProxyAgent {
     });
   }
 
-  request(request) {
+  request({ signal, ...request }) {
     return new Promise((resolve, reject) => {
-      let text = "";
-      const reply = { body: { text: async () => text } };
-      new Connection(serverAt(request.origin), request, {
-        onHead: (statusCode, headers) => Object.assign(reply, { statusCode, headers }),
-        onData: (more) => {
-          text += more;
-        },
-        onClose: (code) => (code ? reject(errorOf(code)) : resolve(reply)),
+      const body = new Readable({ read() {} }).on("error", () => {});
+      body.text = async () => Buffer.concat(await body.toArray()).toString();
+      const fail = (code) => {
+        reject(errorOf(code));
+        body.destroy(errorOf(code));
+      };
+      const connection = new Connection(serverAt(request.origin), signed(request), {
+        onHead: (statusCode, headers) => resolve({ statusCode, headers, body }),
+        onData: (bytes) => body.push(bytes),
+        onClose: (code) => (code ? fail(code) : body.push(null)),
+      });
+      signal?.addEventListener("abort", () => {
+        connection.abort();
+        fail("UND_ERR_ABORTED");
       });
     });
   }

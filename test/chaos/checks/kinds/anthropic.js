@@ -1,6 +1,8 @@
 /** What an unchanged client of the Messages API must get, and when it need not. */
 import { isDeepStrictEqual } from "node:util";
-import { leftOnWaking } from "../evidence.js";
+import { mayBeSpent } from "../budget.js";
+import { between, leftOnWaking } from "../evidence.js";
+import { messageIn } from "../message.js";
 
 const TEXT = "I will look it up. Zürich lies on a lake. It covers 88 km², all told.";
 const OTHER_BLOCKS = [
@@ -30,42 +32,77 @@ const gist = ({ type, thinking, json, input }) =>
 const textIn = (blocks) => blocks.map(({ text }) => text ?? "").join("");
 const othersIn = (blocks) => blocks.filter(({ type }) => type !== "text").map(gist);
 
-function blocksOf(events) {
-  const blocks = [];
-  for (const { type, at, content_block, delta } of events) {
-    if (type === "content_block_start") blocks.push({ ...content_block, deltas: 0 });
-    const block = blocks.at(-1) ?? {};
-    if (type === "content_block_stop") block.closedAt = at;
-    if (type !== "content_block_delta") continue;
-    block.deltas++;
-    if (delta.text) block.text += delta.text;
-    if (delta.thinking) block.thinking += delta.thinking;
-    if (delta.partial_json) block.json = (block.json ?? "") + delta.partial_json;
-  }
-  return blocks;
-}
+/** The text and the number of other blocks at each of the model's own pauses. */
+const PAUSES = [
+  ["I will look it up. ", 4],
+  ["I will look it up. Zürich lies on a lake. ", 7],
+];
+const MOST_FRUITLESS_LEGS = 3;
 
-export function* judge(turn, { events, body, served }, { messageLegs, wakings }, excused) {
-  const blocks = turn.streams ? blocksOf(events) : (body?.content ?? []);
-  if (turn.streams) yield* wellFormed(events, served);
+export function* judgeAnswer(turn, outcome, evidence) {
+  const { blocks, stopReason } = messageIn(turn, outcome);
+  if (turn.streams) yield* wellFormed(outcome.events, outcome.served);
   const others = othersIn(blocks.filter(({ closedAt }) => closedAt || !turn.streams));
   if (!TEXT.startsWith(textIn(blocks))) yield `1: Claude did not say "${textIn(blocks)}"`;
   if (!isDeepStrictEqual(others, OTHER_BLOCKS.slice(0, others.length)))
     yield "1: the blocks are not Claude's";
+  if (blocks.some(({ type }, at) => type === "text" && blocks[at - 1]?.type === "text"))
+    yield "6: a seam shows as a new block";
+  if (turn.nextTurnRefused) yield `6: the next turn is refused; ${turn.nextTurnRefused}`;
+  if (!outcome.served) return;
 
-  const { stop_reason } =
-    (turn.streams ? events.find(({ type }) => type === "message_delta")?.delta : body) ?? {};
-  const isWhole =
-    textIn(blocks) === TEXT && others.length === OTHER_BLOCKS.length && stop_reason === "end_turn";
-  if (served && !isWhole) yield "2: it ended as if whole, and was not";
+  const ends =
+    stopReason === "pause_turn" ? PAUSES : stopReason === "end_turn" ? [[TEXT, OTHER_BLOCKS.length]] : [];
+  if (!ends.some((end) => isDeepStrictEqual(end, [textIn(blocks), others.length])))
+    yield "2: it ended as if whole, and was not";
+  else if (stopReason === "pause_turn" && !followUpFailed(turn, evidence))
+    yield "1: it ended at a pause whose follow-up could have been had";
+}
 
+/** A follow-up that may act is not sent again once anything has happened to it. */
+function followUpFailed(turn, evidence) {
+  const legs = evidence.messageLegs.slice(-1);
+  if (legs.some(({ fault }) => fault?.status === 401) || hadNoSuccessor(turn, evidence)) return true;
+  return (
+    turn.plan === "acts" &&
+    (evidence.lostDriver || legs.some(({ fault, blocks }) => fault && blocks.length > 0))
+  );
+}
+
+/** A replica that shuts down can only hand a run over through the store. */
+function hadNoSuccessor({ sentAt, connections }, { runs, exits, troubles }) {
+  const meanwhile = between(sentAt, connections.at(-1).endedAt);
+  const lacksStore = ({ from, durable }) =>
+    !durable || troubles.some((trouble) => trouble.name === from && meanwhile(trouble));
+  return runs
+    .filter(lacksStore)
+    .some(({ from }) => exits.some((exit) => exit.name === from && meanwhile(exit)));
+}
+
+export function servedAs(turn, outcome) {
+  return messageIn(turn, outcome).stopReason === "pause_turn" ? "served up to a pause" : undefined;
+}
+
+export function* judgeWork(turn, outcome, { messageLegs, wakings }, excused) {
+  if (messageLegs.some(({ text }) => text && text !== turn.sent))
+    yield "6: a first leg is not the client's own bytes";
+  if (turn.plan === "acts" && messageLegs.filter(({ ranCode }) => ranCode).length > 1)
+    yield "6: its code ran twice";
+  const { blocks } = messageIn(turn, outcome);
   for (const leg of messageLegs) {
     const seen = blocks.filter(({ closedAt }) => closedAt < leg.at);
-    if (textIn(leg.blocks).startsWith(textIn(seen)) && othersIn(leg.blocks).length >= othersIn(seen).length)
-      continue;
+    if (holdsAll(leg.blocks, seen)) continue;
     if (leftOnWaking(leg, wakings)) excused.push(leg);
     else yield "3: a history lacks a block that the client had seen";
   }
+}
+
+/** A history also has what the model repeated at each seam, so each word is looked for in its turn. */
+function holdsAll(history, seen) {
+  const rest = [...textIn(seen)];
+  for (const character of textIn(history)) if (character === rest[0]) rest.shift();
+  const shown = history.filter(({ thinking }) => thinking !== "Go on.");
+  return rest.length === 0 && othersIn(shown).length >= othersIn(seen).length;
 }
 
 function* wellFormed(events, served) {
@@ -79,19 +116,34 @@ function* wellFormed(events, served) {
   }
 }
 
-/** Only a stream can be beyond mending, and only where the table in docs/claude.md says so. */
-export function exception(turn, { events, error }, { messageLegs, lostDriver }) {
-  const broke = error?.code === "upstream_interrupted" || error?.type === "overloaded_error";
-  if (!turn.streams || !broke) return undefined;
-  const blocks = blocksOf(events);
-  const last = blocks.at(-1);
-  // For an edge, each delta is stored before it is sent.
-  if (!turn.edge && lostDriver && last?.deltas > 0 && !last.closedAt && /taken over/.test(error.message)) {
-    return "a Messages stream ahead of its log";
-  }
+/** A failure must come in the form in which it reached the gateway, and only where docs/claude.md has no mend. */
+export function exception(turn, outcome, { messageLegs, messageLegsFrom, lostDriver }) {
+  const { error, broke, status } = outcome;
   const leg = messageLegs.at(-1);
-  if (!leg || !(lostDriver || leg.cut)) return undefined;
-  return canBeMended(blocks, leg.blocks.length) ? undefined : "a Messages leg that cannot be mended";
+  const overloaded =
+    error?.type === "overloaded_error" && messageLegs.some(({ fault }) => fault?.errorAfter >= 0);
+  if (overloaded && status === 529 && leg.blocks.length === 0) return "refused by the upstream";
+  if (!leg) return turn.plan === "acts" && broke && lostDriver ? "an action in doubt" : undefined;
+  if (!broke && !overloaded) return undefined;
+  if (turn.plan === "acts" && (lostDriver || (leg.fault && (leg.refused || !turn.streams))))
+    return "an action in doubt";
+  const { blocks } = messageIn(turn, outcome);
+  const last = blocks.at(-1);
+  if (!last && leg.cut && leg.blocks.length === 0 && mayBeSpent(messageLegsFrom(leg.from)))
+    return "no attempt left in the budget";
+  if (leg.cut && messageLegs.filter(({ cut }) => cut).length >= MOST_FRUITLESS_LEGS)
+    return "three legs broken";
+  if (!turn.streams) return undefined;
+  // For an edge, each delta is stored before it is sent.
+  if (!turn.edge && lostDriver && broke && last) return "a Messages stream ahead of its log";
+  if (!(lostDriver || leg.cut)) return undefined;
+  return canBeMended(blocks, shownBefore(leg)) ? undefined : "a Messages leg that cannot be mended";
+}
+
+/** How many of the client's blocks a history stands for. It has a seam's text in two, and a hidden thought. */
+function shownBefore({ blocks }) {
+  const shown = blocks.filter(({ thinking }) => thinking !== "Go on.");
+  return shown.filter(({ type }, at) => type !== "text" || shown[at - 1]?.type !== "text").length;
 }
 
 /** The broken leg's blocks begin at `from`. */

@@ -3,15 +3,18 @@ import { isDeepStrictEqual } from "node:util";
 import { wholeAnswer } from "../../whole-answer.js";
 import { finishedWorkKept, oneWriterOneOrder, said, saidInStream, textOf } from "../supervisor.js";
 
-export function* judge(turn, { events, body, served }, { legs, approvedCalls, wakings }, excused) {
+export function* judgeAnswer(turn, { events, body, served }) {
   const whole = wholeAnswer(turn.prompt);
   const got = turn.streams ? saidInStream(events) : said(body?.output ?? []);
   if (!isDeepStrictEqual(got, served ? whole : whole.slice(0, got.length))) {
     yield served ? "2: it ended as if whole, and was not" : "1: it is not what the agent said";
   }
-  if (served && turn.streams && turn.connections[0].dones === 0) yield "2: it ended without [DONE]";
-  if (approvedCalls.length > 1) yield "3: an approved call ran twice";
+  if (served && turn.streams && turn.connections.at(-1).dones === 0) yield "2: it ended without [DONE]";
   yield* deltasAddUp(events);
+}
+
+export function* judgeWork(turn, _, { legs, approvedCalls, wakings }, excused) {
+  if (approvedCalls.length > 1) yield "3: an approved call ran twice";
   yield* finishedWorkKept(turn, legs, wakings, excused);
   yield* oneWriterOneOrder(turn, [], legs);
 }

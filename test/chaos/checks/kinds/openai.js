@@ -1,5 +1,6 @@
 /** What an unchanged client of the kind `openai` must get, what its upstream must be spared, and the exception. */
 import { isDeepStrictEqual } from "node:util";
+import { between } from "../evidence.js";
 import { outcomeOf } from "../outcome.js";
 
 const TEXTS = {
@@ -9,9 +10,7 @@ const TEXTS = {
 
 const ofType = (events, wanted) => events.filter(({ type }) => type === wanted);
 
-export function* judge(turn, { events, body, served }, evidence) {
-  const { requests, responses } = evidence;
-  if (requests.filter(({ what }) => what === "create").length > 1) yield "3: the create was sent twice";
+export function* judgeAnswer(turn, { events, body, served }, { responses }) {
   if (ofType(events, "response.created").length > 1) yield "1: it has two openings";
   for (const [type, whole] of Object.entries(TEXTS)) {
     const text = ofType(events, type)
@@ -20,16 +19,34 @@ export function* judge(turn, { events, body, served }, evidence) {
     if (!whole.startsWith(text)) yield `1: the model did not say "${text}"`;
     else if (served && turn.streams && text !== whole) yield "2: a text ended short";
   }
-  if (served && turn.plan !== "leaves") yield* isTheUpstreams(turn, events, body, responses[0]);
+  if (served && turn.plan !== "leaves") yield* isTheUpstreams(turn, events, body, responses);
+}
+
+/** Background mode sets three fields. Any other request goes as it came. */
+function isClientsOwn({ sent, plan }, text) {
+  if (plan === "passes") return text === sent;
+  const inBackground = { ...JSON.parse(sent), background: true, stream: true, store: true };
+  return isDeepStrictEqual(JSON.parse(text), inBackground);
+}
+
+export function* judgeWork(turn, _, evidence) {
+  const creates = evidence.requests.filter(({ what }) => what === "create");
+  if (creates.length > 1) yield "3: the create was sent twice";
+  if (creates.some(({ text }) => text && !isClientsOwn(turn, text)))
+    yield "6: the create is not what the client wrote";
   if (owesCancel(turn, evidence)) yield "1: work that nobody waits for was not cancelled upstream";
 }
 
-function* isTheUpstreams({ streams }, events, body, upstream) {
+function* isTheUpstreams({ streams }, events, body, responses) {
   const response = streams ? ofType(events.slice(-1), "response.completed")[0]?.response : body;
+  const upstream = responses.find(({ id }) => id === response?.id);
   const own = upstream?.events.at(-1).response;
   if (
     upstream?.status !== "completed" ||
-    !isDeepStrictEqual({ ...response, background: true, throughline: 0 }, { ...own, throughline: 0 })
+    !isDeepStrictEqual(
+      { ...response, background: true, throughline: 0 },
+      { ...own, background: true, throughline: 0 },
+    )
   ) {
     yield "2: it ended as if whole, and not with the upstream's response";
     return;
@@ -60,6 +77,21 @@ function createWasLost(turn, { requests, lostDriver }) {
   return unnamed && (lostDriver || requests[0]?.cutBeforeAnyEvent);
 }
 
-export function exception(turn, { error }, evidence) {
-  return error?.code === "outcome_unknown" && createWasLost(turn, evidence) ? "a lost create" : undefined;
+/** What broke the stream is handed over as a break, and not the refusal that its mend met. */
+export function exception(turn, { error, broke }, evidence) {
+  if (turn.plan === "passes")
+    return (broke || error?.code === "outcome_unknown") && wasInTheWay(turn, evidence)
+      ? "passed through, and cut off"
+      : undefined;
+  if (!broke) return undefined;
+  if (evidence.requests.some(({ fault }) => fault?.code === "access_revoked"))
+    return "refused by the upstream";
+  return createWasLost(turn, evidence) ? "a lost create" : undefined;
+}
+
+/** A request that is passed through has no run, so it ends with its replica or with the way to it. */
+function wasInTheWay({ sentAt, connections: [{ endedAt }] }, { exits, cuts, troubles }) {
+  return [...exits, ...cuts, ...troubles.filter(({ what }) => what === "frozen")].some(
+    between(sentAt, endedAt),
+  );
 }

@@ -1,0 +1,24 @@
+/** Do not feed an outage: each replica's attempts for runs that have shown nothing come out of one budget. */
+import { indexBy } from "./evidence.js";
+
+const [AT_FIRST, REQUESTS_PER_ATTEMPT] = [10, 5];
+
+const failedUnseen = ({ blocks, cut }) => blocks.length === 0 && cut;
+
+/** `legs` are one replica's. Each attempt that it has paid for follows one such failure. */
+export const mayBeSpent = (legs) => legs.filter(failedUnseen).length > AT_FIRST;
+
+/** Only attempts that failed count, since the others are refunded. */
+export function* withinBudget({ messageLegs = [] }) {
+  const legsFrom = indexBy("from", messageLegs);
+  for (const replica of new Set(messageLegs.map(({ from }) => from))) {
+    const requests = new Set();
+    let attempts = 0;
+    for (const leg of legsFrom(replica)) {
+      if (requests.has(leg.request) && failedUnseen(leg)) attempts++;
+      requests.add(leg.request);
+    }
+    if (attempts > AT_FIRST + requests.size / REQUESTS_PER_ATTEMPT)
+      yield `6: the budget was overspent; ${replica} made ${attempts} attempts in vain for ${requests.size} requests`;
+  }
+}

@@ -1,0 +1,6 @@
+import * as anthropic from "./anthropic.js";
+import * as databricks from "./databricks.js";
+import * as openai from "./openai.js";
+
+/** `judgeAnswer` is about what a client got, `judgeWork` about what its upstream was sent, and `exception` about a failure. */
+export const KINDS = { databricks, anthropic, openai };

@@ -1,0 +1,24 @@
+/** The message that a client of the Messages API has put together, whole or not. */
+
+function blocksOf(events) {
+  const blocks = [];
+  for (const { type, at, content_block, delta } of events) {
+    if (type === "content_block_start") blocks.push({ ...content_block, deltas: 0 });
+    const block = blocks.at(-1) ?? {};
+    if (type === "content_block_stop") block.closedAt = at;
+    if (type !== "content_block_delta") continue;
+    block.deltas++;
+    if (delta.text) block.text += delta.text;
+    if (delta.thinking) block.thinking += delta.thinking;
+    if (delta.signature) block.signature = delta.signature;
+    if (delta.citation) block.citations = [...(block.citations ?? []), delta.citation];
+    if (delta.partial_json) block.json = (block.json ?? "") + delta.partial_json;
+  }
+  return blocks;
+}
+
+export function messageIn({ streams }, { events, body }) {
+  const closing = streams ? events.find(({ type }) => type === "message_delta")?.delta : body;
+  const blocks = streams ? blocksOf(events) : (body?.content ?? []);
+  return { blocks, stopReason: closing?.stop_reason, container: closing?.container };
+}

@@ -1,0 +1,63 @@
+/** What a client that knows nothing of the gateway sends, and where to. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { scriptOf } from "../../dist/simulator/script.js";
+import { DEFAULT_SWITCHES } from "../../dist/simulator/switches.js";
+import { MARKER, taskOf } from "./task.js";
+
+const CODE_EXECUTION = { type: "code_execution_20250825", name: "code_execution" };
+
+/** The history of a client that has been asked to approve the task's first call, and does. */
+function approving(prompt) {
+  const [say, ask] = scriptOf(taskOf(prompt), prompt, 1, DEFAULT_SWITCHES).map(({ item }) => item);
+  const approval = { type: "mcp_approval_response", approval_request_id: ask.id, approve: true };
+  return [{ role: "user", content: prompt }, say, ask, approval];
+}
+
+const REQUESTS = {
+  databricks: ({ prompt, plan }, token, random) => ({
+    path: "/databricks/v1/responses",
+    headers: {
+      authorization: `Bearer ${token}`,
+      "x-throughline-dialect": random.pick(["upstream", "openai"]),
+    },
+    body: { model: "agent", input: plan === "approves" ? approving(prompt) : prompt },
+  }),
+  anthropic: ({ prompt, plan }, token) => ({
+    path: "/anthropic/v1/messages",
+    headers: { "x-api-key": token, "anthropic-version": "2023-06-01" },
+    body: {
+      model: "claude",
+      max_tokens: 1000,
+      messages: [{ role: "user", content: prompt }],
+      ...(plan === "acts" && { tools: [CODE_EXECUTION] }),
+    },
+  }),
+  // A response echoes its model, which is how the simulator's are traced to their turns.
+  openai: ({ prompt, name, plan }, token) => ({
+    path: "/openai/v1/responses",
+    headers: { authorization: `Bearer ${token}` },
+    body: { model: name, input: prompt, ...(plan === "passes" && { store: false }) },
+  }),
+};
+
+export const KINDS = Object.keys(REQUESTS);
+
+/** The body is written as no serialiser would write it, so that one which was parsed and written again differs. */
+export function requestOf(turn, number, random) {
+  const { path, headers, body } = REQUESTS[turn.kind](turn, `${MARKER}-user${number % 7}`, random);
+  return {
+    method: "POST",
+    path,
+    headers: { ...headers, "content-type": "application/json", "x-turn": turn.name },
+    body: `{ "temperature": 1.0, ${JSON.stringify({ ...body, stream: turn.streams }).slice(1)}`,
+    // A connection that was closed while idle would look like a failure of the gateway.
+    fresh: true,
+  };
+}
+
+export async function serverFor({ edge }, world, random) {
+  if (edge) return random.pick(world.edges);
+  // Requests to an empty pool would fail in no time, and use up the campaign's runs.
+  while (!world.someReplica(random)) await sleep(50);
+  return world.someReplica(random);
+}
