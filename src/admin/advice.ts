@@ -39,7 +39,7 @@ const BY_CANCELLER: Record<Canceller, string> = {
   caller: "Nothing: its caller asked for this.",
   operator: "Tell its caller, who got run_cancelled. The log's line “an operator cancels the run” says when.",
   no_reader:
-    "Its client left and did not come back within THROUGHLINE_ABANDON_AFTER. If nobody pressed Stop, check the time-outs of the client and of proxies, or use background: true.",
+    "Its client closed the connection, or did not come back within THROUGHLINE_ABANDON_AFTER. If nobody pressed Stop, check the time-outs of the client and of proxies, or use background: true.",
   upstream: `Somebody cancelled it at the upstream, past the gateway. ${LOOK_IT_UP}`,
 };
 

@@ -2,17 +2,9 @@
 import type { Departure } from "../cluster/departure.ts";
 import type { Member } from "../cluster/member.ts";
 import type { Room } from "../cluster/room.ts";
-import { promptly, whenSlow } from "../cluster/slow-store.ts";
 import { handOver } from "../cluster/takeovers.ts";
 import type { Config } from "../config/config.ts";
-import {
-  type Canceller,
-  type Failure,
-  failureOf,
-  GatewayError,
-  hasCode,
-  unlessStoreIsAway,
-} from "../errors.ts";
+import { type Canceller, type Failure, failureOf, GatewayError, hasCode } from "../errors.ts";
 import { lengthOf } from "../json/slices.ts";
 import { bytesHeld } from "../json/text.ts";
 import type { Ending, HeaderMap, Mark, Summary, TurnRecord } from "../log/format.ts";
@@ -42,6 +34,7 @@ import { MemoryUse } from "./memory-use.ts";
 import type { LegOwner } from "./open-leg.ts";
 import { after, holdsRun, maySend, mayStartLeg, type Ownership, type OwnershipEvent } from "./ownership.ts";
 import { Requests, requestOf } from "./requests.ts";
+import { StoreWait } from "./store-wait.ts";
 import type { VendorRecords } from "./vendor-records.ts";
 
 export interface DriverParts {
@@ -73,6 +66,7 @@ export class Driver implements WriterOwner, LegOwner {
   private readonly entries: Entries;
   private readonly requests: Requests;
   private readonly memory: MemoryUse;
+  private readonly storeWait: StoreWait;
   private readonly requestBytes: number;
   private readonly effects: Effect[] = [];
   /** A leg is due, and has not been prepared. */
@@ -81,7 +75,6 @@ export class Driver implements WriterOwner, LegOwner {
   private earlier?: { turns: TurnRecord[]; length: number };
   private attended = false;
   private isResponseNoted = false;
-  private stopWatchingWrite?: () => void;
   private marksReported: number;
   private alarm?: NodeJS.Timeout;
   private roomPoll?: NodeJS.Timeout;
@@ -106,6 +99,7 @@ export class Driver implements WriterOwner, LegOwner {
     );
     this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);
     this.writer.followedElsewhere = assignment.arrival !== "created";
+    this.storeWait = new StoreWait(assignment, recorder.state, this.writer, () => this.carryOut());
     this.entries = new Entries(records);
     this.requests = new Requests(assignment, this, room, member.lease.pause);
     this.memory = new MemoryUse(room, config);
@@ -190,7 +184,7 @@ export class Driver implements WriterOwner, LegOwner {
     if (this.evicted && !this.canHandOver) this.note({ is: "failed", failure: failures.NOBODY_TO_TAKE_IT });
     this.upstreamHeaders ??= this.requests.leg?.headers;
     writer.commit();
-    this.watchWrite();
+    this.storeWait.watchWrite();
     this.noteResponse();
     const { marks } = run.state.timeline;
     while (this.marksReported < marks.length) parts.monitor.marked(run, marks[this.marksReported++] as Mark);
@@ -222,7 +216,7 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   lookBeforeSending(): Promise<void> {
-    return this.unlessHurried(this.look());
+    return this.storeWait.for(this.attempt(this.look()));
   }
 
   private async look(): Promise<void> {
@@ -268,37 +262,14 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   onWritten(): void {
-    this.stopWatchingWrite?.();
-    this.stopWatchingWrite = undefined;
+    this.storeWait.forgetWrite();
     if (this.requests.leg) this.carryOut();
-    else this.watchWrite();
+    else this.storeWait.watchWrite();
   }
 
   /** Whether another replica would find less of the run than its readers here have had. */
   get isAheadOfStore(): boolean {
     return this.writer.hurried || this.ownership === "without_store";
-  }
-
-  /** With no edge and no key, a model's client gains little from the store. Nor must a cancel wait for it. */
-  private get neverWaits(): boolean {
-    const { header, upstream } = this.assignment;
-    const canComeBack = header.join.keyed || header.spec.viaEdge;
-    return upstream.kind.isModelApi && (!canComeBack || this.run.state.doom !== undefined);
-  }
-
-  private watchWrite(): void {
-    const bytes = this.writer.beingWritten;
-    if (bytes === undefined || !this.neverWaits || !holdsRun(this.ownership)) return;
-    this.stopWatchingWrite ??= whenSlow(() => {
-      this.writer.hurry();
-      this.carryOut();
-    }, bytes);
-  }
-
-  private async unlessHurried(work: Promise<unknown>): Promise<void> {
-    if (!this.neverWaits) await work;
-    else if (this.writer.hurried) this.attempt(work);
-    else await promptly(work).catch(unlessStoreIsAway);
   }
 
   private noteResponse(): void {
@@ -314,7 +285,7 @@ export class Driver implements WriterOwner, LegOwner {
 
   private get canHandOver(): boolean {
     const { store, lease } = this.parts.member;
-    return store.shared && !this.isAheadOfStore && (lease.healthy || !this.neverWaits);
+    return store.shared && !this.isAheadOfStore && (lease.healthy || !this.storeWait.isBrief);
   }
 
   /** A drain might cut the next leg short, so the run goes while there is nothing to cut. Its readers follow the log. */
@@ -378,7 +349,7 @@ export class Driver implements WriterOwner, LegOwner {
     const leg = this.requests.open(this.run.state.timeline.counts.legs);
     // A successor that found no trace of the leg would tell its client that nothing had been done.
     const isUntouched = arrival === "created" && this.marksReported === 0;
-    await this.unlessHurried(Promise.all([this.writer.flush(), isUntouched || this.look()]));
+    await Promise.all([this.storeWait.for(this.writer.flush()), isUntouched || this.lookBeforeSending()]);
     const headers = { ...request.headers, ...this.parts.monitor.traceHeaders(this.run) };
     await leg.send({ ...request, headers }, repeatable);
   }
@@ -444,7 +415,7 @@ export class Driver implements WriterOwner, LegOwner {
       return;
     }
     this.clearTimers();
-    this.stopWatchingWrite?.();
+    this.storeWait.forgetWrite();
     this.writer.close();
     this.done(this.ownership === "handed_over" ? this.release() : undefined);
   }
@@ -460,7 +431,7 @@ export class Driver implements WriterOwner, LegOwner {
     if (!holdsRun(this.ownership)) return;
     if (this.ownership !== "without_store") this.parts.monitor.troubled(this.run.spec, trouble);
     this.become(trouble === "fenced" ? "superseded" : "store_lost");
-    if (trouble === "unavailable" && !this.neverWaits)
+    if (trouble === "unavailable" && !this.storeWait.isBrief)
       this.note({ is: "failed", failure: failures.STORE_STAYED_AWAY });
     this.carryOut();
   }
@@ -496,8 +467,8 @@ export class Driver implements WriterOwner, LegOwner {
     this.tell({ is: "failed", failure });
   }
 
-  private attempt(work: Promise<unknown>): void {
-    work.catch((error) => this.fail(this.failureOf(error)));
+  private attempt(work: Promise<void>): Promise<void> {
+    return work.catch((error) => this.fail(this.failureOf(error)));
   }
 
   private failureOf(err: unknown): Failure {

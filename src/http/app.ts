@@ -26,6 +26,8 @@ import { deleteResponse } from "./vendor-responses.ts";
 import { serveWaiting } from "./waiting.ts";
 import { passWebSocket } from "./websocket.ts";
 
+const LOST_WITH_A_REPLICA = ["outcome_unknown", "run_log_lost"];
+
 export function gatewayApp(
   homes: Homes,
   upstreams: Upstreams,
@@ -76,7 +78,9 @@ export function gatewayApp(
       if (err === MAY_BE_VOLATILE) return c.body(null, 503, { [EDGE]: "volatile" satisfies PoolReply });
       if (!(err instanceof GatewayError)) monitor.log.error({ err }, "internal error");
       const failure = failureOf(err);
-      const status = STATUS_OF[failure.code];
+      // With no edge its connection would have broken, which a model's client retries by its own policy.
+      const isBreak = edge && upstream?.kind.isModelApi && LOST_WITH_A_REPLICA.includes(failure.code);
+      const status = STATUS_OF[isBreak ? "pool_unreachable" : failure.code];
       monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
       if (response.headersSent) response.destroy();
       else {

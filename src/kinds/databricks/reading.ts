@@ -134,6 +134,7 @@ export class Reading implements LegStanding {
       inLifecycle: this.inLifecycle,
       owesWork: (output.endsInAside ?? CONTINUE_MESSAGE) !== CONTINUE_MESSAGE,
       owesEnding: sendsDone || (isSupervisor && !this.signedOff) || awaitsFinishReason,
+      signedOff: isSupervisor && this.signedOff,
       foreign,
     });
   }

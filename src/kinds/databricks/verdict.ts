@@ -1,7 +1,7 @@
 /**
- * How a leg ended. Success needs evidence: `[DONE]`, a terminal event, or, from an upstream that has
- * shown no sign of sending either, a body that ends properly with nothing left open. Whatever else
- * stops a leg, however tidily, leaves it interrupted.
+ * How a leg ended. Success needs evidence: `[DONE]`, a terminal event, a Supervisor's signed-off answer,
+ * or, from an upstream that has shown no sign of sending any of those, a body that ends properly with
+ * nothing left open. Whatever else stops a leg, however tidily, leaves it interrupted.
  */
 import type { Stop } from "../../run/kind.ts";
 
@@ -24,6 +24,8 @@ export interface Evidence {
   owesWork: boolean;
   /** Whether the upstream has shown that it marks its end in some way, and has not done so. */
   owesEnding: boolean;
+  /** Whether a Supervisor's last item came with what only the last item of its response has. */
+  signedOff: boolean;
   /** Whether the leg has brought an answer in another format than the Responses API's. */
   foreign: boolean;
 }
@@ -42,6 +44,9 @@ export function judge(stop: Stop, evidence: Evidence): Verdict {
   if (atCheckpoint) return "checkpoint";
   if (last === "terminal" && (ended || stop === "silence" || evidence.incomplete)) return "finished";
   if (stop === "done") return isAtRest(evidence) ? "finished" : "interrupted";
+  // Only the `[DONE]` is missing. An agent that was asked to continue would give its answer a second time.
+  const hasAnswered = last === "message" && openItems.length === 0 && !inLifecycle && !evidence.anyUnsettled;
+  if (evidence.signedOff && hasAnswered && stop !== "unreadable") return "finished";
   if (!ended || inLifecycle || evidence.owesEnding || evidence.anyUnsettled) return "interrupted";
   return evidence.foreign || (last === "message" && openItems.length === 0) ? "finished" : "interrupted";
 }
