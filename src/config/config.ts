@@ -26,7 +26,7 @@ export interface Config
   /** An edge has these in their place. */
   pools: UpstreamSetting<typeof POOL>[];
   proxies: { httpProxy: string; httpsProxy: string };
-  /** `retryFor` for a mend, and `idleTimeout` for a stream of Claude's that has begun. Their defaults are shorter. */
+  /** `retryFor` for a mend or a follow-up of Claude's, and `idleTimeout` for a stream of Claude's that has begun. Their defaults are shorter. */
   mendFor: number;
   stallAfter: number;
   tracing?: Tracing;

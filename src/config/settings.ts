@@ -97,7 +97,7 @@ export const GROUPS = {
     maxInterruptions: setting("THROUGHLINE_MAX_INTERRUPTIONS", "10", integer(0), "Interrupted legs in one run."),
     runTimeout: setting("THROUGHLINE_RUN_TIMEOUT", "12h", duration(), "A run's whole life, from acceptance."),
     idleTimeout: setting("THROUGHLINE_IDLE_TIMEOUT", "10m", duration(), "Upstream silence after which a leg that streams counts as interrupted. Unless it is set, 4m for a stream of Claude's that has begun."),
-    retryFor: setting("THROUGHLINE_RETRY_FOR", "5m", duration("0s"), "How long a follow-up that is refused, undeliverable or fails at once is retried, and how long an edge waits for its pool. Unless it is set, 60s for a mend."),
+    retryFor: setting("THROUGHLINE_RETRY_FOR", "5m", duration("0s"), "How long a follow-up that is refused, undeliverable or fails at once is retried, and how long an edge waits for its pool. Unless it is set, 60s for Claude."),
     maxHistoryBytes: optional("THROUGHLINE_MAX_HISTORY_SIZE", size(), "The largest follow-up that the upstream takes. Without it, 4MiB for databricks and 32MiB for anthropic."),
     maxBodyBytes: optional("THROUGHLINE_MAX_BODY_SIZE", size(), "A request body that could become a run, once unpacked. Without it, 16MiB for databricks, 32MiB for anthropic and 50MiB for openai."),
     maxJsonDepth: setting("THROUGHLINE_MAX_JSON_DEPTH", "200", integer(1), "Nesting in such a body."),

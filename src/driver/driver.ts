@@ -14,7 +14,7 @@ import { Recorder } from "../log/recorder.ts";
 import { outlineOf } from "../log/report.ts";
 import { placeOf } from "../run/conversation.ts";
 import * as failures from "../run/failures.ts";
-import { stoppingOf } from "../run/join.ts";
+import { deliveryOf, stoppingOf } from "../run/join.ts";
 import { Run } from "../run/run.ts";
 import type { Effect, Input } from "../run/signals.ts";
 import { closeRun } from "../store/closing.ts";
@@ -74,6 +74,7 @@ export class Driver implements WriterOwner, LegOwner {
   /** Kept once read, so that a run outlasts the loss of its conversation. */
   private earlier?: { turns: TurnRecord[]; length: number };
   private attended = false;
+  private joiner?: string;
   private isResponseNoted = false;
   private marksReported: number;
   private alarm?: NodeJS.Timeout;
@@ -182,7 +183,7 @@ export class Driver implements WriterOwner, LegOwner {
     if (!holdsRun(this.ownership)) return;
     const mayRead = this.live && this.checkSize();
     if (this.evicted && !this.canHandOver) this.note({ is: "failed", failure: failures.NOBODY_TO_TAKE_IT });
-    this.upstreamHeaders ??= this.requests.leg?.headers;
+    this.upstreamHeaders ??= this.requests.headers;
     writer.commit();
     this.storeWait.watchWrite();
     this.noteResponse();
@@ -234,6 +235,9 @@ export class Driver implements WriterOwner, LegOwner {
     }
     if (stored?.cancelled) return this.cancel(stored.cancelled);
     if (stored?.credential) this.requests.credentials.update(storedCredentials(stored, assignment.records));
+    const { joiner = this.joiner } = stored ? deliveryOf(stored) : {};
+    if (joiner !== this.joiner) this.note({ is: "retried" });
+    this.joiner = joiner;
     assignment.conversation = stored?.conversation;
     this.note({ is: "placed", place: placeOf(id, stored?.conversation) });
     this.carryOut();
@@ -265,6 +269,11 @@ export class Driver implements WriterOwner, LegOwner {
     this.storeWait.forgetWrite();
     if (this.requests.leg) this.carryOut();
     else this.storeWait.watchWrite();
+  }
+
+  /** Whether its upstream should keep the work, and has not shown that it does. Nothing could then be mended. */
+  get isUnprotected(): boolean {
+    return this.run.protocol.remote?.isWorking === false;
   }
 
   /** Whether another replica would find less of the run than its readers here have had. */
@@ -311,6 +320,15 @@ export class Driver implements WriterOwner, LegOwner {
           { ...request, method: "POST", body: effect.body, idleLimits: effect.idleLimits },
           effect.repeatable,
         ),
+      );
+    else if (effect.do === "send_beside")
+      this.attempt(
+        this.requests.sendBeside({
+          ...request,
+          method: "POST",
+          body: effect.body,
+          idleLimits: effect.idleLimits,
+        }),
       );
     else if (effect.do === "visit") this.attempt(this.send(requestOf(effect.visit, request), true));
     else if (effect.do === "peek") this.attempt(this.requests.sendPeek(effect.visit));

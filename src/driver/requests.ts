@@ -1,7 +1,8 @@
-/** A driver's requests to its upstream: the one that is open, and a peek beside it. */
+/** A driver's requests to its upstream: the one that is open, and a second beside it. */
 import type { Room } from "../cluster/room.ts";
-import type { StoredRequest } from "../log/format.ts";
+import type { HeaderMap, StoredRequest } from "../log/format.ts";
 import type { Visit } from "../run/kind.ts";
+import type { Input } from "../run/signals.ts";
 import type { UpstreamRequest } from "../transport/connections.ts";
 import type { Assignment } from "./assignment.ts";
 import { Credentials } from "./credentials.ts";
@@ -10,7 +11,7 @@ import { type LegOwner, OpenLeg } from "./open-leg.ts";
 export class Requests {
   leg?: OpenLeg;
   readonly credentials: Credentials;
-  private peek?: OpenLeg;
+  private second?: OpenLeg;
 
   constructor(
     private readonly assignment: Assignment,
@@ -28,26 +29,49 @@ export class Requests {
     return this.leg;
   }
 
-  /** Only its reply counts: if it fails, there will be another. */
   sendPeek(visit: Visit): Promise<void> {
+    return this.beside(requestOf(visit, this.assignment.request), (input) => ({
+      is: "peeked",
+      reply: input.reply,
+    }));
+  }
+
+  /** The leg again. A refusal of it is no reason to give up the first. */
+  sendBeside(request: UpstreamRequest): Promise<void> {
+    return this.beside(request, (input) => (input.reply.status < 300 ? input : undefined));
+  }
+
+  close(how: "abort" | "release"): void {
+    this.leg?.close(how);
+    this.second?.close("abort");
+    this.leg = undefined;
+    this.second = undefined;
+  }
+
+  /** Only its reply counts: if it fails, the request that is open is still there. */
+  private beside(
+    request: UpstreamRequest,
+    inputOf: (input: Input & { is: "reply" }) => Input | undefined,
+  ): Promise<void> {
     const { owner } = this;
-    this.peek?.close("abort");
-    this.peek = this.legOf({
-      note: (input) => (input.is === "reply" ? owner.note({ is: "peeked", reply: input.reply }) : undefined),
+    this.second?.close("abort");
+    this.second = this.legOf({
+      note(input) {
+        const told = input.is === "reply" && inputOf(input);
+        if (told) owner.note(told);
+      },
       carryOut: () => owner.carryOut(),
       onRead() {},
       onFirstEvent() {},
       maySend: () => owner.maySend(),
       lookBeforeSending: () => owner.lookBeforeSending(),
     });
-    return this.peek.send(requestOf(visit, this.assignment.request), true);
+    return this.second.send(request, true);
   }
 
-  close(how: "abort" | "release"): void {
-    this.leg?.close(how);
-    this.peek?.close("abort");
-    this.leg = undefined;
-    this.peek = undefined;
+  /** Those of the upstream's first success. */
+  get headers(): HeaderMap | undefined {
+    return this.leg?.headers ?? this.second?.headers;
   }
 
   private legOf(owner: LegOwner): OpenLeg {

@@ -125,6 +125,8 @@ async function serveRun(
     return sendJson(response, 200, driven ?? (await handle.standing()).response);
   }
 
+  // Its driver may have to make up for the new attempt that the retry would have been.
+  if (ticket.givenUp) handle.home.member.inBackground(handle.home.member.poke(handle.id));
   // The body is only kept for as long as it may yet be passed through. An edge has its own copy.
   let isKept = true;
   const onOpen = () => {

@@ -74,7 +74,9 @@ export async function deliver(
   const clientLoss = (): Loss => {
     if (exchange.edge) return { by: "client", edge: leftEarly ? undefined : edge };
     if (response.statusCode === SEE_OTHER) return { by: "client", hop: randomUUID() };
-    return { by: "client", closed: how.streams && reply.committed ? "stream" : "request" };
+    // A model's stream stops at once. And a retry is better off alone than with a run that may have stalled.
+    const isFinal = how.streams ? reply.committed || isModelApi : home.drivers.get(handle.id)?.isUnprotected;
+    return { by: "client", closed: isFinal ? "for_good" : "for_now" };
   };
 
   nameRun(response, handle);
@@ -141,9 +143,10 @@ function replyFor(
   const manner = { streams, heartbeat: streams ? view.heartbeat : " ", waitsForUpstream };
   if (!edge) {
     const { waitAt, onOpen } = how;
+    const isUnprotected = () => drivers.get(handle.id)?.isUnprotected === true;
     return new Reply(
       response,
-      { ...manner, waitAt, onOpen, confirm: sole && (() => sole.confirm()) },
+      { ...manner, waitAt, onOpen, isUnprotected, confirm: sole && (() => sole.confirm()) },
       config,
     );
   }

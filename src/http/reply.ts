@@ -9,6 +9,8 @@ import { sendJson, sendReply } from "./json.ts";
 /** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
 const CONGESTED_BYTES = 1024 * 1024;
 
+const PROXY_HEADERS = ["x-forwarded-for", "forwarded", "via", "x-real-ip", "x-envoy-expected-rq-timeout-ms"];
+
 const STREAM_HEADERS = {
   "content-type": "text/event-stream; charset=utf-8",
   "cache-control": "no-cache, no-transform",
@@ -23,6 +25,8 @@ export interface Manner {
   waitAt?(): string | undefined;
   /** Until a model has answered, its status may be one that the client retries. So none is sent in its place. */
   waitsForUpstream?: boolean;
+  /** While the gateway could not mend a stall, its heartbeats would only keep the client from noticing one. */
+  isUnprotected?(): boolean;
   onOpen?(): void;
   /** Asked before each write. If it returns a promise, that says whether the connection may go on. */
   confirm?(): Promise<boolean> | undefined;
@@ -45,7 +49,6 @@ export class Reply {
   private socket?: Socket;
   private wroteAt = 0;
   private opened = false;
-  private isOverdue = false;
   /** What waits for `confirm`. */
   private unconfirmed?: Parts[];
   private listener = () => {};
@@ -78,7 +81,6 @@ export class Reply {
     this.opened = true;
     this.manner.onOpen?.();
     if (this.streams && !this.committed) this.commit();
-    else if (this.isOverdue) this.stopHolding();
   }
 
   write({ parts }: { parts: Parts }): void {
@@ -133,9 +135,18 @@ export class Reply {
     this.response.off("close", this.listener).req.socket.off("drain", this.listener);
   }
 
+  /** A proxy in between has a time-out of its own, which the client would not have met with no gateway. */
+  private get mustKeepSilent(): boolean {
+    const { manner, response } = this;
+    const isAsDirect = manner.waitsForUpstream && (!this.opened || manner.isUnprotected?.() === true);
+    return isAsDirect === true && !PROXY_HEADERS.some((name) => response.req.headers[name]);
+  }
+
   private stopHolding(): void {
-    this.isOverdue = true;
-    if (this.manner.waitsForUpstream && !this.opened) return;
+    if (this.mustKeepSilent) {
+      this.timer = setTimeout(() => this.stopHolding(), this.times.heartbeat);
+      return;
+    }
     const location = this.manner.waitAt?.();
     if (location === undefined) this.beat();
     else sendOn(this.response, location);
@@ -158,7 +169,7 @@ export class Reply {
     const due = quietFor >= this.times.heartbeat;
     // A client that has stopped reading without closing would otherwise stay for ever.
     if (this.congested && quietFor > this.times.idleTimeout) this.response.destroy();
-    if (due && !this.congested) this.send([this.manner.heartbeat]);
+    if (due && !this.congested && !(this.streams && this.mustKeepSilent)) this.send([this.manner.heartbeat]);
     this.arm(this.times.heartbeat - (due ? 0 : quietFor));
   }
 

@@ -18,12 +18,14 @@ export async function resumeForEdge(homes: Homes, exchange: Exchange, edge: Edge
 }
 
 export async function partWithEdge(homes: Homes, exchange: Exchange, edge: EdgeRequest): Promise<void> {
-  const { caller, response } = exchange;
+  const { caller, response, upstream } = exchange;
   for (const home of homes) {
     const id = edge.run ?? (await new EdgeKey(home, edge, caller).listing())?.id;
     const handle = isRunId(id) && (await findRun([home], id, caller));
     if (!handle) continue;
-    await stopAwaiting(handle, edge);
+    // A model's stream stops at once, so a retry must not join it even if it had not begun.
+    const begun = edge.begun || (upstream.kind.isModelApi && handle.header.spec.streams);
+    await stopAwaiting(handle, { ...edge, begun });
     break;
   }
   response.writeHead(204).end();

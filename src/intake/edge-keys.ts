@@ -107,7 +107,7 @@ export async function stopAwaiting(
     if (stored) handle.joiner = deliveryOf(stored).joiner;
     if (stored?.ended && left === "served") return handle.served();
     if (!stored || left === "served" || deliveryOf(stored).edge?.key !== key) return;
-    const closed = left === "client" ? (begun ? "stream" : "request") : undefined;
+    const closed = left === "client" ? (begun ? "for_good" : "for_now") : undefined;
     const delivery: Delivery = { state: "lost", by: left, closed };
     if (await handle.setDelivery(delivery, stored.delivery)) return handle.tellDriver(delivery);
   }

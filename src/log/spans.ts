@@ -23,7 +23,7 @@ export function spansOf({ createdAt, queued }: RunSpec, moments: Moment[], ended
       if (open.leg !== leg) continue;
       open.why = moment.end;
       if (moment.end !== "ended") turn(at, { is: "wait", why: "next_leg" });
-    } else if (moment.kind === "retry") {
+    } else if (moment.kind === "retry" && moment.detail !== "overdue") {
       if (open.is === "work" && moment.detail === "unsent")
         Object.assign(open, { is: "wait", why: "unsent" });
       else if (open.is === "work") open.why = "retry";

@@ -1,7 +1,17 @@
 /** The times at which a run must act though nothing has happened. They die with their driver. */
 
 /** In the order in which they count when several are due. */
-const NAMES = ["timeout", "linger", "boundary", "grace", "place", "rest", "queue", "quiet"] as const;
+const NAMES = [
+  "timeout",
+  "linger",
+  "boundary",
+  "grace",
+  "place",
+  "rest",
+  "queue",
+  "overdue",
+  "quiet",
+] as const;
 export type Alarm = (typeof NAMES)[number];
 
 export class Alarms {

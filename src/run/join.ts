@@ -12,8 +12,8 @@ export type Delivery =
     | {
         state: "lost";
         by: "client" | "gateway";
-        /** Set if the client itself is known to have closed: a stream that had begun, or else its request. */
-        closed?: "stream" | "request";
+        /** Set if the client itself is known to have closed. No retry joins a run that was closed for good. */
+        closed?: "for_good" | "for_now";
         /** Set if it has asked for the run since. */
         polled?: true;
         /** Set if the client was sent on with a 303. It differs from one hop to the next. */
@@ -64,7 +64,8 @@ export function stoppingOf({ spec, join }: Header, isModelApi: boolean): Stoppin
 export function timeToComeBack(delivery: Delivery, stopping: Stopping, abandonAfter: number): number {
   if (!stopping.stopsWithClient || !hasClientLeft(delivery))
     return abandonAfter + (delivery.edge?.patience ?? 0);
-  return stopping.streams ? 0 : Math.min(TIME_TO_RETRY, abandonAfter);
+  const isFinal = stopping.streams || (delivery.state === "lost" && delivery.closed === "for_good");
+  return isFinal ? 0 : Math.min(TIME_TO_RETRY, abandonAfter);
 }
 
 export interface Twin {
@@ -88,7 +89,7 @@ export function mayJoin(
   // A driver does not report on its own reader, so for a live run `unreadFor` says nothing yet.
   if (delivery.state === "attached") return ended && unreadFor > window ? "no" : "if_dead";
   // A person who presses Stop and then Regenerate wants a fresh answer, and no SDK retries a stream that began.
-  if (delivery.closed === "stream" || unreadFor > window) return "no";
+  if (delivery.closed === "for_good" || unreadFor > window) return "no";
   if (delivery.by === "client" && !isRetry) return "no";
   return delivery.hop ? "if_no_hop" : "yes";
 }

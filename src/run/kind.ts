@@ -88,6 +88,8 @@ export interface Mender {
   readonly showedMore: boolean;
   /** The upstream's own error, if that is what the run has been trying to mend. */
   readonly firstError: Failure | undefined;
+  /** Whether the leg brings its answer in one piece, and may safely be sent a second time while it is still out. */
+  readonly maySendBeside: boolean;
   /** Ends the answer with its last pause, if the client has seen nothing since. It can then go on by itself. */
   endAtPause(): Conclusion | undefined;
 }

@@ -73,11 +73,11 @@ export class Retries {
   }
 
   private get patience(): number {
-    const { doom, timeline } = this.state;
+    const { doom } = this.state;
     const { retryFor, mendFor } = this.limits;
     if (doom && doom.code !== "run_cancelled") return Math.min(retryFor, TELL_FAILURE_AFTER);
-    const isMending = timeline.legs.findLast(({ end }) => end)?.end === "interrupted";
-    return this.protocol.mender && isMending ? mendFor : retryFor;
+    // A follow-up gets no longer than a mend, since its client can have the pause and go on by itself.
+    return this.protocol.mender ? mendFor : retryFor;
   }
 
   private pay(): boolean {

@@ -42,6 +42,7 @@ export class Run {
   /** What the driver has been asked to do, and has not been told to stop. */
   private asked?: "prepare" | "send" | "end";
   private leftAt?: number;
+  private sentBeside = false;
   /** A reply that is the whole answer, and may reach the client as it came. */
   private wholeReply?: Ending["relay"];
   private now = 0;
@@ -96,6 +97,7 @@ export class Run {
     else if (input.is === "stopped") this.loseLeg(input.how, failures.brokeOff(input.how));
     else if (input.is === "taken_back") this.sendAgain(input.why);
     else if (input.is === "unsent") this.notSent(input.failure);
+    else if (input.is === "retried") this.sendBesideIfOverdue();
     else if (input.is === "heavy" && !this.state.timeline.lastLeg?.heavy) {
       this.log.tell({ type: "leg_noted", notes: { heavy: true } });
     }
@@ -139,6 +141,7 @@ export class Run {
       phase === "leg" ? this.protocol.remote && now + this.protocol.remote.patience : undefined,
     );
     alarms.keep("queue", this.protocol.remote?.isQueued ? now + this.limits.idleTimeout : undefined);
+    alarms.keep("overdue", this.isClientKeptWaiting ? this.overdueAt : undefined);
     const at = alarms.takeNext();
     if (at !== undefined) this.effects.push({ do: "wake", at });
   }
@@ -155,7 +158,43 @@ export class Run {
     else if (alarm === "boundary" || alarm === "grace") this.steer();
     else if (alarm === "place") this.effects.push({ do: "ask_place" });
     else if (alarm === "queue") this.failOnce(failures.STAYED_QUEUED);
+    else if (alarm === "overdue") this.sendBesideIfOverdue();
     else if (alarm === "quiet") this.endSilence();
+  }
+
+  /** Once the client has its status, its own time-out no longer brings a retry, so the gateway stands in for it. */
+  private get isClientKeptWaiting(): boolean {
+    const { phase, opened } = this.state;
+    return (
+      phase === "leg" &&
+      opened &&
+      !this.spec.streams &&
+      this.protocol.mender !== undefined &&
+      !this.sentBeside
+    );
+  }
+
+  /** By default that is five minutes, after which Node's own `fetch` gives up. */
+  private get overdueAt(): number | undefined {
+    return this.leftAt === undefined ? undefined : this.leftAt + this.limits.idleTimeout / 2;
+  }
+
+  /**
+   * A leg that does not stream shows no sign of life, so it may be slow or stalled. With no gateway, a
+   * retry would mend a stall and lose a slow answer. A second leg beside the first serves in both cases.
+   */
+  private sendBesideIfOverdue(): void {
+    const { protocol, overdueAt = Infinity, limits } = this;
+    // The client's clock started a little before the leg left.
+    if (this.now < overdueAt - limits.idleTimeout / 10) return;
+    this.sentBeside = true;
+    if (!protocol.mender?.maySendBeside || limits.onInterrupt === "fail") return;
+    this.mark("retry", "overdue");
+    this.effects.push({
+      do: "send_beside",
+      body: protocol.nextLeg(undefined),
+      idleLimits: protocol.idleLimits,
+    });
   }
 
   private endSilence(): void {
@@ -213,6 +252,7 @@ export class Run {
 
   private send(effect: Effect, replica: string): void {
     this.leftAt = undefined;
+    this.sentBeside = false;
     this.log.tell({ type: "leg_started", at: this.now, replica });
     this.protocol.legStarted();
     this.ask(effect, "send");

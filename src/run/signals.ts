@@ -27,6 +27,8 @@ export type Input =
   | { is: "peeked"; reply: Reply }
   /** The leg's connection or body has ended. */
   | { is: "stopped"; how: Stop }
+  /** The client has given up waiting, and its retry has joined the run. */
+  | { is: "retried" }
   /** The leg takes a large part of the replica's memory. */
   | { is: "heavy" }
   | { is: "failed"; failure: Failure }
@@ -40,7 +42,9 @@ export type Effect =
   | { do: "prepare"; withHistory: boolean }
   /** Store all facts so far, then send. `repeatable`: no harm is done if it arrives twice. */
   | { do: "send"; body: string; repeatable: boolean; idleLimits?: IdleLimits }
-  /** Likewise, for work that the upstream keeps. A `peek` goes beside the request that is open. */
+  /** Send the leg again beside the one that is out. The first to bring a success is the leg's reply. */
+  | { do: "send_beside"; body: string; idleLimits?: IdleLimits }
+  /** As `send`, for work that the upstream keeps. A `peek` goes beside the request that is open. */
   | { do: "visit"; visit: Visit }
   | { do: "peek"; visit: Visit }
   /** A leg that was given up is aborted, so that it does not work on beside the next. */

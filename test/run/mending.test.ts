@@ -1,5 +1,5 @@
 /** The bounds on mending a stream of Claude's, on a simulated clock. */
-import { expect, test } from "vitest";
+import { describe, expect, test } from "vitest";
 import { AttemptBudget } from "../../src/run/attempt-budget.ts";
 import {
   asking,
@@ -75,13 +75,13 @@ test("three legs in a row that begin and show nothing end in the first failure",
   ]);
 });
 
-test("a begun stream may be silent for four minutes, and a whole message for ever", () => {
+test("a begun stream may be silent for four minutes, and a whole message for longer than any SDK waits", () => {
   expect(play([HALF, WHOLE]).sent.map(({ idleLimits }) => idleLimits)).toEqual([
     { status: 600_000, body: 240_000 },
     { status: 240_000, body: 240_000 },
   ]);
   expect(play([[refusal(400)]], { request: { stream: false } }).sent[0].idleLimits).toEqual({
-    status: 0,
+    status: 3_600_000,
     body: 0,
   });
 });
@@ -171,4 +171,42 @@ test("a break inside nested server calls is handed over, since its history would
   ];
   const { sent, ending } = play([broken(...blocksOf(nested)), WHOLE]);
   expect([sent.length, ending.breaks]).toEqual([1, true]);
+});
+
+describe("a leg that does not stream, and has been silent for five minutes,", () => {
+  const message = (stop_reason) => ({
+    is: "reply",
+    reply: {
+      status: 200,
+      headers: {},
+      body: Buffer.from(JSON.stringify({ content: [order[0]], stop_reason })),
+    },
+  });
+
+  /** The times at which it was sent a second time. */
+  function sentBeside(request, script) {
+    const core = new Core({ env: KIND, path: "/v1/messages", body: asking("Q", request) });
+    const send = [{ is: "prepared", replica: "a" }, { is: "left" }];
+    const steps = [{ is: "arrived", how: "created", place: FIRST_IN_LINE }, "send", ...script];
+    return steps
+      .flatMap((step) => (step === "send" ? send : step))
+      .flatMap((step) => {
+        if (typeof step === "number") core.now = step;
+        const { effects } = core.step(typeof step === "number" ? { is: "woken" } : step);
+        return effects.some((effect) => effect.do === "send_beside") ? core.now : [];
+      });
+  }
+  const retried = { is: "retried" };
+
+  test("is sent again beside itself only once its client has retried", () => {
+    expect(sentBeside({}, [60_000, retried, 290_000, 300_000, retried, 900_000])).toEqual([300_000]);
+  });
+
+  test("or if it follows a pause, when the client can no longer retry", () => {
+    expect(sentBeside({}, [message("pause_turn"), "send", 299_000, 300_000, 900_000])).toEqual([300_000]);
+  });
+
+  test("but never if it may act", () => {
+    expect(sentBeside(MCP, [300_000, retried, message("pause_turn"), "send", 900_000])).toEqual([]);
+  });
 });

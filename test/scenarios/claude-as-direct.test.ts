@@ -16,6 +16,7 @@ import {
   failing,
   leg,
   opening,
+  post,
   resetAfter,
   saying,
   silentAfter,
@@ -223,4 +224,41 @@ test("a retry with the same key gets a new attempt after a failure that passes, 
   for (const _ of [1, 2])
     await expect(ask("two", { mcp_servers: [{ name: "shop" }] })).rejects.toThrow(BROKEN);
   expect(upstream.requests).toHaveLength(3);
+});
+
+test("a retry after a long silence has whichever answers first: the request that it joined, or its own", async () => {
+  const answering = (words) =>
+    status(200, { content: [{ type: "text", text: words }], stop_reason: "end_turn" });
+  for (const winner of [0, 1]) {
+    const responses = [];
+    const { proxy } = await behind((response) => responses.push(response), {
+      THROUGHLINE_IDLE_TIMEOUT: "2ms",
+    });
+    const leaving = new AbortController();
+    const first = anthropicOf(proxy)
+      .messages.create(asking(), { signal: leaving.signal })
+      .catch(() => {});
+    await expect.poll(() => responses.length).toBe(1);
+    leaving.abort();
+    await first;
+    await expect.poll(() => proxy.replicas[0].readers.size).toBe(0);
+    const retry = anthropicOf(proxy).messages.create(asking(), {
+      headers: { "x-stainless-retry-count": "1" },
+    });
+    await expect.poll(() => responses.length).toBe(2);
+    answering(`Answer ${winner}`)(responses[winner]);
+    expect(textIn(await retry)).toBe(`Answer ${winner}`);
+    await expect.poll(() => responses[1 - winner].destroyed).toBe(true);
+  }
+});
+
+test("behind a proxy, whose time-out is short, a slow request has its status at the commit time", async () => {
+  const responses = [];
+  const { proxy } = await behind((response) => responses.push(response), {
+    THROUGHLINE_COMMIT_AFTER: "20ms",
+  });
+  const reply = await post(proxy, asking(), { "x-forwarded-for": "127.0.0.1" });
+  await expect.poll(() => responses.length).toBe(1);
+  status(200, { content: [{ type: "text", text: "Hi" }], stop_reason: "end_turn" })(responses[0]);
+  expect(textIn(await reply.json())).toBe("Hi");
 });

@@ -40,6 +40,10 @@ export class MessagesMender implements Mender {
       : { ...errorIn(event, "The upstream reported an error."), upstreamStatus: 200 };
   }
 
+  get maySendBeside(): boolean {
+    return !this.options.streams && !this.hasReadLeg && this.isHarmless;
+  }
+
   /** What the next leg must prove itself by, if it is to bring the rest of a text. */
   seam(): Seam | undefined {
     return this.setback?.seam ? new Seam(trailingText(this.log.state.output)) : undefined;
@@ -84,9 +88,9 @@ export class MessagesMender implements Mender {
 
   handOver(failure: Failure): Conclusion {
     if (isDeliberate(failure)) return {};
-    const { request, options } = this;
+    const { options } = this;
     const { event } = this.setback ?? {};
-    const repeat = options.hosted || request.namesAgent || request.acts ? {} : ({ mayRepeat: true } as const);
+    const repeat = this.isHarmless ? ({ mayRepeat: true } as const) : {};
     // A client that has had no status is better served by one that names the cause.
     if (event === undefined)
       return failure.code === "upstream_unreachable" && !this.log.state.worked
@@ -100,6 +104,11 @@ export class MessagesMender implements Mender {
   flawsBefore(place: number): Flaw[] {
     const { finished } = this.log.state.output;
     return [...finished.keys()].flatMap((at) => (at < place ? (this.notes.run[`flaw${at}`] ?? []) : []));
+  }
+
+  private get isHarmless(): boolean {
+    const { request, options } = this;
+    return !(options.hosted || request.namesAgent || request.acts);
   }
 
   private get setback(): Setback | undefined {

@@ -45,6 +45,8 @@ const KNOWN = [...CUTTING, PAUSE, "compaction"];
 
 /** How long to wait for the `message_stop` after a stop reason, and for the body's end after that. */
 const LINGER = 5000;
+/** Far longer than any SDK waits. It only ends the wait of a client that the gateway itself has kept alive. */
+const WHOLE_MESSAGE = 3_600_000;
 
 export class MessagesProtocol implements Protocol, LegStanding {
   readonly leg: LegStanding = this;
@@ -87,7 +89,7 @@ export class MessagesProtocol implements Protocol, LegStanding {
   /** A whole message takes as long as it takes. A stream's client would take the gateway's pings for life. */
   get idleLimits(): IdleLimits {
     const { idleTimeout, stallAfter } = this.settings;
-    if (!this.streams) return { status: 0, body: 0 };
+    if (!this.streams) return { status: Math.max(idleTimeout, WHOLE_MESSAGE), body: 0 };
     return { status: this.log.state.opened ? stallAfter : idleTimeout, body: stallAfter };
   }
 
