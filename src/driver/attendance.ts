@@ -39,9 +39,9 @@ export class Attendance {
 
   /** A reader on this replica has left the run in this state. */
   readerLeft(delivery: Delivery): void {
-    if (!this.stopping.stopsWithClient || !hasClientLeft(delivery)) return;
+    if (!hasClientLeft(delivery)) return;
     this.sawClientLeave = true;
-    this.checkIn(timeToComeBack(delivery, this.stopping, this.abandonAfter));
+    if (this.isStopped) this.checkIn(timeToComeBack(delivery, this.stopping, this.abandonAfter));
   }
 
   /** A reader on another replica may have left. */
@@ -54,7 +54,8 @@ export class Attendance {
     for (let before: StoredRun | undefined; !this.attended && !this.over; await sleep(LOOK_EVERY)) {
       const stored = await this.inspect();
       if (!stored || stored === "unknown") {
-        if (this.sawClientLeave) continue;
+        // A store that is away may bring news of the client. One that has lost the run never will.
+        if (stored ? this.sawClientLeave || before : this.isStopped) continue;
         return;
       }
       const delivery = deliveryOf(stored);
@@ -69,6 +70,11 @@ export class Attendance {
   stop(): void {
     this.over = true;
     clearTimeout(this.timer);
+  }
+
+  /** Whether the client that left here was one that does not come back. */
+  private get isStopped(): boolean {
+    return this.sawClientLeave && this.stopping.stopsWithClient;
   }
 
   /** An edge may say at any time that it will not come back, and so may a reader elsewhere. */
@@ -96,10 +102,10 @@ export class Attendance {
   private timeLeft(stored: StoredRun | "unknown" | undefined): number {
     const { store, lease } = this.member;
     // Readers elsewhere cannot show themselves while the store is away, nor in the moment it returns.
-    if (stored === "unknown") return this.sawClientLeave ? 0 : lease.pause;
+    if (stored === "unknown") return this.isStopped ? 0 : lease.pause;
     const delivery = stored && deliveryOf(stored);
     const isUntold = !delivery || (delivery.state === "attached" && delivery.replica === this.member.id);
-    if (isUntold && this.sawClientLeave) return 0;
+    if (isUntold && this.isStopped) return 0;
     const hasStopped = this.stopping.stopsWithClient && delivery && hasClientLeft(delivery);
     if (store.shared && !lease.steady && !hasStopped) return lease.pause;
     return stored && delivery
@@ -109,6 +115,6 @@ export class Attendance {
 
   private inspect(): Promise<StoredRun | "unknown" | undefined> {
     const stored = this.member.store.runs.inspect(this.id);
-    return (this.sawClientLeave ? promptly(stored) : stored).catch(() => "unknown" as const);
+    return (this.isStopped ? promptly(stored) : stored).catch(() => "unknown" as const);
   }
 }

@@ -1,5 +1,6 @@
 /** Stop means stop. No run here would be given up within a test's time for merely having no reader. */
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
+import { GatewayError } from "../../src/errors.ts";
 import { ASKING, background, holding, KIND as OPENAI, openaiAt } from "../support/background.ts";
 import {
   anthropicOf,
@@ -186,7 +187,7 @@ test.each(["before", "after"])(
 );
 
 describe("a Supervisor's run starts no new leg for a client that has left", () => {
-  async function leftAtCheckpoint(env = {}, request = ask()) {
+  async function leftAtCheckpoint(env = {}, request = ask(), strike = () => {}) {
     const [upstream, store] = [await simulator(), await redis()];
     const [a, b] = await Promise.all(
       [0, 1].map(() => gateway(upstream, onRedis(store, { ...SLOW_TO_GIVE_UP, ...env }))),
@@ -196,6 +197,7 @@ describe("a Supervisor's run starts no new leg for a client that has left", () =
     await hold.reached;
     answer.leave();
     await expect.poll(() => a.replicas[1].readers.size).toBe(0);
+    strike(a.replicas[1].member.store);
     hold.release();
     await logged(a, "checkpoint");
     // A whole run of another client's passes meanwhile.
@@ -206,6 +208,14 @@ describe("a Supervisor's run starts no new leg for a client that has left", () =
 
   test("until it resumes on any replica", async () => {
     const { upstream, b, id } = await leftAtCheckpoint();
+    expect(saidIn((await b.resume(id)).items)).toEqual(upstream.whole());
+  });
+
+  test("even if Redis fails to say so when the leg is due", async () => {
+    const away = new GatewayError({ code: "store_unavailable", message: "The store is unavailable." });
+    const { upstream, b, id } = await leftAtCheckpoint({}, ask(), ({ runs }) => {
+      vi.spyOn(runs, "inspect").mockRejectedValueOnce(away);
+    });
     expect(saidIn((await b.resume(id)).items)).toEqual(upstream.whole());
   });
 
