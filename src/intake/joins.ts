@@ -226,7 +226,8 @@ class Search {
       pause = Math.min(pause * 2, LONGEST_PAUSE)
     ) {
       const summary = this.summaryOf(id, stored);
-      if (stored.ended) return summary?.status !== "failed" && summary?.status !== "cancelled";
+      if (stored.ended)
+        return summary?.status !== "failed" && summary?.status !== "cancelled" && !mayBeSent(stored);
       const hasDriver = summary?.epoch === stored.fence.epoch && !this.deaths.get(stored.fence.replica);
       if (hasDriver || Date.now() >= deadline) return true;
       await sleep(pause);
@@ -238,6 +239,12 @@ class Search {
   private summaryOf(id: string, { summary }: StoredRun): Summary | undefined {
     return summary && new Records(this.home.keyring, id).open("summary", summary);
   }
+}
+
+/** A replica that ended a run for a reader of its own may have sent the answer, and been lost before it could say so. */
+function mayBeSent(ended: StoredRun): boolean {
+  const delivery = deliveryOf(ended);
+  return delivery.state === "attached" && delivery.replica === ended.fence.replica;
 }
 
 function wasGivenUp(stored: StoredRun): boolean {

@@ -19,7 +19,7 @@ import {
   whole,
 } from "../support/claude.ts";
 import { ask, INVOCATIONS } from "../support/client.ts";
-import { fleet, logged, redis, replicaProcess } from "../support/fleet.ts";
+import { fleet, logged, redis, redisBehind, replicaProcess } from "../support/fleet.ts";
 import { at, gate, scripted, stage, streaming } from "../support/stage.ts";
 
 const RETRY = { "x-stainless-retry-count": "1" };
@@ -146,4 +146,14 @@ test("a frozen replica's run that cannot be mended is not joined", async () => {
     textIn(await anthropicOf(server).messages.stream(asking()).on("thinking", thought.open).finalMessage());
   const finishFirst = () => first.end(framesOf(closing("end_turn")));
   expect((await frozenUnder(upstream, KIND, request, () => thought.opened, finishFirst))[1]).toBe("Second");
+});
+
+test("an answer that a replica sent just before it died is not given to the next request too", async () => {
+  const upstream = await scripted(leg("end_turn", [saying("First")]), leg("end_turn", [saying("Second")]));
+  const store = await redis();
+  const losesReceipt = await redisBehind(store, (chunk) => !chunk.includes('"state":"delivered"'));
+  const [a, b] = await Promise.all([losesReceipt, store].map((way) => replicaProcess(upstream, way, KIND)));
+  expect(textIn(await whole(anthropicOf(a), true))).toBe("First");
+  await a.kill("SIGKILL");
+  expect(textIn(await whole(anthropicOf(b), true))).toBe("Second");
 });
