@@ -8,6 +8,7 @@ import { parseArgs } from "node:util";
 import { check } from "./checker.js";
 import { playConversation } from "./clients.js";
 import { FAULTS, LEASE, POOL_KILLED } from "./faults.js";
+import { playKeyed } from "./keyed.js";
 import { report } from "./report.js";
 import { playSamples } from "./samples.js";
 import { settled } from "./settling.js";
@@ -17,7 +18,7 @@ import { startWorld } from "./world.js";
 
 const CLIENTS = 60;
 const SLOTS = [0, 1, 2];
-const PLAYS = [playSamples, playConversation, playConversation, ...Array(6).fill(playUnchanged)];
+const PLAYS = [playSamples, playKeyed, playConversation, playConversation, ...Array(6).fill(playUnchanged)];
 
 const option = (fallback) => ({ type: "string", default: String(fallback) });
 const { values } = parseArgs({

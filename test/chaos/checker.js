@@ -4,6 +4,7 @@
  */
 import { withinBudget } from "./checks/budget.js";
 import { Evidence } from "./checks/evidence.js";
+import { judgeKeyed } from "./checks/keyed.js";
 import { judgeSample } from "./checks/samples.js";
 import { finishedWorkKept, oneWriterOneOrder, transparentAndNeverShort } from "./checks/supervisor.js";
 import { judgeUnchanged } from "./checks/unchanged.js";
@@ -23,6 +24,7 @@ function judgeTurn(turns, position, { legs, wakings }, excused) {
 
 function judge(turns, position, evidence, excused) {
   const turn = turns[position];
+  if (turn.keyed) return judgeKeyed(turn, evidence);
   if (turn.plan === "samples") return judgeSample(turns, position, evidence);
   return turn.plan ? judgeUnchanged(turn, evidence, excused) : judgeTurn(turns, position, evidence, excused);
 }

@@ -12,7 +12,8 @@ function tally(names) {
     .join("; ");
 }
 
-const groupOf = ({ once, edge, kind, plan }) => {
+const groupOf = ({ once, edge, kind, plan, keyed }) => {
+  if (keyed) return "Messages clients with a key";
   if (plan === "samples") return `Identical requests, ${kind}`;
   return once ? `Unchanged, ${edge ? "behind an edge" : "direct"}, ${kind}` : "Clients that resume";
 };

@@ -2,7 +2,8 @@ import { createHash } from "node:crypto";
 
 const LOGGED = /^(takeover|handover|interruption|retry|steer)$/;
 
-function outcomeOf({ turn: { kind, once, plan, connections }, ending }) {
+function outcomeOf({ turn: { kind, once, plan, keyed, connections }, ending }) {
+  if (keyed) return `keyed ${ending}`;
   if (plan === "samples") return `samples ${ending}`;
   if (kind) return `${kind} ${ending}`;
   return once

@@ -65,6 +65,7 @@ export class Evidence {
       cuts,
       troubles,
       promptly,
+      endings: logs.filter(({ msg }) => msg === "run ended"),
       moved: logs.some(({ msg }) => msg === "takeover" || msg === "handover"),
       messageLegsFrom: this.messageLegsFrom,
     };

@@ -17,9 +17,10 @@ export function wasHindered({ edge }, { leftAt }, { runs, exits, troubles, cuts,
   const inTheWay = troubles.filter(
     ({ what }) => what === "frozen" || (what === "no store" && (edge || moved)),
   );
-  const isNear = runs.every(({ durable }) => durable) || !edge;
+  // The edge may tell any replica, and only one knows a run that is not durable.
+  const isHidden = edge && runs.some(({ durable }) => !durable);
   return (
-    !isNear ||
+    isHidden ||
     [...exits, ...inTheWay].filter(isOwn).some(meanwhile) ||
     cuts.some(({ at, endsAt }) => meanwhile({ at, over: endsAt }))
   );

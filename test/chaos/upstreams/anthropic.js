@@ -17,7 +17,9 @@ const OUTAGES = {
   reset: { cutAt: 0, how: "reset" },
 };
 
-const isFinished = ({ body, sent }) =>
+/** A stream is whole at its stop reason. Any other reply needs its connection to end well. */
+const isFinished = ({ body, sent }, { how }) =>
+  (body.stream || how !== "reset") &&
   (body.stream ? /"stop_reason":"[^\n]*\n\n/ : /"usage":.*\}\}$/).test(sent);
 
 /** A whole message is made before any of it is sent. The code is in the leg after the second search's call. */
@@ -73,7 +75,7 @@ export async function startAnthropic(world, random) {
         fault,
         refused: Boolean(refusal),
         get cut() {
-          return Boolean(fault) && !refusal && !isFinished(received);
+          return Boolean(fault) && !refusal && !isFinished(received, fault);
         },
         get ranCode() {
           return ranCode(received, blocks);

@@ -83,11 +83,16 @@ export function servedAs(turn, outcome) {
   return messageIn(turn, outcome).stopReason === "pause_turn" ? "served up to a pause" : undefined;
 }
 
+/** Only a request that names its tool tells the gateway that it acts. */
+export function* codeRunsOnce({ plan }, { messageLegs }) {
+  if (plan === "acts" && messageLegs.filter(({ ranCode }) => ranCode).length > 1)
+    yield "6: its code ran twice";
+}
+
 export function* judgeWork(turn, outcome, { messageLegs, wakings }, excused) {
   if (messageLegs.some(({ text }) => text && text !== turn.sent))
     yield "6: a first leg is not the client's own bytes";
-  if (turn.plan === "acts" && messageLegs.filter(({ ranCode }) => ranCode).length > 1)
-    yield "6: its code ran twice";
+  yield* codeRunsOnce(turn, { messageLegs });
   const { blocks } = messageIn(turn, outcome);
   for (const leg of messageLegs) {
     const seen = blocks.filter(({ closedAt }) => closedAt < leg.at);
@@ -122,7 +127,9 @@ export function exception(turn, outcome, { messageLegs, messageLegsFrom, lostDri
   const leg = messageLegs.at(-1);
   const overloaded =
     error?.type === "overloaded_error" && messageLegs.some(({ fault }) => fault?.errorAfter >= 0);
-  if (overloaded && status === 529 && leg.blocks.length === 0) return "refused by the upstream";
+  // While a run has no driver, its client may be sent a 200. A refusal can then only be a break.
+  const hasOwnStatus = status === 529 || (!turn.streams && broke && lostDriver);
+  if (overloaded && hasOwnStatus && leg.blocks.length === 0) return "refused by the upstream";
   if (!leg) return turn.plan === "acts" && broke && lostDriver ? "an action in doubt" : undefined;
   if (!broke && !overloaded) return undefined;
   if (turn.plan === "acts" && (lostDriver || (leg.fault && (leg.refused || !turn.streams))))
@@ -131,8 +138,8 @@ export function exception(turn, outcome, { messageLegs, messageLegsFrom, lostDri
   const last = blocks.at(-1);
   if (!last && leg.cut && leg.blocks.length === 0 && mayBeSpent(messageLegsFrom(leg.from)))
     return "no attempt left in the budget";
-  if (leg.cut && messageLegs.filter(({ cut }) => cut).length >= MOST_FRUITLESS_LEGS)
-    return "three legs broken";
+  const fruitless = messageLegs.filter(({ cut, blocks }) => cut && blocks.length === leg.blocks.length);
+  if (leg.cut && fruitless.length >= MOST_FRUITLESS_LEGS) return "three legs that brought nothing";
   if (!turn.streams) return undefined;
   // For an edge, each delta is stored before it is sent.
   if (!turn.edge && lostDriver && broke && last) return "a Messages stream ahead of its log";
