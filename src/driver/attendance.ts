@@ -39,6 +39,8 @@ export class Attendance {
 
   /** A reader on this replica has left the run in this state. */
   readerLeft(delivery: Delivery): void {
+    // The edge's word that its client has left may have come by another replica, while its reader was still here.
+    if (delivery.edge) this.poked();
     if (!hasClientLeft(delivery)) return;
     this.sawClientLeave = true;
     if (this.isStopped) this.checkIn(timeToComeBack(delivery, this.stopping, this.abandonAfter));

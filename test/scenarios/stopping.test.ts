@@ -1,5 +1,6 @@
 /** Stop means stop. No run here would be given up within a test's time for merely having no reader. */
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { Attendance } from "../../src/driver/attendance.ts";
 import { GatewayError } from "../../src/errors.ts";
 import { ASKING, background, holding, KIND as OPENAI, openaiAt } from "../support/background.ts";
 import {
@@ -119,6 +120,24 @@ test("a client that times out and retries is given the answer that was under way
   await expect.poll(() => proxy.replicas[0].readers.size).toBe(1);
   status(200, { content: [{ type: "text", text: "Whole" }], stop_reason: "end_turn" })(response);
   expect([await retry, upstream.requests.length]).toEqual(["Whole", 1]);
+});
+
+test("a Stop that an edge reports before its own connection has closed does not wait", async () => {
+  vi.useFakeTimers();
+  onTestFinished(() => vi.useRealTimers());
+  const stored = {
+    delivery: JSON.stringify({ state: "lost", by: "client", closed: "stream" }),
+    unreadFor: 0,
+  };
+  const member = { store: { runs: { inspect: async () => stored } }, inBackground() {} };
+  const stop = vi.fn();
+  const attendance = new Attendance(member, "run", { stopsWithClient: true, streams: true }, 30_000, stop);
+  attendance.setAttended(true);
+  attendance.poked();
+  attendance.setAttended(false);
+  attendance.readerLeft({ state: "lost", by: "client", edge: { key: "key", patience: 1 } });
+  await vi.advanceTimersByTimeAsync(10);
+  expect(stop).toHaveBeenCalled();
 });
 
 test("a pause is not continued for a client that has left", async () => {
