@@ -39,9 +39,9 @@ function* eachFrameOnce({ garbled, dones, whole, text }, { events, body }) {
 
 /** Nothing means that it had no right to end as it did. */
 function endingOf(turn, outcome, evidence) {
-  const { served, error, events, broke } = outcome;
+  const { served, error, broke } = outcome;
   if (served) return KINDS[turn.kind].servedAs?.(turn, outcome) ?? "served";
-  if (turn.plan === "leaves" && events.length > 0 && !error) return "left";
+  if (turn.connections[0].leftAt && !error) return "left";
   const exception = KINDS[turn.kind].exception(turn, outcome, evidence);
   if (exception) return exception;
   const untried = [evidence.legs, evidence.messageLegs, evidence.requests].flat().length === 0;
