@@ -1,4 +1,4 @@
-/** Notes from when to when these replicas are "frozen", or have "no store" or "slow clients": for as long as `last` takes. */
+/** Notes from when to when these replicas are "frozen" or "down", or have "no store" or "slow clients": for as long as `last` takes. */
 export async function troubled(world, what, names, last) {
   const troubles = names.map((name) => ({ at: Date.now(), over: Infinity, name, what }));
   world.troubles.push(...troubles);

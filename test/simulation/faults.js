@@ -33,7 +33,7 @@ async function during(world, links, field, amount = 1) {
 
 const replacedAfter = (end) => async (world, replica) => {
   end(world, replica);
-  await aWhile(world);
+  await troubled(world, "down", [replica.name], () => aWhile(world));
   await launch(world, world.replicas.indexOf(replica));
 };
 

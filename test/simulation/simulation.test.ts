@@ -48,7 +48,7 @@ test("the loss of the idempotent append is caught", async () => {
 
 /** Each seed is that of a world in which the plant shows at once. If it no longer does, later worlds are played. */
 test.each([
-  ["shared-answer", "stall", "samples", 5, "one answer reached two requests"],
+  ["shared-answer", "stall", "samples", 2, "one answer reached two requests"],
   ["stopped-answer", "torn-frames", "samples", 1, "it got an answer that had been stopped"],
   ["stop", "torn-frames", "every-kind", 3, "the model went on after its client's Stop"],
   ["leg-for-nobody", "torn-frames", "every-kind", 1, "a leg was started for a client that had left"],

@@ -14,9 +14,9 @@ const AFTERMATH = 1000;
 export function wasHindered({ edge }, { leftAt }, { runs, exits, troubles, cuts, moved, promptly }) {
   const meanwhile = between(leftAt - AFTERMATH, leftAt + promptly);
   const isOwn = ({ name }) => edge || moved || runs.some(({ from }) => from === name);
-  const inTheWay = troubles.filter(
-    ({ what }) => what === "frozen" || (what === "no store" && (edge || moved)),
-  );
+  // A balancer may send the edge to a replica that is down, and it then tries again later.
+  const hinders = { frozen: true, "no store": edge || moved, down: edge };
+  const inTheWay = troubles.filter(({ what }) => hinders[what]);
   // The edge may tell any replica, and only one knows a run that is not durable.
   const isHidden = edge && runs.some(({ durable }) => !durable);
   return (
