@@ -126,7 +126,7 @@ test("a Stop that an edge reports before its own connection has closed does not 
   vi.useFakeTimers();
   onTestFinished(() => vi.useRealTimers());
   const stored = {
-    delivery: JSON.stringify({ state: "lost", by: "client", closed: "stream" }),
+    delivery: JSON.stringify({ state: "lost", by: "client", closed: "for_good" }),
     unreadFor: 0,
   };
   const member = { store: { runs: { inspect: async () => stored } }, inBackground() {} };

@@ -17,7 +17,7 @@ export const PLANTS = {
     edit: { file: "http/deliver.js", from: /const mayBeJoined = /, to: "const mayBeJoined = false && " },
   },
   "stopped-answer": {
-    edit: { file: "run/join.js", from: /delivery\.closed === "stream"/, to: "false" },
+    edit: { file: "run/join.js", from: /delivery\.closed === "for_good" \|\| unreadFor/, to: "unreadFor" },
   },
   stop: { edit: { file: "run/join.js", from: /stopsWithClient: isModelApi/, to: "stopsWithClient: false" } },
   "leg-for-nobody": {

@@ -15,7 +15,8 @@ export function outcomeOf({ streams, connections }) {
   const events = parse(answer.events).filter(({ type }) => type !== "ping");
   const body = bodyOf(answer.text);
   const error = events.find(({ type }) => type === "error")?.error ?? body?.error ?? undefined;
-  const served = answer.whole && answer.status === 200 && !(streams && error);
+  // A stream may have arrived whole though its client closed it unread.
+  const served = answer.whole && !answer.leftAt && answer.status === 200 && !(streams && error);
   // No client reads a JSON body that is cut short, whatever it says.
   const broke = !answer.whole && !(streams && error);
   return { events, body, error, served, broke, status: answer.status };
