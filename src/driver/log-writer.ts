@@ -40,6 +40,8 @@ interface Batch {
   sentLength: number;
   held: FrameList;
   storeFirst: boolean;
+  /** Whether frames have gone out that should have been stored first. */
+  wasHurried?: true;
   cursor: number;
   /** Zero until it is being written. */
   length: number;
@@ -96,6 +98,11 @@ export class LogWriter implements Shortcut {
     return !this.closed && (this.hurried || (!this.filling.storeFirst && !this.writing?.storeFirst));
   }
 
+  /** Whether readers have had events that no successor will find. Its own may reuse their numbers. */
+  get leftReadersAhead(): boolean {
+    return this.closed && !this.kept && Boolean(this.writing?.wasHurried || this.filling.wasHurried);
+  }
+
   /** How long the write in flight is, if there is one. */
   get beingWritten(): number | undefined {
     return this.writing?.length;
@@ -131,6 +138,7 @@ export class LogWriter implements Shortcut {
     this.hurried = true;
     const frames = joined([writing.held, filling.held]);
     for (const batch of [writing, filling]) {
+      if (batch.held.length > 0) batch.wasHurried = true;
       batch.sent.push(batch.held);
       batch.sentLength += batch.held.length;
       batch.held = new FrameList();
@@ -265,6 +273,7 @@ export class LogWriter implements Shortcut {
   }
 
   private sendUnstored(frames: FrameList): void {
+    if (frames.length > 0) this.filling.wasHurried = true;
     this.noteSent(frames);
     this.sendWithState(frames);
   }

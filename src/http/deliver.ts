@@ -9,7 +9,7 @@ import { type Failure, GatewayError } from "../errors.ts";
 import { RUN_GONE } from "../intake/edge-keys.ts";
 import type { Ticket } from "../intake/joins.ts";
 import type { Ending, HeaderMap } from "../log/format.ts";
-import { type Outcome, type Position, Reader } from "../readers/reader.ts";
+import { AHEAD_OF_LOG, type Outcome, type Position, Reader } from "../readers/reader.ts";
 import type { RunHandle } from "../readers/run-handle.ts";
 import { NOT_ACCEPTED } from "../run/failures.ts";
 import type { Delivery } from "../run/join.ts";
@@ -99,6 +99,14 @@ export async function deliver(
     const advice =
       resumable && style.view.retrievable ? resumeAdvice(exchange, handle.id, reader.cursor) : "";
     if (resumable && reply instanceof Envelope) reply.sendAway();
+    // Its cursor means nothing in the log, so it is to retry, as it does after a broken connection.
+    else if (isModelApi && outcome.message === AHEAD_OF_LOG.message)
+      reply.end({
+        parts: [],
+        breaks: true,
+        ifCannotBreak: style.view.errorFrame(AHEAD_OF_LOG),
+        instead: "break",
+      });
     else reply.end(farewellOf({ code: outcome.code, message: outcome.message + advice }, style));
     return;
   }

@@ -58,7 +58,7 @@ const LONGEST_POLL = 1000;
 const ROOM_POLL = 100;
 const NO_FRAMES = new FrameList();
 
-const AHEAD_OF_LOG: Failure = {
+export const AHEAD_OF_LOG: Failure = {
   code: "upstream_interrupted",
   message: "The run was taken over, and goes on from an earlier point than this stream has reached.",
 };
@@ -72,6 +72,7 @@ export class Reader implements Follower {
   /** Kept after its driver has gone, since it holds pieces that the store does not. */
   private storeless?: LogWriter;
   private following?: LogWriter;
+  private lastFollowed?: LogWriter;
   private log?: OwnReplay;
   /** How many writes the client has had. Its replay may be behind that, after a time on the live feed. */
   private index: number;
@@ -106,7 +107,13 @@ export class Reader implements Follower {
       this.following?.followers.delete(this);
       this.stopWatching?.();
       this.log?.share.release();
-      Object.assign(this, { storeless: undefined, following: undefined, log: undefined, outcome: undefined });
+      Object.assign(this, {
+        storeless: undefined,
+        following: undefined,
+        lastFollowed: undefined,
+        log: undefined,
+        outcome: undefined,
+      });
       leave();
     }
   }
@@ -139,6 +146,7 @@ export class Reader implements Follower {
   private async step(): Promise<void> {
     const { sink } = this;
     if (this.following) return this.bell.wait();
+    if (sink.streams && this.lastFollowed?.leftReadersAhead) throw new GatewayError(AHEAD_OF_LOG);
     if (sink.congested) return this.wait(this.poll);
     const writer = this.writer;
     const { start = 0, pieces = [] } = writer?.kept ?? {};
@@ -163,6 +171,7 @@ export class Reader implements Follower {
     this.stopWatching?.();
     this.stopWatching = undefined;
     this.following = writer;
+    this.lastFollowed = writer;
     writer.followers.add(this);
     this.receive(writer.ahead);
   }

@@ -9,7 +9,7 @@ import { ASKING, background, holding, KIND as OPENAI, openaiAt } from "../suppor
 import { anthropicOf, asking, claude, KIND, post, textIn, whole } from "../support/claude.ts";
 import { ask, saidIn } from "../support/client.ts";
 import { edgeTo } from "../support/edge.ts";
-import { fleet, onRedis, PATIENT, redis } from "../support/fleet.ts";
+import { fleet, logged, onRedis, PATIENT, redis, redisBehind, replicaProcess } from "../support/fleet.ts";
 import { serving } from "../support/processes.ts";
 import { at, gate, gateway, listen, scripted, status } from "../support/stage.ts";
 
@@ -202,4 +202,25 @@ test("a stream that has gone ahead of Redis is stored whole once Redis is back",
   const again = () => b.as("ada").resume(live.headers.get("x-throughline-response-id"));
   await expect.poll(async () => (await again()).text).toBe(frames);
   expect(frames).toContain("response.completed");
+});
+
+test("a stream that went ahead of Redis is broken if its run is taken over, and does not go on from another's log", async () => {
+  const [first, second] = [holding(15), holding(19)];
+  const upstream = await background({
+    beforeEvent: (event) => first.beforeEvent(event) ?? second.beforeEvent(event),
+  });
+  const store = await redis();
+  let isCutOff = false;
+  const way = await redisBehind(store, (_, __, socket) => !isCutOff || !socket.destroy());
+  const [a, b] = await Promise.all([way, store].map((one) => replicaProcess(upstream, one, OPENAI)));
+  const events = (await openaiAt(a).responses.create({ ...ASKING, stream: true }))[Symbol.asyncIterator]();
+  while ((await events.next()).value.sequence_number < 14);
+  isCutOff = true;
+  first.release();
+  while ((await events.next()).value.sequence_number < 18);
+  await logged(b, "takeover");
+  isCutOff = false;
+  await logged(a, "the store no longer takes this run's writes");
+  second.release();
+  await expect(events.next()).rejects.toThrow(/terminated/);
 });

@@ -86,7 +86,15 @@ export function exception(turn, { error, broke }, evidence) {
   if (!broke) return undefined;
   if (evidence.requests.some(({ fault }) => fault?.code === "access_revoked"))
     return "refused by the upstream";
-  return createWasLost(turn, evidence) ? "a lost create" : undefined;
+  if (createWasLost(turn, evidence)) return "a lost create";
+  return wentAheadOfLog(turn, evidence) ? "a stream ahead of its log" : undefined;
+}
+
+/** With no edge and no key, a stream does not wait for the store, and a successor cannot tell what it has had. */
+function wentAheadOfLog({ edge, streams, sentTo, sentAt, connections: [{ endedAt }] }, { moved, troubles }) {
+  return (
+    !edge && streams && moved && troubles.filter(({ name }) => name === sentTo).some(between(sentAt, endedAt))
+  );
 }
 
 /** A request that is passed through has no run, so it ends with its replica or with the way to it. */
