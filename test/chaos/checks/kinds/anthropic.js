@@ -122,13 +122,13 @@ function* wellFormed(events, served) {
 }
 
 /** A failure must come in the form in which it reached the gateway, and only where docs/claude.md has no mend. */
-export function exception(turn, outcome, { messageLegs, messageLegsFrom, lostDriver }) {
+export function exception(turn, outcome, { messageLegs, messageLegsFrom, lostDriver, runs }) {
   const { error, broke, status } = outcome;
   const leg = messageLegs.at(-1);
   const overloaded =
     error?.type === "overloaded_error" && messageLegs.some(({ fault }) => fault?.errorAfter >= 0);
-  // While a run has no driver, its client may be sent a 200. A refusal can then only be a break.
-  const hasOwnStatus = status === 529 || (!turn.streams && broke && lostDriver);
+  // While a run has no driver, or its edge comes back to it, its client may be sent a 200. A refusal can then only be a break.
+  const hasOwnStatus = status === 529 || (!turn.streams && broke && (lostDriver || runs.length > 1));
   if (overloaded && hasOwnStatus && leg.blocks.length === 0) return "refused by the upstream";
   if (!leg) return turn.plan === "acts" && broke && lostDriver ? "an action in doubt" : undefined;
   if (!broke && !overloaded) return undefined;
