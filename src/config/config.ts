@@ -29,6 +29,8 @@ export interface Config
   /** `retryFor` for a mend or a follow-up of Claude's, and `idleTimeout` for a stream of Claude's that has begun. Their defaults are shorter. */
   mendFor: number;
   stallAfter: number;
+  /** `commitAfter` for a model's client that no proxy stands behind. Its default is longer. */
+  modelCommitAfter: number;
   tracing?: Tracing;
   /** Each names a variable that is set and not honoured. */
   warnings: string[];
@@ -59,6 +61,8 @@ const SERVICE_LINK = /_SERVICE_(HOST|PORT)|_PORT_\d+_[A-Z]+/;
 const MEND_FOR = 60_000;
 /** Anthropic's clients give up after five minutes of silence, but take the gateway's pings for life. */
 const STALL_AFTER = 240_000;
+/** Node's `fetch` waits five minutes for a status. Until then, a late failure can still be one that SDKs retry. */
+const MODEL_COMMIT_AFTER = 270_000;
 
 /** Reads every setting, and reports all faults at once. */
 export function loadConfig(env: Environment): Config {
@@ -103,6 +107,7 @@ export function loadConfig(env: Environment): Config {
     ...values,
     port,
     mendFor: env.THROUGHLINE_RETRY_FOR?.trim() ? values.retryFor : MEND_FOR,
+    modelCommitAfter: env.THROUGHLINE_COMMIT_AFTER?.trim() ? values.commitAfter : MODEL_COMMIT_AFTER,
     stallAfter: env.THROUGHLINE_IDLE_TIMEOUT?.trim() ? values.idleTimeout : STALL_AFTER,
     upstreams,
     pools,

@@ -63,7 +63,7 @@ export const GROUPS = {
     dialect: setting("THROUGHLINE_DIALECT", "auto", oneOf("auto", "upstream", "openai"), "The events that clients get: upstream, openai, or auto for what each is known to need."),
     tools: setting("THROUGHLINE_TOOLS", "auto", oneOf("auto", "calls", "hosted", "hidden"), "How they see the agent's own tool calls: calls, hosted, hidden or auto."),
     heartbeat: setting("THROUGHLINE_HEARTBEAT", "15s", duration(), "Silence after which a reader gets a heartbeat."),
-    commitAfter: setting("THROUGHLINE_COMMIT_AFTER", "50s", duration(), "How long a reply's status is held back before it is sent as 200."),
+    commitAfter: setting("THROUGHLINE_COMMIT_AFTER", "50s", duration(), "How long a reply's status is held back before it is sent as 200. Unless it is set, 270s for a client of Claude or OpenAI with no proxy in between."),
     redirects: setting("THROUGHLINE_REDIRECTS", "true", flag, "Whether OpenAI's SDKs are then sent on with a 303 instead, so that they can still retry."),
     abandonAfter: setting("THROUGHLINE_ABANDON_AFTER", "30s", duration(), "How long a client that can come back has for that: a foreground run waits with no reader, and a delivered one with store: false is kept."),
     retryIgnores: optional("THROUGHLINE_RETRY_IGNORES", list, "Comma-separated names of further headers and cookies that may differ between a request and its retry."),

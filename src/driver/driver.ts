@@ -75,7 +75,6 @@ export class Driver implements WriterOwner, LegOwner {
   private earlier?: { turns: TurnRecord[]; length: number };
   private attended = false;
   private joiner?: string;
-  private isResponseNoted = false;
   private marksReported: number;
   private alarm?: NodeJS.Timeout;
   private roomPoll?: NodeJS.Timeout;
@@ -186,7 +185,8 @@ export class Driver implements WriterOwner, LegOwner {
     this.upstreamHeaders ??= this.requests.headers;
     writer.commit();
     this.storeWait.watchWrite();
-    this.noteResponse();
+    const { remote } = run.protocol;
+    if (remote) parts.vendorRecords.follow(this.assignment, remote, run.state.ending);
     const { marks } = run.state.timeline;
     while (this.marksReported < marks.length) parts.monitor.marked(run, marks[this.marksReported++] as Mark);
     for (let effect = this.effects.shift(); effect; effect = this.effects.shift()) this.apply(effect);
@@ -279,13 +279,6 @@ export class Driver implements WriterOwner, LegOwner {
   /** Whether another replica would find less of the run than its readers here have had. */
   get isAheadOfStore(): boolean {
     return this.writer.hurried || this.ownership === "without_store";
-  }
-
-  private noteResponse(): void {
-    const response = this.isResponseNoted ? undefined : this.run.protocol.remote?.response;
-    if (!response) return;
-    this.isResponseNoted = true;
-    this.parts.vendorRecords.noteResponse(this.assignment, response.id, response.stored);
   }
 
   private get live(): boolean {

@@ -8,7 +8,8 @@ import type { Member } from "../cluster/member.ts";
 import { promptly } from "../cluster/slow-store.ts";
 import type { Config } from "../config/config.ts";
 import { unlessStoreIsAway } from "../errors.ts";
-import type { HeaderMap } from "../log/format.ts";
+import type { Ending, HeaderMap } from "../log/format.ts";
+import type { Remote } from "../run/kind.ts";
 import type { Keyring } from "../store/keyring.ts";
 import type { Caller } from "../transport/auth.ts";
 import type { Assignment } from "./assignment.ts";
@@ -22,11 +23,14 @@ export interface Account {
   headers: { [name: string]: HeaderMap[string] | undefined };
 }
 
+const TIME_FOR_RETRIES = 60_000;
 const REMEMBER_FOR = 30 * 24 * 3_600_000;
 
 export class VendorRecords {
   /** All that there is without Redis, or while it is away. */
   private readonly known = new LRUCache<string, Retention>({ max: 20_000, ttl: REMEMBER_FOR });
+  private readonly betterUnstreamed = new LRUCache<string, true>({ max: 20_000, ttl: TIME_FOR_RETRIES });
+  private readonly named = new WeakSet<Assignment>();
 
   constructor(
     private readonly member: Member,
@@ -62,15 +66,28 @@ export class VendorRecords {
     if (shared) member.inBackground(member.retry(tell, this.config.storePatience));
   }
 
-  /** A run's upstream has named its response. */
-  noteResponse({ header, upstream, request, credentials }: Assignment, id: string, stored?: boolean): void {
+  /** Takes note of whatever is new about a run whose upstream should keep the work. */
+  follow(assignment: Assignment, { response, ignoresBackground }: Remote, ending: Ending | undefined): void {
+    const isNamed = response && !this.named.has(assignment);
+    const harmedClient = ending?.breaks && ignoresBackground && !assignment.header.spec.streams;
+    if (!isNamed && !harmedClient) return;
     const { member, config } = this;
-    const [key] = this.keyring.names("response", upstream.identity, id);
+    const { header, upstream, request, credentials } = assignment;
+    const caller = upstream.auth.makerOf(credentials.at(-1) ?? {}) as Caller;
+    const account = { caller, headers: request.headers };
+    if (harmedClient) this.betterUnstreamed.set(this.keysOf(account)[0], true);
+    if (!isNamed) return;
+
+    this.named.add(assignment);
+    const [key] = this.keyring.names("response", upstream.identity, response.id);
     const list = () => member.store.joins.add(key, header.spec.id, config.runTimeout + config.retention);
     member.inBackground(member.retry(list, config.storePatience));
-    const caller = upstream.auth.makerOf(credentials.at(-1) ?? {});
-    if (caller && stored !== undefined)
-      this.noteRetention({ caller, headers: request.headers }, stored ? "stores" : "refuses");
+    if (response.stored !== undefined) this.noteRetention(account, response.stored ? "stores" : "refuses");
+  }
+
+  /** Whether the gateway has just made a stream of this caller's request, for no gain, and that stream has failed. */
+  hasSpoiltRequest(account: Account): boolean {
+    return this.betterUnstreamed.has(this.keysOf(account)[0]);
   }
 
   /** The runs that are copies of the upstream's response. */

@@ -17,9 +17,13 @@ export interface Edge {
   stop(): Promise<void>;
 }
 
+/** Of the largest size, at one time. */
+const BODIES_HELD = 4;
+
 export async function startEdge(config: Config, log: Logger = createLogger(config.logLevel)): Promise<Edge> {
   const pools = config.pools.map(({ name, url }) => ({ name, pool: new Pool(url) }));
   const limits = { ...config, maxBodyBytes: config.maxBodyBytes ?? LARGEST_BODY };
+  const budget = { left: BODIES_HELD * limits.maxBodyBytes };
   const closing = new AbortController();
   let [draining, held] = [false, 0];
   // Loaded only if asked for, to keep an edge small.
@@ -48,7 +52,7 @@ export async function startEdge(config: Config, log: Logger = createLogger(confi
       log[event === "gave up" ? "warn" : "info"]({ run, upstream, cause }, event);
       metrics?.count(event, upstream);
     };
-    const parts = { pool, config: limits, closing: closing.signal, report };
+    const parts = { pool, budget, config: limits, closing: closing.signal, report };
     await new Forwarder(parts, request, response, route.path + route.query).serve();
   }
 

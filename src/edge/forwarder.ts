@@ -13,12 +13,13 @@ import { errorBody } from "../errors.ts";
 import { errorReply, sendReply } from "../http/json.ts";
 import { withoutHopByHop } from "../transport/headers.ts";
 import { Attempts, replyTo } from "./attempts.ts";
-import { HeldBody } from "./held-body.ts";
+import { type BodyBudget, HeldBody } from "./held-body.ts";
 import type { Pool } from "./pool.ts";
 import { type Reading, Unwrapping } from "./unwrapping.ts";
 
 export interface ForwarderParts {
   pool: Pool;
+  budget: BodyBudget;
   config: Config & { maxBodyBytes: number };
   /** Aborted when the edge's own time for draining is up. */
   closing: AbortSignal;
@@ -33,6 +34,7 @@ const LONGEST_PAUSE = 500;
 const LEAVE_TIMEOUT = 5000;
 /** What a balancer answers for a pool that is away. */
 const AWAY = [502, 503, 504];
+const STORE_IS_AWAY = 503;
 
 export class Forwarder {
   private readonly body: HeldBody;
@@ -48,10 +50,15 @@ export class Forwarder {
     path: string,
   ) {
     const { pool, config } = parts;
-    this.body = new HeldBody(request, config.maxBodyBytes);
+    this.body = new HeldBody(request, config.maxBodyBytes, parts.budget);
     this.attempts = new Attempts(pool, request, path, config.retryFor);
+    // The pool could not ask for the request in another form later.
+    if (this.body.foundNoRoom) this.attempts.allowVolatile();
     this.unwrapping = new Unwrapping(response, config, this.body);
-    response.on("close", () => response.writableEnded || this.current?.destroy());
+    response.on("close", () => {
+      this.body.release();
+      if (!response.writableEnded) this.current?.destroy();
+    });
   }
 
   async serve(): Promise<void> {
@@ -148,7 +155,8 @@ export class Forwarder {
       const reply = await replyTo(this.attempts.about({ run, left, begun }, LEAVE_TIMEOUT)).catch(
         () => undefined,
       );
-      if (reply?.resume().headers[EDGE] === "whole" || this.parts.closing.aborted) return;
+      const isHeard = reply?.resume().headers[EDGE] === "whole" && reply.statusCode !== STORE_IS_AWAY;
+      if (isHeard || this.parts.closing.aborted) return;
     } while (Date.now() < until && (await sleep(LONGEST_PAUSE, true)));
   }
 }

@@ -1,19 +1,33 @@
 import type { IncomingMessage } from "node:http";
 import type { Writable } from "node:stream";
 
+/** How many more bytes all of an edge's requests together may have it hold. */
+export interface BodyBudget {
+  left: number;
+}
+
+/** Node holds as much for any socket. */
+const ALWAYS_HELD = 64 * 1024;
+
 /** A client's body, which goes on as it arrives and is also held, so that it can be sent again. */
 export class HeldBody {
-  /** Nothing once it has grown past the limit, or has been let go. */
+  /** Whether the length that it declares did not fit beside the other bodies. */
+  readonly foundNoRoom: boolean;
+  /** Nothing once it has grown past the limit or the budget, or has been let go. */
   private chunks?: Buffer[] = [];
   private length = 0;
+  private reserved = 0;
 
   constructor(
     private readonly request: IncomingMessage,
     limit: number,
+    private readonly budget: BodyBudget,
   ) {
+    const declared = Number(request.headers["content-length"] ?? 0);
+    this.foundNoRoom = declared <= limit && !this.reserve(declared);
     request.pause().on("data", (chunk: Buffer) => {
       this.length += chunk.length;
-      if (this.length > limit) this.release();
+      if (this.chunks && (this.length > limit || !this.reserve(this.length))) this.release();
       this.chunks?.push(chunk);
     });
   }
@@ -35,5 +49,15 @@ export class HeldBody {
 
   release(): void {
     this.chunks = undefined;
+    this.budget.left += this.reserved;
+    this.reserved = 0;
+  }
+
+  private reserve(length: number): boolean {
+    const more = Math.max(0, length - ALWAYS_HELD - this.reserved);
+    if (more > this.budget.left) return false;
+    this.budget.left -= more;
+    this.reserved += more;
+    return true;
   }
 }

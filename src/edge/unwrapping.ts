@@ -91,8 +91,13 @@ export class Unwrapping {
     if (!response.headersSent)
       for (const [name, value] of Object.entries(run.headers)) response.setHeader(name, value);
     if (!this.reply) {
-      const commitAfter = Math.max(0, times.commitAfter - (Date.now() - this.arrivedAt));
-      this.reply = new Reply(response, run, { ...times, commitAfter });
+      const waited = Date.now() - this.arrivedAt;
+      const left = (time: number) => Math.max(0, time - waited);
+      const holding = {
+        commitAfter: left(times.commitAfter),
+        modelCommitAfter: left(times.modelCommitAfter),
+      };
+      this.reply = new Reply(response, run, { ...times, ...holding });
       this.reply.onChange(() => this.regulate());
     }
     this.regulate();

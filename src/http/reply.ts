@@ -32,7 +32,7 @@ export interface Manner {
   confirm?(): Promise<boolean> | undefined;
 }
 
-export type Times = Pick<Config, "heartbeat" | "commitAfter" | "idleTimeout">;
+export type Times = Pick<Config, "heartbeat" | "commitAfter" | "modelCommitAfter" | "idleTimeout">;
 
 export function sendOn(response: ServerResponse, location: string): void {
   // An SDK whose HTTP client follows no redirects takes this for an error. Its retry then joins the run.
@@ -47,6 +47,7 @@ export class Reply {
   private timer: NodeJS.Timeout;
   /** Set while the reply has the connection, and is sent in chunks. */
   private socket?: Socket;
+  private readonly holdUntil: number;
   private wroteAt = 0;
   private opened = false;
   /** What waits for `confirm`. */
@@ -59,6 +60,7 @@ export class Reply {
     private readonly times: Times,
   ) {
     this.streams = manner.streams;
+    this.holdUntil = times.modelCommitAfter > times.commitAfter ? Date.now() + times.modelCommitAfter : 0;
     // Clients give up on a request without headers, and then send it again.
     this.timer = setTimeout(() => this.stopHolding(), times.commitAfter);
   }
@@ -136,20 +138,22 @@ export class Reply {
   }
 
   /** A proxy in between has a time-out of its own, which the client would not have met with no gateway. */
+  private get waitsAsDirect(): boolean {
+    const { headers } = this.response.req;
+    return this.manner.waitsForUpstream === true && !PROXY_HEADERS.some((name) => headers[name]);
+  }
+
   private get mustKeepSilent(): boolean {
-    const { manner, response } = this;
-    const isAsDirect = manner.waitsForUpstream && (!this.opened || manner.isUnprotected?.() === true);
-    return isAsDirect === true && !PROXY_HEADERS.some((name) => response.req.headers[name]);
+    return this.waitsAsDirect && (!this.opened || this.manner.isUnprotected?.() === true);
   }
 
   private stopHolding(): void {
-    if (this.mustKeepSilent) {
-      this.timer = setTimeout(() => this.stopHolding(), this.times.heartbeat);
-      return;
-    }
-    const location = this.manner.waitAt?.();
-    if (location === undefined) this.beat();
-    else sendOn(this.response, location);
+    const { manner, times, mustKeepSilent } = this;
+    const location = mustKeepSilent ? undefined : manner.waitAt?.();
+    const isEarly = this.waitsAsDirect && Date.now() < this.holdUntil;
+    if (location !== undefined) sendOn(this.response, location);
+    else if (mustKeepSilent || isEarly) this.timer = setTimeout(() => this.stopHolding(), times.heartbeat);
+    else this.beat();
   }
 
   private commit(): void {

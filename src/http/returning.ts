@@ -1,4 +1,5 @@
 /** An edge that comes back for the rest of a run, or to say that it will not. */
+import { promptly } from "../cluster/slow-store.ts";
 import type { EdgeRequest } from "../envelope/headers.ts";
 import { EdgeKey, RUN_GONE, stopAwaiting } from "../intake/edge-keys.ts";
 import { attachAgain } from "../intake/joins.ts";
@@ -25,7 +26,11 @@ export async function partWithEdge(homes: Homes, exchange: Exchange, edge: EdgeR
     if (!handle) continue;
     // A model's stream stops at once, so a retry must not join it even if it had not begun.
     const begun = edge.begun || (upstream.kind.isModelApi && handle.header.spec.streams);
-    await stopAwaiting(handle, { ...edge, begun });
+    await promptly(stopAwaiting(handle, { ...edge, begun })).catch((error) => {
+      // A driver here need not wait for the store to stop the work. The edge goes on trying to have it stored.
+      if (edge.left === "client") handle.tellDriver({ state: "lost", by: "client", closed: "for_now" });
+      throw error;
+    });
     break;
   }
   response.writeHead(204).end();

@@ -13,6 +13,8 @@ const LONGEST_WATCHED = 1024 * 1024;
 /** Background mode changes what a vendor keeps, so it needs evidence that the vendor would keep the response anyway. */
 export async function mayUseBackground(homes: Homes, exchange: Exchange, how: Background): Promise<boolean> {
   const account = { caller: exchange.caller, headers: exchange.request.headers };
+  if (!how.streams && homes.some(({ vendorRecords }) => vendorRecords.hasSpoiltRequest(account)))
+    return false;
   const known = await Promise.all(homes.map(({ vendorRecords }) => vendorRecords.retentionOf(account)));
   return !known.includes("refuses") && (!how.needsEvidence || known.at(-1) === "stores");
 }

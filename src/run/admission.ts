@@ -27,6 +27,8 @@ export interface Turn extends TurnRequest {
 export interface Background {
   /** Whether the vendor must be known to store this caller's responses, since the request does not show that. */
   needsEvidence: boolean;
+  /** Whether the client itself asked for a stream. */
+  streams: boolean;
   /** What a response, or an event with one, says of that. */
   isStored(json: string): boolean | undefined;
 }

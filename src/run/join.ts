@@ -91,5 +91,6 @@ export function mayJoin(
   // A person who presses Stop and then Regenerate wants a fresh answer, and no SDK retries a stream that began.
   if (delivery.closed === "for_good" || unreadFor > window) return "no";
   if (delivery.by === "client" && !isRetry) return "no";
-  return delivery.hop ? "if_no_hop" : "yes";
+  // An edge may be about to come back, or to say that its client has pressed Stop.
+  return delivery.hop || delivery.edge ? "if_no_hop" : "yes";
 }

@@ -86,6 +86,8 @@ export interface IdleLimits {
 export interface Mender {
   /** Whether the leg has added anything to the answer. */
   readonly showedMore: boolean;
+  /** Whether its client sees the answer as it grows. */
+  readonly streams: boolean;
   /** The upstream's own error, if that is what the run has been trying to mend. */
   readonly firstError: Failure | undefined;
   /** Whether the leg brings its answer in one piece, and may safely be sent a second time while it is still out. */
@@ -103,6 +105,8 @@ export interface Remote {
   readonly isWorking: boolean;
   /** The upstream's id of the work, and whether the upstream says that it stores the response. */
   readonly response?: { id: string; stored?: boolean };
+  /** Whether it has streamed, and has not shown that it keeps the work. */
+  readonly ignoresBackground: boolean;
   /** Whether the upstream's last word is that the work has not started. */
   readonly isQueued?: boolean;
   /** For a doomed run, its cancellation. Nothing means that the create is due. */

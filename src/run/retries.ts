@@ -9,6 +9,8 @@ import * as failures from "./failures.ts";
 import type { Protocol, Stop } from "./kind.ts";
 
 const STALL_PAUSE = 200;
+/** A follow-up is outside the budget, but a client that has seen nothing gains too little to be worth more. */
+const MOST_UNSEEN_RETRIES = 10;
 /** How long a client may wait for the news of a failure, while its upstream cannot be told to stop. */
 const TELL_FAILURE_AFTER = 5000;
 
@@ -66,6 +68,7 @@ export class Retries {
   ): Wait | undefined {
     const { since = now, refusals = 0 } = outage ?? {};
     const { mender, remote } = this.protocol;
+    if (mender && !mender.streams && refusals >= MOST_UNSEEN_RETRIES) return undefined;
     const pause = (mender || remote ? modelBackOff : backOff)(refusals, retryAfter, now, this.random());
     const delay = nextTry(pause, since + this.patience, retryAfter, now);
     if (delay === undefined || !this.pay()) return undefined;

@@ -165,13 +165,7 @@ export class Run {
   /** Once the client has its status, its own time-out no longer brings a retry, so the gateway stands in for it. */
   private get isClientKeptWaiting(): boolean {
     const { phase, opened } = this.state;
-    return (
-      phase === "leg" &&
-      opened &&
-      !this.spec.streams &&
-      this.protocol.mender !== undefined &&
-      !this.sentBeside
-    );
+    return phase === "leg" && opened && !this.sentBeside && this.protocol.mender?.maySendBeside === true;
   }
 
   /** By default that is five minutes, after which Node's own `fetch` gives up. */

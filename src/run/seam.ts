@@ -55,6 +55,8 @@ export class Seam {
     this.leadingSpace += piece.slice(0, piece.length - words.length);
     this.agreesWithWhole &&= words.startsWith(this.whole.slice(at, at + words.length));
     this.reply += words;
+    // In a text that repeats itself, the quote and what follows it cannot be told from the whole text again.
+    if (this.isAmbiguous) return "discard";
     if (this.agreesWithWhole && this.reply.length < this.whole.length) return "undecided";
     const verdict = this.split();
     if (!verdict) return this.quote.startsWith(this.reply) ? "undecided" : "discard";
@@ -66,9 +68,14 @@ export class Seam {
     const verdict = this.split();
     if (!verdict) return "discard";
     if (verdict.rest.trim() !== "") return verdict;
-    return callFollows || FINISHED.test(this.quote)
+    return callFollows || isFinished(this.whole)
       ? { repeat: verdict.repeat + verdict.rest, rest: "" }
       : "discard";
+  }
+
+  private get isAmbiguous(): boolean {
+    const { whole, quote, reply } = this;
+    return this.agreesWithWhole && reply.length >= whole.length && whole !== quote && whole.startsWith(quote);
   }
 
   private split(): { repeat: string; rest: string } | undefined {
@@ -82,6 +89,14 @@ export class Seam {
     }
     return { repeat: this.leadingSpace + reply.slice(0, end), rest: reply.slice(end) };
   }
+}
+
+/** A full stop after a digit may be a decimal point, and a bracket or a fence may close only an inner part. */
+function isFinished(text: string): boolean {
+  const count = (pattern: RegExp) => text.match(pattern)?.length ?? 0;
+  const isOpen = count(/[[{]/g) > count(/[\]}]/g) || count(/```/g) % 2 === 1;
+  const end = text.slice(-QUOTE_LENGTH);
+  return FINISHED.test(end) && !/\d\.$/.test(end) && !isOpen;
 }
 
 function endOf(text: string): string {

@@ -262,3 +262,22 @@ test("behind a proxy, whose time-out is short, a slow request has its status at 
   status(200, { content: [{ type: "text", text: "Hi" }], stop_reason: "end_turn" })(responses[0]);
   expect(textIn(await reply.json())).toBe("Hi");
 });
+
+test.each([
+  ["a start that has a stop reason already", resetAfter(start({ stop_reason: "end_turn" }))],
+  ["text that follows a stop reason", events(start(), END[0], ...text("Half"))],
+])("a cut after %s is not taken for an ending", async (_, reply) => {
+  await expect(whole((await behind(reply)).client, true)).rejects.toThrow(BROKEN);
+});
+
+test("a follow-up that doubles its start and breaks leaves the true pause", async () => {
+  const { client } = await behind(leg("pause_turn", [saying("a")]), resetAfter(start(), start()));
+  expect((await whole(client, true)).stop_reason).toBe("pause_turn");
+});
+
+test("a follow-up that goes on counting its blocks, and then cannot be followed, loses no text", async () => {
+  const stop = { ...BLOCK_STOP, index: 1 };
+  const odd = events(start(), ...opening(saying("b"), 1), stop, stop, ...opening(saying("c"), 2), ...END);
+  const { client } = await behind(leg("pause_turn", [saying("a")]), odd);
+  expect(textIn(await whole(client, true))).toBe("abc");
+});

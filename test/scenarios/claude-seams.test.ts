@@ -105,7 +105,7 @@ test.each([
   [{}, 1000 - 100 + 20],
   [{ thinking: { type: "enabled", budget_tokens: 950 } }, 951],
 ])("with %j, the rest may take %i tokens", async (more, limit) => {
-  const pieces = Array(100).fill("a");
+  const pieces = ["b", ...Array(99).fill("a")];
   const { client, upstream } = await behind(
     resetAfter(start(), ...opening(saying(...pieces))),
     leg("end_turn", [saying(...pieces, "b")]),

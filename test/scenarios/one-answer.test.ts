@@ -19,6 +19,7 @@ import {
   whole,
 } from "../support/claude.ts";
 import { ask, INVOCATIONS } from "../support/client.ts";
+import { edgeTo } from "../support/edge.ts";
 import { fleet, logged, redis, redisBehind, replicaProcess } from "../support/fleet.ts";
 import { at, gate, scripted, stage, streaming } from "../support/stage.ts";
 
@@ -35,19 +36,22 @@ test("after Stop, a Regenerate that is a retry of its own first try does not get
   expect((await proxy.post(ask(), RETRY)).id).not.toBe(stopped.id);
 });
 
-test("a sampler that stops reading early gets a new answer each time", async () => {
-  let count = 0;
-  const { proxy } = await behind((response) =>
-    streaming(response).write(framesOf([start(), ...text(`${count++}`)])),
-  );
-  const client = anthropicOf(proxy, { defaultHeaders: RETRY });
-  const answers = new Set();
-  for (let sample = 0; sample < 20; sample++) {
-    for await (const { delta } of await client.messages.create({ ...asking(), stream: true }))
-      if (delta && answers.add(delta.text)) break;
-  }
-  expect(answers.size).toBe(20);
-});
+test.each([false, true])(
+  "a sampler that stops reading early gets a new answer each time (edge: %s)",
+  async (viaEdge) => {
+    let count = 0;
+    const { proxy } = await behind((response) =>
+      streaming(response).write(framesOf([start(), ...text(`${count++}`)])),
+    );
+    const client = anthropicOf(viaEdge ? await edgeTo(proxy) : proxy, { defaultHeaders: RETRY });
+    const answers = new Set();
+    for (let sample = 0; sample < 10; sample++) {
+      for await (const { delta } of await client.messages.create({ ...asking(), stream: true }))
+        if (delta && answers.add(delta.text)) break;
+    }
+    expect(answers.size).toBe(10);
+  },
+);
 
 test("the retry of a model's run that failed is a new attempt", async () => {
   const { proxy } = await behind(

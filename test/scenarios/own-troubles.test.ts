@@ -224,3 +224,13 @@ test("a stream that went ahead of Redis is broken if its run is taken over, and 
   second.release();
   await expect(events.next()).rejects.toThrow(/terminated/);
 });
+
+test("an edge holds bodies within its budget, and serves those that do not fit", async () => {
+  const upstream = await answeringTogether(8);
+  const edge = await edgeTo(await gateway(upstream, { ...KIND, THROUGHLINE_MAX_RUNS: "6" }), {
+    THROUGHLINE_MAX_BODY_SIZE: "1100KB",
+  });
+  const replies = await Promise.all(Array.from({ length: 8 }, () => post(edge, plain)));
+  expect(replies.map((reply) => reply.status)).toEqual(Array(8).fill(200));
+  expect(upstream.lengths).toEqual(Array(8).fill(plain.length));
+});

@@ -13,9 +13,10 @@ import {
   KIND,
   openaiAt,
 } from "../support/background.ts";
+import { Core, FIRST_IN_LINE } from "../support/core.ts";
 import { edgeTo } from "../support/edge.ts";
 import { onRedis, PATIENT, redis } from "../support/fleet.ts";
-import { gateway } from "../support/stage.ts";
+import { call, done, gateway, message, scripted, status } from "../support/stage.ts";
 
 const IF_STORED = { THROUGHLINE_BACKGROUND: "if-stored" };
 const createsOf = ({ requests }) =>
@@ -133,4 +134,44 @@ test("Azure's client, which follows no redirect with its key, waits past the com
     fetch: followingNone,
   });
   expect((await client.responses.create(ASKING)).output_text).toBe(ANSWER);
+});
+
+describe("a server that keeps nothing", () => {
+  const response = (output) => ({ id: "resp_1", object: "response", status: "completed", output });
+  const events = (output) => [
+    { type: "response.created", response: { ...response([]), status: "in_progress" } },
+    { type: "response.completed", response: response(output) },
+  ];
+
+  test("and never ends its streams gets a retry as the client wrote it", async () => {
+    const upstream = await scripted([done(message("Hi"))], status(200, response([message("Hi")])));
+    const client = openaiAt(await gateway(upstream, KIND), { maxRetries: 1 });
+    expect((await client.responses.create(ASKING)).output_text).toBe("Hi");
+    expect(upstream.requests[1].body).toEqual(ASKING);
+  });
+
+  test("and names its response on each event is not waited for through 404s", async () => {
+    const stamped = events([call("a")]).map((event) => ({ ...event, response_id: "resp_1" }));
+    const client = openaiAt(await gateway(await scripted(stamped, status(404)), KIND));
+    expect(await eventsOf(client)).toEqual(stamped);
+  });
+
+  test("is read on after a terminal event for as long as its stream's client would read", () => {
+    const core = new Core({
+      env: KIND,
+      path: "/v1/responses",
+      body: { ...ASKING, stream: true },
+      spec: { streams: true },
+    });
+    const frames = events([message("Hi")]).map((event) => ({ is: "frame", data: JSON.stringify(event) }));
+    const arrival = { is: "arrived", how: "created", place: FIRST_IN_LINE };
+    for (const input of [arrival, { is: "prepared" }, { is: "left" }, { is: "stream" }, ...frames])
+      core.step(input);
+    const endingAt = (now) => {
+      core.now = now;
+      core.step({ is: "woken" });
+      return core.state.ending?.status;
+    };
+    expect([599_000, 600_000].map(endingAt)).toEqual([undefined, "completed"]);
+  });
 });

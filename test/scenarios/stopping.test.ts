@@ -35,6 +35,10 @@ const SETTINGS = {
     const store = await redis();
     return { front: await gateway(upstream, onRedis(store, env)), strike: () => store.kill() };
   },
+  async "through an edge, with Redis dead"(upstream, env) {
+    const store = await redis();
+    return { front: await edgeTo(await gateway(upstream, onRedis(store, env))), strike: () => store.kill() };
+  },
   async "with Redis frozen"(upstream, env) {
     const store = await redis();
     return {

@@ -13,6 +13,7 @@ import type { Notes } from "./notes.ts";
 export class LegBlocks {
   /** The last frame, if it was a delta. */
   deltas?: DeltaPattern;
+  private lastShift?: number;
   /** By the upstream's index. */
   private readonly open = new Map<unknown, Block>();
 
@@ -26,6 +27,11 @@ export class LegBlocks {
 
   get anyFlawed(): boolean {
     return [...this.open.values()].some(({ flaw }) => flaw);
+  }
+
+  /** What turns the upstream's index into the client's. */
+  get shift(): number {
+    return this.lastShift ?? this.notes.leg.from ?? 0;
   }
 
   at(index: unknown): Block | undefined {
@@ -43,6 +49,7 @@ export class LegBlocks {
   /** The leg's events with this index are about that block from now on. */
   resume(item: OpenItem, index: unknown): OpenItem {
     this.open.set(index, this.blockOf(item));
+    if (typeof index === "number") this.lastShift = item.index - index;
     return item;
   }
 

@@ -28,6 +28,10 @@ export class MessagesMender implements Mender {
     private readonly options: Options,
   ) {}
 
+  get streams(): boolean {
+    return this.options.streams;
+  }
+
   get showedMore(): boolean {
     const { output, deltas } = this.log.state;
     return output.count > (this.notes.leg.from ?? 0) || deltas > (this.notes.leg.deltas ?? deltas);

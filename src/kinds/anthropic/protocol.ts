@@ -44,7 +44,7 @@ const CUTTING = ["max_tokens", "model_context_window_exceeded", "refusal", "sche
 const KNOWN = [...CUTTING, PAUSE, "compaction"];
 
 /** How long to wait for the `message_stop` after a stop reason, and for the body's end after that. */
-const LINGER = 5000;
+const LINGER = 10_000;
 /** Far longer than any SDK waits. It only ends the wait of a client that the gateway itself has kept alive. */
 const WHOLE_MESSAGE = 3_600_000;
 
@@ -166,8 +166,9 @@ export class MessagesProtocol implements Protocol, LegStanding {
   /** A stop reason is the upstream's word that the leg is whole, whatever became of the connection after it. */
   endLeg(stop: Stop): LegVerdict {
     const { reading, mender } = this;
-    const { stopReason, relayed } = this.notes.leg;
-    if (!this.hasEnding || (reading.wentOn && stop !== "body_ended") || (relayed && reading.error)) {
+    const { stopReason, relayed, stopped } = this.notes.leg;
+    const isCut = reading.wentOn && !(stopped && stop === "body_ended");
+    if (!this.hasEnding || isCut || (relayed && reading.error)) {
       mender.noteBreak(reading, stop);
       return { is: "interrupted" };
     }
@@ -202,8 +203,10 @@ export class MessagesProtocol implements Protocol, LegStanding {
   }
 
   private get hasEnding(): boolean {
-    const { stopReason, stopped } = this.notes.leg;
-    return Boolean(stopReason || stopped || this.reading.closing.stopEvent);
+    const { stopReason, stopped, closing } = this.notes.leg;
+    // Some servers fill in a start's stop reason before they have written anything.
+    const hasStopReason = stopReason && (closing || this.mender.showedMore);
+    return Boolean(hasStopReason || stopped || this.reading.closing.stopEvent);
   }
 
   private get mayPause(): boolean {

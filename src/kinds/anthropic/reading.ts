@@ -69,6 +69,8 @@ export class Reading {
     const { data, name } = frame;
     const { usage, relayed, stopped, stopReason } = this.notes.leg;
     if (type === "ping") return undefined;
+    // The client has had its start from an earlier leg.
+    if (type === MESSAGE_START && usage && this.isStitched) return undefined;
     if (relayed || stopped) return this.relay(frame, event, type);
     if (type === MESSAGE_START && !usage && asObject(event.message)) return this.readStart(data, event);
     const isOfMessage = type?.startsWith("message_") || type?.startsWith("content_block_");
@@ -154,7 +156,7 @@ export class Reading {
 
     const index = asNumber(event.index);
     const shifted =
-      this.isStitched && index !== undefined && patch(data, { index: index + (notes.leg.from ?? 0) });
+      this.isStitched && index !== undefined && patch(data, { index: index + this.blocks.shift });
     const isLaterStart =
       type === MESSAGE_START && notes.run.started && this.log.state.timeline.counts.legs > 1;
     if (type === MESSAGE_STOP) closing.stop(data);

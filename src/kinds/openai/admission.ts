@@ -53,9 +53,9 @@ export function admit({ path, body, text }: Candidate, settings: AdmissionSettin
     stream,
     background: false,
     ephemeral: false,
-    inBackground: { needsEvidence: mode === "if-stored" && !reliesOnStorage, isStored },
+    inBackground: { needsEvidence: mode === "if-stored" && !reliesOnStorage, streams: stream, isStored },
     // A refusal need not name the field that caused it.
-    passesThroughOn: (status) => [400, 422, 501].includes(status),
+    passesThroughOn: (status, reply) => [400, 422, 501].includes(status) || /\bbackground\b/i.test(reply),
   };
 }
 

@@ -21,7 +21,7 @@ const LASTING: ErrorCode[] = ["event_too_large", "run_too_large"];
 const PASSING: [RegExp, number][] = [
   [/rate_?limit|too_many_requests|insufficient_quota/i, 429],
   [/overload|slow_down|unavailable|no_capacity/i, 503],
-  [/server_?error|internal|api_error|time_?out/i, 500],
+  [/server_?error|internal|api_error|time_?out|gateway|upstream|connection|network/i, 500],
 ];
 
 export function isDeliberate({ code }: Failure): boolean {

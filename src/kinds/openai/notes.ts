@@ -21,7 +21,9 @@ type RunNotes = {
   /** The `store` of its response object, if that has one. A note that is false counts as no note. */
   stored?: "yes" | "no";
   /** Set once the upstream has shown that the work goes on without its connection. */
-  keepsWork?: true;
+  keepsWork?: boolean;
+  /** Set if it has said so, or has streamed the response again. An id on its events only suggests it. */
+  confirmed?: true;
   /** Whether the upstream's last word is that the work has not started. */
   queued?: boolean;
   /** Set if its numbers are no use as a cursor, or it has refused to stream again. */

@@ -39,6 +39,7 @@ import { isAction, Request } from "./request.ts";
 
 export interface Settings {
   pollAfter: number;
+  idleTimeout: number;
 }
 
 const FIRST_POLL_PAUSE = 100;
@@ -63,6 +64,7 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
   readonly atBoundary = false;
   readonly unmendable = true;
   readonly patience: number;
+  private readonly lingerInDoubt: number;
   private readonly notes: Notes;
   private readonly request: Request;
   private readonly reading: Reading;
@@ -88,11 +90,17 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     this.request = new Request(firstLeg, this.options);
     this.reading = new Reading(spec, log, this.notes, this.request);
     this.patience = settings.pollAfter;
+    // A client that streams has had the events, and with no gateway would read on for as long as the body lasts.
+    this.lingerInDoubt = spec.streams ? settings.idleTimeout : settings.pollAfter;
     if (this.notes.run.pollsOnly) this.doing = "poll";
   }
 
   get isWorking(): boolean {
     return this.mayBeWorking && this.keepsWork;
+  }
+
+  get ignoresBackground(): boolean {
+    return this.reading.heard && !this.keepsWork;
   }
 
   get isQueued(): boolean {
@@ -109,9 +117,11 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     const { reading, log } = this;
     // A doomed run has only waited for the first frame, to hear what there is to cancel.
     if (log.state.doom && reading.heard && !this.reattached) return AT_ONCE;
-    if (reading.saidLastWord) return LINGER;
+    // Only a response that the upstream keeps is known to be over when it says so.
+    const linger = reading.saidDone || this.hasConfirmed ? LINGER : this.lingerInDoubt;
+    if (reading.saidLastWord) return linger;
     const { terminal, wentOn } = this.notes.run;
-    return terminal && !terminal.mayGoOn && !wentOn && !this.request.hasAgentPath ? LINGER : undefined;
+    return terminal && !terminal.mayGoOn && !wentOn && !this.request.hasAgentPath ? linger : undefined;
   }
 
   nextVisit(): Visit | undefined {
@@ -178,6 +188,8 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     const value = parseObject(new TextDecoder().decode(body));
     const failure = errorIn(value, `The upstream answered ${status}.`);
     const passing = [408, 409, 429].includes(status) || (status >= 500 && status !== 501);
+    // Its events named a response, but it never said that it would keep one, and now does not know it.
+    if (status === 404 && this.reattached && !this.hasConfirmed) this.notes.onRun({ keepsWork: false });
     const { keepsWork, reattached } = this;
     if (this.log.state.doom && reattached) return { is: passing && keepsWork ? "busy" : "refused", failure };
     if (status < 300 && typeof value?.status === "string") return { is: "whole", relayable: false };
@@ -188,7 +200,7 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     // A response that is not found may not have reached all of the upstream's replicas yet.
     const isWorthWaiting = keepsWork && (passing || status === 404);
     if (this.doing === "poll") {
-      if (!keepsWork) return { is: "refused", failure: NOT_KEPT };
+      if (!keepsWork) return { is: this.reading.endedAfterTerminal ? "lost" : "refused", failure: NOT_KEPT };
       return { is: isWorthWaiting || status < 300 ? "busy" : "refused", failure };
     }
     if (!isWorthWaiting && status >= 300) this.notes.onRun({ pollsOnly: true });
@@ -204,7 +216,7 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
   endLeg(stop: Stop): LegVerdict {
     const { reading, notes, log } = this;
     if (this.reattached && reading.cursor > this.atStart.read && !this.polled)
-      notes.onRun({ keepsWork: true });
+      notes.onRun({ keepsWork: true, confirmed: true });
     reading.conclude(stop, this.keepsWork);
     if (reading.final) return this.verdictOn(reading.final);
     const { id, pollsOnly } = notes.run;
@@ -244,6 +256,10 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
   /** The release that wrote the first view did not note this, and took it for granted. */
   private get keepsWork(): boolean {
     return this.notes.run.keepsWork === true || isFirstForeground(this.spec);
+  }
+
+  private get hasConfirmed(): boolean {
+    return this.notes.run.confirmed === true || isFirstForeground(this.spec);
   }
 
   private get mayBeWorking(): boolean {

@@ -54,6 +54,8 @@ export class Reading {
   final?: Outcome;
   /** Whether any frame but a keep-alive has come. */
   heard = false;
+  /** Whether the last connection that brought a terminal event then ended properly. */
+  endedAfterTerminal = false;
   readonly lifecycles: Lifecycles;
   private connection: Connection = { reattached: false, repeats: new Repeats(false), withheld: [] };
   private reachedDone = false;
@@ -158,7 +160,8 @@ export class Reading {
     const { terminal, error, stamped } = this.notes.run;
     if (this.final || (error && !terminal)) return;
     // An agent server ends with `[DONE]`. Where an agent just ends its body, a client has no more to go by.
-    const endedProperly = stop === "body_ended" && this.connection.sawTerminal && !stamped;
+    if (this.connection.sawTerminal) this.endedAfterTerminal = stop === "body_ended";
+    const endedProperly = this.endedAfterTerminal && !(stamped && canPoll);
     const isWhole = terminal
       ? !terminal.mayGoOn || this.saidDone || endedProperly
       : this.saidDone && this.trustsDone(canPoll);
@@ -291,7 +294,8 @@ export class Reading {
     const stamp = asString(event?.value.response_id);
     const own = event && isRelayed(event) ? undefined : response;
     if (typeof own?.store === "boolean") notes.onRun({ stored: own.store ? "yes" : "no" });
-    if (own?.background === true || own?.status === "queued") notes.onRun({ keepsWork: true });
+    if (own?.background === true || own?.status === "queued")
+      notes.onRun({ keepsWork: true, confirmed: true });
     if (own && this.log.state.output.count === 0) notes.onRun({ queued: own.status === "queued" });
     const id = stamp || asString(response?.id);
     if (!id || (notes.run.id !== undefined && (notes.run.stamped || !stamp))) return;
