@@ -41,7 +41,8 @@ export class Attendance {
   readerLeft(delivery: Delivery): void {
     // The edge's word that its client has left may have come by another replica, while its reader was still here.
     if (delivery.edge) this.poked();
-    if (!hasClientLeft(delivery)) return;
+    // An edge repeats that word until the store has it, which must not put the stop off.
+    if (!hasClientLeft(delivery) || this.sawClientLeave) return;
     this.sawClientLeave = true;
     if (this.isStopped) this.checkIn(timeToComeBack(delivery, this.stopping, this.abandonAfter));
   }

@@ -76,10 +76,12 @@ async function accept(
   upstream.auth.permit({ method: "POST", path, query, body });
   if (!admission) return {};
   const { stream, background, passesThroughOn, inBackground } = admission;
-  // An edge that sends a request again may be owed a run that exists.
-  const isOwedRun = edge?.resent && !edge.volatile;
-  if (inBackground && !isOwedRun && !(await mayUseBackground(parts.homes, exchange, inBackground)))
-    return { byChance: true, watcher: retentionWatcher(parts.homes, exchange, inBackground) };
+  if (inBackground && !(await mayUseBackground(parts.homes, exchange, inBackground))) {
+    const ticket = await parts.intake.rejoin(caller, edge);
+    if (!ticket) return { byChance: true, watcher: retentionWatcher(parts.homes, exchange, inBackground) };
+    await allowOrigin(exchange);
+    return { ticket, stream, background, passesThroughOn };
+  }
 
   await allowOrigin(exchange);
   const offeredHeaders = legHeaders(request.headers);

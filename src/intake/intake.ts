@@ -41,8 +41,7 @@ export class Intake {
   async accept(request: RunRequest): Promise<Ticket> {
     const [local, shared = local] = this.homes;
     const { edge } = request;
-    // Redis may still hold what the attempt before left there in doubt. That must stay unjoined, to be withdrawn.
-    const rejoined = edge?.resent && (await this.rejoin(edge.volatile ? [local] : this.homes, request, edge));
+    const rejoined = await this.rejoin(request.caller, edge);
     if (rejoined) return rejoined;
     const prepared = await this.prepare(request);
     const { turn, background, idempotencyKey } = request;
@@ -61,13 +60,11 @@ export class Intake {
     return this.acceptOn(local, prepared);
   }
 
-  /** An earlier attempt may have made its run in any of these stores, so none is made unless all have answered. */
-  private async rejoin(
-    homes: Home[],
-    { caller }: RunRequest,
-    edge: EdgeRequest,
-  ): Promise<Ticket | undefined> {
-    for (const home of homes) {
+  /** The run that an edge's earlier attempt made. It may be in any store, so all must answer. */
+  async rejoin(caller: Caller, edge: EdgeRequest | undefined): Promise<Ticket | undefined> {
+    if (!edge?.resent) return undefined;
+    // Redis may still hold what the attempt before left there in doubt. That must stay unjoined, to be withdrawn.
+    for (const home of edge.volatile ? [this.homes[0]] : this.homes) {
       const found = await home.member.retryBriefly(() => new EdgeKey(home, edge, caller).rejoin());
       if (found) return found === "withdrawn" ? undefined : found;
     }

@@ -8,7 +8,7 @@ import type { Fingerprint, HeaderMap, Summary } from "../log/format.ts";
 import type { Home } from "../readers/home.ts";
 import { handleOf, type RunHandle } from "../readers/run-handle.ts";
 import { differences, fingerprintOf } from "../run/fingerprint.ts";
-import { type Delivery, deliveryOf, mayJoin, TIME_TO_HOP, WITHDRAWN } from "../run/join.ts";
+import { type Delivery, deliveryOf, isAboutToStop, mayJoin, TIME_TO_HOP, WITHDRAWN } from "../run/join.ts";
 import { Records } from "../store/records.ts";
 import type { StoredRun } from "../store/store.ts";
 import type { Logger } from "../telemetry/log.ts";
@@ -228,6 +228,7 @@ class Search {
       const summary = this.summaryOf(id, stored);
       if (stored.ended)
         return summary?.status !== "failed" && summary?.status !== "cancelled" && !mayBeSent(stored);
+      if (isAboutToStop(deliveryOf(stored), stored.unreadFor)) return false;
       const hasDriver = summary?.epoch === stored.fence.epoch && !this.deaths.get(stored.fence.replica);
       if (hasDriver || Date.now() >= deadline) return true;
       await sleep(pause);

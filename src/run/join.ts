@@ -37,6 +37,8 @@ export const WITHDRAWN = JSON.stringify({ state: "withdrawn" } satisfies Deliver
 
 /** An SDK that has timed out retries within this time. */
 export const TIME_TO_RETRY = 3000;
+/** From finding a run to being its reader. */
+const TIME_TO_JOIN = 250;
 /** A client follows a 303 within this time, if it follows it at all. */
 export const TIME_TO_HOP = 2000;
 
@@ -66,6 +68,11 @@ export function timeToComeBack(delivery: Delivery, stopping: Stopping, abandonAf
     return abandonAfter + (delivery.edge?.patience ?? 0);
   const isFinal = stopping.streams || (delivery.state === "lost" && delivery.closed === "for_good");
   return isFinal ? 0 : Math.min(TIME_TO_RETRY, abandonAfter);
+}
+
+/** Whether a model's run may be stopped for its client's leaving before a retry has joined it. */
+export function isAboutToStop(delivery: Delivery, unreadFor: number): boolean {
+  return hasClientLeft(delivery) && unreadFor > TIME_TO_RETRY - TIME_TO_JOIN;
 }
 
 export interface Twin {

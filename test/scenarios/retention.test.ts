@@ -2,6 +2,7 @@
 import { AzureOpenAI } from "openai";
 import { describe, expect, test } from "vitest";
 import { configFor, loadConfig } from "../../src/config/config.ts";
+import { EDGE, edgeHeader } from "../../src/envelope/headers.ts";
 import { KINDS } from "../../src/kinds/kinds.ts";
 import { ANSWER } from "../../src/simulator/background/simulator.ts";
 import {
@@ -71,6 +72,19 @@ describe("with if-stored,", () => {
       expect(backgroundsOf(upstream)).toEqual([false, true, false, false]);
     },
   );
+
+  test("an edge's second attempt at a request is none", async () => {
+    const upstream = await background();
+    const { url } = await gateway(upstream, { ...KIND, ...IF_STORED });
+    const attempt = edgeHeader({ key: "k".repeat(16), patience: 1000, resent: true });
+    const reply = await fetch(`${url}/v1/responses`, {
+      method: "POST",
+      headers: { authorization: "Bearer alice", "content-type": "application/json", [EDGE]: attempt },
+      body: JSON.stringify(ASKING),
+    });
+    expect(reply.headers.get(EDGE)).toBe("volatile");
+    expect(createsOf(upstream)).toEqual([]);
+  });
 
   test("an organisation with zero retention never gets a background response", async () => {
     const { client, upstream } = await backgroundStage({ zeroRetention: true }, IF_STORED);
