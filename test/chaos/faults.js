@@ -88,7 +88,7 @@ export const FAULTS = {
   },
   "the pool out of reach"(world, _, amount) {
     const time = 1000 + 3 * amount;
-    world.cuts.push({ at: Date.now(), endsAt: Date.now() + time });
+    world.cuts.push({ at: Date.now(), over: Date.now() + time });
     return cutOff(world.balancer, time);
   },
 };

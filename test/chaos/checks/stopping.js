@@ -19,11 +19,7 @@ export function wasHindered({ edge }, { leftAt }, { runs, exits, troubles, cuts,
   const inTheWay = troubles.filter(({ what }) => hinders[what]);
   // The edge may tell any replica, and only one knows a run that is not durable.
   const isHidden = edge && runs.some(({ durable }) => !durable);
-  return (
-    isHidden ||
-    [...exits, ...inTheWay].filter(isOwn).some(meanwhile) ||
-    cuts.some(({ at, endsAt }) => meanwhile({ at, over: endsAt }))
-  );
+  return isHidden || [...exits, ...inTheWay].filter(isOwn).some(meanwhile) || cuts.some(meanwhile);
 }
 
 const STOPS = {
