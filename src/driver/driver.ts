@@ -33,7 +33,7 @@ import { LogWriter, type WriterOwner } from "./log-writer.ts";
 import { MemoryUse } from "./memory-use.ts";
 import type { LegOwner } from "./open-leg.ts";
 import { after, holdsRun, maySend, mayStartLeg, type Ownership, type OwnershipEvent } from "./ownership.ts";
-import { Requests, requestOf } from "./requests.ts";
+import { postOf, Requests, requestOf } from "./requests.ts";
 import { StoreWait } from "./store-wait.ts";
 import type { VendorRecords } from "./vendor-records.ts";
 
@@ -307,22 +307,8 @@ export class Driver implements WriterOwner, LegOwner {
   private apply(effect: Effect): void {
     const { request } = this.assignment;
     if (effect.do === "prepare") this.due = effect;
-    else if (effect.do === "send")
-      this.attempt(
-        this.send(
-          { ...request, method: "POST", body: effect.body, idleLimits: effect.idleLimits },
-          effect.repeatable,
-        ),
-      );
-    else if (effect.do === "send_beside")
-      this.attempt(
-        this.requests.sendBeside({
-          ...request,
-          method: "POST",
-          body: effect.body,
-          idleLimits: effect.idleLimits,
-        }),
-      );
+    else if (effect.do === "send") this.attempt(this.send(postOf(effect, request), effect.repeatable));
+    else if (effect.do === "send_beside") this.attempt(this.requests.sendBeside(postOf(effect, request)));
     else if (effect.do === "visit") this.attempt(this.send(requestOf(effect.visit, request), true));
     else if (effect.do === "peek") this.attempt(this.requests.sendPeek(effect.visit));
     else if (effect.do === "close") this.requests.close(effect.how);

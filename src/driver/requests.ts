@@ -82,6 +82,13 @@ export class Requests {
   }
 }
 
+export function postOf(
+  { body, idleLimits }: Pick<UpstreamRequest, "body" | "idleLimits">,
+  create: StoredRequest,
+): UpstreamRequest {
+  return { ...create, method: "POST", body, idleLimits };
+}
+
 export function requestOf({ method, path, query }: Visit, create: StoredRequest): UpstreamRequest {
   const queries = [/\?(.*)/s.exec(create.path)?.[1], new URLSearchParams(query).toString()].filter(Boolean);
   return {
