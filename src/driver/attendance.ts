@@ -22,14 +22,22 @@ export class Attendance {
   private over = false;
   /** Whether the last reader here was a client that closed. That is all there is to go by while the store is away. */
   private sawClientLeave = false;
+  /**
+   * A model's run does not wait for the store. So a replica that passed for dead may have finished it, and
+   * served its client. Only a reader shows that another leg is wanted.
+   */
+  private mayBeServed: boolean;
 
   constructor(
     private readonly member: Member,
     private readonly id: string,
     private readonly stopping: Stopping,
     private readonly abandonAfter: number,
+    wasTakenOver: boolean,
     private readonly onAbandoned: () => void,
-  ) {}
+  ) {
+    this.mayBeServed = wasTakenOver && stopping.stopsWithClient;
+  }
 
   setAttended(attended: boolean): void {
     this.attended = attended;
@@ -58,14 +66,16 @@ export class Attendance {
       const stored = await this.inspect();
       if (!stored || stored === "unknown") {
         // A store that is away may bring news of the client. One that has lost the run never will.
-        if (stored ? this.sawClientLeave || before : this.isStopped) continue;
+        if (stored ? this.sawClientLeave || this.mayBeServed || before : this.isStopped) continue;
         return;
       }
       const delivery = deliveryOf(stored);
       // How its reader here has left is still on its way to the store.
       const isLeaving = delivery.state === "attached" && delivery.replica === this.member.id;
       const wasRead = stored.delivery === before?.delivery && stored.unreadFor < before.unreadFor;
-      if (wasRead || !(isLeaving || hasClientLeft(delivery))) return;
+      const isUnclaimed = delivery.state === "delivered" || (delivery.original === true && !delivery.edge);
+      this.mayBeServed &&= isUnclaimed && !wasRead;
+      if (wasRead || !(isLeaving || hasClientLeft(delivery) || this.mayBeServed)) return;
       before = stored;
     }
   }

@@ -106,8 +106,9 @@ export class Driver implements WriterOwner, LegOwner {
     this.marksReported = recorder.state.timeline.marks.length;
     this.requestBytes = bytesHeld(request.body);
     const stopping = stoppingOf(header, upstream.kind.isModelApi);
+    const wasTakenOver = assignment.arrival === "takeover" || recorder.state.timeline.counts.takeovers > 0;
     if (!spec.background)
-      this.attendance = new Attendance(member, spec.id, stopping, config.abandonAfter, () =>
+      this.attendance = new Attendance(member, spec.id, stopping, config.abandonAfter, wasTakenOver, () =>
         this.cancel("no_reader"),
       );
   }

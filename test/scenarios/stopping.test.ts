@@ -19,7 +19,7 @@ import {
 } from "../support/claude.ts";
 import { ask, saidIn } from "../support/client.ts";
 import { edgeTo } from "../support/edge.ts";
-import { ended, logged, onRedis, PATIENT, redis } from "../support/fleet.ts";
+import { ended, logged, onRedis, PATIENT, redis, redisBehind, replicaProcess } from "../support/fleet.ts";
 import { serving } from "../support/processes.ts";
 import { at, gate, gateway, scripted, simulator, status, streaming } from "../support/stage.ts";
 
@@ -135,7 +135,14 @@ test("a Stop that an edge reports before its own connection has closed does not 
   };
   const member = { store: { runs: { inspect: async () => stored } }, inBackground() {} };
   const stop = vi.fn();
-  const attendance = new Attendance(member, "run", { stopsWithClient: true, streams: true }, 30_000, stop);
+  const attendance = new Attendance(
+    member,
+    "run",
+    { stopsWithClient: true, streams: true },
+    30_000,
+    false,
+    stop,
+  );
   attendance.setAttended(true);
   attendance.poked();
   attendance.setAttended(false);
@@ -157,6 +164,21 @@ test("a pause is not continued for a client that has left", async () => {
   await expect.poll(() => proxy.replicas[0].readers.size).toBe(0);
   leg("pause_turn", [saying("a")])(response);
   await logged(proxy, "run ended");
+  expect(upstream.requests).toHaveLength(1);
+});
+
+test("a successor does not do again what a replica with no Redis has finished and served", async () => {
+  let isCutOff = false;
+  const upstream = await scripted((response) => {
+    isCutOff = true;
+    leg("end_turn", [saying("Hi")])(response);
+  });
+  const store = await redis();
+  const env = { ...KIND, THROUGHLINE_ABANDON_AFTER: "2s" };
+  const a = await replicaProcess(upstream, await redisBehind(store, () => !isCutOff), env);
+  const b = await replicaProcess(upstream, store, env);
+  expect(textIn(await whole(anthropicOf(a), true))).toBe("Hi");
+  await logged(b, "run ended");
   expect(upstream.requests).toHaveLength(1);
 });
 
