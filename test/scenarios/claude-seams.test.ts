@@ -67,6 +67,18 @@ test("the quote runs over adjacent texts, and a text keeps its citations over th
   expect(upstream.requests[1].body.messages.at(-1)).toEqual(hidden("It has 88"));
 });
 
+test("a citation that the model repeats with the quote is shown once", async () => {
+  const citation = { cited_text: "map" };
+  const cited = (words) => saying(words).toSpliced(1, 0, { type: "citations_delta", citation });
+  const { client } = await behind(
+    resetAfter(start(), ...opening(cited("It has 88"))),
+    leg("end_turn", [cited("It has 88 km².")]),
+  );
+  expect((await whole(client, true)).content).toEqual([
+    { ...textBlock("It has 88 km²."), citations: [citation] },
+  ]);
+});
+
 test.each([
   ["open", []],
   ["closed", [BLOCK_STOP]],

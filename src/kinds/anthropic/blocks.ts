@@ -27,6 +27,8 @@ export type Flaw = "unknown_delta" | "torn";
 /** The log holds what was appended. The rest dies with the leg, which only ever costs a cut text its citations. */
 export class Block {
   flaw?: Flaw;
+  /** False for a block that an earlier driver began. */
+  hasEveryDelta = false;
   private readonly members: Members;
   private readonly citations: Json[] = [];
 
@@ -48,6 +50,10 @@ export class Block {
       for (const [key, value] of change(membersOf(delta), { type: undefined })) this.members.set(key, value);
     } else this.flaw = "unknown_delta";
     return false;
+  }
+
+  mayHaveCited(delta: Json | undefined): boolean {
+    return !this.hasEveryDelta || this.citations.includes(member(delta, "citation") as Json);
   }
 
   build(): { text: Json; flaw?: Flaw } {

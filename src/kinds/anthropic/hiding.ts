@@ -87,7 +87,11 @@ export class Hiding {
       index: text.index,
       delta: { type: "text_delta", text: rest },
     });
-    for (const data of [...text.citations, delta])
+    // The model may cite again what it repeats.
+    const citations = text.citations.filter(
+      (data) => !blocks.at(text.index)?.mayHaveCited(member(data, "delta")),
+    );
+    for (const data of [...citations, delta])
       blocks.read(BLOCK_DELTA, data, parseObject(data) ?? {}, BLOCK_DELTA);
     return "hidden";
   }

@@ -43,6 +43,7 @@ export class LegBlocks {
     const item = this.openItem(text);
     const placed = patch(data, { index: item.index, content_block: 0 });
     this.log.tell({ type: "item_announced", item: item.index, text, event: placed });
+    this.blockOf(item).hasEveryDelta = true;
     return this.resume(item, index);
   }
 
