@@ -18,7 +18,7 @@ import { viewOf } from "../views/views.ts";
 import { answerOf, farewellOf, type Style } from "./answers.ts";
 import { Envelope } from "./envelope.ts";
 import type { Exchange } from "./pass-through.ts";
-import { Reply } from "./reply.ts";
+import { type Manner, Reply } from "./reply.ts";
 import { SoleReader } from "./sole-reader.ts";
 
 export interface Delivering {
@@ -82,8 +82,13 @@ export async function deliver(
   nameRun(response, handle);
   const mayBeJoined = attachment && home.member.store.shared && !header.join.keyed;
   const sole = mayBeJoined ? new SoleReader(handle) : undefined;
-  const reply = replyFor(exchange, handle, style, how, sole);
-  const reader = new Reader(home, header.spec, reply, how.from ?? START);
+  // A successor withdraws a run that has not begun, unless someone has joined it.
+  const isInDoubt = () => attachment?.original === true && !reader.hasBegun;
+  const reply = replyFor(exchange, handle, style, how, {
+    isInDoubt,
+    confirm: sole && (() => sole.confirm()),
+  });
+  const reader: Reader = new Reader(home, header.spec, reply, how.from ?? START);
   if (how.from) reply.open();
   const outcome: Outcome | GatewayError | undefined = await reader
     .read()
@@ -142,7 +147,7 @@ function replyFor(
   handle: RunHandle,
   style: Style,
   how: Delivering,
-  sole?: SoleReader,
+  checks: Pick<Manner, "isInDoubt" | "confirm">,
 ) {
   const { config, drivers } = handle.home;
   const { streams, view, isModelApi } = style;
@@ -152,11 +157,7 @@ function replyFor(
   if (!edge) {
     const { waitAt, onOpen } = how;
     const isUnprotected = () => drivers.get(handle.id)?.isUnprotected === true;
-    return new Reply(
-      response,
-      { ...manner, waitAt, onOpen, isUnprotected, confirm: sole && (() => sole.confirm()) },
-      config,
-    );
+    return new Reply(response, { ...manner, ...checks, waitAt, onOpen, isUnprotected }, config);
   }
   const introduction = {
     ...manner,

@@ -27,6 +27,8 @@ export interface Manner {
   waitsForUpstream?: boolean;
   /** While the gateway could not mend a stall, its heartbeats would only keep the client from noticing one. */
   isUnprotected?(): boolean;
+  /** While the run may yet be withdrawn, its client must not be given its id. */
+  isInDoubt?(): boolean;
   onOpen?(): void;
   /** Asked before each write. If it returns a promise, that says whether the connection may go on. */
   confirm?(): Promise<boolean> | undefined;
@@ -148,7 +150,8 @@ export class Reply {
   }
 
   private stopHolding(): void {
-    const { manner, times, mustKeepSilent } = this;
+    const { manner, times } = this;
+    const mustKeepSilent = this.mustKeepSilent || manner.isInDoubt?.();
     const location = mustKeepSilent ? undefined : manner.waitAt?.();
     const isEarly = this.waitsAsDirect && Date.now() < this.holdUntil;
     if (location !== undefined) sendOn(this.response, location);

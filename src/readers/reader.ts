@@ -79,6 +79,7 @@ export class Reader implements Follower {
   /** Whether what comes next is known to lie wholly after the cursor. */
   private inStep = false;
   private announced = false;
+  private sawLog = false;
   private outcome?: Outcome;
   private dismissal?: GatewayError;
   private stopWatching?: () => void;
@@ -91,6 +92,12 @@ export class Reader implements Follower {
   ) {
     this.index = from.writes;
     this.cursor = from.cursor;
+  }
+
+  /** Whether the run is known to have stored a write, or to go on without its store. */
+  get hasBegun(): boolean {
+    const { writer } = this;
+    return this.sawLog || this.index > 0 || Boolean(writer?.length || writer?.hurried || writer?.kept);
   }
 
   /** Nothing means that the client left. Throws if the run cannot be followed from here any more. */
@@ -239,7 +246,10 @@ export class Reader implements Follower {
     if (!drivers.get(id)) this.stopWatching ??= member.store.runs.watch(id, () => this.bell.ring());
     return member.retry(async () => {
       if (this.sink.closed || this.dismissal) return undefined;
-      return (await member.store.runs.read(id, from, true)) ?? Promise.reject(logLost());
+      const page = await member.store.runs.read(id, from, true);
+      if (!page) throw logLost();
+      this.sawLog ||= page.length > 0;
+      return page;
     }, config.storePatience);
   }
 

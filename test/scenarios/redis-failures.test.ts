@@ -287,3 +287,20 @@ test("a request whose replica is cut off as Redis accepts it is served in the pr
   await expect.poll(() => store.client.keys("*:conversation")).toEqual([]);
   expect([upstream.stepsRun(), takeovers([b])]).toEqual([[1, 2, 3, 4, 5, 6], []]);
 });
+
+test("a client gets no early 200 for a run that has yet to begin, since a successor may withdraw it", async () => {
+  const { upstream, store, b } = await fleet({ env: { THROUGHLINE_LEASE: "2s" } });
+  let link = "whole";
+  const cutAfterCreation = (chunk, direction, socket) => {
+    if (link === "cut") return !socket.destroy();
+    if (link === "whole" && direction === "down" && chunk.includes("created")) link = "cut";
+  };
+  const env = { THROUGHLINE_COMMIT_AFTER: "100ms", THROUGHLINE_HEARTBEAT: "100ms" };
+  const lonely = await gateway(upstream, onRedis(await redisBehind(store, cutAfterCreation), env));
+  const answer = lonely.post(ask(), { "idempotency-key": "k" });
+  await expect.poll(() => store.client.keys("*:report:*")).toHaveLength(1);
+  link = "mended";
+  expect((await answer).status).toBe(503);
+  expect(saidIn((await b.post(ask(), { "idempotency-key": "k" })).items)).toEqual(upstream.whole());
+  expect(upstream.stepsRun()).toEqual([1, 2, 3, 4, 5, 6]);
+});
