@@ -36,9 +36,13 @@ export function farewellOf(failure: Failure, { streams, view, errorBody, isModel
   // An SDK retries a broken connection, and the retry joins the run.
   const instead = isModelApi || failure.code === "gateway_restarting" ? "break" : errorReply(body, 400);
   // Coding agents retry a broken stream, but no error of the gateway's. A run with an id is told of in words, for resuming.
-  if (streams && isModelApi && !view.retrievable)
-    return { parts: [], breaks: true, ifCannotBreak: view.errorFrame(failure), instead };
+  if (streams && isModelApi && !view.retrievable) return breakOf(failure, view);
   return streams
     ? { parts: [view.errorFrame(failure) + view.lastFrame], instead }
     : { parts: [JSON.stringify(body)], breaks: true, instead };
+}
+
+/** A broken connection, which a model's client knows to retry. */
+export function breakOf(failure: Failure, view: View): Answer {
+  return { parts: [], breaks: true, ifCannotBreak: view.errorFrame(failure), instead: "break" };
 }

@@ -15,7 +15,7 @@ import { NOT_ACCEPTED } from "../run/failures.ts";
 import type { Delivery } from "../run/join.ts";
 import { withoutHopByHop } from "../transport/headers.ts";
 import { viewOf } from "../views/views.ts";
-import { answerOf, farewellOf, type Style } from "./answers.ts";
+import { answerOf, breakOf, farewellOf, type Style } from "./answers.ts";
 import { Envelope } from "./envelope.ts";
 import type { Exchange } from "./pass-through.ts";
 import { type Manner, Reply } from "./reply.ts";
@@ -106,12 +106,7 @@ export async function deliver(
     if (resumable && reply instanceof Envelope) reply.sendAway();
     // Its cursor means nothing in the log, so it is to retry, as it does after a broken connection.
     else if (isModelApi && outcome.message === AHEAD_OF_LOG.message)
-      reply.end({
-        parts: [],
-        breaks: true,
-        ifCannotBreak: style.view.errorFrame(AHEAD_OF_LOG),
-        instead: "break",
-      });
+      reply.end(breakOf(AHEAD_OF_LOG, style.view));
     else reply.end(farewellOf({ code: outcome.code, message: outcome.message + advice }, style));
     return;
   }
@@ -120,6 +115,11 @@ export async function deliver(
   // It did nothing, and the edge's next attempt makes another.
   if (reply instanceof Envelope && ending.failure?.message === NOT_ACCEPTED.message) {
     reply.sendAway();
+    return;
+  }
+  // This replica passed for dead, so the run was ended for want of a reader that it had all along.
+  if (isModelApi && attachment?.original && ending.failure?.cancelledBy === "no_reader") {
+    reply.end(breakOf(ending.failure, style.view));
     return;
   }
   const answer: Answer = { ...answerOf(outcome, style), passes: !reply.committed && how.passesOn?.(ending) };

@@ -122,11 +122,11 @@ test("if the API refuses several legs as one message, the next turn gets its own
   await expect(whole(client, true, nextTurn(message))).rejects.toMatchObject({ status: 400 });
 });
 
-async function pool(heldLeg, holdAfter) {
+async function pool(heldLeg, holdAfter, env = {}) {
   const released = gate();
   const fault = (_, index) => (index === heldLeg ? { holdAfter, until: released.opened } : undefined);
   const [upstream, store] = await Promise.all([claude({ fault, deltaMs: 5 }), redis()]);
-  const [a, b] = await Promise.all([0, 1].map(() => replicaProcess(upstream, store, KIND)));
+  const [a, b] = await Promise.all([0, 1].map(() => replicaProcess(upstream, store, { ...KIND, ...env })));
   const held = () => expect.poll(() => upstream.requests[heldLeg]?.held).toBe(true);
   return { upstream, a, b, held, release: released.open };
 }
@@ -142,6 +142,20 @@ test("after kill -9, a client that does not stream gets the whole answer by its 
   expect(blocksSent).toEqual([0, 5, 9, 9]);
 });
 
+test.each([true, false])(
+  "a client whose replica was frozen until its run was abandoned has a broken connection, with stream: %s",
+  async (streams) => {
+    const { a, b, held, release } = await pool(2, 4, { THROUGHLINE_ABANDON_AFTER: "1s" });
+    const outcome = whole(anthropicOf(a), streams).catch((error) => error);
+    await held();
+    a.child.kill("SIGSTOP");
+    await logged(b, "run ended");
+    a.child.kill("SIGCONT");
+    expect((await outcome).message).toMatch(/^Connection (error|to .* failed)/);
+    release();
+  },
+);
+
 test("a stream that is ahead of the log at a takeover breaks, and has no word twice", async () => {
   const { a, b, held, release } = await pool(2, await eventsThrough("text_delta", 2));
   const stream = anthropicOf(a).messages.stream(asking());
@@ -152,9 +166,10 @@ test("a stream that is ahead of the log at a takeover breaks, and has no word tw
     if (delta.startsWith("It covers")) a.child.kill("SIGSTOP");
   });
   await held();
+  await logged(b, "takeover");
+  a.child.kill("SIGCONT");
   await logged(b, "run ended");
   release();
-  a.child.kill("SIGCONT");
   const result = await outcome;
   // On a slow machine the delta may have been stored before the signal came.
   if (result instanceof Error) expect(result.message).toBe(BROKEN);
