@@ -27,6 +27,12 @@ export interface Follower {
   dismiss(error: GatewayError): void;
 }
 
+/** What a reader may keep of a writer. The writer itself holds its whole run, which no longer counts against the room. */
+export interface Legacy {
+  /** Whether it closed when readers had had events that no successor will find. Its own may reuse their numbers. */
+  leftReadersAhead: boolean;
+}
+
 export interface WriterOwner {
   /** Resolves, and never rejects, once the write is stored or never will be. */
   store(index: number, write: Packed, ending: Ending | undefined): Promise<void>;
@@ -58,6 +64,7 @@ const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 export class LogWriter implements Shortcut {
   readonly followers = new Set<Follower>();
   closed = false;
+  readonly legacy: Legacy = { leftReadersAhead: false };
   /** Whether a reader may be following the log, and so gets no delta before it is stored. */
   followedElsewhere = false;
   /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
@@ -96,11 +103,6 @@ export class LogWriter implements Shortcut {
   /** Whether readers have had all that the run has produced. */
   get caughtUp(): boolean {
     return !this.closed && (this.hurried || (!this.filling.storeFirst && !this.writing?.storeFirst));
-  }
-
-  /** Whether readers have had events that no successor will find. Its own may reuse their numbers. */
-  get leftReadersAhead(): boolean {
-    return this.closed && !this.kept && Boolean(this.writing?.wasHurried || this.filling.wasHurried);
   }
 
   /** How long the write in flight is, if there is one. */
@@ -191,6 +193,7 @@ export class LogWriter implements Shortcut {
 
   close(): void {
     this.closed = true;
+    this.legacy.leftReadersAhead = !this.kept && Boolean(this.writing?.wasHurried || this.filling.wasHurried);
     this.stopWaiting();
     for (const follower of this.followers) follower.wake();
   }

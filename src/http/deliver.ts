@@ -132,9 +132,11 @@ export async function deliver(
   // What is written may yet be lost on its way, and the edge may then be away for long.
   else if (reply instanceof Envelope && header.ephemeral) answer.wantsReceipt = true;
   else {
+    // The answer itself must not be kept for as long as a slow client reads.
+    const { breaks } = answer;
     const recorded = finished(response).then(
       () => handle.delivered(ending),
-      () => (answer.breaks ? handle.delivered(ending) : lose(clientLoss())),
+      () => (breaks ? handle.delivered(ending) : lose(clientLoss())),
     );
     home.member.inBackground(recorded);
   }

@@ -4,7 +4,7 @@
  */
 import { Bell } from "../cluster/bell.ts";
 import type { Share } from "../cluster/room.ts";
-import type { Follower, LogWriter } from "../driver/log-writer.ts";
+import type { Follower, Legacy, LogWriter } from "../driver/log-writer.ts";
 import { type Failure, GatewayError, hasCode } from "../errors.ts";
 import { bytesHeld } from "../json/text.ts";
 import type { Ending, HeaderMap, RunSpec } from "../log/format.ts";
@@ -72,7 +72,7 @@ export class Reader implements Follower {
   /** Kept after its driver has gone, since it holds pieces that the store does not. */
   private storeless?: LogWriter;
   private following?: LogWriter;
-  private lastFollowed?: LogWriter;
+  private lastFollowed?: Legacy;
   private log?: OwnReplay;
   /** How many writes the client has had. Its replay may be behind that, after a time on the live feed. */
   private index: number;
@@ -114,13 +114,7 @@ export class Reader implements Follower {
       this.following?.followers.delete(this);
       this.stopWatching?.();
       this.log?.share.release();
-      Object.assign(this, {
-        storeless: undefined,
-        following: undefined,
-        lastFollowed: undefined,
-        log: undefined,
-        outcome: undefined,
-      });
+      Object.assign(this, { storeless: undefined, following: undefined, log: undefined, outcome: undefined });
       leave();
     }
   }
@@ -178,7 +172,7 @@ export class Reader implements Follower {
     this.stopWatching?.();
     this.stopWatching = undefined;
     this.following = writer;
-    this.lastFollowed = writer;
+    this.lastFollowed = writer.legacy;
     writer.followers.add(this);
     this.receive(writer.ahead);
   }
