@@ -2,7 +2,7 @@
 import { help, version } from "./cli/help.ts";
 import { UsageError } from "./cli/usage.ts";
 import { ConfigError } from "./config/config.ts";
-import { GatewayError } from "./errors.ts";
+import { GatewayError } from "./core/errors.ts";
 
 /** Commands are loaded when asked for, so that a serving process carries no simulator. */
 async function run([command, ...args]: string[]): Promise<void> {

@@ -1,5 +1,5 @@
-import { type JsonObject, parseObject } from "../json/value.ts";
-import { FrameParser } from "../sse/frames.ts";
+import { type JsonObject, parseObject } from "../core/json/value.ts";
+import { FrameParser } from "../core/sse/frames.ts";
 
 /** The JSON events of a stream. Leaving the loop closes the stream. */
 export async function* eventsIn(body: AsyncIterable<Uint8Array> | null): AsyncGenerator<JsonObject> {

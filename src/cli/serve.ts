@@ -13,6 +13,6 @@ export async function serve(): Promise<void> {
 
 /** Each is loaded when asked for, so that an edge carries no store and no driver. */
 async function start(config: Config) {
-  if (config.pools.length > 0) return (await import("../edge/edge.ts")).startEdge(config);
-  return (await import("../gateway.ts")).startGateway(config);
+  if (config.pools.length > 0) return (await import("../server/edge/edge.ts")).startEdge(config);
+  return (await import("../server/gateway.ts")).startGateway(config);
 }

@@ -1,11 +1,11 @@
 import { once } from "node:events";
 import { parseArgs } from "node:util";
-import { startBackgroundSimulator } from "../simulator/background/simulator.ts";
-import { SWITCHES as BACKGROUND_SWITCHES } from "../simulator/background/switches.ts";
 import { startMessagesSimulator } from "../simulator/messages/simulator.ts";
 import { SWITCHES as MESSAGES_SWITCHES } from "../simulator/messages/switches.ts";
-import { startSimulator } from "../simulator/simulator.ts";
-import { SWITCHES, type Switch } from "../simulator/switches.ts";
+import { startBackgroundSimulator } from "../simulator/responses/simulator.ts";
+import { SWITCHES as BACKGROUND_SWITCHES } from "../simulator/responses/switches.ts";
+import { startSimulator } from "../simulator/supervisor/simulator.ts";
+import { SWITCHES, type Switch } from "../simulator/supervisor/switches.ts";
 import { UsageError } from "./usage.ts";
 
 interface Simulated {

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
-import { KINDS } from "../kinds/kinds.ts";
-import type { Sizes } from "../run/kind.ts";
+import type { Sizes } from "../core/run/protocol.ts";
+import { KINDS } from "../protocols/protocols.ts";
 import { databaseOf } from "./redis.ts";
 import { SETTINGS, type Setting, type Values } from "./settings.ts";
 import { isTracingOff, type Tracing, tracingOf } from "./tracing.ts";

@@ -1,5 +1,5 @@
 /** The settings that name upstreams: the default one, and any number under `THROUGHLINE_UPSTREAM_<NAME>_`. */
-import { KINDS, type KindName } from "../kinds/kinds.ts";
+import { KINDS, type KindName } from "../protocols/protocols.ts";
 import { httpUrl, oneOf } from "./values.ts";
 import { workspaceAt } from "./workspace.ts";
 

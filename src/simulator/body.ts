@@ -2,8 +2,8 @@
 import type { ServerResponse } from "node:http";
 import type { Writable } from "node:stream";
 import { constants, createBrotliCompress, createDeflate, createGzip } from "node:zlib";
-import type { Switches } from "./switches.ts";
-import type { WireEvent } from "./wire.ts";
+import type { Switches } from "./supervisor/switches.ts";
+import type { WireEvent } from "./supervisor/wire.ts";
 
 const PRELUDES = { none: "", bom: "\uFEFF", "blank-line": "\n", comment: ": hello\n\n" };
 const LABELS = { "event-stream": "text/event-stream", plain: "text/plain", none: undefined };

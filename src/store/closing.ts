@@ -1,11 +1,17 @@
 /** The changes to a run that its conversation must share. Each is decided on what was read, and tried until that holds. */
-import { type Conversation, deleting, type Legacy, leaving, type Position } from "../run/conversation.ts";
-import { tagOf } from "../run/id.ts";
+import {
+  type Conversation,
+  deleting,
+  leaving,
+  type QueuePosition,
+  type TurnResult,
+} from "../core/run/conversation.ts";
+import { tagOf } from "../core/run/id.ts";
 import type { Appended, Fence, KeptReport, RunStore, Write } from "./store.ts";
 
-export interface Parting {
+export interface ClosePlan {
   keepRunFor: number;
-  legacy: Legacy;
+  legacy: TurnResult;
   report?: KeptReport;
 }
 
@@ -13,9 +19,9 @@ export interface Parting {
 export async function closeRun(
   runs: RunStore,
   id: string,
-  known: Position & { fence: Fence; conversation?: Conversation },
+  known: QueuePosition & { fence: Fence; conversation?: Conversation },
   write: Write,
-  { keepRunFor, legacy, report }: Parting,
+  { keepRunFor, legacy, report }: ClosePlan,
 ): Promise<Appended> {
   const read = async () => leaving(await runs.conversation(tagOf(id)), id, known, legacy);
   for (

@@ -13,8 +13,8 @@ import { createCipheriv, createDecipheriv, createHmac, randomBytes } from "node:
 import { pipeline } from "node:stream/promises";
 import { setImmediate } from "node:timers/promises";
 import { createDeflateRaw, deflateRawSync, inflateRawSync } from "node:zlib";
-import { GatewayError } from "../errors.ts";
-import { FORMAT } from "../log/format.ts";
+import { GatewayError } from "../core/errors.ts";
+import { FORMAT } from "../core/log/format.ts";
 
 const CIPHER = "aes-256-gcm";
 const ID_BYTES = 4;

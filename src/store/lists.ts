@@ -8,9 +8,9 @@
  */
 import { LRUCache } from "lru-cache";
 import type { Config } from "../config/config.ts";
-import type { Outline } from "../log/report.ts";
+import type { Outline } from "../core/log/report.ts";
 import type { Keyring } from "./keyring.ts";
-import type { Filing } from "./store.ts";
+import type { IndexUpdate } from "./store.ts";
 
 export const STATES = ["live", "completed", "incomplete", "failed", "cancelled"] as const;
 export type State = (typeof STATES)[number];
@@ -47,7 +47,7 @@ export class Lists {
     return scopes;
   }
 
-  filingOf(run: Outline): Filing {
+  indexUpdateOf(run: Outline): IndexUpdate {
     const { runTimeout, retention } = this.config;
     const [own, others] = this.scopesOfRun(run);
     const state = stateOf(run);
@@ -62,12 +62,15 @@ export class Lists {
   }
 
   /** For a run that may be listed under any state: Redis can lose an ending, and keep its filing. */
-  correctionOf(run: Outline): Filing {
-    const filing = this.filingOf(run);
-    return { ...filing, outOf: this.removalOf(run).outOf.filter((list) => !filing.into.includes(list)) };
+  correctionOf(run: Outline): IndexUpdate {
+    const indexUpdate = this.indexUpdateOf(run);
+    return {
+      ...indexUpdate,
+      outOf: this.removalOf(run).outOf.filter((list) => !indexUpdate.into.includes(list)),
+    };
   }
 
-  removalOf(run: Pick<Outline, "id" | "upstream" | "endpoint">): Filing {
+  removalOf(run: Pick<Outline, "id" | "upstream" | "endpoint">): IndexUpdate {
     return removalFrom(run.id, this.scopesOfRun(run).flat());
   }
 
@@ -80,7 +83,7 @@ export class Lists {
   }
 }
 
-export function removalFrom(id: string, scopes: string[]): Filing {
+export function removalFrom(id: string, scopes: string[]): IndexUpdate {
   const outOf = STATES.flatMap((state) => scopes.map((scope) => listOf(state, scope)));
   return { id, into: [], outOf, keepFor: 0 };
 }

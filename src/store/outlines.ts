@@ -1,7 +1,7 @@
 /** Reads how a run stands, without its log. */
-import type { Report } from "../log/format.ts";
-import { type Outline, outlineIn, outlineOf } from "../log/report.ts";
-import { RunState } from "../log/state.ts";
+import type { Report } from "../core/log/format.ts";
+import { type Outline, outlineIn, outlineOf } from "../core/log/report.ts";
+import { RunState } from "../core/log/state.ts";
 import type { Keyring } from "./keyring.ts";
 import { Records } from "./records.ts";
 import type { RunStore, StoredRun } from "./store.ts";

@@ -1,7 +1,8 @@
 /** Seals and opens the parts of one run. `log/format.ts` says what they are. */
-import { headerOfFormat1 } from "../format-1/header.ts";
-import { lengthOf, slicesOf } from "../json/slices.ts";
-import type { Json, Slots, StoredFact, TurnRecord } from "../log/format.ts";
+
+import { lengthOf, slicesOf } from "../core/json/slices.ts";
+import type { Json, Slots, StoredFact, TurnRecord } from "../core/log/format.ts";
+import { headerOfFormat1 } from "./format-1/header.ts";
 import { formatOf, type Keyring, type Sealer } from "./keyring.ts";
 import type { StoredEntry } from "./store.ts";
 

@@ -1,12 +1,12 @@
 /** Plays a stored log, in whichever formats it has, from its start. */
-import { GatewayError } from "../errors.ts";
-import { unpack } from "../format-1/frames.ts";
-import { Format1Log } from "../format-1/log.ts";
-import { bytesHeld } from "../json/text.ts";
-import type { Ending, Entry, RunSpec } from "../log/format.ts";
-import { Playback } from "../log/playback.ts";
-import { FrameList } from "../sse/frame-list.ts";
-import { viewOf } from "../views/views.ts";
+import { GatewayError } from "../core/errors.ts";
+import { bytesHeld } from "../core/json/text.ts";
+import type { Ending, Entry, RunSpec } from "../core/log/format.ts";
+import { Playback } from "../core/log/playback.ts";
+import { FrameList } from "../core/sse/frame-list.ts";
+import { viewOf } from "../protocols/views.ts";
+import { unpack } from "./format-1/frames.ts";
+import { Format1Log } from "./format-1/log.ts";
 import { formatOf } from "./keyring.ts";
 import type { Records } from "./records.ts";
 import type { RunStore, StoredEntry } from "./store.ts";

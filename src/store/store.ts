@@ -3,8 +3,8 @@
  * nothing. Any call may throw `store_unavailable`, and may have taken effect all the same, so every
  * write can safely be made twice.
  */
-import { type Canceller, GatewayError } from "../errors.ts";
-import type { Conversation, Position, Revision, Slot } from "../run/conversation.ts";
+import { type Canceller, GatewayError } from "../core/errors.ts";
+import type { Conversation, QueuePosition, Revision, Slot } from "../core/run/conversation.ts";
 
 export interface Store {
   readonly runs: RunStore;
@@ -40,7 +40,7 @@ export function supersedes(stored: Fence, own: Fence): boolean {
   return stored.epoch > own.epoch || (stored.epoch === own.epoch && stored.replica !== own.replica);
 }
 
-export interface NewRun extends Position {
+export interface NewRun extends QueuePosition {
   id: string;
   replica: string;
   header: Buffer;
@@ -53,7 +53,7 @@ export interface NewRun extends Position {
   usefulFor?: number;
 }
 
-export interface StoredRun extends Position {
+export interface StoredRun extends QueuePosition {
   header: Buffer;
   fence: Fence;
   /** A run of format 1 has none, nor has one with an empty log. */
@@ -184,7 +184,7 @@ export interface Roster {
 }
 
 /** A change to the lists that a run is in. Where it is listed already, it keeps its place. */
-export interface Filing {
+export interface IndexUpdate {
   id: string;
   into: string[];
   outOf: string[];
@@ -203,10 +203,10 @@ export const EARLIER_RUNS = "recent";
 /** Named lists of runs, for operators. No call costs more for the entries that it does not return. */
 export interface Catalog {
   /** Only while the roster has the run under `replica`, so that a late call cannot undo `close`. */
-  open(replica: string, filing: Filing): Promise<void>;
+  open(replica: string, indexUpdate: IndexUpdate): Promise<void>;
   /** Also takes the run off the replica's roster, so that a run which is not there has been filed. */
-  close(replica: string, filing: Filing): Promise<void>;
-  refile(filing: Filing): Promise<void>;
+  close(replica: string, indexUpdate: IndexUpdate): Promise<void>;
+  refile(indexUpdate: IndexUpdate): Promise<void>;
   count(lists: string[]): Promise<number[]>;
   /** For each list, its first entries past `after`. */
   read(lists: string[], most: number, after?: Bookmark): Promise<Bookmark[][]>;

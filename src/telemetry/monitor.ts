@@ -1,8 +1,8 @@
 /** Turns what happens to runs into log lines, metrics and spans. */
-import type { Failure } from "../errors.ts";
-import type { Ending, HeaderMap, Mark, RunSpec } from "../log/format.ts";
-import { wasRefused } from "../log/state.ts";
-import type { Run } from "../run/run.ts";
+import type { Failure } from "../core/errors.ts";
+import type { Ending, HeaderMap, Mark, RunSpec } from "../core/log/format.ts";
+import { wasRefused } from "../core/log/state.ts";
+import type { Run } from "../core/run/run.ts";
 import type { Logger } from "./log.ts";
 import { labelOf, type Metrics, type Outcome } from "./metrics.ts";
 import type { Traces } from "./traces.ts";

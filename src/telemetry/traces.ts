@@ -17,9 +17,9 @@ import {
 } from "@opentelemetry/api";
 import type { BasicTracerProvider } from "@opentelemetry/sdk-trace-base";
 import type { Tracing } from "../config/tracing.ts";
-import type { Leg, RunSpec } from "../log/format.ts";
-import { asRequestId } from "../log/shapes.ts";
-import type { Run } from "../run/run.ts";
+import type { Leg, RunSpec } from "../core/log/format.ts";
+import { asRequestId } from "../core/log/shapes.ts";
+import type { Run } from "../core/run/run.ts";
 import { providerFor } from "./exporting.ts";
 import type { Logger } from "./log.ts";
 

@@ -1,7 +1,7 @@
 /** What a client that knows nothing of the gateway sends, and where to. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { scriptOf } from "../../dist/simulator/script.js";
-import { DEFAULT_SWITCHES } from "../../dist/simulator/switches.js";
+import { scriptOf } from "../../dist/simulator/supervisor/script.js";
+import { DEFAULT_SWITCHES } from "../../dist/simulator/supervisor/switches.js";
 import { MARKER, taskOf } from "./task.js";
 
 const CODE_EXECUTION = { type: "code_execution_20250825", name: "code_execution" };

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { ANSWER, startBackgroundSimulator } from "../../src/simulator/background/simulator.ts";
+import { ANSWER, startBackgroundSimulator } from "../../src/simulator/responses/simulator.ts";
 import { cli, serving } from "../support/processes.ts";
 
 const inMidText = ({ delta }) => delta === "is 88 km²" && new Promise(() => {});

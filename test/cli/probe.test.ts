@@ -1,8 +1,8 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { STREAM_ERROR } from "../../src/simulator/agent.ts";
-import { SWITCHES } from "../../src/simulator/switches.ts";
+import { STREAM_ERROR } from "../../src/simulator/supervisor/agent.ts";
+import { SWITCHES } from "../../src/simulator/supervisor/switches.ts";
 import { cli, scratch } from "../support/processes.ts";
 import { DONE, delta, done, message, scripted, simulator } from "../support/stage.ts";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test, vi } from "vitest";
-import { DeltaPattern } from "../../src/log/delta-pattern.ts";
-import { frame } from "../../src/sse/frames.ts";
+import { DeltaPattern } from "../../src/core/log/delta-pattern.ts";
+import { frame } from "../../src/core/sse/frames.ts";
 import { Core, FIRST_IN_LINE } from "../support/core.ts";
 
 const literal = fc.oneof(

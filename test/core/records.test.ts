@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { RecordParser, record } from "../../src/envelope/records.ts";
+import { RecordParser, record } from "../../src/core/envelope/records.ts";
 
 const text = fc.oneof(fc.string({ unit: "grapheme" }), fc.constant(":3 end\nabc"));
 

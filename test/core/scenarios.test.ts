@@ -15,7 +15,7 @@
  */
 import { readdirSync, readFileSync } from "node:fs";
 import { expect, test } from "vitest";
-import { CANCELLED } from "../../src/run/failures.ts";
+import { CANCELLED } from "../../src/core/run/failures.ts";
 import { Core } from "../support/core.ts";
 
 const FOLDER = new URL("scenarios/", import.meta.url);

@@ -1,6 +1,6 @@
 import { expect, test } from "vitest";
-import { spansOf, withOpenGap } from "../../src/log/spans.ts";
-import { Timeline } from "../../src/log/timeline.ts";
+import { spansOf, withOpenGap } from "../../src/core/log/spans.ts";
+import { Timeline } from "../../src/core/log/timeline.ts";
 
 const started = (at, replica) => ({ type: "leg_started", at, replica });
 const ended = (at, end) => ({ type: "leg_ended", at, end });

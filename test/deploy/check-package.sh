@@ -13,7 +13,7 @@ check() {
   npm install --silent --prefer-offline "$2"
   node_modules/.bin/throughline demo | grep "One completed response"
   node_modules/.bin/throughline demo --failover | grep "took the run over: completed"
-  (cd node_modules/throughline-gateway && ls dist/admin/page/index.html docs/deployment.md deploy/nginx.conf)
+  (cd node_modules/throughline-gateway && ls dist/server/operator/page/index.html docs/deployment.md deploy/nginx.conf)
 }
 
 tarball=$(cd "$checkout" && npm pack --silent --pack-destination "$folder")

@@ -3,8 +3,8 @@ import { readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { SETTINGS } from "../../src/config/settings.ts";
-import { EdgeMetrics } from "../../src/edge/metrics.ts";
-import { STATUS_OF } from "../../src/errors.ts";
+import { STATUS_OF } from "../../src/core/errors.ts";
+import { EdgeMetrics } from "../../src/server/edge/metrics.ts";
 import { Metrics } from "../../src/telemetry/metrics.ts";
 
 const read = (path) => readFileSync(path, "utf8");

@@ -1,6 +1,6 @@
 /** What the gateway mends after a break, and in what form a client learns of what it cannot. */
 import { describe, expect, test } from "vitest";
-import { ANSWER } from "../../src/simulator/background/simulator.ts";
+import { ANSWER } from "../../src/simulator/responses/simulator.ts";
 import {
   ASKING,
   backgroundStage,

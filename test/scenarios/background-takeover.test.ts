@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { ANSWER } from "../../src/simulator/background/simulator.ts";
+import { ANSWER } from "../../src/simulator/responses/simulator.ts";
 import { ASKING, background, deltasIn, holding, KIND, openaiAt } from "../support/background.ts";
 import { collect, rises, sequenceOf } from "../support/client.ts";
 import { portOf, redis, relay, replicaProcess } from "../support/fleet.ts";

@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { ANSWER } from "../../src/simulator/background/simulator.ts";
+import { ANSWER } from "../../src/simulator/responses/simulator.ts";
 import {
   ASKING,
   backgroundStage,

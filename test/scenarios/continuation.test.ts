@@ -1,5 +1,5 @@
 import { describe, expect, test } from "vitest";
-import { PAUSE_NOTE } from "../../src/simulator/history.ts";
+import { PAUSE_NOTE } from "../../src/simulator/supervisor/history.ts";
 import { ask, heartbeats, INVOCATIONS, saidIn } from "../support/client.ts";
 import { portOf, relay } from "../support/fleet.ts";
 import {

@@ -4,7 +4,7 @@
  */
 import fc from "fast-check";
 import { expect, onTestFinished, test } from "vitest";
-import { GatewayError } from "../../src/errors.ts";
+import { GatewayError } from "../../src/core/errors.ts";
 import { memoryStore } from "../../src/store/memory/store.ts";
 import { redisStore } from "../../src/store/redis/store.ts";
 import { createLogger } from "../../src/telemetry/log.ts";

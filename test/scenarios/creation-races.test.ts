@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { expect, test } from "vitest";
-import { GatewayError } from "../../src/errors.ts";
+import { GatewayError } from "../../src/core/errors.ts";
 import { memoryStore } from "../../src/store/memory/store.ts";
 import { ask } from "../support/client.ts";
 import { balancer, edgeTo } from "../support/edge.ts";

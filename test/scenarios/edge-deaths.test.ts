@@ -1,6 +1,6 @@
 /** Unchanged clients with retries off, behind an edge, whose replica is killed or frozen. */
 import { describe, expect, test } from "vitest";
-import { ANSWER } from "../../src/simulator/background/simulator.ts";
+import { ANSWER } from "../../src/simulator/responses/simulator.ts";
 import { ASKING, background, deltasIn, eventsOf, holding, openaiAt } from "../support/background.ts";
 import { anthropicOf, asking, leg, saying, textIn, whole } from "../support/claude.ts";
 import { ask, collect, itemsIn, rises, saidIn, sequenceOf } from "../support/client.ts";

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { request } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, expect, test } from "vitest";
-import { ANSWER } from "../../src/simulator/background/simulator.ts";
+import { ANSWER } from "../../src/simulator/responses/simulator.ts";
 import { ASKING, background, deltasIn, eventsOf, openaiAt } from "../support/background.ts";
 import { anthropicOf, claude, textIn, whole } from "../support/claude.ts";
 import { ask, heartbeats, INVOCATIONS, saidIn } from "../support/client.ts";
@@ -220,7 +220,7 @@ describe("a client", () => {
       await hold.reached;
       first.leave();
       await expect
-        .poll(async () => (await pool.replicas[0].member.store.runs.inspect(first.id)).delivery)
+        .poll(async () => (await pool.replicas[0].replica.store.runs.inspect(first.id)).delivery)
         .toContain("closed");
       const second = await edge.start(ask("Q3?", { stream }), { "x-stainless-retry-count": "1" });
       expect(second.id === first.id).toBe(!stream);

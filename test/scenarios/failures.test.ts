@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
-import { STREAM_ERROR } from "../../src/simulator/agent.ts";
-import { SWITCHES } from "../../src/simulator/switches.ts";
+import { STREAM_ERROR } from "../../src/simulator/supervisor/agent.ts";
+import { SWITCHES } from "../../src/simulator/supervisor/switches.ts";
 import { ask, collect, saidIn } from "../support/client.ts";
 import {
   at,

@@ -1,6 +1,6 @@
 /** What a replica does between SIGTERM and its deadline with runs whose readers it holds. */
 import { expect, test } from "vitest";
-import { ANSWER } from "../../src/simulator/background/simulator.ts";
+import { ANSWER } from "../../src/simulator/responses/simulator.ts";
 import { background, deltasIn, eventsOf, holding, KIND, openaiAt } from "../support/background.ts";
 import { ask, saidIn } from "../support/client.ts";
 import { fleet, logged, onRedis, PATIENT, redis } from "../support/fleet.ts";

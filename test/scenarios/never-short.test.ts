@@ -1,7 +1,7 @@
 /** Whatever an upstream sends, a run that is called completed is whole. */
 import { gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
-import { SWITCHES } from "../../src/simulator/switches.ts";
+import { SWITCHES } from "../../src/simulator/supervisor/switches.ts";
 import { ask, collect, DELTA, saidIn } from "../support/client.ts";
 import {
   call,

@@ -1,8 +1,8 @@
 /** The lists behind the page: whole, true, and no dearer for what they do not show. */
 import { randomBytes } from "node:crypto";
 import { expect, test } from "vitest";
-import { accepting } from "../../src/run/conversation.ts";
-import { runId } from "../../src/run/id.ts";
+import { accepting } from "../../src/core/run/conversation.ts";
+import { runId } from "../../src/core/run/id.ts";
 import { Records } from "../../src/store/records.ts";
 import { cluster, fleet } from "../support/fleet.ts";
 import { ADMIN, apiOf, browsing, inBackground, rowsOn, sees } from "../support/operator.ts";
@@ -14,9 +14,9 @@ const COUNTS = { legs: 1, checkpoints: 0, interruptions: 0, takeovers: 0 };
 const hex = (bytes) => randomBytes(bytes).toString("hex");
 
 /** Stores and files runs as a driver does, without the seconds that driving them would take. */
-async function keep(replica, count, endpoint, status) {
-  const { member, keyring, lists } = replica.replicas.at(-1);
-  const { runs, catalog } = member.store;
+async function keep(gateway, count, endpoint, status) {
+  const { replica, keyring, lists } = gateway.replicas.at(-1);
+  const { runs, catalog } = replica.store;
   const one = async () => {
     const id = runId(hex(12), hex(16));
     const records = new Records(keyring, id);
@@ -25,7 +25,7 @@ async function keep(replica, count, endpoint, status) {
     const header = records.seal("header", { spec });
     const run = {
       id,
-      replica: member.id,
+      replica: replica.id,
       header,
       request: header,
       credential: header,
@@ -33,12 +33,12 @@ async function keep(replica, count, endpoint, status) {
       slot: 1,
     };
     const write = { index: 0, entry: header, summary: records.seal("summary", summary) };
-    const fence = { replica: member.id, epoch: 1 };
+    const fence = { replica: replica.id, epoch: 1 };
     await runs.create(run, accepting(undefined, { id, steers: false }));
     await (summary.endedAt
       ? runs.end(id, fence, write, { keepFor: 600_000 })
       : runs.append(id, fence, write));
-    await catalog.refile(lists.filingOf({ ...spec, ...summary, endpoint }));
+    await catalog.refile(lists.indexUpdateOf({ ...spec, ...summary, endpoint }));
     return id;
   };
   const ids = [];
@@ -58,7 +58,7 @@ async function commandsFor({ client }, act) {
 test("among 10,000 runs, one endpoint's failures are all found, at the same cost as among 200", async () => {
   const { a, store } = await fleet({ size: 1, env: ADMIN });
   // Its renewals would be counted too.
-  await a.replicas.at(-1).member.lease.stop();
+  await a.replicas.at(-1).replica.lease.stop();
   const failures = await keep(a, 120, "sales", "failed");
   await keep(a, 80, "support", "running");
   const queries = ["runs", "runs?status=live", "runs?status=failed&endpoint=sales"];
@@ -102,8 +102,8 @@ test("on a Cluster, and through a rotation of the secret, each run is counted on
 
 test("a run whose driver died between ending and filing it is filed by a survivor", async () => {
   const { a, b, store } = await fleet({ env: { ...ADMIN, THROUGHLINE_LEASE: "1s" } });
-  const { member } = a.replicas.at(-1);
-  member.store.catalog.close = async () => {};
+  const { replica } = a.replicas.at(-1);
+  replica.store.catalog.close = async () => {};
   const { id } = await a.post();
   await a.stop();
   await expect
@@ -114,11 +114,11 @@ test("a run whose driver died between ending and filing it is filed by a survivo
 
 test("a run that was filed under an ending which Redis then lost is counted once", async () => {
   const { a } = await fleet({ size: 1, env: ADMIN });
-  const { member, lists } = a.replicas.at(-1);
+  const { replica, lists } = a.replicas.at(-1);
   for (const status of ["running", "completed"]) {
     const [id] = await keep(a, 1, "agent", status);
     const lost = { id, endpoint: "agent", status: "failed", endedAt: Date.now() };
-    await member.store.catalog.refile(lists.filingOf(lost));
+    await replica.store.catalog.refile(lists.indexUpdateOf(lost));
   }
   for (const query of ["runs", "runs?endpoint=agent"])
     expect((await apiOf(a, query)).counts).toMatchObject({ live: 1, completed: 1, failed: 0 });

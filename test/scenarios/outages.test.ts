@@ -1,6 +1,6 @@
 /** Upstream faults that last. */
 import { expect, test } from "vitest";
-import { SWITCHES } from "../../src/simulator/switches.ts";
+import { SWITCHES } from "../../src/simulator/supervisor/switches.ts";
 import { ask, saidIn } from "../support/client.ts";
 import { ended } from "../support/fleet.ts";
 import { FIRST_LEG, gateway, LAST_LEG, scripted, stage, status } from "../support/stage.ts";

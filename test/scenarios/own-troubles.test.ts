@@ -2,9 +2,9 @@
 import { createServer, request as httpRequest } from "node:http";
 import { gzipSync } from "node:zlib";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Room } from "../../src/cluster/room.ts";
-import { ANSWER as RESPONSE } from "../../src/simulator/background/simulator.ts";
+import { MemoryBudget } from "../../src/runtime/cluster/memory-budget.ts";
 import { ANSWER } from "../../src/simulator/messages/simulator.ts";
+import { ANSWER as RESPONSE } from "../../src/simulator/responses/simulator.ts";
 import { ASKING, background, holding, KIND as OPENAI, openaiAt } from "../support/background.ts";
 import { anthropicOf, asking, claude, KIND, post, textIn, whole } from "../support/claude.ts";
 import { ask, saidIn } from "../support/client.ts";
@@ -40,9 +40,11 @@ describe.each([
       { "idempotency-key": "key" },
       { THROUGHLINE_MEMORY_STORE_SIZE: "100KB" },
     ],
-  ])("%s", async (_, body, headers, env, room = 100 * MB) => {
+  ])("%s", async (_, body, headers, env, memoryBudget = 100 * MB) => {
     const upstream = await scripted(HI);
-    const { url } = await frontOf(await gateway(upstream, { ...KIND, ...env }, { room: new Room(room) }));
+    const { url } = await frontOf(
+      await gateway(upstream, { ...KIND, ...env }, { memoryBudget: new MemoryBudget(memoryBudget) }),
+    );
     // With no length declared, the gateway only finds out in mid-upload.
     const reply = await fetch(`${url}/v1/messages`, {
       method: "POST",
@@ -112,7 +114,7 @@ test("stalled uploads are held within the budget, and the rest of them goes upst
       .on("end", () => HI(response))
       .on("error", () => {});
   });
-  const proxy = await gateway(await listen(server), KIND, { room: new Room(10 * MB) });
+  const proxy = await gateway(await listen(server), KIND, { memoryBudget: new MemoryBudget(10 * MB) });
   const part = Buffer.alloc(3 * MB, " ");
   for (let upload = 0; upload < 20; upload++) {
     const stalled = httpRequest(`${proxy.url}/v1/messages`, {
@@ -132,8 +134,8 @@ test("a retry joins its run on a replica that has no room for another", async ()
   const request = [ask("x".repeat(MB)), { "idempotency-key": "key" }];
   const first = await a.start(...request);
   await hold.reached;
-  const [{ room }] = a.replicas;
-  const others = [0, 1, 2].map(() => room.take(room.bytes));
+  const [{ memoryBudget }] = a.replicas;
+  const others = [0, 1, 2].map(() => memoryBudget.take(memoryBudget.bytes));
   const [retry, fresh] = [await a.start(...request), await a.post(ask("y".repeat(MB)))];
   for (const share of others) share.release();
   hold.release();

@@ -2,9 +2,9 @@
 import { AzureOpenAI } from "openai";
 import { describe, expect, test } from "vitest";
 import { configFor, loadConfig } from "../../src/config/config.ts";
-import { EDGE, edgeHeader } from "../../src/envelope/headers.ts";
-import { KINDS } from "../../src/kinds/kinds.ts";
-import { ANSWER } from "../../src/simulator/background/simulator.ts";
+import { EDGE, edgeHeader } from "../../src/core/envelope/headers.ts";
+import { KINDS } from "../../src/protocols/protocols.ts";
+import { ANSWER } from "../../src/simulator/responses/simulator.ts";
 import {
   ASKING,
   background,

@@ -1,7 +1,7 @@
 /** What a run takes in Redis, in a poll and in memory. `npm run bench` has the figures. */
 import { once } from "node:events";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { Room } from "../../src/cluster/room.ts";
+import { MemoryBudget } from "../../src/runtime/cluster/memory-budget.ts";
 
 import { ask, heartbeats, ITEM_DONE, saidIn, textOf } from "../support/client.ts";
 import {
@@ -37,7 +37,7 @@ const output = (text) => [
   done(call("c")),
   done({ type: "function_call_output", call_id: "c", output: text }),
 ];
-const withRoom = (bytes) => ({ room: new Room(bytes) });
+const withRoom = (bytes) => ({ memoryBudget: new MemoryBudget(bytes) });
 
 /** Sends these, and the rest of a good leg once `end` opens. */
 const sendsUntil = (end, events) => async (response) => {
@@ -110,8 +110,8 @@ describe("a replica whose memory is taken", () => {
   test("refuses new runs, has large events wait, and goes on as room comes free", async () => {
     const end = gate();
     const upstream = await scripted(sendsUntil(end, output(noise(3 * MB))));
-    const room = new Room(5 * MB);
-    const proxy = await gateway(upstream, {}, { room });
+    const memoryBudget = new MemoryBudget(5 * MB);
+    const proxy = await gateway(upstream, {}, { memoryBudget });
     const begin = async (prompt) => (await proxy.start(ask(prompt))).until("function_call");
     const answers = await Promise.all(["a", "b", "c", "d"].map(begin));
     const holding = () => answers.filter(({ items }) => items.length > 1).length;
@@ -121,7 +121,7 @@ describe("a replica whose memory is taken", () => {
     end.open();
     for (const answer of answers)
       expect([(await answer.ended).error, answer.items.length]).toEqual([undefined, 3]);
-    await expect.poll(() => room.fits(room.bytes)).toBe(true);
+    await expect.poll(() => memoryBudget.fits(memoryBudget.bytes)).toBe(true);
   });
 
   test.each([
@@ -142,10 +142,10 @@ describe("a replica whose memory is taken", () => {
       },
       (response) => streaming(response).end(sse(...output(noise(MB / 2)), ...LAST_LEG), written.open),
     );
-    const room = new Room(5 * MB);
-    const proxy = await gateway(upstream, { THROUGHLINE_HEARTBEAT: "50ms" }, { room });
+    const memoryBudget = new MemoryBudget(5 * MB);
+    const proxy = await gateway(upstream, { THROUGHLINE_HEARTBEAT: "50ms" }, { memoryBudget });
     const answer = await (await proxy.start(ask(noise(2 * MB)))).until("one");
-    const others = [room.take(4 * MB), room.take(4 * MB)];
+    const others = [memoryBudget.take(4 * MB), memoryBudget.take(4 * MB)];
     others[0].mayGrow(0);
     go.open();
     await written.opened;
@@ -159,10 +159,10 @@ describe("a replica whose memory is taken", () => {
     const end = gate();
     const [upstream, store] = [await scripted(sendsUntil(end, output(noise(3 * MB)))), await redis()];
     const env = onRedis(store, { THROUGHLINE_ABANDON_AFTER: "1s", THROUGHLINE_HEARTBEAT: "200ms" });
-    const room = new Room(5 * MB);
-    const [a, b] = [await gateway(upstream, env), await gateway(upstream, env, { room })];
+    const memoryBudget = new MemoryBudget(5 * MB);
+    const [a, b] = [await gateway(upstream, env), await gateway(upstream, env, { memoryBudget })];
     const first = await (await a.start()).until(({ item }) => item?.output);
-    const others = [room.take(4 * MB), room.take(4 * MB)];
+    const others = [memoryBudget.take(4 * MB), memoryBudget.take(4 * MB)];
     others[0].mayGrow(0);
     const again = await b.startResume(first.id);
     first.leave();
@@ -253,10 +253,10 @@ describe("a successor", () => {
   test.each([
     ["is larger than it can hold", 2 * MB, 0],
     ["has had claim after claim that stored nothing", 20 * MB, 3],
-  ])("ends a run without reading it if that %s", async (_, room, claims) => {
+  ])("ends a run without reading it if that %s", async (_, memoryBudget, claims) => {
     const { upstream, store, ids } = await orphans(1, 3 * MB);
     await store.client.hincrby((await store.client.keys("*:run:*"))[0], "epoch", claims);
-    const other = await gateway(upstream, onRedis(store), withRoom(room));
+    const other = await gateway(upstream, onRedis(store), withRoom(memoryBudget));
     await logged(other, "run ended");
     const codes = [(await ended(other, ids[0])).error.code, (await other.resume(ids[0])).error.code];
     expect([codes, upstream.requests.length]).toEqual([["run_too_large", "run_too_large"], 1]);

@@ -3,7 +3,7 @@ import { request } from "node:http";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, onTestFinished, test } from "vitest";
-import { LogWriter } from "../../src/driver/log-writer.ts";
+import { LogWriter } from "../../src/runtime/driver/log-writer.ts";
 import { ask, INVOCATIONS } from "../support/client.ts";
 import { logged, onRedis, PATIENT, redis } from "../support/fleet.ts";
 import { done, gateway, message, scripted } from "../support/stage.ts";

@@ -1,7 +1,7 @@
 /** Stop means stop. No run here would be given up within a test's time for merely having no reader. */
 import { describe, expect, onTestFinished, test, vi } from "vitest";
-import { Attendance } from "../../src/driver/attendance.ts";
-import { GatewayError } from "../../src/errors.ts";
+import { GatewayError } from "../../src/core/errors.ts";
+import { AbandonTimer } from "../../src/runtime/driver/abandon-timer.ts";
 import { ASKING, background, holding, KIND as OPENAI, openaiAt } from "../support/background.ts";
 import {
   anthropicOf,
@@ -133,20 +133,20 @@ test("a Stop that an edge reports before its own connection has closed does not 
     delivery: JSON.stringify({ state: "lost", by: "client", closed: "for_good" }),
     unreadFor: 0,
   };
-  const member = { store: { runs: { inspect: async () => stored } }, inBackground() {} };
+  const replica = { store: { runs: { inspect: async () => stored } }, inBackground() {} };
   const stop = vi.fn();
-  const attendance = new Attendance(
-    member,
+  const abandonTimer = new AbandonTimer(
+    replica,
     "run",
     { stopsWithClient: true, streams: true },
     30_000,
     false,
     stop,
   );
-  attendance.setAttended(true);
-  attendance.poked();
-  attendance.setAttended(false);
-  attendance.readerLeft({ state: "lost", by: "client", edge: { key: "key", patience: 1 } });
+  abandonTimer.setAttended(true);
+  abandonTimer.poked();
+  abandonTimer.setAttended(false);
+  abandonTimer.readerLeft({ state: "lost", by: "client", edge: { key: "key", patience: 1 } });
   await vi.advanceTimersByTimeAsync(10);
   expect(stop).toHaveBeenCalled();
 });
@@ -242,7 +242,7 @@ describe("a Supervisor's run starts no new leg for a client that has left", () =
     await hold.reached;
     answer.leave();
     await expect.poll(() => a.replicas[1].readers.size).toBe(0);
-    strike(a.replicas[1].member.store);
+    strike(a.replicas[1].replica.store);
     hold.release();
     await logged(a, "checkpoint");
     // A whole run of another client's passes meanwhile.

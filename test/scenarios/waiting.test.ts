@@ -1,6 +1,6 @@
 /** A client that does not stream, and whose answer takes longer than a status may be held back. */
 import { expect, test } from "vitest";
-import { nextHop, patienceOf, waitIn } from "../../src/run/waiting.ts";
+import { nextHop, patienceOf, waitIn } from "../../src/core/run/waiting.ts";
 import { ask, INVOCATIONS, open, saidIn } from "../support/client.ts";
 import { balancer } from "../support/edge.ts";
 import { fleet } from "../support/fleet.ts";

@@ -12,26 +12,38 @@ const rewriting = (rewrite) => (runs) => {
 /** `alter` gets the shared store's runs. `edit` is made to a module as it loads. */
 export const PLANTS = {
   fence: { alter: rewriting((stored, fence, write) => [stored?.fence ?? fence, write]) },
-  jump: { edit: { file: "log/view.js", from: /SEQUENCE_JUMP = [\d_]+/, to: "SEQUENCE_JUMP = 0" } },
+  jump: { edit: { file: "core/log/view.js", from: /SEQUENCE_JUMP = [\d_]+/, to: "SEQUENCE_JUMP = 0" } },
   "shared-answer": {
-    edit: { file: "http/deliver.js", from: /const mayBeJoined = /, to: "const mayBeJoined = false && " },
+    edit: {
+      file: "server/routes/deliver.js",
+      from: /const mayBeJoined = /,
+      to: "const mayBeJoined = false && ",
+    },
   },
   "stopped-answer": {
-    edit: { file: "run/join.js", from: /delivery\.closed === "for_good" \|\| unreadFor/, to: "unreadFor" },
+    edit: {
+      file: "core/run/join.js",
+      from: /delivery\.closed === "for_good" \|\| unreadFor/,
+      to: "unreadFor",
+    },
   },
-  stop: { edit: { file: "run/join.js", from: /stopsWithClient: isModelApi/, to: "stopsWithClient: false" } },
+  stop: {
+    edit: { file: "core/run/join.js", from: /stopsWithClient: isModelApi/, to: "stopsWithClient: false" },
+  },
   "leg-for-nobody": {
-    edit: { file: "driver/driver.js", from: /await this\.attendance\?\.clientIsBack\(\)/, to: "" },
+    edit: { file: "runtime/driver/driver.js", from: /await this\.abandonTimer\?\.clientIsBack\(\)/, to: "" },
   },
   "own-bytes": {
     edit: {
-      file: "kinds/anthropic/admission.js",
+      file: "protocols/messages/admission.js",
       from: /firstLeg: text/,
       to: "firstLeg: JSON.stringify(body)",
     },
   },
-  budget: { edit: { file: "run/retries.js", from: /this\.budget\.spend\(\)/, to: "true" } },
-  action: { edit: { file: "kinds/anthropic/first-leg.js", from: /get acts\(\) \{/, to: "$& return false;" } },
+  budget: { edit: { file: "core/run/retries.js", from: /this\.budget\.spend\(\)/, to: "true" } },
+  action: {
+    edit: { file: "protocols/messages/first-leg.js", from: /get acts\(\) \{/, to: "$& return false;" },
+  },
   append: {
     alter: rewriting((stored, fence, write) => [
       fence,

@@ -1,7 +1,7 @@
 /** Whole gateways, each an actor, and what they log. */
 
-import { Room } from "../../dist/cluster/room.js";
-import { startGateway } from "../../dist/gateway.js";
+import { MemoryBudget } from "../../dist/runtime/cluster/memory-budget.js";
+import { startGateway } from "../../dist/server/gateway.js";
 import { holdsContent } from "../chaos/task.js";
 import { disconnect, serverAt } from "./network.js";
 import { Actor, scheduler, within } from "./scheduler.js";
@@ -41,7 +41,11 @@ function witness(world, { name: from }, { headers }, response) {
 export async function launch(world, slot) {
   const actor = new Actor(`replica${world.launched++}`);
   const link = new StoreLink(actor, world);
-  const parts = { store: link.store, log: loggerOf(world, actor.name), room: new Room(ROOM_BYTES) };
+  const parts = {
+    store: link.store,
+    log: loggerOf(world, actor.name),
+    memoryBudget: new MemoryBudget(ROOM_BYTES),
+  };
   const gateway = await within(actor, () => startGateway(world.config, parts));
   serverAt(gateway.url).prependListener("request", (...exchange) => witness(world, actor, ...exchange));
   world.replicas[slot] = { actor, link, gateway, name: actor.name, url: gateway.url };

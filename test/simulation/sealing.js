@@ -1,6 +1,6 @@
 /** Ciphers and deflation take a fifth of a run's time and decide nothing, so most worlds do without them. */
-import { GatewayError } from "../../dist/errors.js";
-import { FORMAT } from "../../dist/log/format.js";
+import { GatewayError } from "../../dist/core/errors.js";
+import { FORMAT } from "../../dist/core/log/format.js";
 import { Sealer } from "../../dist/store/keyring.js";
 
 const REAL = { seal: Sealer.prototype.seal, open: Sealer.prototype.open };

@@ -1,5 +1,5 @@
 /** One replica's way to the shared store. Like Redis's, it has a connection each for commands, the lease and hints. */
-import { GatewayError } from "../../dist/errors.js";
+import { GatewayError } from "../../dist/core/errors.js";
 import { holdsContent } from "../chaos/task.js";
 import { Pipe } from "./pipe.js";
 import { below, oneIn, scheduler } from "./scheduler.js";

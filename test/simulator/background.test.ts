@@ -1,6 +1,6 @@
 import OpenAI from "openai";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { ANSWER, startBackgroundSimulator } from "../../src/simulator/background/simulator.ts";
+import { ANSWER, startBackgroundSimulator } from "../../src/simulator/responses/simulator.ts";
 import { CHATS } from "../support/sdks.ts";
 
 const BACKGROUND = { background: true, stream: true };

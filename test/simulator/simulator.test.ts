@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { OUT_OF_TIME } from "../../src/simulator/agent.ts";
+import { OUT_OF_TIME } from "../../src/simulator/supervisor/agent.ts";
 import { ask, DELTA, ITEM_DONE, saidIn } from "../support/client.ts";
 import { simulator } from "../support/stage.ts";
 

@@ -1,6 +1,6 @@
 /** A run that makes the gateway throw fails alone, and its readers are told. */
 import { expect, onTestFinished, test, vi } from "vitest";
-import { Playback } from "../../src/log/playback.ts";
+import { Playback } from "../../src/core/log/playback.ts";
 import { Keyring } from "../../src/store/keyring.ts";
 import { ask, saidIn } from "../support/client.ts";
 import { ended, fleet, onRedis } from "../support/fleet.ts";

@@ -1,7 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { accepting, expiringWith, historyIn } from "../../src/run/conversation.ts";
-import { runId, tagOf } from "../../src/run/id.ts";
+import { accepting, expiringWith, historyIn } from "../../src/core/run/conversation.ts";
+import { runId, tagOf } from "../../src/core/run/id.ts";
 import { closeRun, eraseRun } from "../../src/store/closing.ts";
 import { memoryStore } from "../../src/store/memory/store.ts";
 import { redisStore } from "../../src/store/redis/store.ts";
@@ -48,11 +48,11 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       return id;
     };
     const end = async (id, { keepRunFor = LONG, ...legacy } = {}) => {
-      const parting = {
+      const closePlan = {
         keepRunFor,
         legacy: { history: "append", record: bytes(id), keepFor: LONG, ...legacy },
       };
-      return closeRun(store.runs, id, await store.runs.inspect(id), write(0), parting);
+      return closeRun(store.runs, id, await store.runs.inspect(id), write(0), closePlan);
     };
     const history = async (id) =>
       historyIn(await store.runs.lineage(tag, (await store.runs.inspect(id)).slot), id);

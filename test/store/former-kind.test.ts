@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { openai } from "../../src/kinds/openai/kind.ts";
+import { openai } from "../../src/protocols/responses/protocol.ts";
 import { ask, saidIn } from "../support/client.ts";
 import { ended, onRedis, redis } from "../support/fleet.ts";
 import { at, gateway, simulator } from "../support/stage.ts";

@@ -4,8 +4,8 @@ import { setImmediate } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { runInNewContext } from "node:vm";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { accepting } from "../../src/run/conversation.ts";
-import { runId, tagOf } from "../../src/run/id.ts";
+import { accepting } from "../../src/core/run/conversation.ts";
+import { runId, tagOf } from "../../src/core/run/id.ts";
 import { closeRun } from "../../src/store/closing.ts";
 import { memoryStore } from "../../src/store/memory/store.ts";
 

@@ -1,6 +1,6 @@
 /** A Redis that says no for good is not asked for ever, and one that is only away is waited for. */
 import { expect, test } from "vitest";
-import { Member } from "../../src/cluster/member.ts";
+import { LocalReplica } from "../../src/runtime/cluster/local-replica.ts";
 import { redisStore } from "../../src/store/redis/store.ts";
 import { StoreRefusal } from "../../src/store/store.ts";
 import { createLogger } from "../../src/telemetry/log.ts";
@@ -50,19 +50,19 @@ async function memberOn({ url }, onTestFinished) {
   const log = createLogger("silent");
   const store = await redisStore({ redisUrls: [new URL(url)], redisPrefix: "throughline" }, log);
   onTestFinished(() => store.close());
-  return new Member(store, { lease: 1000 }, log, {});
+  return new LocalReplica(store, { lease: 1000 }, log, {});
 }
 
 test("a call to a key of the wrong type is made five times", async ({ onTestFinished }) => {
   const server = await redis();
   await server.client.set("throughline:{roster}:runs:a", "not a set");
-  const member = await memberOn(server, onTestFinished);
+  const replica = await memberOn(server, onTestFinished);
   let tries = 0;
   const call = () => {
     tries++;
-    return member.store.roster.runsOf("a");
+    return replica.store.roster.runsOf("a");
   };
-  await expect(member.retry(call)).rejects.toBeInstanceOf(StoreRefusal);
+  await expect(replica.retry(call)).rejects.toBeInstanceOf(StoreRefusal);
   expect(tries).toBe(5);
 });
 
@@ -75,12 +75,12 @@ test.for([
   ],
 ])("a Redis that is %s is waited for, though it too says no", async ([, begin, end], { onTestFinished }) => {
   const server = await redis();
-  const member = await memberOn(server, onTestFinished);
+  const replica = await memberOn(server, onTestFinished);
   await server.client.call(...begin);
   let tries = 0;
-  await member.retry(async () => {
+  await replica.retry(async () => {
     if (++tries === 8) await server.client.call(...end);
-    return member.store.joins.add("key", "run", 60_000);
+    return replica.store.joins.add("key", "run", 60_000);
   });
   expect(tries).toBe(8);
 });

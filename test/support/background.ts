@@ -2,7 +2,7 @@
 import { createServer } from "node:http";
 import OpenAI from "openai";
 import { onTestFinished } from "vitest";
-import { startBackgroundSimulator } from "../../src/simulator/background/simulator.ts";
+import { startBackgroundSimulator } from "../../src/simulator/responses/simulator.ts";
 import { collect } from "./client.ts";
 import { gate, gateway, listen, sse, status, streaming } from "./stage.ts";
 

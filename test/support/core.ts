@@ -1,12 +1,12 @@
 /** A run with its kind and its view, and nothing else: no socket, store, clock or randomness. */
 import { configFor, loadConfig } from "../../src/config/config.ts";
-import { KINDS } from "../../src/kinds/kinds.ts";
-import { Playback } from "../../src/log/playback.ts";
-import { Recorder } from "../../src/log/recorder.ts";
-import { AttemptBudget } from "../../src/run/attempt-budget.ts";
-import { Run } from "../../src/run/run.ts";
-import { FrameList } from "../../src/sse/frame-list.ts";
-import { viewOf } from "../../src/views/views.ts";
+import { Playback } from "../../src/core/log/playback.ts";
+import { Recorder } from "../../src/core/log/recorder.ts";
+import { AttemptBudget } from "../../src/core/run/attempt-budget.ts";
+import { Run } from "../../src/core/run/run.ts";
+import { FrameList } from "../../src/core/sse/frame-list.ts";
+import { KINDS } from "../../src/protocols/protocols.ts";
+import { viewOf } from "../../src/protocols/views.ts";
 
 export const FIRST_IN_LINE = { waiting: 0, steered: false };
 

@@ -1,7 +1,7 @@
 /** An edge in this process, and a network between it and its pool that can be cut at any byte. */
 import { onTestFinished } from "vitest";
 import { loadConfig } from "../../src/config/config.ts";
-import { startEdge } from "../../src/edge/edge.ts";
+import { startEdge } from "../../src/server/edge/edge.ts";
 import { createLogger } from "../../src/telemetry/log.ts";
 import { clientOf } from "./client.ts";
 import { portOf, relay } from "./fleet.ts";

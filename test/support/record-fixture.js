@@ -6,7 +6,7 @@
 import { once } from "node:events";
 import { resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import { startSimulator } from "../../dist/simulator/simulator.js";
+import { startSimulator } from "../../dist/simulator/supervisor/simulator.js";
 import { startOwnRedis, startServer } from "./children.js";
 import { saveFixture } from "./fixture-file.js";
 import { FIXTURE_SECRET, FIXTURE_UPSTREAMS } from "./fixture-upstreams.js";

@@ -5,10 +5,10 @@ import { buffer } from "node:stream/consumers";
 import OpenAI from "openai";
 import { onTestFinished } from "vitest";
 import { loadConfig } from "../../src/config/config.ts";
-import { startGateway } from "../../src/gateway.ts";
-import { defaultTask } from "../../src/simulator/script.ts";
-import { startSimulator } from "../../src/simulator/simulator.ts";
-import { DEFAULT_SWITCHES } from "../../src/simulator/switches.ts";
+import { startGateway } from "../../src/server/gateway.ts";
+import { defaultTask } from "../../src/simulator/supervisor/script.ts";
+import { startSimulator } from "../../src/simulator/supervisor/simulator.ts";
+import { DEFAULT_SWITCHES } from "../../src/simulator/supervisor/switches.ts";
 import { createLogger } from "../../src/telemetry/log.ts";
 import { clientOf } from "./client.ts";
 

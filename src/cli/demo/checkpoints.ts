@@ -1,7 +1,7 @@
 import { loadConfig } from "../../config/config.ts";
-import { startGateway } from "../../gateway.ts";
-import { asArray, asObject } from "../../json/value.ts";
-import { startSimulator } from "../../simulator/simulator.ts";
+import { asArray, asObject } from "../../core/json/value.ts";
+import { startGateway } from "../../server/gateway.ts";
+import { startSimulator } from "../../simulator/supervisor/simulator.ts";
 import { heading, INVOCATIONS, post, remark, retrieve, runIdOf, Screen } from "./screen.ts";
 
 export async function checkpointDemo(): Promise<void> {

@@ -1,6 +1,6 @@
 import { loadConfig } from "../../config/config.ts";
-import { startGateway } from "../../gateway.ts";
-import { asObject, asString } from "../../json/value.ts";
+import { asObject, asString } from "../../core/json/value.ts";
+import { startGateway } from "../../server/gateway.ts";
 import { ANSWER, startMessagesSimulator } from "../../simulator/messages/simulator.ts";
 import { eventsIn } from "../events.ts";
 import { heading, post, remark, Screen } from "./screen.ts";

@@ -1,8 +1,8 @@
 import { loadConfig } from "../../config/config.ts";
-import { startGateway } from "../../gateway.ts";
-import { asObject, asString } from "../../json/value.ts";
-import { TEXT_DELTA } from "../../responses/events.ts";
-import { ANSWER, startBackgroundSimulator } from "../../simulator/background/simulator.ts";
+import { asObject, asString } from "../../core/json/value.ts";
+import { TEXT_DELTA } from "../../protocols/responses-format/events.ts";
+import { startGateway } from "../../server/gateway.ts";
+import { ANSWER, startBackgroundSimulator } from "../../simulator/responses/simulator.ts";
 import { heading, post, remark, Screen } from "./screen.ts";
 
 /** Enough to reach the middle of the answer's text. */

@@ -1,7 +1,7 @@
 /** The demos' client, and how it shows a stream in the terminal. */
 import { styleText } from "node:util";
-import { asObject, asString, type JsonObject, parseObject } from "../../json/value.ts";
-import { ITEM_DONE, TEXT_DELTA } from "../../responses/events.ts";
+import { asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
+import { ITEM_DONE, TEXT_DELTA } from "../../protocols/responses-format/events.ts";
 import { eventsIn } from "../events.ts";
 
 export const INVOCATIONS = "/serving-endpoints/supervisor/invocations";

@@ -1,8 +1,8 @@
 import { loadConfig } from "../../config/config.ts";
-import { startGateway } from "../../gateway.ts";
-import { asObject } from "../../json/value.ts";
-import type { Task } from "../../simulator/script.ts";
-import { startSimulator } from "../../simulator/simulator.ts";
+import { asObject } from "../../core/json/value.ts";
+import { startGateway } from "../../server/gateway.ts";
+import type { Task } from "../../simulator/supervisor/script.ts";
+import { startSimulator } from "../../simulator/supervisor/simulator.ts";
 import { heading, INVOCATIONS, post, remark, retrieve, runIdOf, Screen } from "./screen.ts";
 
 function trip(prompt: string): Task {

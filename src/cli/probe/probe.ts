@@ -2,9 +2,9 @@
 import { ConfigError, loadConfig } from "../../config/config.ts";
 import { loadEnvironment } from "../environment.ts";
 import { UsageError } from "../usage.ts";
-import { USAGE as ANTHROPIC_USAGE, probeAnthropic } from "./anthropic/probe.ts";
-import { USAGE as DATABRICKS_USAGE, probeDatabricks } from "./databricks/probe.ts";
-import { USAGE as OPENAI_USAGE, probeOpenai } from "./openai/probe.ts";
+import { USAGE as ANTHROPIC_USAGE, probeAnthropic } from "./messages/probe.ts";
+import { USAGE as OPENAI_USAGE, probeOpenai } from "./responses/probe.ts";
+import { USAGE as DATABRICKS_USAGE, probeDatabricks } from "./supervisor/probe.ts";
 
 const PROBES: Record<string, (args: string[]) => Promise<void>> = {
   databricks: probeDatabricks,

@@ -98,8 +98,9 @@ export class Reply {
   private async write(text: string): Promise<boolean> {
     const { response, received, fault } = this;
     if (response.destroyed) return false;
-    const room = fault && "cutAt" in fault ? fault.cutAt - received.sent.length : Number.POSITIVE_INFINITY;
-    const bytes = Buffer.from(text).subarray(0, room);
+    const memoryBudget =
+      fault && "cutAt" in fault ? fault.cutAt - received.sent.length : Number.POSITIVE_INFINITY;
+    const bytes = Buffer.from(text).subarray(0, memoryBudget);
     received.sent = Buffer.concat([received.sent, bytes]);
     // A write's callback never comes if the connection closes first.
     await new Promise<void>((resolve) => {
@@ -109,7 +110,7 @@ export class Reply {
         resolve();
       });
     });
-    return bytes.length < room;
+    return bytes.length < memoryBudget;
   }
 
   private finish(): void {

@@ -1,5 +1,5 @@
 /** How the simulated Messages API behaves. Each thing that no recording or document settles is a switch. */
-import { amount, pick, type Switch, whether } from "../switches.ts";
+import { amount, pick, type Switch, whether } from "../supervisor/switches.ts";
 
 // biome-ignore format: a table reads best with one switch to a line
 export const SWITCHES = {

@@ -1,4 +1,4 @@
-import { type Bookmark, type Catalog, type Filing, inListOrder } from "../store.ts";
+import { type Bookmark, type Catalog, type IndexUpdate, inListOrder } from "../store.ts";
 import type { MemoryRoster } from "./roster.ts";
 
 export class MemoryCatalog implements Catalog {
@@ -7,15 +7,15 @@ export class MemoryCatalog implements Catalog {
 
   constructor(private readonly roster: MemoryRoster) {}
 
-  async open(replica: string, filing: Filing): Promise<void> {
-    if (this.roster.has(replica, filing.id)) await this.refile(filing);
+  async open(replica: string, indexUpdate: IndexUpdate): Promise<void> {
+    if (this.roster.has(replica, indexUpdate.id)) await this.refile(indexUpdate);
   }
 
-  async close(replica: string, filing: Filing): Promise<void> {
-    await Promise.all([this.roster.delist(replica, filing.id), this.refile(filing)]);
+  async close(replica: string, indexUpdate: IndexUpdate): Promise<void> {
+    await Promise.all([this.roster.delist(replica, indexUpdate.id), this.refile(indexUpdate)]);
   }
 
-  async refile({ id, into, outOf, keepFor }: Filing): Promise<void> {
+  async refile({ id, into, outOf, keepFor }: IndexUpdate): Promise<void> {
     for (const name of outOf) this.lists.get(name)?.delete(id);
     for (const name of into) {
       const list = this.lists.get(name) ?? new Map<string, number>();

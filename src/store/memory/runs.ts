@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
-import { GatewayError } from "../../errors.ts";
-import type { Conversation, Revision, Slot } from "../../run/conversation.ts";
-import { tagOf } from "../../run/id.ts";
+import { GatewayError } from "../../core/errors.ts";
+import type { Conversation, Revision, Slot } from "../../core/run/conversation.ts";
+import { tagOf } from "../../core/run/id.ts";
 import { Hints } from "../hints.ts";
 import {
   type Amendment,

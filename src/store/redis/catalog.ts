@@ -1,20 +1,20 @@
-import { type Bookmark, type Catalog, EARLIER_RUNS, type Filing } from "../store.ts";
+import { type Bookmark, type Catalog, EARLIER_RUNS, type IndexUpdate } from "../store.ts";
 import type { Connection } from "./connection.ts";
 
 /** The lists share the roster's Cluster slot, so that one script can file a run and take it off the roster. */
 export class RedisCatalog implements Catalog {
   constructor(private readonly redis: Connection) {}
 
-  open(replica: string, filing: Filing): Promise<void> {
-    return this.file("open", replica, filing);
+  open(replica: string, indexUpdate: IndexUpdate): Promise<void> {
+    return this.file("open", replica, indexUpdate);
   }
 
-  close(replica: string, filing: Filing): Promise<void> {
-    return this.file("close", replica, filing);
+  close(replica: string, indexUpdate: IndexUpdate): Promise<void> {
+    return this.file("close", replica, indexUpdate);
   }
 
-  refile(filing: Filing): Promise<void> {
-    return this.file("refile", "", filing);
+  refile(indexUpdate: IndexUpdate): Promise<void> {
+    return this.file("refile", "", indexUpdate);
   }
 
   async count(lists: string[]): Promise<number[]> {
@@ -38,7 +38,7 @@ export class RedisCatalog implements Catalog {
   private async file(
     how: keyof Catalog,
     replica: string,
-    { id, into, outOf, keepFor }: Filing,
+    { id, into, outOf, keepFor }: IndexUpdate,
   ): Promise<void> {
     const keys = this.keysOf([`runs:${replica}`, ...into, ...outOf]);
     await this.redis.script("file", keys, how, id, Math.ceil(keepFor), into.length);

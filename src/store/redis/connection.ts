@@ -5,7 +5,7 @@
  */
 import { readdirSync, readFileSync } from "node:fs";
 import { Cluster, Redis } from "ioredis";
-import { GatewayError } from "../../errors.ts";
+import { GatewayError } from "../../core/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { Hints } from "../hints.ts";
 import { StoreRefusal } from "../store.ts";

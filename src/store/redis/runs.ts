@@ -1,6 +1,6 @@
-import { CANCELLERS } from "../../errors.ts";
-import type { Conversation, QueuedTurn, Revision, Slot } from "../../run/conversation.ts";
-import { tagOf } from "../../run/id.ts";
+import { CANCELLERS } from "../../core/errors.ts";
+import type { Conversation, QueuedTurn, Revision, Slot } from "../../core/run/conversation.ts";
+import { tagOf } from "../../core/run/id.ts";
 import {
   type Amendment,
   type Appended,

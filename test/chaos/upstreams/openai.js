@@ -1,6 +1,6 @@
 /** The simulated upstream that keeps the work, with its faults and its record. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { startBackgroundSimulator } from "../../../dist/simulator/background/simulator.js";
+import { startBackgroundSimulator } from "../../../dist/simulator/responses/simulator.js";
 import { SLOW_FOR } from "../task.js";
 import { Breaks } from "./breaks.js";
 

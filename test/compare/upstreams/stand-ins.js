@@ -1,7 +1,7 @@
 /** Gives each play an upstream of its own, with its own fault and meter. */
 import { text } from "node:stream/consumers";
 import { parseBody, startServing } from "../../../dist/simulator/serving.js";
-import { startSimulator } from "../../../dist/simulator/simulator.js";
+import { startSimulator } from "../../../dist/simulator/supervisor/simulator.js";
 import { CLOSING, TASKS, THANKS, textsOf } from "../tasks.js";
 import { Fault } from "./faults.js";
 import { messagesUpstream } from "./messages.js";

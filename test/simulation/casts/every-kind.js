@@ -1,6 +1,6 @@
 /** The fault campaign's own upstreams of every kind, and its unchanged clients, most of them behind an edge. */
 import { loadConfig } from "../../../dist/config/config.js";
-import { startEdge } from "../../../dist/edge/edge.js";
+import { startEdge } from "../../../dist/server/edge/edge.js";
 import { FAULTS as CAMPAIGN_FAULTS } from "../../chaos/faults.js";
 import { settled } from "../../chaos/settling.js";
 import { playUnchanged } from "../../chaos/unchanged.js";

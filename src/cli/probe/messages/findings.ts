@@ -1,0 +1,77 @@
+/** Tries each thing that the gateway assumes of the Messages API, with the blocks of a task that has run. */
+import type { JsonObject } from "../../../core/json/value.ts";
+import { confirmed, contradicted, type Finding, type Judged, notSeen } from "../verdicts.ts";
+import type { Recording } from "./record.ts";
+import { type Seam, trySeam } from "./seam.ts";
+import { allAnswered, assistant, blocksOf, type Task, user } from "./task.ts";
+
+const NO_MENDING = "THROUGHLINE_ON_INTERRUPT=fail";
+const NO_PAUSE = notSeen("It needs a pause, which takes about ten rounds of server tools.");
+const NEXT_TURN = user("Reply with the word OK. Do not call any tool.");
+
+/** A history is refused before anything is streamed, so the first event settles it. */
+const atOnce = () => true;
+
+const QUESTIONS: Record<string, (task: Task, seam?: Seam) => Judged | Promise<Judged>> = {
+  "A long turn of server tools stops with `pause_turn`"({ legs }) {
+    const pauses = legs.filter(({ stop }) => stop === "pause_turn").length;
+    return pauses > 0
+      ? confirmed(`Pauses: ${pauses}.`)
+      : notSeen("This task did not pause. Try a longer --prompt.");
+  },
+
+  "A follow-up with every block so far is accepted"({ legs }) {
+    const followUps = legs.slice(1);
+    const telling = followUps.find(({ status }) => status === 400) ?? followUps[0];
+    return telling ? judge(telling) : NO_PAUSE;
+  },
+
+  async "A turn can go on from a result at which the API did not pause"({ legs, send }) {
+    const blocks = blocksOf(legs);
+    const ends = legs.map((leg) => leg.blocks.at(-1));
+    const at = blocks.findIndex(
+      (block, index) => isResult(block) && !ends.includes(block) && allAnswered(blocks.slice(0, index + 1)),
+    );
+    if (at < 0) return notSeen("It needs a server tool's result in the middle of a leg.");
+    return judge(await send([assistant(blocks.slice(0, at + 1))], atOnce), NO_MENDING);
+  },
+
+  "Asked to go on with a cut text, the model first repeats its last words"(_, seam) {
+    if (!seam) return notSeen("It needs a task with text to cut.");
+    if (seam.reply.failure) return judge(seam.reply, NO_MENDING);
+    return seam.mended
+      ? confirmed()
+      : contradicted("The gateway discards such a reply, so its client would get the break.");
+  },
+
+  async "The next turn is accepted after a mended text, without the hidden message and the thinking after it"(
+    { send },
+    seam,
+  ) {
+    if (!seam?.mended) return notSeen("It needs a text that was mended.");
+    return judge(await send([assistant(seam.mended), NEXT_TURN], atOnce), NO_MENDING);
+  },
+
+  async "The next turn is accepted after one message that holds several legs"({ legs, send }) {
+    if (legs.length < 2) return NO_PAUSE;
+    if (legs.at(-1)?.stop !== "end_turn") return notSeen("It needs a task that runs to its end.");
+    return judge(await send([assistant(blocksOf(legs)), NEXT_TURN], atOnce));
+  },
+};
+
+export async function findingsOf(task: Task): Promise<Finding[]> {
+  const seam = await trySeam(task);
+  const findings: Finding[] = [];
+  for (const [assumption, tryIt] of Object.entries(QUESTIONS)) {
+    findings.push({ assumption, ...(await tryIt(task, seam)) });
+  }
+  return findings;
+}
+
+/** Only a 400 is about the history. A rate limit or an outage says nothing either way. */
+function judge({ status, failure }: Recording, setting?: string): Judged {
+  if (status === 400) return contradicted(`The API said: ${failure}`, setting);
+  return failure ? notSeen(`The request failed: ${failure}`) : confirmed();
+}
+
+const isResult = (block: JsonObject) => "tool_use_id" in block;

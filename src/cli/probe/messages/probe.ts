@@ -1,0 +1,59 @@
+/** Runs one task against the real Messages API, and reports whether the gateway's reading of it holds. */
+import { parseArgs } from "node:util";
+import { loadConfig } from "../../../config/config.ts";
+import { Connections } from "../../../upstream/connections.ts";
+import { loadEnvironment } from "../../environment.ts";
+import { UsageError } from "../../usage.ts";
+import { printFindings, printSettings } from "../verdicts.ts";
+import { findingsOf } from "./findings.ts";
+import { runTask } from "./task.ts";
+
+export const USAGE = `Usage: throughline probe <model> [--prompt <task>] [--max-legs <number>]
+
+With UPSTREAM_URL=https://api.anthropic.com, or UPSTREAM_KIND=anthropic, and ANTHROPIC_API_KEY.
+Runs a task with web search on the model. Up to four more requests test what the gateway assumes.
+This costs tokens and searches: one leg can read 400,000 input tokens.
+
+  --prompt    A task that takes more than ten searches in a row. There is one by default.
+  --max-legs  Give the task up after this many legs. Default: 4.`;
+
+const PROMPT =
+  "Search the web for the current population of each of these cities. Make one search at a time, and wait " +
+  "for its result before the next: Oslo, Lima, Accra, Hanoi, Quito, Riga, Perth, Porto, Osaka, Tunis, " +
+  "Leeds, Graz, Cork. Then list the figures.";
+
+export async function probeAnthropic(args: string[]): Promise<void> {
+  const options = {
+    prompt: { type: "string", default: PROMPT },
+    "max-legs": { type: "string", default: "4" },
+  } as const;
+  const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
+  const model = positionals[0]?.trim();
+  if (!model || positionals.length > 1 || !values.prompt.trim()) throw new UsageError(USAGE);
+  const maxLegs = Number(values["max-legs"]);
+  if (!Number.isInteger(maxLegs) || maxLegs < 2) {
+    throw new UsageError("--max-legs must be a whole number, 2 or more");
+  }
+
+  const env = loadEnvironment();
+  const config = loadConfig(env);
+  const [setting] = config.upstreams;
+  const key = env.ANTHROPIC_API_KEY?.trim();
+  if (!setting || !key) throw new UsageError("The probe needs UPSTREAM_URL and ANTHROPIC_API_KEY.");
+  const upstream = new Connections(setting, config);
+  console.log(
+    `This costs tokens and searches on your key: up to ${maxLegs} legs and four more requests, ` +
+      "each of which can read 400,000 input tokens or more.\n",
+  );
+
+  const task = await runTask({ upstream, key }, model, values.prompt, maxLegs);
+  const { failure, stop } = task.legs.at(-1) ?? {};
+  const trouble = failure ?? (stop === "pause_turn" && "It paused, and --max-legs allows no more.");
+  console.log(trouble ? `\nLeg ${task.legs.length} failed: ${trouble}` : `\nLegs: ${task.legs.length}.`);
+  if (trouble) process.exitCode = 1;
+
+  const findings = await findingsOf(task);
+  await upstream.close();
+  printFindings(findings);
+  printSettings([...new Set(findings.flatMap(({ setting }) => setting ?? []))]);
+}

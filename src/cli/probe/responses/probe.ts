@@ -1,0 +1,62 @@
+/** Runs one background response on a real upstream, and reports whether it can be resumed by cursor. */
+import { parseArgs } from "node:util";
+import { loadConfig } from "../../../config/config.ts";
+import { Connections } from "../../../upstream/connections.ts";
+import { loadEnvironment } from "../../environment.ts";
+import { UsageError } from "../../usage.ts";
+import { printFindings } from "../verdicts.ts";
+import { findingsOf } from "./findings.ts";
+import { runTrial } from "./trial.ts";
+
+export const USAGE = `Usage: throughline probe <model> [--prompt <task>] [--path <path>]
+
+With UPSTREAM_URL=https://api.openai.com, or UPSTREAM_KIND=openai, and OPENAI_API_KEY or AZURE_OPENAI_API_KEY.
+Creates one background response, polls it, streams it again and cancels it.
+This costs tokens, and the upstream stores the response.
+
+  --prompt    A task whose text takes some seconds to write. There is one by default.
+  --path      Where a create goes under UPSTREAM_URL, with any query, such as ?api-version=v1.
+              Default: /v1/responses, or /openai/v1/responses with Azure's key.`;
+
+const PROMPT = "Write out the numbers from one to three hundred in words, one to a line.";
+
+export async function probeOpenai(args: string[]): Promise<void> {
+  const options = { prompt: { type: "string", default: PROMPT }, path: { type: "string" } } as const;
+  const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
+  const model = positionals[0]?.trim();
+  if (!model || positionals.length > 1 || !values.prompt.trim()) throw new UsageError(USAGE);
+  if (values.path?.startsWith("/") === false) throw new UsageError("--path must begin with /");
+
+  const env = loadEnvironment();
+  const config = loadConfig(env);
+  const [setting] = config.upstreams;
+  const credentials =
+    setting && credentialsFor(setting.url, env.OPENAI_API_KEY?.trim(), env.AZURE_OPENAI_API_KEY?.trim());
+  if (!setting || !credentials) {
+    throw new UsageError("The probe needs UPSTREAM_URL, and OPENAI_API_KEY or AZURE_OPENAI_API_KEY.");
+  }
+  const usual = "api-key" in credentials ? "/openai/v1/responses" : "/v1/responses";
+  const [path = "", query] = (values.path ?? usual).split("?");
+  const upstream = new Connections(setting, config);
+  console.log("This costs the tokens of one response on your key, and the upstream stores that response.");
+
+  const target = { upstream, credentials, path, query: new URLSearchParams(query) };
+  const trial = await runTrial(target, model, values.prompt);
+  await upstream.close();
+  if (trial.create.failure) {
+    console.log(`\nThe create failed: ${trial.create.failure}`);
+    process.exitCode = 1;
+  }
+  printFindings(findingsOf(trial));
+}
+
+/** With both keys set, the host decides, so that neither vendor is sent the other's key. */
+function credentialsFor(
+  { hostname }: URL,
+  openai?: string,
+  azure?: string,
+): Record<string, string> | undefined {
+  const prefersAzure = /\.azure(-api)?\.\w+$/.test(hostname) || (!openai && hostname !== "api.openai.com");
+  if (azure && prefersAzure) return { "api-key": azure };
+  return openai ? { authorization: `Bearer ${openai}` } : undefined;
+}

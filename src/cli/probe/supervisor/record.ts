@@ -1,0 +1,112 @@
+/** Sends one request straight to the endpoint, and writes down all that comes back. */
+import type { Failure } from "../../../core/errors.ts";
+import type { HeaderMap } from "../../../core/log/format.ts";
+import { DONE } from "../../../core/sse/frames.ts";
+import {
+  ITEM_DONE,
+  type Item,
+  isTerminal,
+  itemOf,
+  readEvent,
+  type UpstreamEvent,
+} from "../../../protocols/responses-format/events.ts";
+import { AFTER_CHECKPOINT, isCheckpoint } from "../../../protocols/supervisor/checkpoint.ts";
+import {
+  bareMessageIn,
+  errorInReply,
+  errorInStream,
+  troubleIn,
+} from "../../../protocols/supervisor/error-forms.ts";
+import { databricks } from "../../../protocols/supervisor/protocol.ts";
+import { weighStrayLine } from "../../../protocols/supervisor/suspected-errors.ts";
+import { isKeepAlive } from "../../../protocols/supervisor/unfamiliar.ts";
+import { type Connections, unreachable } from "../../../upstream/connections.ts";
+import { LegExchange, type LegOutcome } from "../../../upstream/leg.ts";
+
+export interface Recording {
+  /** Unset if the upstream never answered. */
+  status?: number;
+  requestId?: string;
+  /** With the milliseconds since the request left. */
+  events: (UpstreamEvent & { at: number })[];
+  items: Item[];
+  checkpoint?: Item;
+  /** `left`: the probe closed the connection on purpose. `cut`: the body ended in mid-item or mid-call, or could not be read. */
+  end: "done" | "body_ended" | "cut" | "reset" | "silence" | "left" | "refused";
+  took: number;
+  failure?: Failure;
+}
+
+export interface Target {
+  upstream: Connections;
+  path: string;
+  headers(): Promise<HeaderMap>;
+  maxEventBytes: number;
+}
+
+/** `onEvent` returns false to leave. */
+export async function record(
+  target: Target,
+  body: string,
+  onEvent: (event: UpstreamEvent) => boolean,
+): Promise<Recording> {
+  const headers = await target.headers();
+  const startedAt = Date.now();
+  const seen: Omit<Recording, "end" | "took"> = { events: [], items: [] };
+  return new Promise((resolve) => {
+    let lingering: NodeJS.Timeout | undefined;
+    const finish = (end: Recording["end"]) => {
+      clearTimeout(lingering);
+      exchange.abort();
+      const last = seen.events.findLast((event) => !isKeepAlive(event));
+      if (last && last.type === undefined && !seen.checkpoint)
+        seen.failure ??= troubleIn(last) ?? bareMessageIn(last);
+      resolve({ ...seen, end, took: Date.now() - startedAt });
+    };
+    const exchange = new LegExchange(target.maxEventBytes, {
+      onStream: (headers) => Object.assign(seen, { status: 200, requestId: databricks.requestIdIn(headers) }),
+      onFrame(data, name) {
+        if (data.trim() === DONE) return finish("done");
+        const event = readEvent(data, name);
+        if (event.unparsed && !isKeepAlive(event)) return finish("cut");
+        const item = event.type === ITEM_DONE ? itemOf(event) : undefined;
+        seen.events.push({ ...event, at: Date.now() - startedAt });
+        seen.failure ??= errorInStream(event);
+        if (item && isCheckpoint(item.value)) {
+          seen.checkpoint = item;
+          lingering ??= setTimeout(() => finish("silence"), AFTER_CHECKPOINT);
+        } else if (item) seen.items.push(item);
+        if (!onEvent(event)) finish("left");
+      },
+      onStrayLine(line) {
+        if (weighStrayLine(line)) finish("cut");
+      },
+      onRead() {},
+      onOutcome(outcome) {
+        if (outcome.kind === "stopped")
+          return finish(outcome.how === "body_ended" && !atRest(seen) ? "cut" : outcome.how);
+        if (outcome.kind === "reply") seen.status = outcome.reply.status;
+        seen.failure = failureOf(outcome);
+        finish("refused");
+      },
+    });
+    target.upstream.dispatch({ method: "POST", path: target.path, headers, body }, "fresh", exchange);
+  });
+}
+
+function atRest({ events, items, checkpoint }: Pick<Recording, "events" | "items" | "checkpoint">): boolean {
+  const last = events.at(-1)?.type;
+  return (
+    checkpoint !== undefined ||
+    isTerminal(last) ||
+    (last === ITEM_DONE && !/^function_call/.test(String(items.at(-1)?.value.type)))
+  );
+}
+
+function failureOf(outcome: Exclude<LegOutcome, { kind: "stopped" }>): Failure {
+  if (outcome.kind === "unreadable") return outcome.failure;
+  if (outcome.kind === "unsent") return unreachable(outcome.error);
+  const { status, body } = outcome.reply;
+  if (status >= 300) return errorInReply(status, body.toString());
+  return { code: "upstream_invalid_response", message: "The endpoint did not answer with a stream." };
+}

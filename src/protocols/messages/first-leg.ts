@@ -1,0 +1,61 @@
+/** What the client's own request says. Nothing is looked at until a leg pauses or breaks, since the request may be long. */
+import { elements, member, memberSpans, pieces, type Span, stringIn } from "../../core/json/text.ts";
+import { isFilled, parseJson } from "../../core/json/value.ts";
+import type { Json } from "../../core/log/format.ts";
+
+/** The tools that the client runs itself, and those of the server's that only read. Any other may act. */
+const HARMLESS_TOOL =
+  /^(custom|bash|text_editor|computer|memory|web_search|web_fetch|tool_search|advisor)(_|$)/;
+
+export class FirstLeg {
+  private foundSpans?: Map<string, Span>;
+
+  constructor(readonly text: string) {}
+
+  get namesContainer(): boolean {
+    const own = this.member("container");
+    return Boolean(stringIn(own) ?? stringIn(member(own, "id")));
+  }
+
+  get setsFormat(): boolean {
+    const formats = [member(this.member("output_config"), "format"), this.member("output_format")];
+    return formats.some((format) => format?.startsWith("{"));
+  }
+
+  get namesAgent(): boolean {
+    return ["agent", "agent_id", "agent_reference"].some((key) =>
+      isFilled(parseJson(this.member(key) ?? "")),
+    );
+  }
+
+  /** Whether the server may do something for it that must not be done twice. */
+  get acts(): boolean {
+    const types = elements(this.member("tools")).flatMap((tool) => stringIn(member(tool, "type")) ?? []);
+    return elements(this.member("mcp_servers")).length > 0 || types.some((type) => !HARMLESS_TOOL.test(type));
+  }
+
+  /** The blocks of the history's last answer. A server's call among them may still be due. */
+  get lastAnswer(): Json[] {
+    const messages = this.member("messages") ?? "[]";
+    const isAnswer = ({ start, end }: Span) => member(messages.slice(start, end), "role") === '"assistant"';
+    const last = pieces(messages).findLast(isAnswer);
+    return elements(member(last && messages.slice(last.start, last.end), "content"));
+  }
+
+  /** `max_tokens`, less what has been `used` of it. */
+  tokensLeft(used: number): number | undefined {
+    const own = Number(this.member("max_tokens"));
+    const forThinking = Number(member(this.member("thinking"), "budget_tokens") ?? 0);
+    return own > 0 ? Math.min(own, Math.max(own - used, forThinking + 1)) : undefined;
+  }
+
+  get spans(): Map<string, Span> {
+    this.foundSpans ??= memberSpans(this.text);
+    return this.foundSpans;
+  }
+
+  member(key: string): Json | undefined {
+    const span = this.spans.get(key);
+    return span && this.text.slice(span.start, span.end);
+  }
+}

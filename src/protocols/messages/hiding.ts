@@ -1,0 +1,102 @@
+/**
+ * What the client is not shown of a leg that follows a hidden message: the words that the model was asked
+ * to repeat, and all thinking. A thought is signed together with the hidden message, so the API would
+ * refuse it in the client's next turn, which lacks that message.
+ */
+import { member, objectText, patch, Raw } from "../../core/json/text.ts";
+import { asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
+import type { Json } from "../../core/log/format.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import type { Seam, SeamVerdict } from "../mending/seam.ts";
+import { Block, isThought, UnseenBlock } from "./blocks.ts";
+import { BLOCK_DELTA, BLOCK_START, BLOCK_STOP, MESSAGE_DELTA, MESSAGE_STOP } from "./events.ts";
+import { seamAside, textOf } from "./history.ts";
+import type { LegBlocks } from "./leg-blocks.ts";
+
+/** `discard`: the reply is not the rest of the text. */
+export type Fate = "hidden" | "shown" | "discard";
+
+export class Hiding {
+  private readonly thinking = new Map<unknown, UnseenBlock>();
+  /** A history must not end in a thought, so these only join it with whatever follows them. */
+  private thoughts: Json[] = [];
+  /** The reply's text block, while it has only repeated. */
+  private text?: { index: unknown; start: Json; citations: Json[] };
+
+  /** `seam` is set until the reply has proved to be the rest of the text. */
+  constructor(
+    private readonly log: RunLog,
+    private readonly blocks: LegBlocks,
+    public seam?: Seam,
+  ) {}
+
+  take(type: string | undefined, data: Json, event: JsonObject): Fate {
+    const thought = this.thinking.get(event.index);
+    const block = type === BLOCK_START ? asObject(event.content_block) : undefined;
+    if (isThought(block?.type)) {
+      this.thinking.set(event.index, new UnseenBlock(member(data, "content_block") as Json));
+    } else if (thought && type === BLOCK_STOP) {
+      this.thinking.delete(event.index);
+      this.thoughts.push(thought.text);
+    } else if (thought) thought.add(asObject(event.delta)?.type, member(data, "delta"));
+    else if (this.seam) return this.weigh(this.seam, type, data, event);
+    else {
+      if (block || type === MESSAGE_DELTA) this.keepThoughts();
+      return "shown";
+    }
+    return "hidden";
+  }
+
+  private weigh(seam: Seam, type: string | undefined, data: Json, event: JsonObject): Fate {
+    const [block, delta] = [asObject(event.content_block), asObject(event.delta)];
+    if (type === BLOCK_START && block?.type === "text") {
+      this.text = { index: event.index, start: data, citations: [] };
+      return this.settle(seam, seam.add(asString(block.text) ?? ""));
+    }
+    if (type === BLOCK_DELTA && delta?.type === "text_delta" && this.text)
+      return this.settle(seam, seam.add(asString(delta.text) ?? ""));
+    if (type === BLOCK_DELTA) this.text?.citations.push(data);
+    if (type !== BLOCK_START && type !== MESSAGE_DELTA && type !== MESSAGE_STOP) return "hidden";
+
+    const endsWell = block
+      ? asString(block.type)?.endsWith("tool_use")
+      : (delta?.stop_reason ?? "end_turn") === "end_turn";
+    if (!endsWell || this.settle(seam, seam.end(block !== undefined)) === "discard") return "discard";
+    this.blocks.finishOpen("gateway");
+    return "shown";
+  }
+
+  private settle({ request }: Seam, verdict: SeamVerdict): Fate {
+    if (typeof verdict === "string") return verdict === "discard" ? verdict : "hidden";
+    const { log, blocks, text } = this;
+    const { repeat, rest } = verdict;
+    const { open, count } = log.state.output;
+    let item = open.get(count - 1);
+    if (text && item) blocks.resume(item, text.index);
+    else if (text && rest !== "") {
+      const empty = patch(member(text.start, "content_block") as Json, { text: "" });
+      item = blocks.start(patch(text.start, { content_block: new Raw(empty) }), text.index);
+    }
+    const at = item && textOf(new Block(item).build().text).length;
+    log.tell({ type: "aside", text: seamAside({ request, thoughts: this.thoughts, repeat, at }) });
+    this.seam = undefined;
+    this.thoughts = [];
+    if (!text || rest === "") return "hidden";
+    const delta = objectText({
+      type: BLOCK_DELTA,
+      index: text.index,
+      delta: { type: "text_delta", text: rest },
+    });
+    // The model may cite again what it repeats.
+    const citations = text.citations.filter(
+      (data) => !blocks.at(text.index)?.mayHaveCited(member(data, "delta")),
+    );
+    for (const data of [...citations, delta])
+      blocks.read(BLOCK_DELTA, data, parseObject(data) ?? {}, BLOCK_DELTA);
+    return "hidden";
+  }
+
+  private keepThoughts(): void {
+    for (const text of this.thoughts.splice(0)) this.log.tell({ type: "aside", text });
+  }
+}

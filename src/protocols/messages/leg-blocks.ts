@@ -1,0 +1,105 @@
+/** Turns one leg's events about blocks into facts. The upstream's indexes start again in each leg, and the client's do not. */
+import { member, objectText, patch } from "../../core/json/text.ts";
+import { asObject, type JsonObject } from "../../core/json/value.ts";
+import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
+import type { ItemFinished, Json } from "../../core/log/format.ts";
+import type { OpenItem } from "../../core/log/output.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import { APPENDING, Block, type Flaw, gistOf } from "./blocks.ts";
+import { deltasLike } from "./deltas.ts";
+import { BLOCK_STOP } from "./events.ts";
+import type { Notes } from "./notes.ts";
+
+export class LegBlocks {
+  /** The last frame, if it was a delta. */
+  deltas?: DeltaPattern;
+  private lastShift?: number;
+  /** By the upstream's index. */
+  private readonly open = new Map<unknown, Block>();
+
+  /** `built` has the open blocks of earlier legs too, so that a text keeps its citations over a seam. */
+  constructor(
+    private readonly log: RunLog,
+    private readonly notes: Notes,
+    private readonly streams: boolean,
+    private readonly built: WeakMap<OpenItem, Block>,
+  ) {}
+
+  get anyFlawed(): boolean {
+    return [...this.open.values()].some(({ flaw }) => flaw);
+  }
+
+  /** What turns the upstream's index into the client's. */
+  get shift(): number {
+    return this.lastShift ?? this.notes.leg.from ?? 0;
+  }
+
+  at(index: unknown): Block | undefined {
+    return this.open.get(index);
+  }
+
+  start(data: Json, index: unknown): OpenItem {
+    const text = member(data, "content_block") as Json;
+    const item = this.openItem(text);
+    const placed = patch(data, { index: item.index, content_block: 0 });
+    this.log.tell({ type: "item_announced", item: item.index, text, event: placed });
+    this.blockOf(item).hasEveryDelta = true;
+    return this.resume(item, index);
+  }
+
+  /** The leg's events with this index are about that block from now on. */
+  resume(item: OpenItem, index: unknown): OpenItem {
+    this.open.set(index, this.blockOf(item));
+    if (typeof index === "number") this.lastShift = item.index - index;
+    return item;
+  }
+
+  /** For a block that the client has had in some other way, or will only have whole. */
+  addWhole(text: Json): void {
+    this.log.tell({ type: "item_finished", item: this.openItem(text).index, text, by: "recap" });
+  }
+
+  /** A delta or a stop, of a block that is open. */
+  read(type: string, data: Json, event: JsonObject, name?: string): void {
+    const block = this.open.get(event.index) as Block;
+    const item = block.index;
+    const deltaType = asObject(event.delta)?.type;
+    if (type === BLOCK_STOP) {
+      this.open.delete(event.index);
+      this.finish(block, "event", patch(data, { index: item }));
+    } else if (block.take(deltaType, member(data, "delta"))) {
+      const field = APPENDING.get(deltaType as string) as string;
+      this.deltas = deltasLike(data, name, { item, field, shown: this.streams });
+      this.log.tell(this.deltas.first);
+    } else if (this.streams)
+      this.log.tell({ type: "detail", item, part: 0, event: patch(data, { index: item }) });
+  }
+
+  /** Finishes the blocks that are left open. With `by: "gateway"` the client is told so. */
+  finishOpen(by: "leg_end" | "gateway", flaw?: Flaw): void {
+    for (const item of this.log.state.output.open.values()) {
+      const event = by === "gateway" ? objectText({ type: BLOCK_STOP, index: item.index }) : undefined;
+      this.finish(this.blockOf(item), by, event, flaw);
+    }
+    this.open.clear();
+  }
+
+  private blockOf(item: OpenItem): Block {
+    const block = this.built.get(item) ?? new Block(item);
+    this.built.set(item, block);
+    return block;
+  }
+
+  private openItem(block: Json): OpenItem {
+    const { output } = this.log.state;
+    const item = output.count;
+    this.log.tell({ type: "item_opened", item, itemType: gistOf(block).type });
+    return output.open.get(item) as OpenItem;
+  }
+
+  private finish(block: Block, by: ItemFinished["by"], event?: Json, flawAtLeast?: Flaw): void {
+    const { text, flaw = flawAtLeast } = block.build();
+    if (flaw) this.notes.onRun({ [`flaw${block.index}`]: flaw });
+    this.log.tell({ type: "item_finished", item: block.index, text, by, event });
+  }
+}

@@ -1,0 +1,223 @@
+/** One run of the Messages API: what its legs send, and what their endings mean. */
+import type { Failure } from "../../core/errors.ts";
+import { member, stringIn } from "../../core/json/text.ts";
+import { parseObject } from "../../core/json/value.ts";
+import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
+import type { RunSpec, TurnRecord } from "../../core/log/format.ts";
+import type { OpenItem } from "../../core/log/output.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import type {
+  Conclusion,
+  IdleLimits,
+  LegStanding,
+  LegVerdict,
+  Protocol,
+  ReplyVerdict,
+  Signal,
+  Stop,
+  UpstreamReply,
+} from "../../core/run/protocol.ts";
+import type { Block } from "./blocks.ts";
+import { Closing, PAUSE } from "./closing.ts";
+import type { Options } from "./events.ts";
+import { errorIn, NOT_A_MESSAGE, NOT_REBUILT } from "./failures.ts";
+import { FirstLeg } from "./first-leg.ts";
+import { followUp } from "./follow-up.ts";
+import { Hiding } from "./hiding.ts";
+import { hiddenMessage, historyOf } from "./history.ts";
+import { LegBlocks } from "./leg-blocks.ts";
+import { MessagesMender } from "./mender.ts";
+import { Notes } from "./notes.ts";
+import { Reading } from "./reading.ts";
+import { eventsOfMessage } from "./whole.ts";
+
+export interface Settings {
+  maxPauses: number;
+  idleTimeout: number;
+  stallAfter: number;
+}
+
+const WHOLE = ["end_turn", "tool_use", "stop_sequence"];
+/** The stop reasons that can cut a call's input short. */
+const CUTTING = ["max_tokens", "model_context_window_exceeded", "refusal", "schema_enforcement_failed"];
+/** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
+const KNOWN = [...CUTTING, PAUSE, "compaction"];
+
+/** How long to wait for the `message_stop` after a stop reason, and for the body's end after that. */
+const LINGER = 10_000;
+/** Far longer than any SDK waits. It only ends the wait of a client that the gateway itself has kept alive. */
+const WHOLE_MESSAGE = 3_600_000;
+
+export class MessagesProtocol implements Protocol, LegStanding {
+  readonly leg: LegStanding = this;
+  readonly atBoundary = false;
+  readonly mender: MessagesMender;
+  private readonly notes: Notes;
+  private readonly streams: boolean;
+  private readonly firstLeg: FirstLeg;
+  private readonly built = new WeakMap<OpenItem, Block>();
+  private reading: Reading;
+  /** A whole message that is the run's whole answer goes to its client byte for byte. */
+  private relaysReply = false;
+
+  constructor(
+    spec: RunSpec,
+    firstLeg: string,
+    private readonly log: RunLog,
+    private readonly settings: Settings,
+  ) {
+    const options = spec.options as Options;
+    this.firstLeg = new FirstLeg(firstLeg);
+    this.notes = new Notes(log);
+    this.streams = options.streams;
+    this.mender = new MessagesMender(log, this.notes, this.firstLeg, options);
+    this.reading = this.newReading();
+  }
+
+  get anyEvent(): boolean {
+    return this.notes.leg.usage !== undefined || this.notes.leg.relayed === true;
+  }
+
+  get lingerFor(): number | undefined {
+    return this.hasEnding && !this.reading.wentOn ? LINGER : undefined;
+  }
+
+  get unmendable(): boolean {
+    return !this.mender.canMend(this.reading);
+  }
+
+  /** A whole message takes as long as it takes. A stream's client would take the gateway's pings for life. */
+  get idleLimits(): IdleLimits {
+    const { idleTimeout, stallAfter } = this.settings;
+    if (!this.streams) return { status: Math.max(idleTimeout, WHOLE_MESSAGE), body: 0 };
+    return { status: this.log.state.opened ? stallAfter : idleTimeout, body: stallAfter };
+  }
+
+  introduce(): void {}
+
+  begin(): void {}
+
+  nextLeg(): string {
+    const { state } = this.log;
+    const { container, pause } = this.notes.run;
+    const seam = this.mender.seam();
+    const lines = [...historyOf(state.output), ...(seam ? [hiddenMessage(seam.request)] : [])];
+    // A delta is at least a token, and the limit starts again with each pause.
+    const maxTokens = seam && this.firstLeg.tokensLeft(state.deltas - (pause?.deltas ?? 0) - seam.tokens);
+    return followUp(this.firstLeg, lines, { container: stringIn(member(container, "id")), maxTokens });
+  }
+
+  legStarted(): void {
+    const { output, deltas } = this.log.state;
+    this.notes.onLeg({ from: output.count, deltas });
+    this.mender.hasReadLeg = false;
+    this.reading = this.newReading();
+  }
+
+  legAccepted(): void {
+    this.mender.hasReadLeg = true;
+  }
+
+  readFrame(data: string, name: string | undefined): Signal | undefined {
+    return this.reading.read(data, name);
+  }
+
+  get deltas(): DeltaPattern | undefined {
+    return this.reading.blocks.deltas;
+  }
+
+  /** Clients ignore such a line. If it is half a frame, the leg's ending is missing all the same. */
+  readStrayLine(): undefined {}
+
+  readWhole({ body }: UpstreamReply): Signal | undefined {
+    const message = new TextDecoder().decode(body);
+    if (this.relaysReply) {
+      this.notes.onLeg({ stopReason: stringIn(member(message, "stop_reason")), stopped: true });
+      return "done";
+    }
+    for (const event of eventsOfMessage(message, this.streams)) {
+      const signal = this.reading.read(event);
+      if (signal) return signal;
+    }
+    return undefined;
+  }
+
+  judgeReply({ status, headers, body }: UpstreamReply): ReplyVerdict {
+    const text = new TextDecoder().decode(body);
+    if (status < 300) {
+      const message = parseObject(text);
+      if (!message && /^\s*(\{|$)/.test(text)) return { is: "torn" };
+      const { content, stop_reason } = message ?? {};
+      if (!Array.isArray(content)) return { is: "unusable", failure: NOT_A_MESSAGE, wouldMislead: false };
+      const isOnlyReply = !this.log.state.opened && (stop_reason !== PAUSE || !this.mayPause);
+      this.relaysReply = isOnlyReply && !this.streams;
+      return { is: "whole", relayable: this.relaysReply };
+    }
+    const failure = errorIn(text, `The upstream answered ${status}.`);
+    if (headers["x-should-retry"] === "false") return { is: "refused", failure };
+    if ([408, 429, 503, 529].includes(status)) return { is: "busy", failure };
+    return { is: status >= 500 ? "lost" : "refused", failure };
+  }
+
+  rephrase(failure: Failure): Failure {
+    return failure;
+  }
+
+  /** A stop reason is the upstream's word that the leg is whole, whatever became of the connection after it. */
+  endLeg(stop: Stop): LegVerdict {
+    const { reading, mender } = this;
+    const { stopReason, relayed, stopped } = this.notes.leg;
+    const isCut = reading.wentOn && !(stopped && stop === "body_ended");
+    if (!this.hasEnding || isCut || (relayed && reading.error)) {
+      mender.noteBreak(reading, stop);
+      return { is: "interrupted" };
+    }
+    reading.blocks.finishOpen("leg_end", "torn");
+    const flaws = mender.flawsBefore(Infinity);
+    if (!this.streams && flaws.some((flaw) => flaw !== "torn" || !CUTTING.includes(stopReason ?? ""))) {
+      return { is: "failed", failure: NOT_REBUILT };
+    }
+    if (stopReason === PAUSE && flaws.length === 0 && !relayed && this.mayPause) {
+      reading.closing.keepPause();
+      return { is: "checkpoint" };
+    }
+    reading.closing.finish();
+    if (!stopReason || WHOLE.includes(stopReason)) return { is: "completed", conclusion: {} };
+    return {
+      is: "incomplete",
+      conclusion: { incompleteReason: KNOWN.includes(stopReason) ? stopReason : "other" },
+    };
+  }
+
+  mend(): void {
+    this.mender.mend();
+  }
+
+  /** An open block stays open, so that no client takes it for whole. */
+  cutShort(why: "steered" | Failure): Conclusion {
+    return why === "steered" ? {} : this.mender.handOver(why);
+  }
+
+  turn(): TurnRecord {
+    return { input: [], output: [], unsettled: [] };
+  }
+
+  private get hasEnding(): boolean {
+    const { stopReason, stopped, closing } = this.notes.leg;
+    // Some servers fill in a start's stop reason before they have written anything.
+    const hasStopReason = stopReason && (closing || this.mender.showedMore);
+    return Boolean(hasStopReason || stopped || this.reading.closing.stopEvent);
+  }
+
+  private get mayPause(): boolean {
+    return this.log.state.timeline.counts.checkpoints < this.settings.maxPauses;
+  }
+
+  private newReading(): Reading {
+    const { log, notes, streams } = this;
+    const blocks = new LegBlocks(log, notes, streams, this.built);
+    const seam = this.mender.seam();
+    const hiding = seam || log.state.output.hasAsides ? new Hiding(log, blocks, seam) : undefined;
+    return new Reading(log, notes, streams, blocks, new Closing(log, notes), hiding);
+  }
+}

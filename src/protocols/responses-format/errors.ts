@@ -1,0 +1,10 @@
+import { errorBody, type Failure } from "../../core/errors.ts";
+import { escapeLineSeparators } from "../../core/json/text.ts";
+import type { Json } from "../../core/log/format.ts";
+
+/** Flat fields and a nested object: each is the only form that some client notices. */
+export function errorEvent(failure: Failure): Json {
+  const { error } = errorBody(failure);
+  const { code, message, param } = error;
+  return escapeLineSeparators(JSON.stringify({ type: "error", code, message, param, error }));
+}

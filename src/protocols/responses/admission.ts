@@ -1,0 +1,70 @@
+/** Which requests are sent in the background. */
+import { splice } from "../../core/json/text.ts";
+import { asArray, asObject, asString, parseObject } from "../../core/json/value.ts";
+import { asModel } from "../../core/log/shapes.ts";
+import type { Admission, Candidate } from "../../core/run/admission.ts";
+
+/** What a run's spec holds. */
+export type Options = {
+  /** The path under which the upstream serves its responses by id. */
+  responses: string;
+  /** What the client asked to have included. A later request gets only what it asks for again. */
+  include: string[];
+  /** The create went to an agent's `/invocations`. */
+  invocations?: true;
+};
+
+export interface AdmissionSettings {
+  background?: "always" | "if-stored" | "never";
+  upstreamHost: string;
+}
+
+/** Here background mode is known to change what is kept, and for how long. */
+const OPENAI_ITSELF = /(^|\.)api\.openai\.com$/;
+
+const CREATE = /\/(responses|invocations)\/*$/i;
+
+export function mayBecomeRun(path: string): boolean {
+  return CREATE.test(path);
+}
+
+export function admit({ path, body, text }: Candidate, settings: AdmissionSettings): Admission | undefined {
+  const mode = settings.background ?? (OPENAI_ITSELF.test(settings.upstreamHost) ? "if-stored" : "always");
+  if (mode === "never") return undefined;
+  if (typeof (body.stream ?? false) !== "boolean") return undefined;
+  // A client in the background resumes by itself, and the gateway never widens what the vendor retains.
+  if ((body.background ?? false) !== false || (body.store ?? true) !== true) return undefined;
+  const invocations = /invocations\/*$/i.test(path);
+  if (invocations && !Array.isArray(body.input)) return undefined;
+
+  const stream = body.stream === true;
+  const options: Options = {
+    responses: path.replace(CREATE, "/responses"),
+    include: asArray(body.include).flatMap((name) => asString(name) ?? []),
+    ...(invocations && { invocations }),
+  };
+  const reliesOnStorage = body.store === true || Boolean(body.previous_response_id || body.conversation);
+  return {
+    model: asModel(asString(body.model)) ?? "",
+    view: "foreground-2",
+    options,
+    // Unless it asks to be stored, a background response may be deleted within minutes.
+    firstLeg: splice(text, { background: "true", stream: "true", store: "true" }),
+    stream,
+    background: false,
+    ephemeral: false,
+    inBackground: { needsEvidence: mode === "if-stored" && !reliesOnStorage, streams: stream, isStored },
+    // A refusal need not name the field that caused it.
+    passesThroughOn: (status, reply) => [400, 422, 501].includes(status) || /\bbackground\b/i.test(reply),
+  };
+}
+
+export function responseIdIn(path: string): string | undefined {
+  return /\/responses\/([^/]+)\/*$/i.exec(path)?.[1];
+}
+
+function isStored(json: string): boolean | undefined {
+  const value = parseObject(json);
+  const { store } = asObject(value?.response) ?? value ?? {};
+  return typeof store === "boolean" ? store : undefined;
+}

@@ -1,0 +1,113 @@
+/** Sends a client what it lacks of an output that the gateway has learnt whole, as the events that it missed. */
+import { elements, member, patch, Raw, stringIn } from "../../core/json/text.ts";
+import type { Json } from "../../core/log/format.ts";
+import type { OpenItem, Output } from "../../core/log/output.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import { ANNOTATION_ADDED, ITEM_ADDED, ITEM_DONE, TEXT_DELTA } from "../responses-format/events.ts";
+import { asStreamed, type Known, known, lackingOf, startsOf, stillOpen } from "./matching.ts";
+import { emptied, leftIncomplete, type Text, textsOf } from "./parts.ts";
+import type { Showing } from "./showing.ts";
+
+export class CatchingUp {
+  private readonly output: Output;
+
+  constructor(
+    private readonly log: RunLog,
+    private readonly show: Showing,
+  ) {
+    this.output = log.state.output;
+  }
+
+  /** Whether these go on with every item that is open. */
+  continuesAll(items: Json[]): boolean {
+    const open = stillOpen(this.output);
+    return startsOf(this.lackingOf(items), open).size === open.length;
+  }
+
+  /** Closes the log's items as a terminal event lists them, with no event. A message that had only deltas is whole. */
+  unseen(listed: Json[]): void {
+    const lacking = this.lackingOf(listed);
+    const starts = startsOf(lacking, stillOpen(this.output));
+    for (const one of lacking) {
+      const { index } = starts.get(one) ?? this.show.open(one.type, one.id);
+      this.log.tell({ type: "item_finished", item: index, text: one.item, by: "recap" });
+    }
+    for (const item of listed.length > 0 ? [] : stillOpen(this.output)) {
+      const text = patch(leftIncomplete(item), { status: "completed" });
+      if (item.type === "message")
+        this.log.tell({ type: "item_finished", item: item.index, text, by: "leg_end" });
+    }
+    for (const item of this.output.open.keys()) this.log.tell({ type: "item_cut", item, fate: "discard" });
+  }
+
+  /**
+   * `work` is how far the upstream is with these. Unless it has `stopped` short, an open item that they do not
+   * go on with is closed as incomplete. What was in progress when it `restarted` is void.
+   */
+  with(items: Json[], work: "completed" | "stopped" | "restarted"): void {
+    const isUnfinished = (item: Json) => work !== "completed" && member(item, "status") === '"in_progress"';
+    const lacking = this.lackingOf(items).filter(({ item }) => work !== "restarted" || !isUnfinished(item));
+    const open = stillOpen(this.output);
+    const starts = startsOf(lacking, open);
+    const continued = new Set(starts.values());
+    for (const item of work === "stopped" ? [] : open.filter((one) => !continued.has(one)))
+      this.show.own(item.index, { type: ITEM_DONE, item: new Raw(leftIncomplete(item)) });
+    for (const one of lacking) {
+      const start = starts.get(one) ?? this.announce(one.item);
+      // Clients pair an item's end with its start by the id.
+      const item = start.id === one.id ? one.item : patch(one.item, { id: start.id });
+      this.finish(item, start, isUnfinished(item));
+    }
+  }
+
+  private lackingOf(items: Json[]): Known[] {
+    return lackingOf(items.map(known), this.output.items().map(known));
+  }
+
+  private announce(item: Json): OpenItem {
+    const place = this.output.count;
+    this.show.own(place, { type: ITEM_ADDED, item: new Raw(emptied(item)) });
+    return this.output.open.get(place) as OpenItem;
+  }
+
+  /** An item that a failure cut short gets its text, and nothing that would call it whole. */
+  private finish(item: Json, open: OpenItem, cutShort: boolean): void {
+    const name = stringIn(member(item, "name"));
+    const texts = asStreamed(textsOf(item), open) ?? textsOf(item);
+    for (const text of texts) this.finishText(text, open, cutShort && text === texts.at(-1), name);
+    if (!cutShort) this.show.own(open.index, { type: ITEM_DONE, item: new Raw(item) });
+  }
+
+  private finishText(
+    { part, holder, address, partStem, stem, field, text }: Text,
+    open: OpenItem,
+    cutShort: boolean,
+    name: string | undefined,
+  ): void {
+    const send = (type: string, members: Record<string, unknown>) =>
+      this.show.own(open.index, { type, item_id: open.id, ...address, ...members });
+    const { stage, text: had = "" } = open.parts[part] ?? {};
+    const annotations = elements(member(holder, "annotations"));
+    const logprobs = `${stem}.delta` === TEXT_DELTA ? { logprobs: [] } : {};
+    // A sparse stream has no events of parts.
+    const framed = open.announced !== undefined;
+    if (partStem && framed && !stage && had === "") {
+      const empty = patch(holder, {
+        ...(stem && { [field]: "" }),
+        ...(annotations.length > 0 && { annotations: [] }),
+      });
+      send(`${partStem}.added`, { part: new Raw(empty) });
+    }
+    const textIsOpen = stem && (stage ?? "added") === "added";
+    if (textIsOpen && text.length > had.length)
+      send(`${stem}.delta`, { delta: text.slice(had.length), ...logprobs });
+    if (cutShort || !framed) return;
+    if (textIsOpen) {
+      for (let at = this.show.annotationsOf(open.index, part); at < annotations.length; at++) {
+        send(ANNOTATION_ADDED, { annotation_index: at, annotation: new Raw(annotations[at] as Json) });
+      }
+      send(`${stem}.done`, { name, [field]: text, ...logprobs });
+    }
+    if (partStem && stage !== "done") send(`${partStem}.done`, { part: new Raw(holder) });
+  }
+}

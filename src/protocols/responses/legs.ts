@@ -1,0 +1,332 @@
+/**
+ * One background response: a single create, and then whichever of a stream or a poll gets further.
+ *
+ * An upstream may ignore `background`. Until it has shown that it keeps the work, nothing waits for it:
+ * after a break it is asked once, and then the client gets the break.
+ */
+import type { Failure } from "../../core/errors.ts";
+import { member, stringIn } from "../../core/json/text.ts";
+import { type JsonObject, parseObject } from "../../core/json/value.ts";
+import type { RunSpec, TurnRecord } from "../../core/log/format.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import { interrupted } from "../../core/run/failures.ts";
+import type {
+  Conclusion,
+  LegStanding,
+  LegVerdict,
+  Protocol,
+  Remote,
+  ReplyVerdict,
+  ResumeRequest,
+  Signal,
+  Stop,
+  UpstreamReply,
+} from "../../core/run/protocol.ts";
+import type { Options } from "./admission.ts";
+import {
+  CANCELLED_UPSTREAM,
+  createLost,
+  errorIn,
+  NOT_A_RESPONSE,
+  NOT_KEPT,
+  UNKNOWN_STATUS,
+} from "./failures.ts";
+import { isFirstForeground } from "./foreground.ts";
+import { asBreak, asReported, isDeliberate } from "./handing-over.ts";
+import { Notes, type Outcome } from "./notes.ts";
+import { Reading } from "./reading.ts";
+import { isAction, Request } from "./request.ts";
+
+export interface Settings {
+  pollAfter: number;
+  idleTimeout: number;
+}
+
+const FIRST_POLL_PAUSE = 100;
+const LONGEST_POLL_PAUSE = 2000;
+/** After so many streams in a row with nothing but keep-alives, a poll comes next. */
+const IDLE_STREAMS = 3;
+/** About half a minute. A foreground response whose connection broke may be called `in_progress` for ever. */
+const POLLS_IN_DOUBT = 20;
+/** How long a body may stay open after what looks like its last frame. */
+const LINGER = 1000;
+const AT_ONCE = 1;
+/** OpenAI refuses a retrieval that asks for this. */
+const ONLY_AT_CREATE = "reasoning.encrypted_content";
+/** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
+const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
+
+export class BackgroundProtocol implements Protocol, Remote, LegStanding {
+  readonly remote: Remote = this;
+  readonly leg: LegStanding = this;
+  // No lost request is an outage or an interruption here: `endLeg` decides them all.
+  readonly anyEvent = true;
+  readonly atBoundary = false;
+  readonly unmendable = true;
+  readonly patience: number;
+  private readonly lingerInDoubt: number;
+  private readonly notes: Notes;
+  private readonly request: Request;
+  private readonly reading: Reading;
+  private readonly options: Options;
+  /** The request in flight, or the next. */
+  private doing: "stream" | "poll" = "stream";
+  private reattached = false;
+  /** How far the two streams had come as that request left. */
+  private atStart = { read: -1, shown: -1 };
+  private progressAtLook = -1;
+  private idleStreams = 0;
+  private polled = false;
+  private polls = 0;
+
+  constructor(
+    private readonly spec: RunSpec,
+    private readonly firstLeg: string,
+    private readonly log: RunLog,
+    settings: Settings,
+  ) {
+    this.options = spec.options as Options;
+    this.notes = new Notes(log);
+    this.request = new Request(firstLeg, this.options);
+    this.reading = new Reading(spec, log, this.notes, this.request);
+    this.patience = settings.pollAfter;
+    // A client that streams has had the events, and with no gateway would read on for as long as the body lasts.
+    this.lingerInDoubt = spec.streams ? settings.idleTimeout : settings.pollAfter;
+    if (this.notes.run.pollsOnly) this.doing = "poll";
+  }
+
+  get isWorking(): boolean {
+    return this.mayBeWorking && this.keepsWork;
+  }
+
+  get ignoresBackground(): boolean {
+    return this.reading.heard && !this.keepsWork;
+  }
+
+  get isQueued(): boolean {
+    return this.notes.run.queued === true && this.isWorking;
+  }
+
+  get response(): Remote["response"] {
+    const { id, stored } = this.notes.run;
+    return id === undefined ? undefined : { id, stored: stored === undefined ? undefined : stored === "yes" };
+  }
+
+  /** An agent's tool may take minutes between two lifecycles, so then only the end of the body counts. */
+  get lingerFor(): number | undefined {
+    const { reading, log } = this;
+    // A doomed run has only waited for the first frame, to hear what there is to cancel.
+    if (log.state.pendingFailure && reading.heard && !this.reattached) return AT_ONCE;
+    // Only a response that the upstream keeps is known to be over when it says so.
+    const linger = reading.saidDone || this.hasConfirmed ? LINGER : this.lingerInDoubt;
+    if (reading.saidLastWord) return linger;
+    const { terminal, wentOn } = this.notes.run;
+    return terminal && !terminal.mayGoOn && !wentOn && !this.request.hasAgentPath ? linger : undefined;
+  }
+
+  nextResumeRequest(): ResumeRequest | undefined {
+    const { state } = this.log;
+    if (this.notes.run.id === undefined) return undefined;
+    // The one visit in doubt has not got through. With no failure to end on, the create would be sent again.
+    if (!this.keepsWork && state.retry && !state.pendingFailure)
+      this.log.tell({ type: "run_doomed", failure: NOT_KEPT });
+    if (state.pendingFailure) {
+      const cancels = this.mayBeWorking && (this.keepsWork || !state.retry);
+      return cancels ? { method: "POST", path: `${this.path}/cancel`, query: [] } : undefined;
+    }
+    const { cursor } = this.reading;
+    const streaming: ResumeRequest["query"] = [["stream", "true"]];
+    if (cursor >= 0) streaming.push(["starting_after", String(cursor)]);
+    return this.retrieval(this.doing === "stream" ? streaming : []);
+  }
+
+  peekIfQuiet(): ResumeRequest | undefined {
+    // Events without numbers do not move the cursor.
+    const progress = this.log.cursor + this.log.state.output.size;
+    const quiet = this.progressAtLook === progress;
+    this.progressAtLook = progress;
+    return quiet && this.keepsWork && this.notes.run.id !== undefined ? this.retrieval([]) : undefined;
+  }
+
+  readPeek({ status, body }: UpstreamReply): Signal | undefined {
+    const text = new TextDecoder().decode(body);
+    const response = status === 200 && !this.log.state.pendingFailure ? parseObject(text) : undefined;
+    return typeof response?.status === "string" ? this.reading.readPoll(text) : undefined;
+  }
+
+  introduce(): void {}
+
+  begin(): void {}
+
+  nextLeg(): string {
+    return this.firstLeg;
+  }
+
+  legStarted(): void {
+    this.atStart = { read: this.reading.cursor, shown: this.log.cursor };
+    this.polled = false;
+    this.reattached = this.notes.run.id !== undefined;
+    this.reading.connect(this.reattached);
+  }
+
+  legAccepted(): void {}
+
+  readFrame(data: string, name: string | undefined): Signal | undefined {
+    const signal = this.reading.readFrame(data, name);
+    return this.log.state.pendingFailure && this.reading.heard ? "done" : signal;
+  }
+
+  /** Clients skip such a line too. */
+  readStrayLine(): undefined {}
+
+  readWhole({ body }: UpstreamReply): Signal | undefined {
+    this.polled = true;
+    return this.reading.readPoll(new TextDecoder().decode(body));
+  }
+
+  judgeReply({ status, body }: UpstreamReply): ReplyVerdict {
+    const value = parseObject(new TextDecoder().decode(body));
+    const failure = errorIn(value, `The upstream answered ${status}.`);
+    const passing = [408, 409, 429].includes(status) || (status >= 500 && status !== 501);
+    // Its events named a response, but it never said that it would keep one, and now does not know it.
+    if (status === 404 && this.reattached && !this.hasConfirmed) this.notes.onRun({ keepsWork: false });
+    const { keepsWork, reattached } = this;
+    if (this.log.state.pendingFailure && reattached)
+      return { is: passing && keepsWork ? "busy" : "refused", failure };
+    if (status < 300 && typeof value?.status === "string") return { is: "whole", relayable: false };
+    if (!reattached)
+      return status < 300
+        ? { is: "unusable", failure: NOT_A_RESPONSE, wouldMislead: false }
+        : { is: "refused", failure };
+    // A response that is not found may not have reached all of the upstream's replicas yet.
+    const isWorthWaiting = keepsWork && (passing || status === 404);
+    if (this.doing === "poll") {
+      if (!keepsWork) return { is: this.reading.endedAfterTerminal ? "lost" : "refused", failure: NOT_KEPT };
+      return { is: isWorthWaiting || status < 300 ? "busy" : "refused", failure };
+    }
+    if (!isWorthWaiting && status >= 300) this.notes.onRun({ pollsOnly: true });
+    // A poll may get through where a stream does not.
+    if (isWorthWaiting) this.doing = "poll";
+    return { is: isWorthWaiting ? "busy" : "lost", failure };
+  }
+
+  rephrase(failure: Failure): Failure {
+    return failure;
+  }
+
+  endLeg(stop: Stop): LegVerdict {
+    const { reading, notes, log } = this;
+    if (this.reattached && reading.cursor > this.atStart.read && !this.polled)
+      notes.onRun({ keepsWork: true, confirmed: true });
+    reading.conclude(stop, this.keepsWork);
+    if (reading.final) return this.verdictOn(reading.final);
+    const { id, pollsOnly } = notes.run;
+    if (id !== undefined && (this.keepsWork || this.isWorthAsking(stop)))
+      return { is: "detached", pause: this.planResumeRequest(stop, !pollsOnly && !reading.saidDone) };
+    const { reported } = this;
+    if (reported) return { is: "failed", failure: errorIn(reported, "The upstream reported an error.") };
+    const lost = log.cursor < 0 && id === undefined && !notes.run.disorderly;
+    return { is: "failed", failure: lost ? createLost(stop) : interrupted(stop) };
+  }
+
+  mend(): void {}
+
+  cutShort(why: "steered" | Failure): Conclusion {
+    if (why === "steered" || isDeliberate(why)) return {};
+    const { reading, reported, spec, request, notes } = this;
+    const { output, worked, phase } = this.log.state;
+    const toldOtherwise = reported && (reading.showError() || notes.run.terminal?.status === "failed");
+    if (isFirstForeground(spec)) return { toldOtherwise };
+    // The create has not left, and the failure has a status of its own.
+    if (!worked && phase !== "leg") return {};
+    const isAgent = notes.run.stamped === true || request.isToAgent;
+    const hasOutput = output.count > 0 || reading.lifecycles.listsAction;
+    // Nobody has seen what the upstream did after a break.
+    if (!reported)
+      return asBreak(why, { hasOutput, acted: isAgent || this.acted || request.hasToolsThatAct });
+    const work = { hasOutput, acted: isAgent || this.acted };
+    const failure = errorIn(reported, "The response failed upstream.");
+    return { toldOtherwise, ...asReported(reported, failure, work, spec.streams === true) };
+  }
+
+  /** The upstream keeps the conversation. */
+  turn(): TurnRecord {
+    return { input: [], output: [], unsettled: [] };
+  }
+
+  /** The release that wrote the first view did not note this, and took it for granted. */
+  private get keepsWork(): boolean {
+    return this.notes.run.keepsWork === true || isFirstForeground(this.spec);
+  }
+
+  private get hasConfirmed(): boolean {
+    return this.notes.run.confirmed === true || isFirstForeground(this.spec);
+  }
+
+  private get mayBeWorking(): boolean {
+    const { id, terminal } = this.notes.run;
+    return id !== undefined && !this.reading.final && (!terminal || terminal.mayGoOn === true);
+  }
+
+  /** What holds the upstream's own error, if that is its last word. */
+  private get reported(): JsonObject | undefined {
+    const outcome = this.reading.final ?? this.notes.run.terminal;
+    const event = this.notes.run.error;
+    if (outcome?.status === "failed") return parseObject(outcome.error ?? event ?? "") ?? {};
+    return event && !outcome ? (parseObject(event) ?? { message: event }) : undefined;
+  }
+
+  private get acted(): boolean {
+    const { open, finished } = this.log.state.output;
+    return (
+      this.reading.lifecycles.listsAction ||
+      [...open.values()].some(({ type }) => isAction(type)) ||
+      [...finished.values()].some((item) => isAction(stringIn(member(item, "type")) ?? "message"))
+    );
+  }
+
+  /** For an upstream that has not shown that it keeps the work. One that has stalled would only stall again. */
+  private isWorthAsking(stop: Stop): boolean {
+    if (!this.reattached)
+      return this.log.state.pendingFailure !== undefined || (stop !== "silence" && !this.reported);
+    if (this.log.state.pendingFailure) return false;
+    return this.polled ? this.polls < POLLS_IN_DOUBT : this.doing === "stream" && stop !== "silence";
+  }
+
+  /** Chooses between a stream and a poll. Returns the pause before it, unless the last visit came to nothing. */
+  private planResumeRequest(stop: Stop, mayStream: boolean): number | undefined {
+    const { polled, reading, atStart } = this;
+    const heard = reading.cursor > atStart.read || stop === "takeover" || stop === "handover";
+    const answered = reading.saidDone || stop.startsWith("status_") || stop === "unreadable";
+    const showedMore = this.log.cursor > atStart.shown;
+    this.idleStreams = showedMore || polled ? 0 : this.idleStreams + 1;
+    this.doing = mayStream && (polled || (heard && this.idleStreams < IDLE_STREAMS)) ? "stream" : "poll";
+    if (showedMore) this.polls = 0;
+    if (polled) return Math.min(FIRST_POLL_PAUSE * 2 ** this.polls++, LONGEST_POLL_PAUSE);
+    return heard || showedMore || answered || !this.reattached || !this.keepsWork ? 0 : undefined;
+  }
+
+  private get path(): string {
+    return `${this.options.responses}/${encodeURIComponent(this.notes.run.id ?? "")}`;
+  }
+
+  private retrieval(query: ResumeRequest["query"]): ResumeRequest {
+    const include = this.options.include
+      .filter((name) => name !== ONLY_AT_CREATE)
+      .map((name): [string, string] => ["include[]", name]);
+    return { method: "GET", path: this.path, query: [...query, ...include] };
+  }
+
+  private verdictOn({ status, reason = "" }: Outcome): LegVerdict {
+    if (status === "completed") return { is: "completed", conclusion: {} };
+    if (status === "incomplete") {
+      const incompleteReason = KNOWN_REASONS.includes(reason) ? reason : "other";
+      return { is: "incomplete", conclusion: { incompleteReason } };
+    }
+    if (status === "failed")
+      return { is: "failed", failure: errorIn(this.reported, "The response failed upstream.") };
+    if (status !== "cancelled") return { is: "failed", failure: UNKNOWN_STATUS };
+    // An upstream that ignores `background` cancels a response when its connection breaks.
+    return { is: "failed", failure: this.keepsWork || !this.reattached ? CANCELLED_UPSTREAM : NOT_KEPT };
+  }
+}

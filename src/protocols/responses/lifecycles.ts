@@ -1,0 +1,133 @@
+/**
+ * Openings and terminal events. A vendor sends one of each, but an agent may relay a whole lifecycle for
+ * each call of its model. So a terminal event only stands until an event shows that the work goes on.
+ */
+import { elements, member, objectText, rawArray } from "../../core/json/text.ts";
+import { asArray, asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
+import type { Json } from "../../core/log/format.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import { CREATED, itemOf, TEXT_DELTA, type UpstreamEvent } from "../responses-format/events.ts";
+import type { CatchingUp } from "./catching-up.ts";
+import type { Notes, Outcome } from "./notes.ts";
+import type { Numbering } from "./numbering.ts";
+import { isAction, type Request } from "./request.ts";
+import type { Showing } from "./showing.ts";
+
+export function outcomeOf(response: JsonObject, status: string): Outcome {
+  const reason = asString(asObject(response.incomplete_details)?.reason);
+  return { status, reason, error: response.error ? objectText({ error: response.error }) : undefined };
+}
+
+/** Whether the event's response is that of an agent's model, and not the one that the server keeps. */
+export function isRelayed({ value }: UpstreamEvent): boolean {
+  return typeof value.response_id === "string" && value.response_id !== asObject(value.response)?.id;
+}
+
+export class Lifecycles {
+  /** Whether a terminal event lists an action, which it need not have streamed. */
+  listsAction = false;
+  /** The last terminal event. A successor does without, since it ends by a poll if anything has followed. */
+  private last?: UpstreamEvent;
+
+  constructor(
+    private readonly log: RunLog,
+    private readonly notes: Notes,
+    private readonly numbering: Numbering,
+    private readonly show: Showing,
+    private readonly catchUp: CatchingUp,
+    private readonly request: Request,
+  ) {}
+
+  /** Whether the client has had an opening, and no terminal event for it. */
+  get isOpen(): boolean {
+    const { openings = [], closed } = this.notes.run;
+    return openings.includes(CREATED) && !closed;
+  }
+
+  open(event: UpstreamEvent): void {
+    const { openings = [], closed, terminal } = this.notes.run;
+    const isSecond = event.type === CREATED && openings.includes(CREATED);
+    if (closed && isSecond && !(terminal && this.show.repeatsCreated(event))) {
+      this.goOn();
+      this.notes.onRun({ closed: false, shift: 0 });
+    }
+    this.show.opening(event, this.numbering.take(event));
+  }
+
+  close(event: UpstreamEvent): void {
+    const response = asObject(event.value.response) ?? {};
+    const named = (event.type ?? "").slice("response.".length);
+    // Some servers end every response with `response.completed`, and let its status tell.
+    const status = ["incomplete", "failed", "cancelled"].find((one) => one === response.status);
+    const mayGoOn = isRelayed(event) || this.awaitsAgent(response);
+    const terminal = { ...outcomeOf(response, named === "completed" ? (status ?? named) : named), mayGoOn };
+    this.last = event;
+    this.noteActionsIn(response);
+    this.show.closing(event.data, this.numbering.take(event));
+    this.notes.onRun({ closed: true, terminal });
+  }
+
+  noteActionsIn({ output }: JsonObject): void {
+    this.listsAction ||= asArray(output).some((item) =>
+      isAction(asString(asObject(item)?.type) ?? "message"),
+    );
+  }
+
+  /** An event about an item that the terminal event has covered is only late. */
+  goOnIfNew(event: UpstreamEvent): void {
+    const { terminal } = this.notes.run;
+    if (!terminal || (terminal.status !== "completed" && !terminal.mayGoOn)) return;
+    const item = itemOf(event)?.value;
+    // A delta begins a message only in a sparse stream, which has no indexes.
+    if (!item && (event.type !== TEXT_DELTA || "output_index" in event.value)) return;
+    const id = item ? item.id : event.value.item_id;
+    const isSame = (other: JsonObject | undefined) =>
+      other?.id === id && (!item || (other?.type === item.type && other?.call_id === item.call_id));
+    const { open, finished } = this.log.state.output;
+    const covered =
+      [...open.values()].some((one) => one.id === id && (item?.type ?? one.type) === one.type) ||
+      [...this.listed, ...finished.values()].some((text) => isSame(parseObject(text)));
+    if (!covered) this.goOn();
+  }
+
+  /** The work goes on after a terminal event, so the log must have all that the event listed. */
+  goOn(): void {
+    if (!this.notes.run.terminal) return;
+    this.catchUp.unseen(this.listed);
+    this.notes.onRun({ terminal: null, wentOn: true });
+  }
+
+  /** Unless the last terminal event is the whole answer, tells what is, for a client that does not stream. */
+  sumUp(): void {
+    const { wentOn, terminal } = this.notes.run;
+    const listed = terminal ? this.listed : [];
+    // A successor that has not seen the event leaves its response as it is.
+    if (terminal && !wentOn && (!this.last || (listed.length > 0 && !isRelayed(this.last)))) return;
+    const status = terminal?.status ?? "completed";
+    if (status === "failed" || status === "cancelled") return;
+    this.catchUp.unseen(listed);
+    if (wentOn || terminal)
+      this.tellOutput(wentOn || listed.length === 0 ? this.show.streamed(status) : listed);
+  }
+
+  tellOutput(items: Json[]): void {
+    this.log.tell({ type: "field", of: "response", name: "output", text: rawArray(items).text });
+  }
+
+  private get listed(): Json[] {
+    return elements(member(member(this.last?.data, "response"), "output"));
+  }
+
+  /** Whether the output has an unanswered call that is not the client's to run. */
+  private awaitsAgent({ output }: JsonObject): boolean {
+    const { finished, count } = this.log.state.output;
+    const last = asObject(asArray(output).at(-1)) ?? parseObject(finished.get(count - 1) ?? "{}");
+    const calls = [...asArray(output).map(asObject), last].filter((item) => item?.type === "function_call");
+    const answered = new Set(
+      asArray(output).flatMap((item) =>
+        asObject(item)?.type === "function_call_output" ? [asObject(item)?.call_id] : [],
+      ),
+    );
+    return calls.some((call) => !answered.has(call?.call_id) && !this.request.declares(call?.name));
+  }
+}

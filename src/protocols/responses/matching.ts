@@ -1,0 +1,128 @@
+/**
+ * Which items of a poll the client has had, whole or in part. An id alone does not tell: some servers
+ * give none, some give every item the same, and some make new ones for the stored response. A call may
+ * get another `call_id` as it ends, and a part may be stored at another index than it was streamed at.
+ */
+import { member, stringIn } from "../../core/json/text.ts";
+import type { Json } from "../../core/log/format.ts";
+import type { OpenItem, Output } from "../../core/log/output.ts";
+import { type Text, textAt, textsOf } from "./parts.ts";
+
+export interface Known {
+  item: Json;
+  id?: string;
+  type: string;
+  callId?: string;
+  name?: string;
+  incomplete: boolean;
+  texts: Text[];
+}
+
+export function known(item: Json): Known {
+  const [id, type = "message", callId, name, status] = ["id", "type", "call_id", "name", "status"].map(
+    (key) => stringIn(member(item, key)),
+  );
+  return { item, id, type, callId, name, incomplete: status === "incomplete", texts: textsOf(item) };
+}
+
+const textOf = ({ texts }: Known) => texts.map(({ text }) => text).join("");
+
+const contentOf = (item: Known) => JSON.stringify([item.type, item.name, textOf(item)]);
+
+/** The surest first. Each is tried on the items that those before it have left. */
+const KEYS: ((item: Known) => string | undefined)[] = [
+  (item) => `${item.id} ${item.callId} ${contentOf(item)}`,
+  ({ id, type, callId }) => id && `${id} ${type} ${callId}`,
+  ({ type, callId }) => callId && `${type} ${callId}`,
+  (item) => item.id && `${item.id} ${contentOf(item)}`,
+  contentOf,
+];
+
+/** Those of `items` that are not among the finished ones. */
+export function lackingOf(items: Known[], finished: Known[]): Known[] {
+  const lacking = new Set(items);
+  // An item that was voided says nothing about a second try, though that may have its id.
+  const countsIncomplete = items.some(({ incomplete }) => incomplete);
+  const unmatched = new Set(finished.filter(({ incomplete }) => countsIncomplete || !incomplete));
+  for (const keyOf of KEYS) {
+    const byKey = new Map<string | undefined, Known[]>();
+    for (const item of [...unmatched].reverse()) {
+      const key = keyOf(item);
+      const alike = byKey.get(key) ?? [];
+      alike.push(item);
+      byKey.set(key, alike);
+    }
+    byKey.delete(undefined);
+    for (const item of lacking) {
+      const twin = byKey.get(keyOf(item))?.pop();
+      if (!twin) continue;
+      unmatched.delete(twin);
+      lacking.delete(item);
+    }
+  }
+  return [...lacking];
+}
+
+/** The open items, but for deltas that were never announced and whose message then came under another id. */
+export function stillOpen({ open, finished }: Output): OpenItem[] {
+  let next: Known | undefined;
+  // Each delta may have had an id of its own, so several in a row can be pieces of the same message.
+  return [...open.values()]
+    .reverse()
+    .filter(({ index, announced, parts }) => {
+      const following = finished.get(index + 1);
+      if (!open.has(index + 1)) next = following === undefined ? undefined : known(following);
+      const message = announced === undefined && next?.type === "message" ? textOf(next) : undefined;
+      return message === undefined || !parts.every(({ text }) => message.includes(text));
+    })
+    .reverse();
+}
+
+const announced = (start: OpenItem, key: string) => stringIn(member(start.announced, key));
+
+/** What shows that an item is the one that is open, the surest first. */
+const CLUES: ((item: Known, start: OpenItem) => boolean)[] = [
+  (item, start) => item.id === start.id && item.callId === (announced(start, "call_id") || item.callId),
+  (item, start) => item.callId !== undefined && item.callId === announced(start, "call_id"),
+  (item, start) => item.id === start.id,
+  (item, start) => item.name === announced(start, "name"),
+];
+
+/** For each item that goes on with an open one, that one. */
+export function startsOf(items: Known[], open: OpenItem[]): Map<Known, OpenItem> {
+  const starts = new Map<Known, OpenItem>();
+  const rest = new Set(open);
+  for (const clue of CLUES) {
+    for (const start of rest) {
+      const item = items.find((one) => !starts.has(one) && clue(one, start) && goesOn(one, start));
+      if (!item) continue;
+      starts.set(item, start);
+      rest.delete(start);
+    }
+  }
+  return starts;
+}
+
+function goesOn(item: Known, start: OpenItem): boolean {
+  return item.type === start.type && asStreamed(item.texts, start) !== undefined;
+}
+
+/** A whole item's texts under the indexes that its events have had. Nothing if they do not go on with those events. */
+export function asStreamed(texts: Text[], { parts }: OpenItem): Text[] | undefined {
+  const begun = parts.flatMap(({ stage, length }, part) => (stage || length > 0 ? [part] : []));
+  const fits = (placed: Text[]) => {
+    const byPart = new Map(placed.map(({ part, text }) => [part, text]));
+    return begun.every(
+      (part) => byPart.get(part)?.startsWith(parts[part]?.text ?? "") ?? !parts[part]?.length,
+    );
+  };
+  // An item has two lists of parts. In each, the parts that were streamed are taken for the first that are stored.
+  const inOrder = [1, 0].flatMap((list) => {
+    const used = begun.filter((part) => part % 2 === list);
+    const afterLast = (used.at(-1) ?? list - 2) + 2;
+    return texts
+      .filter(({ part }) => part % 2 === list)
+      .map((text, at) => textAt(text, used[at] ?? afterLast + 2 * (at - used.length)));
+  });
+  return [inOrder, texts].find(fits);
+}

@@ -1,0 +1,79 @@
+/**
+ * The upstream's sequence numbers. While they rise, they are the log's numbers too, and the cursor to
+ * come back with. An event whose number does not rise is shown all the same, with that number.
+ */
+import { member, Raw } from "../../core/json/text.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import type { UpstreamEvent } from "../responses-format/events.ts";
+import { UNNUMBERED } from "./foreground.ts";
+import type { Notes } from "./notes.ts";
+
+/** What an event is stored with. Without a number of its own, it takes the log's next. */
+export type StoredNumber = { sequence_number: Raw | undefined };
+
+export const NEXT_NUMBER: StoredNumber = { sequence_number: undefined };
+
+const NUMBER = /"sequence_number":\s*(\d+)/;
+/** A cursor has at most 15 digits. */
+const TOO_HIGH = 1e14;
+
+export function numberOf({ value: { sequence_number: number } }: UpstreamEvent): number | undefined {
+  return typeof number === "number" && Number.isInteger(number) && number >= 0 && number < TOO_HIGH
+    ? number
+    : undefined;
+}
+
+export class Numbering {
+  /** A successor reads the hidden events after the last shown one again, which does no harm. */
+  private lastRead = -1;
+  /** The last event's number if that did not rise, or empty if it had none. */
+  private stuckAt?: string;
+
+  constructor(
+    private readonly log: RunLog,
+    private readonly notes: Notes,
+  ) {}
+
+  /** The upstream's number of the last event that need not be read again. */
+  get cursor(): number {
+    return Math.max(this.shown, this.lastRead);
+  }
+
+  private get shown(): number {
+    return this.log.cursor - (this.notes.run.offset ?? 0);
+  }
+
+  /** Whether this frame is numbered in the same way as the last one that was shown. */
+  follows(data: string): boolean {
+    const number = NUMBER.exec(data)?.[1];
+    return this.stuckAt === undefined ? Number(number) === this.shown + 1 : this.stuckAt === (number ?? "");
+  }
+
+  /** Returns whether the event's number rises. */
+  read(event: UpstreamEvent): boolean {
+    const number = numberOf(event);
+    if (number === undefined) return false;
+    const rises = number > this.cursor;
+    if (rises) this.lastRead = number;
+    else this.notes.onRun({ pollsOnly: true });
+    return rises;
+  }
+
+  /** For an event that is shown next, under the upstream's number, gaps included. */
+  take(event: UpstreamEvent): StoredNumber {
+    const skipped = (numberOf(event) ?? -Infinity) - this.shown - 1;
+    if (skipped > 0) this.log.tell({ type: "numbers_skipped", count: skipped });
+    this.stuckAt = undefined;
+    if (skipped >= 0) return NEXT_NUMBER;
+    const own = member(event.data, "sequence_number");
+    this.stuckAt = own ?? "";
+    this.notes.onRun({ pollsOnly: true, disorderly: true });
+    return { sequence_number: new Raw(own ?? UNNUMBERED) };
+  }
+
+  /** Events of the gateway's own have used up numbers, so those after this event must be raised. */
+  makeRoomAfter(event: UpstreamEvent): void {
+    const needed = this.log.cursor - (numberOf(event) ?? Infinity);
+    this.notes.onRun({ offset: Math.max(this.notes.run.offset ?? 0, needed) });
+  }
+}

@@ -1,0 +1,305 @@
+/**
+ * Reads the upstream's events and polls. The client gets each event as it came, in order, but for what
+ * only background mode or a re-attach has caused. What a poll brings, it gets once.
+ */
+import type { Failure } from "../../core/errors.ts";
+import { elements, member, objectText, patch, Raw, rawArray } from "../../core/json/text.ts";
+import { asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
+import type { Json, RunSpec } from "../../core/log/format.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import type { Signal, Stop } from "../../core/run/protocol.ts";
+import { DONE } from "../../core/sse/frames.ts";
+import {
+  CREATED,
+  IN_PROGRESS,
+  isEnding,
+  isFinal,
+  isOpening,
+  readEvent,
+  type UpstreamEvent,
+} from "../responses-format/events.ts";
+import { CatchingUp } from "./catching-up.ts";
+import { OUTPUT_DIFFERS, OUTPUT_MISSING } from "./failures.ts";
+import { isRelayed, Lifecycles, outcomeOf } from "./lifecycles.ts";
+import { stillOpen } from "./matching.ts";
+import type { Notes, Outcome } from "./notes.ts";
+import { NEXT_NUMBER, Numbering } from "./numbering.ts";
+import { Repeats } from "./repeats.ts";
+import type { Request } from "./request.ts";
+import { Restarts } from "./restarts.ts";
+import { Showing } from "./showing.ts";
+
+/** What dies with one request to the upstream. */
+interface Connection {
+  reattached: boolean;
+  repeats: Repeats;
+  /**
+   * Frames that mean something else if they are the last: an error that is only the connection's, half
+   * an event, an early `[DONE]`. They are shown as soon as another frame follows.
+   */
+  withheld: UpstreamEvent[];
+  sawTerminal?: true;
+}
+
+const isDone = ({ data }: UpstreamEvent) => data.trim() === DONE;
+
+const isKeepAlive = ({ value, name }: UpstreamEvent) =>
+  ["keepalive", "ping"].includes(asString(value.type) ?? name ?? "");
+
+const isError = ({ type, value, name }: UpstreamEvent) =>
+  value.type === "error" || name === "error" || (!type && Boolean(value.error));
+
+export class Reading {
+  /** How the response has ended upstream, once nothing can follow. */
+  final?: Outcome;
+  /** Whether any frame but a keep-alive has come. */
+  heard = false;
+  /** Whether the last connection that brought a terminal event then ended properly. */
+  endedAfterTerminal = false;
+  readonly lifecycles: Lifecycles;
+  private connection: Connection = { reattached: false, repeats: new Repeats(false), withheld: [] };
+  private reachedDone = false;
+  private readonly numbering: Numbering;
+  private readonly show: Showing;
+  private readonly catchUp: CatchingUp;
+  private readonly restarts: Restarts;
+
+  constructor(
+    private readonly spec: RunSpec,
+    private readonly log: RunLog,
+    private readonly notes: Notes,
+    request: Request,
+  ) {
+    this.numbering = new Numbering(log, notes);
+    this.show = new Showing(log, notes, spec);
+    this.catchUp = new CatchingUp(log, this.show);
+    this.restarts = new Restarts(notes, this.numbering, this.show, this.catchUp, request);
+    this.lifecycles = new Lifecycles(log, notes, this.numbering, this.show, this.catchUp, request);
+  }
+
+  get cursor(): number {
+    return this.numbering.cursor;
+  }
+
+  /** Whether the last frame of this connection is `[DONE]`. */
+  get saidDone(): boolean {
+    return this.connection.withheld.some(isDone);
+  }
+
+  /** Whether its last frame is one after which a stream ends. */
+  get saidLastWord(): boolean {
+    const { withheld } = this.connection;
+    return withheld.length > 0 && withheld.some((event) => isDone(event) || isError(event));
+  }
+
+  connect(reattached: boolean): void {
+    this.connection = { reattached, repeats: new Repeats(reattached), withheld: [] };
+    this.show.deltas = undefined;
+  }
+
+  readFrame(data: string, name: string | undefined): Signal | undefined {
+    const delta = this.show.deltas?.read(data, name);
+    if (delta && this.numbering.follows(data)) {
+      this.log.tell(delta);
+      return undefined;
+    }
+    this.show.deltas = undefined;
+    const event = readEvent(data, name);
+    this.heard ||= !isKeepAlive(event);
+    const verdict = event.unparsed ? "new" : this.connection.repeats.judge(event, this.cursor);
+    if (verdict === "repeat") return undefined;
+    if (verdict === "unsure") {
+      this.notes.onRun({ pollsOnly: true });
+      return "unreadable";
+    }
+    const { withheld } = this.connection;
+    if (!isDone(event) || this.saidDone || !withheld.some(isError)) this.release();
+    const rises = this.numbering.read(event);
+    this.noteResponse(asObject(event.value.response), event);
+    if (name !== undefined) this.show.nameFrames();
+    if (isError(event)) this.readError(event);
+    else if (event.unparsed) withheld.push(event);
+    else this.read(event, rises);
+    this.reachedDone ||= isDone(event);
+    return undefined;
+  }
+
+  /** What a response shows before its end may still be void, so only a final one counts. */
+  readPoll(text: Json): Signal | undefined {
+    const response = parseObject(text) ?? {};
+    this.noteResponse(response);
+    if (!isFinal(response)) return undefined;
+    const status = asString(response.status) ?? "";
+    this.final = outcomeOf(response, status);
+    const { openings = [], terminal, disorderly, closed } = this.notes.run;
+    const isSilent = this.log.cursor < 0 && !disorderly;
+    const hasLifecycle = isSilent || openings.length > 0 || closed === true;
+    if (isSilent) this.show.nameFrames();
+    if (hasLifecycle && !closed && this.log.state.output.count === 0) this.openFrom(text);
+
+    const before = this.log.cursor;
+    const items = elements(member(text, "output"));
+    if (terminal?.mayGoOn) this.lifecycles.goOn();
+    const failure = terminal && !terminal.mayGoOn ? undefined : this.catchUpWith(items, status, hasLifecycle);
+    if (failure) return failure;
+    this.lifecycles.noteActionsIn(response);
+    if (status === "failed") this.showError();
+    const isNews = this.log.cursor > before || terminal?.status !== status;
+    if (hasLifecycle && isNews && isEnding(`response.${status}`)) this.closeFrom(text, status, items);
+    else if (status === "completed") this.sumUpFrom(items);
+    if (status === "completed" && (!hasLifecycle || this.notes.run.stamped))
+      this.show.verbatim({ data: DONE });
+    return "done";
+  }
+
+  /**
+   * The connection has stopped. Ends the response if the stream has shown its ending. `canPoll` says
+   * whether the upstream can be asked, which is better than a guess.
+   */
+  conclude(stop: Stop, canPoll: boolean): void {
+    const { terminal, error, stamped } = this.notes.run;
+    if (this.final || (error && !terminal)) return;
+    // An agent server ends with `[DONE]`. Where an agent just ends its body, a client has no more to go by.
+    if (this.connection.sawTerminal) this.endedAfterTerminal = stop === "body_ended";
+    const endedProperly = this.endedAfterTerminal && !(stamped && canPoll);
+    const isWhole = terminal
+      ? !terminal.mayGoOn || this.saidDone || endedProperly
+      : this.saidDone && this.trustsDone(canPoll);
+    if (!isWhole) return;
+    this.final = terminal ?? { status: "completed" };
+    this.lifecycles.sumUp();
+    this.release();
+  }
+
+  /** The upstream's own error event, unless the client has had it. Returns whether there is one. */
+  showError(): boolean {
+    const { error, errorShown } = this.notes.run;
+    if (!error) return false;
+    const isWithheld = this.connection.withheld.some(isError);
+    if (isWithheld || (errorShown && this.saidDone)) this.release();
+    else if (!errorShown) this.showAsItCame(readEvent(error, parseObject(error)?.type ? undefined : "error"));
+    this.notes.onRun({ errorShown: true });
+    return true;
+  }
+
+  /** Whether `[DONE]` with no terminal event before it is the ending. */
+  private trustsDone(canPoll: boolean): boolean {
+    const { output } = this.log.state;
+    if (this.lifecycles.isOpen) return !canPoll && output.open.size === 0;
+    // Only a poll tells which items are of the try that did not crash.
+    return !(canPoll && this.notes.run.resumed && !this.spec.streams);
+  }
+
+  private read(event: UpstreamEvent, rises: boolean): void {
+    const { type = "", value } = event;
+    const { keepsWork, reopening } = this.notes.run;
+    const response = asObject(value.response);
+    if (isKeepAlive(event) || type === "response.queued") return;
+    if (type === "response.resumed") this.restarts.resume(event);
+    else if (isOpening(type) && response) {
+      const hidden = reopening || (rises && this.restarts.holds(event, this.connection.reattached));
+      if (hidden) return;
+      this.releaseOpenings();
+      this.lifecycles.open(event);
+    } else if (!isEnding(type)) this.readWork(event);
+    // A stream in the background may end while the work goes on.
+    else if (!response || isFinal(response) || !keepsWork || isRelayed(event)) this.readTerminal(event);
+  }
+
+  private readWork(event: UpstreamEvent): void {
+    this.releaseOpenings(event);
+    this.lifecycles.goOnIfNew(event);
+    if (event.type === undefined) this.showAsItCame(event);
+    else {
+      this.notes.onRun({ queued: false, reopening: false });
+      if (this.notes.run.error) this.notes.onRun({ error: "" });
+      this.show.event(event, this.numbering.take(event));
+    }
+  }
+
+  private readTerminal(event: UpstreamEvent): void {
+    this.releaseOpenings(event);
+    if (event.type === "response.failed") this.showError();
+    this.connection.sawTerminal = true;
+    this.notes.onRun({ queued: false });
+    this.lifecycles.close(event);
+  }
+
+  private readError(event: UpstreamEvent): void {
+    const { terminal, keepsWork } = this.notes.run;
+    // A response that the upstream keeps does not change once it has ended. An agent may fail between two calls.
+    if (terminal && terminal.status !== "failed" && (terminal.mayGoOn || !keepsWork)) this.lifecycles.goOn();
+    this.notes.onRun({ error: event.data, errorShown: false });
+    this.connection.withheld.push(event);
+  }
+
+  private release(): void {
+    const { withheld } = this.connection;
+    if (withheld.length === 0) return;
+    this.releaseOpenings();
+    for (const event of withheld.splice(0)) {
+      if (isError(event)) this.notes.onRun({ errorShown: true });
+      else if (!isDone(event)) this.notes.onRun({ disorderly: true });
+      this.showAsItCame(event);
+    }
+  }
+
+  private releaseOpenings(next?: UpstreamEvent): void {
+    for (const event of this.restarts.settle(next)) this.lifecycles.open(event);
+  }
+
+  /** For a frame that is about no item. One without a type is known to its client by its `event:` line alone. */
+  private showAsItCame(event: UpstreamEvent): void {
+    const number = event.unparsed ? undefined : this.numbering.take(event);
+    if (number === NEXT_NUMBER && (event.value.type !== undefined || event.name === undefined))
+      this.log.tell({ type: "detail", part: 0, event: patch(event.data, number) });
+    else this.show.verbatim(event);
+  }
+
+  private openFrom(poll: Json): void {
+    const begun = { status: "in_progress", output: [], usage: null, error: null, incomplete_details: null };
+    for (const type of [CREATED, IN_PROGRESS].filter((one) => !this.notes.run.openings?.includes(one)))
+      this.show.opening(readEvent(objectText({ type, response: new Raw(patch(poll, begun)) })), NEXT_NUMBER);
+  }
+
+  private catchUpWith(items: Json[], status: string, hasLifecycle: boolean): Failure | undefined {
+    const { output } = this.log.state;
+    if (status !== "completed") this.catchUp.with(items, "stopped");
+    else if (items.length === 0 && stillOpen(output).length > 0)
+      return hasLifecycle || !this.reachedDone ? OUTPUT_MISSING : undefined;
+    // Events were doubled or out of order, so a text that differs was not started again, and must not come twice.
+    else if (this.notes.run.disorderly && this.spec.streams && !this.catchUp.continuesAll(items))
+      return OUTPUT_DIFFERS;
+    else this.catchUp.with(items, "completed");
+    return undefined;
+  }
+
+  /** Some servers leave out of a poll what they have streamed, but a client may read nothing but this event. */
+  private closeFrom(poll: Json, status: string, items: Json[]): void {
+    const response = items.length > 0 ? poll : patch(poll, { output: rawArray(this.show.streamed(status)) });
+    this.show.closing(objectText({ type: `response.${status}`, response: new Raw(response) }), NEXT_NUMBER);
+    this.notes.onRun({ closed: true, terminal: { status } });
+  }
+
+  /** With no terminal event to list the output, a client that does not stream would get a crashed try's too. */
+  private sumUpFrom(items: Json[]): void {
+    if (items.length === 0) this.lifecycles.sumUp();
+    else if (this.notes.run.closed || items.length < this.log.state.output.finished.size)
+      this.lifecycles.tellOutput(items);
+  }
+
+  /** `event` is the one that has the response, unless that is a poll's. */
+  private noteResponse(response: JsonObject | undefined, event?: UpstreamEvent): void {
+    const { notes } = this;
+    const stamp = asString(event?.value.response_id);
+    const own = event && isRelayed(event) ? undefined : response;
+    if (typeof own?.store === "boolean") notes.onRun({ stored: own.store ? "yes" : "no" });
+    if (own?.background === true || own?.status === "queued")
+      notes.onRun({ keepsWork: true, confirmed: true });
+    if (own && this.log.state.output.count === 0) notes.onRun({ queued: own.status === "queued" });
+    const id = stamp || asString(response?.id);
+    if (!id || (notes.run.id !== undefined && (notes.run.stamped || !stamp))) return;
+    notes.onRun({ id, ...(stamp && { stamped: true, keepsWork: true }) });
+    this.log.tell({ type: "field", of: "response", name: "id", text: JSON.stringify(id) });
+  }
+}

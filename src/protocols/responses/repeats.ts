@@ -1,0 +1,26 @@
+/** Which events of one connection the gateway has caused to come again. Any other repeat is the client's to see. */
+import type { UpstreamEvent } from "../responses-format/events.ts";
+import { numberOf } from "./numbering.ts";
+
+export class Repeats {
+  private lastDropped?: number;
+  private firstEvent?: string;
+
+  /** `replaying`: the connection is a re-attach, which may begin before the cursor that it was given. */
+  constructor(private replaying: boolean) {}
+
+  /** `unsure`: what was dropped did not lead up to the cursor, so it may have been new events with old numbers. */
+  judge(event: UpstreamEvent, cursor: number): "new" | "repeat" | "unsure" {
+    const number = numberOf(event);
+    if (this.replaying && number !== undefined && number <= cursor) {
+      this.lastDropped = number;
+      return "repeat";
+    }
+    if (this.replaying && (this.lastDropped ?? cursor) !== cursor) return "unsure";
+    this.replaying &&= number === undefined;
+    // In the background, and only there, an agent server sends its first event until it has a second.
+    if (event.data === this.firstEvent) return "repeat";
+    this.firstEvent = number === 0 && cursor < 0 && "response_id" in event.value ? event.data : undefined;
+    return "new";
+  }
+}

@@ -1,0 +1,187 @@
+/** Turns the events that a client is to see into facts, and keeps track of which item each is about. */
+import { elements, member, objectText, patch, Raw } from "../../core/json/text.ts";
+import { asNumber, asString } from "../../core/json/value.ts";
+import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
+import type { Json, RunSpec } from "../../core/log/format.ts";
+import type { OpenItem } from "../../core/log/output.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import { deltasLike } from "../responses-format/deltas.ts";
+import {
+  ANNOTATION_ADDED,
+  CREATED,
+  ITEM_ADDED,
+  ITEM_DONE,
+  itemOf,
+  readEvent,
+  TEXT_DELTA,
+  typeOfItem,
+  type UpstreamEvent,
+} from "../responses-format/events.ts";
+import { isFirstForeground } from "./foreground.ts";
+import type { Notes } from "./notes.ts";
+import { NEXT_NUMBER, type StoredNumber } from "./numbering.ts";
+import { bringsText, partOf, stageAfter } from "./parts.ts";
+
+export class Showing {
+  /** The last event, if it was a delta. */
+  deltas?: DeltaPattern;
+  private named = false;
+  /** The response of the last `response.created`. */
+  private created?: Json;
+  private readonly showsPlaces: boolean;
+
+  constructor(
+    private readonly log: RunLog,
+    private readonly notes: Notes,
+    spec: RunSpec,
+  ) {
+    this.showsPlaces = isFirstForeground(spec);
+  }
+
+  /** The `output_index` that follows the last item's. */
+  get nextIndex(): number {
+    return this.indexOf(this.log.state.output.count - 1) + 1;
+  }
+
+  /** The upstream writes `event:` lines. Its first frame decides that. */
+  nameFrames(): void {
+    if (!this.named && this.log.cursor < 0) this.log.tell({ type: "frames_named" });
+    this.named = true;
+  }
+
+  repeatsCreated({ data }: UpstreamEvent): boolean {
+    return member(data, "response") === this.created;
+  }
+
+  /** A foreground response is never queued. */
+  opening({ type = "", data }: UpstreamEvent, number: StoredNumber): void {
+    const { openings = [] } = this.notes.run;
+    const own = member(data, "response");
+    if (type === CREATED) this.created = own;
+    if (!openings.includes(type)) this.notes.onRun({ openings: [...openings, type] });
+    const started = member(own, "status") === '"queued"' ? { status: "in_progress" } : {};
+    const response = new Raw(patch(inForeground(own), started));
+    const event = patch(data, { response, ...number });
+    this.log.tell({ type: "response_opened", event, first: openings.length === 0 });
+  }
+
+  /** The items that the log has already are stored as their places. */
+  closing(event: Json, number: StoredNumber): void {
+    const own = member(event, "response");
+    if (!own?.startsWith("{")) {
+      this.log.tell({ type: "detail", part: 0, event: patch(event, number) });
+      return;
+    }
+    const places = new Map([...this.log.state.output.finished].map(([place, text]) => [text, place]));
+    const listed = member(own, "output");
+    const output = listed?.startsWith("[")
+      ? elements(listed).map((item) => places.get(item) ?? item)
+      : undefined;
+    const response = new Raw(patch(inForeground(own), output ? { output: [] } : {}));
+    this.log.tell({ type: "response_closed", event: patch(event, { response, ...number }), output });
+  }
+
+  verbatim({ data, name }: Pick<UpstreamEvent, "data" | "name">): void {
+    this.log.tell({ type: "opaque", data, name });
+  }
+
+  /** An event of the gateway's own making, about the item at this place. */
+  own(place: number, members: Record<string, unknown>): void {
+    const index = place < this.log.state.output.count ? this.indexOf(place) : this.nextIndex;
+    this.show(readEvent(objectText({ ...members, output_index: index })), NEXT_NUMBER, index, place);
+    this.deltas = undefined;
+  }
+
+  event(event: UpstreamEvent, number: StoredNumber): void {
+    const own = asNumber(event.value.output_index);
+    const index = own === undefined ? undefined : own + (this.notes.run.shift ?? 0);
+    this.show(event, number, index, this.placeOf(event, index));
+  }
+
+  /** Adds an item to the log, with no event. */
+  open(itemType: string, id: string | undefined, index = this.nextIndex): OpenItem {
+    const { output } = this.log.state;
+    const item = output.count;
+    if (index !== item && !this.showsPlaces) this.notes.onRun({ [`index:${item}`]: index });
+    this.log.tell({ type: "item_opened", item, itemType, id });
+    return output.open.get(item) as OpenItem;
+  }
+
+  annotationsOf(item: number, part: number): number {
+    const [lastItem, lastPart, count = 0] = this.notes.run.annotated ?? [];
+    return lastItem === item && lastPart === part ? count : 0;
+  }
+
+  /** The output of a response with this status, as far as the events have told it. */
+  streamed(status: string): Json[] {
+    const items = this.log.state.output.items();
+    if (status === "incomplete") return items;
+    return status === "completed" ? items.filter((item) => member(item, "status") !== '"incomplete"') : [];
+  }
+
+  /** `index` is the one that the client is to see, and `place` that of the open item which the event is about. */
+  private show(event: UpstreamEvent, number: StoredNumber, index?: number, place?: number): void {
+    const { type = "", value, data } = event;
+    const { log } = this;
+    const known = log.state.output.open.get(place ?? -1);
+    const given = type === ITEM_ADDED || type === ITEM_DONE ? itemOf(event) : undefined;
+    const whole = given && !this.isRepeat(type, given.text, index, known) ? given : undefined;
+    const isDelta = bringsText(type) && typeof value.delta === "string";
+    // A sparse stream announces nothing, and a message begins with its first delta.
+    const opens = whole ? type === ITEM_ADDED || !known : isDelta && !known && type === TEXT_DELTA;
+    const item = opens ? this.open(whole ? typeOfItem(whole.value) : "message", idIn(event), index) : known;
+    const shown = this.showsPlaces && item && index !== undefined ? item.index : index;
+    const moved = shown !== undefined && shown !== value.output_index ? { output_index: shown } : {};
+    const placed = (changes = {}) => patch(data, { ...moved, ...changes, ...number });
+    const part = partOf(value);
+
+    if (item && whole) {
+      const about = { item: item.index, text: whole.text, event: placed({ item: 0 }) };
+      log.tell(
+        type === ITEM_ADDED
+          ? { type: "item_announced", ...about }
+          : { type: "item_finished", by: "event", ...about },
+      );
+    } else if (item && isDelta) {
+      this.deltas = deltasLike(event, { item: item.index, part }, placed);
+      log.tell(this.deltas.first);
+    } else {
+      if (item && type === ANNOTATION_ADDED)
+        this.notes.onRun({ annotated: [item.index, part, this.annotationsOf(item.index, part) + 1] });
+      log.tell({ type: "detail", item: item?.index, part, event: placed(), stage: stageAfter(type) });
+    }
+  }
+
+  /** An item's start or end that comes twice is shown twice, but it makes no second item. */
+  private isRepeat(type: string, text: Json, index: number | undefined, known?: OpenItem): boolean {
+    const { finished, count } = this.log.state.output;
+    const place = known?.index ?? count - 1;
+    const earlier = type === ITEM_ADDED ? known?.announced : finished.get(place);
+    return index === this.indexOf(place) && text === earlier;
+  }
+
+  private indexOf(place: number): number {
+    return this.notes.run[`index:${place}`] ?? place;
+  }
+
+  private placeOf(event: UpstreamEvent, index: number | undefined): number | undefined {
+    const id = idIn(event);
+    const whole = itemOf(event);
+    // An item's end may have the id of another item, but never its type.
+    const open = [...this.log.state.output.open.values()].filter(
+      ({ type }) => !whole || type === typeOfItem(whole.value),
+    );
+    if (index === undefined) return open.findLast((item) => item.id === id)?.index;
+    const indexed = open.findLast((item) => this.indexOf(item.index) === index);
+    // Some servers give each event a new id, and some every item the same one.
+    return (indexed?.id === id ? indexed : (open.find((item) => item.id === id) ?? indexed))?.index;
+  }
+}
+
+function idIn(event: UpstreamEvent): string | undefined {
+  return asString(event.value.item_id) ?? asString(itemOf(event)?.value.id);
+}
+
+function inForeground(response = "{}"): Json {
+  return member(response, "background") === "true" ? patch(response, { background: false }) : response;
+}

@@ -1,0 +1,131 @@
+/** Which requests to a workspace become runs. */
+import { GatewayError } from "../../core/errors.ts";
+import { lengthOf } from "../../core/json/slices.ts";
+import { membersOf } from "../../core/json/text.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../core/json/value.ts";
+import type { Output } from "../../core/log/output.ts";
+import {
+  type Admission,
+  type AdmissionSettings,
+  type Candidate,
+  choiceIn,
+  matchesEndpoint,
+  type Turn,
+} from "../../core/run/admission.ts";
+import { POLICIES, type Policy } from "../../core/run/conversation.ts";
+import { historyTooLarge } from "../../core/run/failures.ts";
+import { isRunId } from "../../core/run/id.ts";
+import { presentationFor } from "./clients.ts";
+import { blamesAddition } from "./error-forms.ts";
+import type { Options, Settings } from "./options.ts";
+import { resolve, runsNamedIn } from "./references.ts";
+import {
+  additionsTo,
+  conversationIdOf,
+  firstLegBody,
+  historyFieldOf,
+  historyIn,
+  userIdOf,
+  withHistory,
+} from "./request.ts";
+
+const AGENT_PATH = /\/(?:([^/]*)\/)?(invocations|responses)\/*$/i;
+const STEERING_FIELDS = ["conversation", "agent_session_id", "if_last_input_id"];
+
+export function mayBecomeRun(path: string, settings: Settings): boolean {
+  const [, segment = "", verb] = AGENT_PATH.exec(path) ?? [];
+  return (
+    verb !== undefined &&
+    (verb.toLowerCase() === "responses" || matchesEndpoint(segment, settings.endpoints, "i"))
+  );
+}
+
+export function admit(candidate: Candidate, settings: Settings & AdmissionSettings): Admission | undefined {
+  const [, segment, verb] = AGENT_PATH.exec(candidate.path) ?? [];
+  const { body } = candidate;
+  const byModel = verb?.toLowerCase() === "responses";
+  const field = verb !== undefined && historyFieldOf(body, byModel);
+  if (!field || ![body.stream, body.background].every(isFlag)) return undefined;
+  const endpoint = (byModel ? asString(body.model) : segment) ?? "";
+  if (!matchesEndpoint(endpoint, settings.endpoints, "i")) return undefined;
+
+  const stream = body.stream === true;
+  const { dialect, presentation } = presentationFor(candidate, body, settings);
+  const policy = choiceIn(candidate, "x-throughline-steering", [...POLICIES, "off"]) ?? settings.steering;
+  const turn = policy === "off" ? forkOf(body) : turnOf(body, policy, endpoint);
+  const served = [
+    "background",
+    ...(turn ? ["previous_response_id"] : []),
+    ...(policy === "off" ? [] : STEERING_FIELDS),
+  ];
+  const firstLeg = firstLegBody(
+    candidate.text,
+    body,
+    Object.fromEntries(served.map((key) => [key, undefined])),
+  );
+  const options: Options = { field, relaysAll: stream && dialect === "upstream", ...presentation };
+  const runs = runsNamedIn(asArray(body[field]));
+  const additions = additionsTo(body);
+  const needsGateway = turn?.suppliesHistory || turn?.ifLastId !== undefined || runs.length > 0;
+  return {
+    model: endpoint,
+    view: dialect,
+    variant: presentation.tools,
+    options,
+    firstLeg,
+    stream,
+    background: body.background === true,
+    ephemeral: body.store === false,
+    turn,
+    references:
+      runs.length > 0 || presentation.tools === "hosted"
+        ? { runs, resolve: (found) => withOwnWords(firstLeg, options, found, settings.maxHistoryBytes) }
+        : undefined,
+    // An endpoint that rejects what the gateway added is no Supervisor, and is better left to its client.
+    passesThroughOn: (status, refusal) => !needsGateway && blamesAddition(status, refusal, additions),
+  };
+}
+
+/** The first leg with the upstream's own items in place of the gateway's. */
+function withOwnWords(firstLeg: string, options: Options, found: Map<string, Output>, limit: number) {
+  const { field, tools } = options;
+  const members = membersOf(firstLeg);
+  const input = historyIn(members, field);
+  const { history, approvals } = resolve(input, found);
+  // A short reference can stand for megabytes, and be sent many times.
+  const length = lengthOf(history);
+  if (length > Math.max(limit, lengthOf(input))) throw new GatewayError(historyTooLarge(length, limit));
+  return {
+    firstLeg: withHistory(members, field, field, history),
+    options: { ...options, ...(tools === "hosted" && { approvals }) },
+  };
+}
+
+/** With steering off, any other id is the upstream's business. */
+function forkOf({ previous_response_id: previousId }: JsonObject): Turn | undefined {
+  return isRunId(previousId) ? { policy: "fork", previousId, suppliesHistory: true } : undefined;
+}
+
+function turnOf(body: JsonObject, policy: Policy, endpoint: string): Turn {
+  const previousId = text(body.previous_response_id, "previous_response_id");
+  const conversation = text(asObject(body.conversation)?.id ?? body.conversation, "conversation");
+  const session = text(body.agent_session_id, "agent_session_id");
+  const name = conversation ?? conversationIdOf(body);
+  return {
+    policy,
+    previousId,
+    ifLastId: text(body.if_last_input_id, "if_last_input_id"),
+    conversation,
+    scope: name === undefined ? undefined : [endpoint, session ?? null, userIdOf(body) ?? null, name],
+    suppliesHistory: previousId !== undefined || conversation !== undefined,
+  };
+}
+
+function isFlag(value: unknown): boolean {
+  return value == null || typeof value === "boolean";
+}
+
+function text(value: unknown, param: string): string | undefined {
+  if (value == null || typeof value === "string") return value || undefined;
+  throw new GatewayError({ code: "invalid_request", message: `${param} must be a string.`, param });
+}

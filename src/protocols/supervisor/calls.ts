@@ -1,0 +1,68 @@
+/** Which tool calls are in the air, as the items tell it. */
+import { asString, type JsonObject } from "../../core/json/value.ts";
+import type { Call } from "../../core/log/format.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import { APPROVAL, readItem } from "../responses-format/events.ts";
+
+export class Calls {
+  constructor(private readonly log: RunLog) {}
+
+  /** Notes the approvals in the client's input: the upstream runs them before anything else. */
+  readInput(input: string[]): void {
+    const approved = new Set<string>();
+    for (const { value } of input.map(readItem)) {
+      const approval = value.type === "mcp_approval_response" && asString(value.approval_request_id);
+      if (approval && value.approve === true) approved.add(approval);
+      approved.delete(answeredCall(value) ?? "");
+    }
+    for (const id of approved) this.tell(id, "approved");
+  }
+
+  readItem(item: JsonObject, step: number | undefined): void {
+    const { unsettled, asked, approved } = this.log.state.output;
+    const callId = item.type === "function_call" && asString(item.call_id);
+    if (callId) this.tell(callId, "made", step);
+    if (item.type === APPROVAL) this.tell(asString(item.id) ?? "", "asked");
+    const answered = answeredCall(item);
+    if (answered !== undefined && [unsettled, asked, approved].some((ids) => ids.has(answered))) {
+      this.tell(answered, "answered");
+    }
+  }
+
+  rename({ call_id: from }: JsonObject, { call_id: to }: JsonObject): void {
+    const { unsettled } = this.log.state.output;
+    if (typeof from !== "string" || !unsettled.has(from) || typeof to !== "string" || to === from) return;
+    this.tell(to, "made", unsettled.get(from));
+    this.tell(from, "settled");
+  }
+
+  /** A hand-off may have no output item. That the agent has moved on is then the only sign. */
+  settleBefore(step: number): void {
+    for (const [id, madeIn = step] of this.log.state.output.unsettled)
+      if (madeIn < step) this.tell(id, "settled");
+  }
+
+  settleAll(): void {
+    for (const id of this.log.state.output.unsettled.keys()) this.tell(id, "settled");
+  }
+
+  private tell(id: string, is: Call["is"], round?: number): void {
+    this.log.tell({ type: "call", id, is, round });
+  }
+}
+
+/** False for nearly every request, which then need not be parsed again. JSON may spell a letter as an escape. */
+export function mayApprove(request: string): boolean {
+  return request.includes("mcp_approval_response") || /\\u00[5-7]/.test(request);
+}
+
+/** The id of the call or approval that this item is the output of. */
+export function answeredCall(item: JsonObject): string | undefined {
+  if (item.type === "mcp_call") return asString(item.approval_request_id);
+  return item.type === "function_call_output" ? asString(item.call_id) : undefined;
+}
+
+export function interruptedOutput(callId: string): string {
+  const output = "This call was interrupted before its result arrived. Its outcome is unknown.";
+  return JSON.stringify({ type: "function_call_output", call_id: callId, output });
+}

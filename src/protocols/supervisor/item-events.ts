@@ -1,0 +1,250 @@
+/** Turns one leg's events about items into facts. */
+import { escaped, objectText, patch } from "../../core/json/text.ts";
+import { asNumber, asObject, asString } from "../../core/json/value.ts";
+import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
+import type { ItemCut, ItemFinished, Stage } from "../../core/log/format.ts";
+import type { OpenItem, Output } from "../../core/log/output.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import { deltasLike } from "../responses-format/deltas.ts";
+import {
+  ARGUMENTS_DELTA,
+  ARGUMENTS_DONE,
+  ITEM_ADDED,
+  ITEM_DONE,
+  type Item,
+  isKnownDetail,
+  itemOf,
+  itemSoFar,
+  PART_ADDED,
+  PART_DONE,
+  readItem,
+  TEXT_DELTA,
+  TEXT_DONE,
+  textOfMessage,
+  typeOfItem,
+  type UpstreamEvent,
+} from "../responses-format/events.ts";
+import { chatChunkOf } from "./chat.ts";
+import { Items } from "./items.ts";
+import type { Notes } from "./notes.ts";
+import type { Streamed } from "./recap.ts";
+
+/** An item that the upstream finished, in the upstream's own words, with its place in the run. */
+export interface Finished extends Item {
+  index: number;
+}
+
+/** An event, with its step as the client should see it. */
+export interface PlacedEvent extends UpstreamEvent {
+  step?: number;
+}
+
+const STAGE_AFTER: Record<string, Stage> = {
+  [PART_ADDED]: "added",
+  [TEXT_DONE]: "text_done",
+  [PART_DONE]: "done",
+  [ARGUMENTS_DONE]: "done",
+};
+
+const NO_EVENT: PlacedEvent = { data: "{}", value: {} };
+
+export class ItemEvents {
+  readonly items: Items;
+  /** The last frame, if it was a delta. */
+  deltas?: DeltaPattern;
+  private readonly output: Output;
+
+  constructor(
+    private readonly log: RunLog,
+    private readonly notes: Notes,
+  ) {
+    this.output = log.state.output;
+    this.items = new Items(this.output);
+  }
+
+  /** Handles a delta that is like the last one. If it is not, the caller goes on to `read`. */
+  readQuickly(data: string, name: string | undefined): boolean {
+    const delta = this.deltas?.read(data, name);
+    if (delta) this.log.tell(delta);
+    else this.deltas = undefined;
+    return delta !== undefined;
+  }
+
+  read(event: PlacedEvent): Finished | undefined {
+    if (event.type === undefined) return this.readForeign(event);
+    const item = event.type === ITEM_ADDED || event.type === ITEM_DONE ? itemOf(event) : undefined;
+    if (item && event.type === ITEM_DONE) return this.readDone(event, item);
+    if (item) this.readAdded(event, item);
+    else if (event.type === TEXT_DELTA && typeof event.value.delta === "string") this.readText(event);
+    else this.readDetail(event, event.type);
+    return undefined;
+  }
+
+  /** Adds a finished item of the gateway's own making. */
+  insert(source: Item): void {
+    this.finish(this.open(NO_EVENT, typeOfItem(source.value), undefined), source, "gateway");
+  }
+
+  /**
+   * The leg ended well, so a message that has only deltas is whole, and so is a call that has all its
+   * arguments. Anything else open is not, nor is any item from the index `before` on.
+   */
+  finishOpen(before = Infinity): Finished[] {
+    const isWhole = ({ type, parts }: OpenItem) =>
+      type === "message" || (type === "function_call" && parts[0]?.stage === "done");
+    const whole = [...this.output.open.values()].filter((item) => isWhole(item) && item.index < before);
+    const finished = whole.map((item) => this.finish(item, this.soFar(item), "leg_end"));
+    this.cutOpen("discard");
+    return finished;
+  }
+
+  cutOpen(fate: ItemCut["fate"]): void {
+    for (const item of this.output.open.keys()) this.log.tell({ type: "item_cut", item, fate });
+  }
+
+  openItems(): Streamed[] {
+    return [...this.output.open.values()].map((item) => ({
+      index: item.index,
+      value: this.soFar(item).value,
+      open: true,
+    }));
+  }
+
+  /** Finishes an item that only a response object tells whole: the one open at `index`, if given. */
+  finishFromRecap(source: Item, index: number | undefined, by: "recap" | "answer"): Finished {
+    return this.finish(
+      this.output.open.get(index ?? -1) ?? this.itemFinishedBy(NO_EVENT, source),
+      source,
+      by,
+    );
+  }
+
+  private finish({ index }: OpenItem, source: Item, by: ItemFinished["by"], event?: string): Finished {
+    this.log.tell({ type: "item_finished", item: index, text: source.text, by, event });
+    return { ...source, index };
+  }
+
+  private soFar({ index, type, id, announced }: OpenItem): Item {
+    const base = announced ?? objectText({ type, id, role: "assistant" });
+    return readItem(itemSoFar(base, type, this.output.textsOf(index)));
+  }
+
+  private readAdded(event: PlacedEvent, { text, value }: Item): void {
+    const item = this.open(event, typeOfItem(value), asString(value.id));
+    const start = item.type === "function_call" ? escaped(asString(value.arguments) ?? "") : undefined;
+    const stored = this.placed(event, item, { item: 0 });
+    this.log.tell({ type: "item_announced", item: item.index, text, start, event: stored });
+    if (item.type === "message") this.addText(item, 0, textOfMessage(value));
+  }
+
+  private readDone(event: PlacedEvent, source: Item): Finished {
+    const item = this.itemFinishedBy(event, source);
+    return this.finish(item, source, "event", this.placed(event, item, { item: 0 }));
+  }
+
+  private itemFinishedBy(event: PlacedEvent, source: Item): OpenItem {
+    const fragments = this.items.finishedBy(event, source);
+    const item = fragments.pop() ?? this.open(event, typeOfItem(source.value), asString(source.value.id));
+    for (const { index } of fragments) this.log.tell({ type: "item_cut", item: index, fate: "merge" });
+    return item;
+  }
+
+  private readText(event: PlacedEvent): void {
+    const known = this.items.find(event, true);
+    // Agents send empty deltas while they build a tool call. No message ever comes of those.
+    if (!known && event.value.delta === "" && event.value.output_index === undefined) {
+      this.log.tell({ type: "detail", part: 0, event: this.placed(event, undefined) });
+    } else this.readDelta(event, known ?? this.open(event, "message", asString(event.value.item_id)));
+  }
+
+  private readDelta(event: PlacedEvent, item: OpenItem, apart?: true): void {
+    const part = item.type === "message" ? partOf(event, item) : 0;
+    const deltas = deltasLike(event, { item: item.index, part, apart }, (blanks) =>
+      this.placed(event, item, blanks),
+    );
+    this.log.tell(deltas.first);
+    // After an empty delta, the next must be read in full, which notes that the work goes on.
+    if (event.value.delta !== "") this.deltas = deltas;
+  }
+
+  /** Any other event within an item: content parts, annotations, arguments, reasoning. */
+  private readDetail(event: PlacedEvent, type: string): void {
+    const { item_id, delta, text, arguments: args, part: closed } = event.value;
+    const itemId = asString(item_id);
+    const opensMessage = type === PART_ADDED || (type === TEXT_DONE && !this.items.isFinished(itemId));
+    const item =
+      this.items.find(event, true) ??
+      this.items.find(event, false) ??
+      (opensMessage ? this.open(event, "message", itemId) : undefined);
+    if (item && typeof delta === "string" && type.endsWith(".delta") && isKnownDetail(type)) {
+      this.readDelta(event, item, type === ARGUMENTS_DELTA && item.type !== "message" ? undefined : true);
+      return;
+    }
+    const part = item ? partOf(event, item) : 0;
+    const stage = STAGE_AFTER[type];
+    if (item && stage && stage !== "added")
+      this.catchUp(item, part, asString(text ?? args ?? asObject(closed)?.text));
+    this.log.tell({ type: "detail", item: item?.index, part, stage, event: this.placed(event, item) });
+  }
+
+  /** What can be understood of these is also kept as output, since a reply without a stream has nothing else. */
+  private readForeign(event: PlacedEvent): Finished | undefined {
+    this.log.tell({ type: "opaque", data: event.data, name: event.name });
+    const untyped = event.value.type === undefined && itemOf(event);
+    if (untyped) return this.readDone(event, untyped);
+    const chunk = chatChunkOf(event.value);
+    if (!chunk) return undefined;
+    const item =
+      this.items.find(event, true) ?? (chunk.text ? this.open(event, "message", undefined) : undefined);
+    if (item && chunk.isWhole) this.catchUp(item, 0, chunk.text);
+    else if (item) this.addText(item, 0, chunk.text);
+    return item && chunk.finishReason ? this.finish(item, this.soFar(item), "leg_end") : undefined;
+  }
+
+  /** Adds what the whole text has beyond its deltas. */
+  private catchUp(item: OpenItem, part: number, whole = ""): void {
+    const had = item.parts[part]?.text ?? "";
+    if (whole.startsWith(had)) this.addText(item, part, whole.slice(had.length));
+  }
+
+  /** Text that came in something other than a delta. */
+  private addText({ index }: OpenItem, part: number, text: string): void {
+    if (text !== "") this.log.tell({ type: "delta", item: index, part, values: [escaped(text)] });
+  }
+
+  private open(event: PlacedEvent, itemType: string, id: string | undefined): OpenItem {
+    const { output, log } = this;
+    const fields = event.step === undefined ? undefined : { step: event.step };
+    if (itemType === "message" && this.notes.run.breakDue) {
+      const item = output.count;
+      this.notes.onRun({ breakDue: false });
+      log.tell({ type: "item_opened", item, itemType, id: `msg_break_${item}`, fields });
+      log.tell({ type: "item_cut", item, fate: "break" });
+    }
+    const upstreamIndex = asNumber(event.value.output_index);
+    const indexed = upstreamIndex === undefined ? undefined : true;
+    log.tell({ type: "item_opened", item: output.count, itemType, id, indexed, fields });
+    const item = output.open.get(output.count - 1) as OpenItem;
+    this.items.opened(item, upstreamIndex);
+    return item;
+  }
+
+  /** The event with the run's step and place for the leg's, and without the leg's number. */
+  private placed({ data, value, step }: PlacedEvent, item: OpenItem | undefined, changes = {}): string {
+    const upstreamIndex = asNumber(value.output_index);
+    const place =
+      upstreamIndex === undefined ? undefined : (item?.index ?? this.items.placeOf(upstreamIndex));
+    return patch(data, {
+      sequence_number: undefined,
+      ...changes,
+      ...(step !== undefined && step !== value.step && { step }),
+      ...(place !== undefined && { output_index: place }),
+    });
+  }
+}
+
+/** Parts are numbered without gaps, whatever number the upstream gives. */
+function partOf(event: UpstreamEvent, item: OpenItem): number {
+  const part = Math.trunc(asNumber(event.value.content_index) ?? 0);
+  return Math.max(0, Math.min(part, item.parts.length));
+}

@@ -1,0 +1,207 @@
+/** What to send a stateless endpoint next, and what to make of each way in which a leg can end. */
+import type { Failure } from "../../core/errors.ts";
+import { type Members, membersOf, textOfMembers } from "../../core/json/text.ts";
+import { parseObject } from "../../core/json/value.ts";
+import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
+import type { RunSpec, TurnRecord } from "../../core/log/format.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import type { RunState } from "../../core/log/state.ts";
+import type {
+  Conclusion,
+  LegVerdict,
+  Protocol,
+  ReplyVerdict,
+  Signal,
+  Stop,
+  UpstreamReply,
+} from "../../core/run/protocol.ts";
+import { ECHOED, isFinal, readEvent, readItem } from "../responses-format/events.ts";
+import { Calls, interruptedOutput, mayApprove } from "./calls.ts";
+import { answerTo, CONTINUE_MESSAGE, mentionsCheckpoint } from "./checkpoint.ts";
+import { errorInReply, errorInStream } from "./error-forms.ts";
+import { NOT_A_RESPONSE, NOT_ASSEMBLED, NOT_FINAL } from "./failures.ts";
+import { FollowUpField } from "./follow-up-field.ts";
+import { Notes } from "./notes.ts";
+import type { Options, Settings } from "./options.ts";
+import { Reading } from "./reading.ts";
+import { historyIn, withHistory } from "./request.ts";
+import { composeHistory } from "./turns.ts";
+
+export class SupervisorProtocol implements Protocol {
+  leg: Reading;
+  private readonly options: Options;
+  private readonly state: RunState;
+  private readonly notes: Notes;
+  private readonly calls: Calls;
+  private readonly field: FollowUpField;
+  private foundMembers?: Members;
+
+  constructor(
+    private readonly spec: RunSpec,
+    private readonly firstLeg: string,
+    private readonly log: RunLog,
+    settings: Settings,
+  ) {
+    this.options = spec.options as Options;
+    this.state = log.state;
+    this.notes = new Notes(log);
+    this.calls = new Calls(log);
+    this.field = new FollowUpField(this.notes, this.options.field, settings.followUpField);
+    this.leg = this.newReading();
+  }
+
+  introduce(): void {
+    if (this.spec.view !== "openai") return;
+    const echoed = [...this.members].filter(([key]) => Object.hasOwn(ECHOED, key));
+    // In valid JSON a line break can only be white space, and in a frame it would end the line.
+    const fields = textOfMembers(new Map(echoed)).replace(/[\r\n]/g, " ");
+    if (echoed.length > 0) this.log.tell({ type: "request_noted", fields });
+  }
+
+  begin(): void {
+    if (mayApprove(this.firstLeg)) this.calls.readInput(this.input());
+  }
+
+  nextLeg(earlier: TurnRecord[] | undefined): string {
+    const added = this.state.output.history();
+    if (!earlier && added.length === 0) return this.firstLeg;
+    const { field } = this.options;
+    // The input need not be taken apart only to be put together again.
+    const own = () => [(this.members.get(field) as string).slice(1, -1).trim()].filter(Boolean);
+    const before = earlier ? composeHistory(earlier, this.input()) : own();
+    return withHistory(this.members, field, this.isFollowUp ? this.field.current : field, [
+      ...before,
+      ...added,
+    ]);
+  }
+
+  legStarted(): void {
+    this.leg = this.newReading();
+  }
+
+  legAccepted(): void {
+    if (this.isFollowUp) this.field.accepted();
+  }
+
+  readFrame(data: string, name: string | undefined): Signal | undefined {
+    return this.leg.readFrame(data, name);
+  }
+
+  get deltas(): DeltaPattern | undefined {
+    return this.leg.itemEvents.deltas;
+  }
+
+  readStrayLine(line: string): Signal | undefined {
+    return this.leg.readStrayLine(line);
+  }
+
+  readWhole({ body }: UpstreamReply): Signal | undefined {
+    return this.leg.readWhole(new TextDecoder().decode(body));
+  }
+
+  judgeReply({ status, headers, body }: UpstreamReply): ReplyVerdict {
+    const text = new TextDecoder().decode(body);
+    if (status >= 300) {
+      // A body that could not be unpacked has no words to quote.
+      const failure = errorInReply(status, headers["content-encoding"] ? "" : text);
+      if ([408, 429, 503].includes(status)) return { is: "busy", failure };
+      if ([502, 504].includes(status)) return { is: "lost", failure };
+      return {
+        is: [400, 422].includes(status) && failure.code === "upstream_error" ? "invalid" : "refused",
+        failure,
+      };
+    }
+    const response = parseObject(text);
+    const hasOutput = Array.isArray(response?.output);
+    if (response && hasOutput && isFinal(response)) return { is: "whole", relayable: !this.options.ownIds };
+    const failure = errorInStream(readEvent(text)) ?? (hasOutput ? NOT_FINAL : NOT_A_RESPONSE);
+    // Passed on, a checkpoint in some other format would look like the end.
+    return { is: "unusable", failure, wouldMislead: mentionsCheckpoint(text) };
+  }
+
+  rephrase(failure: Failure): Failure | undefined {
+    return this.isFollowUp ? this.field.refused(failure) : failure;
+  }
+
+  endLeg(stop: Stop): LegVerdict {
+    const verdict = this.leg.judge(stop);
+    if (verdict === "interrupted") return { is: verdict };
+    if (typeof verdict !== "string") return { is: "failed", failure: verdict };
+    if (verdict === "cut_after_approval") this.closeLooseEnds("discard");
+    else this.leg.finishOpen(stop);
+    return verdict === "checkpoint" ? this.answerCheckpoint() : this.conclude();
+  }
+
+  mend(): void {
+    const { finishedItems } = this.state.leg;
+    // The agent may say its last message again, and that must not run on from the first time.
+    if (finishedItems > 0 && this.notes.leg.last !== "other") this.notes.onRun({ breakDue: true });
+    this.leg.itemEvents.cutOpen("discard");
+    // A leg that finished nothing goes again as it was, and has no calls of its own to close.
+    if (finishedItems === 0) return;
+    this.closeLooseEnds("discard");
+    this.log.tell({ type: "aside", text: CONTINUE_MESSAGE });
+  }
+
+  cutShort(why: "steered" | Failure): Conclusion {
+    if (why === "steered" && this.state.phase === "leg" && this.state.leg.checkpoint) this.leg.finishOpen();
+    this.closeLooseEnds(why === "steered" ? "discard" : "keep");
+    return { asWritten: why !== "steered" && this.leg.soleTerminal === "response.failed" };
+  }
+
+  turn(): TurnRecord {
+    const { output } = this.state;
+    return { input: this.input(), output: output.items(), unsettled: [...output.unsettled.keys()] };
+  }
+
+  private get isFollowUp(): boolean {
+    return this.state.timeline.counts.checkpoints > 0;
+  }
+
+  private input(): string[] {
+    return historyIn(this.members, this.options.field);
+  }
+
+  /** Found once, since the request may be long. They are slices of it, and take no room. */
+  private get members(): Members {
+    this.foundMembers ??= membersOf(this.firstLeg);
+    return this.foundMembers;
+  }
+
+  private newReading(): Reading {
+    return new Reading(this.log, this.notes, this.calls, this.options.relaysAll);
+  }
+
+  private answerCheckpoint(): LegVerdict {
+    const checkpoint = readItem(this.state.leg.checkpoint?.text as string);
+    this.calls.settleAll();
+    for (const text of [checkpoint.text, answerTo(checkpoint)]) this.log.tell({ type: "aside", text });
+    return { is: "checkpoint" };
+  }
+
+  private conclude(): LegVerdict {
+    const { last, incomplete, foreign } = this.notes.leg;
+    const { anyUnknown, incompleteReason } = this.leg.suspectedErrors;
+    const nothingToShow = anyUnknown && this.state.leg.finishedItems === 0 && last !== "terminal";
+    if (nothingToShow && !this.options.relaysAll) return { is: "failed", failure: NOT_ASSEMBLED };
+    return {
+      is: incomplete || incompleteReason ? "incomplete" : "completed",
+      conclusion: {
+        asWritten: this.leg.soleTerminal !== undefined,
+        incompleteReason,
+        toldOtherwise: foreign,
+      },
+    };
+  }
+
+  /** The client sees each closing too, so that a history which it sends back has no orphan call. */
+  private closeLooseEnds(openItems: "discard" | "keep"): void {
+    this.leg.itemEvents.cutOpen(openItems);
+    if (!this.state.opened) return;
+    for (const callId of this.state.output.unsettled.keys()) {
+      const output = readItem(interruptedOutput(callId));
+      this.leg.itemEvents.insert(output);
+      this.calls.readItem(output.value, undefined);
+    }
+  }
+}

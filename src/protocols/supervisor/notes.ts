@@ -1,0 +1,29 @@
+/** What this kind keeps in a run's log, besides the items. */
+import type { Failure } from "../../core/errors.ts";
+import { KindNotes } from "../../core/log/notes.ts";
+import type { HistoryField } from "./request.ts";
+
+export type RunNotes = {
+  sendsDone?: boolean;
+  speaksResponses?: boolean;
+  namesFrames?: boolean;
+  highestStep?: number;
+  /** Whether a paragraph break must come before the next message. */
+  breakDue?: boolean;
+  /** The field that follow-ups use, whether one has been accepted, and why the other field was not. */
+  field?: HistoryField;
+  fieldSettled?: boolean;
+  fieldRefusal?: Failure;
+};
+
+/** A successor must judge the leg from these and the state alone. */
+export type LegNotes = {
+  /** The last event that said anything about the work was this. */
+  last?: "message" | "terminal" | "other" | null;
+  /** Whether the upstream called the response incomplete. */
+  incomplete?: boolean;
+  /** Whether it has brought an answer in another format, and the run has had no Responses event. */
+  foreign?: boolean;
+};
+
+export class Notes extends KindNotes<RunNotes, LegNotes> {}

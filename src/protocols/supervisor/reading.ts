@@ -1,0 +1,327 @@
+/** Reads one leg's events into facts, and gathers the evidence of how it ended. */
+import type { Failure } from "../../core/errors.ts";
+import { member, objectText, patch, Raw } from "../../core/json/text.ts";
+import { asObject } from "../../core/json/value.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import type { RunState } from "../../core/log/state.ts";
+import type { LegStanding, Signal, Stop } from "../../core/run/protocol.ts";
+import { DONE } from "../../core/sse/frames.ts";
+import {
+  ITEM_DONE,
+  type Item,
+  isFinal,
+  isMalformed,
+  isOpening,
+  isTerminal,
+  itemOf,
+  readEvent,
+  TEXT_DELTA,
+  typeOfItem,
+  type UpstreamEvent,
+} from "../responses-format/events.ts";
+import type { Calls } from "./calls.ts";
+import { chatChunkOf } from "./chat.ts";
+import {
+  AFTER_CHECKPOINT,
+  CheckpointFilter,
+  CONTINUE_MESSAGE,
+  isCheckpoint,
+  outputOf,
+} from "./checkpoint.ts";
+import { errorInStream, errorInText } from "./error-forms.ts";
+import { type Finished, ItemEvents, type PlacedEvent } from "./item-events.ts";
+import type { Notes } from "./notes.ts";
+import { Recapping } from "./recapping.ts";
+import { ResponseEvents } from "./response-events.ts";
+import { Steps } from "./steps.ts";
+import { type Setback, type Setting, SuspectedErrors, weighStrayLine } from "./suspected-errors.ts";
+import { isKeepAlive } from "./unfamiliar.ts";
+import { endsProperly, judge, type Verdict } from "./verdict.ts";
+
+export class Reading implements LegStanding {
+  readonly itemEvents: ItemEvents;
+  readonly suspectedErrors: SuspectedErrors;
+  // These only bear on a leg that is read to its end, so they are not stored.
+  anyEvent = false;
+  /** The type of the terminal event of a first leg's first lifecycle, for as long as nothing has followed it. */
+  soleTerminal?: string;
+  private lifecycles = 0;
+  private inLifecycle = false;
+  /** Whether the last finished item came with `databricks_output`, which only a response's last does. */
+  private signedOff = false;
+  /** An error that is held back for the terminal event, which has the leg's usage. */
+  private error?: Failure;
+
+  private readonly state: RunState;
+  private readonly filter = new CheckpointFilter();
+  private readonly steps: Steps;
+  private readonly response: ResponseEvents;
+  private readonly recapping: Recapping;
+
+  constructor(
+    private readonly log: RunLog,
+    private readonly notes: Notes,
+    private readonly calls: Calls,
+    private readonly relaysAll: boolean,
+  ) {
+    this.state = log.state;
+    this.itemEvents = new ItemEvents(log, notes);
+    this.suspectedErrors = new SuspectedErrors(relaysAll);
+    this.steps = new Steps(notes, calls);
+    this.response = new ResponseEvents(log, notes);
+    this.recapping = new Recapping(log, this.itemEvents, calls);
+  }
+
+  get lingerFor(): number | undefined {
+    return this.state.leg.checkpoint || this.error ? AFTER_CHECKPOINT : undefined;
+  }
+
+  get atBoundary(): boolean {
+    const { open, unsettled, asked } = this.state.output;
+    // A terminal event that is about to come has the leg's usage.
+    const aboutToEnd = this.lingerFor ? this.inLifecycle : this.notes.leg.last === "terminal";
+    return !aboutToEnd && open.size + unsettled.size + asked.size === 0;
+  }
+
+  get unmendable(): boolean {
+    return this.notes.leg.foreign === true && this.relaysAll;
+  }
+
+  readFrame(data: string, name: string | undefined): Signal | undefined {
+    if (this.itemEvents.readQuickly(data, name)) return undefined;
+    if (data.trim() === DONE) {
+      this.notes.onRun({ sendsDone: true });
+      return "done";
+    }
+    const event: PlacedEvent = readEvent(data, name);
+    event.step = this.steps.place(event);
+    // The next message may be long, and nothing is lost by not starting it.
+    if (this.state.steeredAt !== undefined && event.type === TEXT_DELTA && this.atBoundary) return "boundary";
+    return this.read(event);
+  }
+
+  readStrayLine(line: string): Setback | undefined {
+    return this.isTrailer(line) ? undefined : weighStrayLine(line);
+  }
+
+  /** Reads a response object as if it had come as a stream. */
+  readWhole(body: string): Setback | undefined {
+    const riding = member(body, "databricks_output");
+    const terminal = objectText({
+      type: "response.completed",
+      response: new Raw(body),
+      databricks_output: riding && new Raw(riding),
+    });
+    return this.read(readEvent(terminal));
+  }
+
+  judge(stop: Stop): Verdict | Failure {
+    const { output, leg } = this.state;
+    const { last, incomplete = false, foreign = false } = this.notes.leg;
+    const { sendsDone = false, highestStep } = this.notes.run;
+    const { standing: doubt, awaitsFinishReason } = this.suspectedErrors;
+    if (this.error) return this.error;
+    if (doubt && !leg.checkpoint && endsProperly(stop)) return doubt;
+    // Only a Supervisor numbers its steps, and its silence at the end of a message says nothing.
+    const isSupervisor = highestStep !== undefined;
+    return judge(stop, {
+      atCheckpoint: leg.checkpoint !== undefined,
+      awaitsApproval: output.asked.size > 0,
+      last: last ?? undefined,
+      incomplete,
+      openItems: [...output.open.values()].map(({ type }) => type),
+      anyUnsettled: output.unsettled.size > 0,
+      inLifecycle: this.inLifecycle,
+      owesWork: (output.endsInAside ?? CONTINUE_MESSAGE) !== CONTINUE_MESSAGE,
+      owesEnding: sendsDone || (isSupervisor && !this.signedOff) || awaitsFinishReason,
+      signedOff: isSupervisor && this.signedOff,
+      foreign,
+    });
+  }
+
+  /** A checkpoint vouches for the messages before it. One that began after it needs the leg's proper end. */
+  finishOpen(stop?: Stop): void {
+    const before = stop && endsProperly(stop) ? undefined : this.state.leg.checkpoint?.items;
+    for (const finished of this.itemEvents.finishOpen(before)) this.keep(finished, undefined);
+  }
+
+  private read(event: PlacedEvent): Setback | undefined {
+    const { itemEvents, response, notes } = this;
+    const failure = errorInStream(event) ?? this.error;
+    if (failure) return this.readError(event, failure);
+    if (isMalformed(event)) return "unreadable";
+    if (isKeepAlive(event)) {
+      // One that is no JSON would only make clients throw.
+      if (!event.unparsed) itemEvents.read(event);
+      return undefined;
+    }
+    this.anyEvent = true;
+    if (event.type !== undefined) {
+      response.noteEnvelope(event);
+      this.noteResponsesFormat();
+    }
+
+    if (this.filter.hides(event)) return this.readHidden(event);
+    response.keepRiders(event);
+    if (isTerminal(event.type)) return this.readTerminal(event);
+    if (isOpening(event.type)) return this.readOpening(event);
+    const setback = this.weigh(event);
+    // Text that is let pass among Responses events would only make their clients throw.
+    if (setback || (event.unparsed && notes.run.speaksResponses)) return setback;
+    const finished = itemEvents.read(event);
+    if (finished) this.record(finished, event.step);
+    else if (this.anyOpen && (event.type !== undefined || chatChunkOf(event.value))) this.noteWork("other");
+    this.signedOff = event.value.databricks_output != null || (this.signedOff && !finished);
+    return undefined;
+  }
+
+  private get anyOpen(): boolean {
+    return this.state.output.open.size > 0;
+  }
+
+  /** Whether a terminal event now would close the run's one and only lifecycle. */
+  private get isSole(): boolean {
+    return this.inFirstLifecycle && !this.state.leg.checkpoint;
+  }
+
+  private get inFirstLifecycle(): boolean {
+    return this.inLifecycle && this.lifecycles === 1 && this.state.timeline.counts.legs === 1;
+  }
+
+  private record(finished: Finished, step: number | undefined): void {
+    this.keep(finished, step);
+    this.noteWork(typeOfItem(finished.value) === "message" ? "message" : "other");
+    this.notes.onLeg({ incomplete: finished.value.status === "incomplete" });
+    this.suspectedErrors.dispel(finished.index);
+  }
+
+  private keep(finished: Finished, step: number | undefined): void {
+    this.calls.readItem(finished.value, step ?? this.notes.run.highestStep);
+    this.recapping.noteFinished(finished);
+  }
+
+  private noteWork(last: "message" | "other"): void {
+    this.notes.onLeg({ last });
+    this.soleTerminal = undefined;
+  }
+
+  private noteResponsesFormat(): void {
+    this.notes.onRun({ speaksResponses: true });
+    this.notes.onLeg({ foreign: false });
+  }
+
+  private readError(event: PlacedEvent, failure: Failure): Failure | undefined {
+    const held = this.error;
+    if (isTerminal(event.type) || event.type === "response.failed") {
+      const sole = this.isSole && event.type === "response.failed";
+      this.soleTerminal = sole ? event.type : undefined;
+      this.response.close(event, sole);
+      return held ?? failure;
+    }
+    this.soleTerminal = undefined;
+    this.response.countUsage(asObject(event.value.response) ?? event.value);
+    // The item that an error rides on is finished all the same.
+    if (!held && event.type === ITEM_DONE && event.value.databricks_output) {
+      this.read({ ...readEvent(patch(event.data, { databricks_output: undefined })), step: event.step });
+    }
+    if (held || !this.inLifecycle) return held ?? failure;
+    this.error = failure;
+    return undefined;
+  }
+
+  private readOpening(event: UpstreamEvent): undefined {
+    const created = event.type === "response.created";
+    if (created) {
+      this.itemEvents.items.startLifecycle();
+      this.lifecycles++;
+      this.inLifecycle = true;
+    }
+    if (created || this.notes.leg.last === "terminal")
+      this.notes.onLeg({ last: this.anyOpen ? "other" : null });
+    this.soleTerminal = undefined;
+    const first = this.inFirstLifecycle && !(created && this.state.output.count > 0);
+    this.log.tell({ type: "response_opened", event: event.data, first });
+  }
+
+  private weigh(event: UpstreamEvent): Setback | undefined {
+    const { suspectedErrors, notes } = this;
+    const speaksResponses = notes.run.speaksResponses === true;
+    const setting: Setting = { speaksResponses, inItem: this.anyOpen, items: this.state.output.count };
+    const chunk = chatChunkOf(event.value);
+    const bringsWork = chunk || event.type === TEXT_DELTA || Array.isArray(event.value.output);
+    if (!bringsWork && this.isTrailer(event.unparsed ? event.data : "")) return undefined;
+    if (event.type !== undefined) return suspectedErrors.weighDetail(event, event.type, setting);
+    let setback: Setback | undefined;
+    if (event.unparsed) setback = suspectedErrors.weighText(event.data, setting);
+    else if (Array.isArray(event.value.output)) setback = this.readResponseObject(event);
+    else if (chunk) setback = suspectedErrors.weighChat(chunk);
+    else if (event.value.type !== undefined || !event.value.item)
+      setback = suspectedErrors.weighObject(event, setting);
+    notes.onLeg({ foreign: suspectedErrors.anyForeign && !notes.run.speaksResponses });
+    return setback;
+  }
+
+  /** After a terminal event, only what is a plain error or could be half an event is worth a doubt. */
+  private isTrailer(text: string): boolean {
+    return this.notes.leg.last === "terminal" && !text.includes("{") && !errorInText(text);
+  }
+
+  private readResponseObject({ data, value }: UpstreamEvent): Failure | undefined {
+    if (!isFinal(value)) return undefined;
+    this.suspectedErrors.anyForeign = true;
+    this.response.countUsage(value);
+    const failure = this.readOutput(outputOf(data, value), false);
+    this.notes.onLeg({ incomplete: value.status === "incomplete" });
+    return failure;
+  }
+
+  private readHidden(event: UpstreamEvent): Failure | undefined {
+    this.response.keepHiddenOutput(event);
+    // Whatever event tells of a checkpoint, one that is hidden must also be answered.
+    const item = itemOf(event);
+    return item && isCheckpoint(item.value) ? this.readCheckpoint(item) : undefined;
+  }
+
+  private readCheckpoint(checkpoint: Item): Failure | undefined {
+    if (typeof checkpoint.value.id !== "string") {
+      return { code: "upstream_invalid_response", message: "The upstream sent a checkpoint that has no id." };
+    }
+    this.noteResponsesFormat();
+    this.log.tell({ type: "checkpoint_reached", text: checkpoint.text });
+    this.soleTerminal = undefined;
+    this.calls.settleAll();
+    return undefined;
+  }
+
+  private readTerminal(event: UpstreamEvent): Failure | undefined {
+    const failure = this.readOutput(
+      outputOf(member(event.data, "response"), event.value.response),
+      this.isSole,
+    );
+    const { isSole } = this;
+    this.response.close(event, isSole);
+    const incomplete =
+      event.type === "response.incomplete" || asObject(event.value.response)?.status === "incomplete";
+    this.notes.onLeg({ last: "terminal", incomplete });
+    this.soleTerminal = isSole ? event.type : undefined;
+    this.inLifecycle = false;
+    if (!this.anyOpen) this.suspectedErrors.dispel(0);
+    if (this.state.leg.checkpoint) this.response.keepHiddenOutput(event);
+    return failure;
+  }
+
+  /** `sole`: unless it holds a checkpoint, this response object is the run's whole answer. */
+  private readOutput(output: Item[], sole: boolean): Failure | undefined {
+    const checkpoint = output.findLast((item) => isCheckpoint(item.value));
+    this.recapping.apply(output, !this.inLifecycle, (item, openAt) => {
+      const finished = this.itemEvents.finishFromRecap(
+        item,
+        openAt,
+        sole && !checkpoint ? "answer" : "recap",
+      );
+      this.record(finished, undefined);
+      return finished.index;
+    });
+    return checkpoint && this.readCheckpoint(checkpoint);
+  }
+}

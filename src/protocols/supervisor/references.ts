@@ -1,0 +1,174 @@
+/**
+ * What the gateway hands out must come back. A client sends an `item_reference`, an `mcp_call` or an
+ * id of the gateway's making, and the upstream must get what it wrote itself.
+ */
+import { GatewayError } from "../../core/errors.ts";
+import { member, objectText, patch, Raw } from "../../core/json/text.ts";
+import { asObject, asString, type JsonObject } from "../../core/json/value.ts";
+import type { Json } from "../../core/log/format.ts";
+import type { Output } from "../../core/log/output.ts";
+import { APPROVAL, type Item, readItem, typeOfItem } from "../responses-format/events.ts";
+import { answeredCall, interruptedOutput } from "./calls.ts";
+import { readItemId } from "./item-ids.ts";
+import type { Presentation } from "./presentation.ts";
+
+/** Each is a look-up in the store. No history that an upstream takes has this many turns. */
+const MOST_RUNS = 2000;
+
+/** An item of the history. Those that are known to come from a run have their place in it. */
+interface Line {
+  text: Json;
+  run?: string;
+  place?: number;
+}
+
+export function isReference(item: JsonObject): boolean {
+  return (
+    item.type === "item_reference" || (item.type == null && item.role == null && typeof item.id === "string")
+  );
+}
+
+/** The runs whose items must be looked up. A message that is sent whole needs none. */
+export function runsNamedIn(input: unknown[]): string[] {
+  const runs = new Set<string>();
+  for (const item of input.map((one) => asObject(one) ?? {})) {
+    const named = readItemId(item.type === "mcp_approval_response" ? item.approval_request_id : item.id);
+    if (!named && isReference(item)) throw notOurs(item.id);
+    if (named && (isReference(item) || typeOfItem(item) !== "message")) runs.add(named.run);
+  }
+  if (runs.size <= MOST_RUNS) return [...runs];
+  throw new GatewayError({
+    code: "invalid_request",
+    message: `The input names items of over ${MOST_RUNS} responses.`,
+    param: "input",
+  });
+}
+
+/** `found` has the output of each named run that is still there and is the caller's own. */
+export function resolve(
+  input: Json[],
+  found: Map<string, Output>,
+): { history: Json[]; approvals: Presentation["approvals"] } {
+  const runs = new Map([...found].map(([run, output]) => [run, new RunItems(run, output)]));
+  const items = input.map(readItem);
+  const history = inOrderOfRuns(items.flatMap((item) => linesFor(item, runs)));
+  return { history, approvals: approvalsIn(items, runs) };
+}
+
+function linesFor({ text, value }: Item, runs: Map<string, RunItems>): Line[] {
+  if (value.type === "mcp_approval_response") {
+    const request = originalOf(value.approval_request_id, runs);
+    return [{ text: request ? patch(text, { approval_request_id: request.value.id }) : text }];
+  }
+  const named = readItemId(value.id);
+  const run = named && runs.get(named.run);
+  if (!named) return [{ text }];
+  if (isReference(value) || value.type === "mcp_call") {
+    const lines = run?.linesOf(named.item) ?? fromItself({ text, value });
+    if (!lines) throw expired(value.id);
+    return lines;
+  }
+  // The client's own version stands, since it may have edited the text. Only the id is the gateway's doing.
+  const original = run?.at(named.item);
+  return [original ? { ...original, text: patch(text, { id: original.value.id }) } : { text }];
+}
+
+/** One run's finished items. */
+class RunItems {
+  private readonly items = new Map<number, Item & Required<Line>>();
+  private readonly outputs = new Map<string, Line>();
+
+  constructor(
+    private readonly run: string,
+    private readonly output: Output,
+  ) {
+    for (const [place, text] of output.finished) {
+      const item = { ...readItem(text), run, place };
+      const answered = item.value.type === "function_call_output" && answeredCall(item.value);
+      this.items.set(output.origins.get(place) ?? place, item);
+      if (answered && !this.outputs.has(answered)) this.outputs.set(answered, item);
+    }
+  }
+
+  at(index: number) {
+    return this.items.get(index);
+  }
+
+  /** A call brings its output. An item that was cut off is no part of any history. Nothing if it never was. */
+  linesOf(index: number): Line[] | undefined {
+    const item = this.at(index);
+    if (!item) return index < this.output.count ? [] : undefined;
+    const callId = item.value.type === "function_call" && asString(item.value.call_id);
+    if (!callId) return [item];
+    const open = this.output.unsettled.has(callId);
+    const closing = open ? { text: interruptedOutput(callId), run: this.run, place: item.place + 0.5 } : [];
+    return [item, this.outputs.get(callId) ?? closing].flat();
+  }
+}
+
+/** An `mcp_call` that comes back with its result has all that its call and its output had. */
+function fromItself({ text, value }: Item): Line[] | undefined {
+  const output = asString(value.error) ?? asString(value.output);
+  if (value.type !== "mcp_call" || output === undefined) return undefined;
+  const callId = asString(value.approval_request_id) ?? value.id;
+  const call = {
+    type: "function_call",
+    call_id: callId,
+    name: value.name,
+    arguments: new Raw(member(text, "arguments") ?? '""'),
+  };
+  const result = objectText({ type: "function_call_output", call_id: callId, output });
+  return value.approval_request_id ? [{ text: result }] : [{ text: objectText(call) }, { text: result }];
+}
+
+/** A hand-off's output follows the messages within it, and a client may name an item twice in a row. */
+function inOrderOfRuns(lines: Line[]): Json[] {
+  const stretches: Line[][] = [];
+  for (const line of lines) {
+    const last = stretches.at(-1);
+    if (last && line.run !== undefined && last[0]?.run === line.run) last.push(line);
+    else stretches.push([line]);
+  }
+  return stretches.flatMap((stretch) => {
+    const byPlace = new Map(stretch.map(({ place = 0, text }) => [place, text]));
+    return [...byPlace].sort(([a], [b]) => a - b).map(([, text]) => text);
+  });
+}
+
+/** Those that the history ends with, and whose outputs are therefore still to come. */
+function approvalsIn(input: Item[], runs: Map<string, RunItems>): Presentation["approvals"] {
+  const requests = new Map(
+    input.filter(({ value }) => value.type === APPROVAL).map((item) => [item.value.id, item]),
+  );
+  const since = input.findLastIndex(
+    ({ value }) => value.type === "mcp_call" || answeredCall(value) !== undefined,
+  );
+  return input.slice(since + 1).flatMap(({ value }) => {
+    const id = value.type === "mcp_approval_response" && asString(value.approval_request_id);
+    if (!id) return [];
+    const request = (originalOf(id, runs) ?? requests.get(id))?.value ?? { id };
+    const [name, args, serverLabel] = [request.name, request.arguments, request.server_label].map(asString);
+    return { callId: asString(request.id) ?? id, id, name, arguments: args, serverLabel };
+  });
+}
+
+function originalOf(id: unknown, runs: Map<string, RunItems>): Item | undefined {
+  const named = readItemId(id);
+  return named && runs.get(named.run)?.at(named.item);
+}
+
+function expired(id: unknown): GatewayError {
+  const message = `The item ${quoted(id)} has expired or been deleted, or is not yours. Send its content, or start a new conversation.`;
+  return new GatewayError({ code: "item_not_found", message, param: "input" });
+}
+
+function notOurs(id: unknown): GatewayError {
+  const message =
+    `The item ${quoted(id)} has no id of the gateway's, and the upstream keeps no items. ` +
+    "Send its content, or ask for such ids with x-throughline-tools: hosted.";
+  return new GatewayError({ code: "item_not_found", message, param: "input" });
+}
+
+function quoted(id: unknown): string {
+  return JSON.stringify(String(asString(id)).slice(0, 80));
+}

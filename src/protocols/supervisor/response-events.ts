@@ -1,0 +1,72 @@
+/** Turns what an event says of the response as a whole into facts. */
+import { elements, member, patch, Raw } from "../../core/json/text.ts";
+import { asObject, asString, type JsonObject } from "../../core/json/value.ts";
+import type { RunLog } from "../../core/log/recorder.ts";
+import type { UpstreamEvent } from "../responses-format/events.ts";
+import type { Notes } from "./notes.ts";
+
+/** Fields that ride on a stream's events, and that a reply without a stream has at its top. */
+const RIDERS = ["custom_outputs", "databricks_output"];
+
+/** A trace can be megabytes, and the response object carries those of all legs. */
+const HIDDEN_OUTPUT_LENGTH = 16 * 1024 * 1024;
+
+export class ResponseEvents {
+  constructor(
+    private readonly log: RunLog,
+    private readonly notes: Notes,
+  ) {}
+
+  noteEnvelope({ value, name }: UpstreamEvent): void {
+    const { log, notes } = this;
+    const requestId = asString(asObject(value.databricks_output)?.databricks_request_id);
+    if (requestId) log.tell({ type: "leg_noted", notes: { requestId } });
+    if (name === undefined || notes.run.namesFrames) return;
+    notes.onRun({ namesFrames: true });
+    log.tell({ type: "frames_named" });
+  }
+
+  keepRiders({ data, value }: UpstreamEvent): void {
+    for (const name of RIDERS) {
+      const text = value[name] == null ? undefined : member(data, name);
+      if (text && text !== this.log.state.fields.get(name))
+        this.log.tell({ type: "field", of: "response", name, text });
+    }
+  }
+
+  /** For the `databricks_output` of an event that the client is not shown. */
+  keepHiddenOutput({ data, value }: UpstreamEvent): void {
+    if (value.databricks_output == null) return;
+    const { legFields, timeline } = this.log.state;
+    const name = "databricks_output";
+    const text = member(data, name) as string;
+    const others = [...legFields].flatMap(([leg, fields]) =>
+      leg === timeline.counts.legs ? [] : [...fields.values()],
+    );
+    const fits = others.reduce((sum, { length }) => sum + length, text.length) <= HIDDEN_OUTPUT_LENGTH;
+    this.log.tell({ type: "field", of: "leg", name, text: fits ? text : '{"omitted":"too large"}' });
+  }
+
+  countUsage(response: JsonObject | undefined): void {
+    const usage = asObject(response?.usage);
+    if (usage) this.log.tell({ type: "usage", usage });
+  }
+
+  /** `sole`: it closes the run's only response, so a client may yet need its output as it stands. */
+  close({ data, value }: UpstreamEvent, sole: boolean): void {
+    this.countUsage(asObject(value.response));
+    if (!Array.isArray(asObject(value.response)?.output)) {
+      this.log.tell({ type: "response_closed", event: data });
+      return;
+    }
+    const response = member(data, "response") as string;
+    const event = patch(data, { response: new Raw(patch(response, { output: [] })) });
+    const output = sole ? this.byPlace(elements(member(response, "output"))) : undefined;
+    this.log.tell({ type: "response_closed", event, output });
+  }
+
+  private byPlace(items: string[]): (number | string)[] {
+    const places = new Map([...this.log.state.output.finished].map(([place, text]) => [text, place]));
+    return items.map((text) => places.get(text) ?? text);
+  }
+}

@@ -1,0 +1,115 @@
+/**
+ * Weighs what a leg brings besides the Responses events that the gateway understands. Such an event
+ * is never a reason to call the leg finished. It may be a reason to stop at once, or a doubt: a
+ * failure that stands if the leg ends with no more work done.
+ */
+import type { Failure } from "../../core/errors.ts";
+import { asString, isFilled } from "../../core/json/value.ts";
+import { isKnownDetail, readEvent, TEXT_DELTA, type UpstreamEvent } from "../responses-format/events.ts";
+import { type ChatChunk, incompleteReasonOf } from "./chat.ts";
+import { bareMessageIn, errorInStream, errorInText, quote, troubleIn } from "./error-forms.ts";
+import { endedOnUnknown, NOT_ASSEMBLED } from "./failures.ts";
+import { natureOf } from "./unfamiliar.ts";
+
+/** What keeps a leg from being read any further. */
+export type Setback = Failure | "unreadable";
+
+/** Where in the run an event falls. */
+export interface Setting {
+  speaksResponses: boolean;
+  inItem: boolean;
+  /** How many items the run has so far. */
+  items: number;
+}
+
+/** By the standard, a line that names a field which nobody knows is skipped. */
+const UNKNOWN_FIELD = /^(?!data:)[a-z][\w-]*:[^{]*$/i;
+
+const CONTENT = /text|content|answer|message|chunk|token|refusal|audio/;
+
+export class SuspectedErrors {
+  standing?: Failure;
+  /** The index of the first item whose finishing shows that the work went on. */
+  private dispelledFrom = 0;
+  /** Whether an event that was not understood may have held the answer. */
+  anyUnknown = false;
+  /** Whether an answer has come in another format. */
+  anyForeign = false;
+  awaitsFinishReason = false;
+  incompleteReason?: string;
+
+  /** `relaysAll`: the client gets every event, understood or not. Any other has only what is made of them. */
+  constructor(private readonly relaysAll: boolean) {}
+
+  /** The upstream has gone on with its work: it has sent new text, or finished the item at `index`. */
+  dispel(index = Infinity): void {
+    if (index < this.dispelledFrom) return;
+    this.standing = undefined;
+    this.dispelledFrom = 0;
+  }
+
+  /** A Responses event that finishes no item. */
+  weighDetail(event: UpstreamEvent, type: string, setting: Setting): undefined {
+    const hasDelta = isFilled(event.value.delta);
+    if (type === TEXT_DELTA && hasDelta) this.dispel();
+    if (!isKnownDetail(type) && !event.value.item) this.noteTrouble(event, setting);
+    // Of a refusal, audio or the like, a response object has only what a finished item brings.
+    const isOtherContent = type !== TEXT_DELTA && CONTENT.test(type) && !type.includes("reasoning");
+    if (isOtherContent && hasDelta && !this.relaysAll) this.standing ??= NOT_ASSEMBLED;
+  }
+
+  weighChat(chunk: ChatChunk): Failure | undefined {
+    if (chunk.text === "" && !chunk.hasMore && !chunk.finishReason) return undefined;
+    if (chunk.text !== "") this.dispel();
+    this.anyForeign = true;
+    this.awaitsFinishReason = chunk.announcesEnd && !chunk.finishReason;
+    this.incompleteReason = incompleteReasonOf(chunk);
+    return chunk.hasMore && !this.relaysAll ? NOT_ASSEMBLED : undefined;
+  }
+
+  /** A JSON object of no format that the gateway knows. */
+  weighObject(event: UpstreamEvent, setting: Setting): undefined {
+    const { speaksResponses, inItem, items } = setting;
+    const nature = natureOf(event);
+    const type = asString(event.value.type);
+    const isAnswer = nature === "answer" && (type === undefined || CONTENT.test(type));
+    // A stream in a format of its own may well speak of errors.
+    if (isAnswer && !speaksResponses && !inItem) {
+      this.dispel();
+      this.anyForeign = true;
+    } else this.noteTrouble(event, setting);
+    if (nature === "aside") return;
+    this.anyUnknown = true;
+    if (isAnswer && !this.relaysAll && !this.standing) {
+      this.standing = NOT_ASSEMBLED;
+      if (!speaksResponses) this.dispelledFrom = items;
+    }
+    this.standing ??= bareMessageIn(event);
+    // After half an answer it may be anything, so `[DONE]` alone does not make that answer whole.
+    if (type === undefined && inItem) this.standing ??= endedOnUnknown(quote(event.data));
+  }
+
+  /** A frame that holds no JSON object. Only an upstream with a format of its own can mean anything by it. */
+  weighText(text: string, { speaksResponses, inItem }: Setting): Setback | undefined {
+    const error = errorInText(text);
+    if (speaksResponses && /^\s*(null|[\d.]+)\s*$/.test(text)) return undefined;
+    if (speaksResponses || inItem || /^\s*[{[]/.test(text)) return error ?? "unreadable";
+    this.standing = error;
+    this.anyUnknown = true;
+    this.anyForeign = true;
+    return undefined;
+  }
+
+  /** A server that has failed may still close its open items tidily, which is no more work. */
+  private noteTrouble(event: UpstreamEvent, { inItem, items }: Setting): void {
+    const trouble = troubleIn(event);
+    if (!trouble) return;
+    this.standing = trouble;
+    this.dispelledFrom = inItem ? items : 0;
+  }
+}
+
+export function weighStrayLine(line: string): Setback | undefined {
+  const error = errorInStream(readEvent(line)) ?? errorInText(line);
+  return error ?? (UNKNOWN_FIELD.test(line) ? undefined : "unreadable");
+}

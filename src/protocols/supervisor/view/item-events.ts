@@ -1,0 +1,198 @@
+/** The events about items. Those about the response as a whole are in `lifecycle.ts`. */
+import {
+  change,
+  type Members,
+  membersOf,
+  objectText,
+  patch,
+  Raw,
+  stringIn,
+} from "../../../core/json/text.ts";
+import type {
+  Delta,
+  Detail,
+  Fact,
+  ItemAnnounced,
+  ItemCut,
+  ItemFinished,
+  Json,
+} from "../../../core/log/format.ts";
+import {
+  ANNOTATION_ADDED,
+  ITEM_ADDED,
+  ITEM_DONE,
+  isKnownDetail,
+  PART_ADDED,
+  readItem,
+  TEXT_DELTA,
+  textOfMessage,
+} from "../../responses-format/events.ts";
+import { type Frames, withRunId } from "./frames.ts";
+import type { Scaffold } from "./scaffold.ts";
+import type { ShownItem, ShownItems } from "./shown-items.ts";
+import { strictPart } from "./strict.ts";
+
+export class ItemEvents {
+  /** How the last delta was shown, if at all, for as long as nothing else has happened. */
+  private repeat?: { like: Delta; template?: string };
+
+  constructor(
+    private readonly items: ShownItems,
+    private readonly frames: Frames,
+    private readonly scaffold: Scaffold,
+    private readonly runId: string,
+    private readonly strict: boolean,
+  ) {}
+
+  render(fact: Fact): void {
+    if (fact.type === "delta") {
+      this.delta(fact);
+      return;
+    }
+    this.repeat = undefined;
+    if (fact.type === "item_announced") this.announced(fact);
+    else if (fact.type === "detail") this.detail(fact);
+    else if (fact.type === "item_finished") this.finished(fact);
+    else if (fact.type === "item_cut") this.cut(fact);
+    else if (fact.type === "opaque" && !this.strict) this.frames.relay(fact.data, fact.name);
+  }
+
+  deltaTemplate(last: Delta): string | undefined {
+    return this.isRepeat(last) ? this.repeat?.template : undefined;
+  }
+
+  private isRepeat({ item, part, form }: Delta): boolean {
+    const like = this.repeat?.like;
+    return like?.item === item && like.part === part && like.form === form;
+  }
+
+  private announced({ item: index, text, event }: ItemAnnounced): void {
+    const item = this.items.at(index);
+    const shown = this.items.shown(text, item.id, "in_progress");
+    // A strict client appends parts as they are announced, so it must start with none.
+    item.announced = this.strict && item.type === "message" ? patch(shown, { content: [] }) : shown;
+    this.frames.send(ITEM_ADDED, this.rewrite(membersOf(event), item, { item: new Raw(item.announced) }));
+  }
+
+  private delta(delta: Delta): void {
+    const { item: index, part, form, values } = delta;
+    if (form === undefined) {
+      // Only a strict client needs it told again.
+      const item = this.items.at(index);
+      if (this.strict) this.scaffold.sendDelta(item, part, new Raw(`"${values[0]}"`));
+      else if (item.type === "message") this.scaffold.openPart(item, part);
+      return;
+    }
+    if (!this.isRepeat(delta)) {
+      const event = membersOf(form);
+      const type = typeOf(event);
+      const item = this.items.at(index);
+      if (type === TEXT_DELTA && !delta.apart) this.scaffold.openPart(item, part);
+      const shown = this.within(item, part, event);
+      this.repeat = { like: delta, template: shown && this.frames.templateOf(type, shown) };
+    }
+    if (this.repeat?.template) this.frames.sendFilled(this.repeat.template, values);
+  }
+
+  private detail({ item: index, part, event: text, stage }: Detail): void {
+    const event = membersOf(text);
+    if (index === undefined) {
+      // Strict clients throw on an event that they cannot place.
+      if (!this.strict) this.frames.send(typeOf(event), this.rewrite(event, undefined));
+      return;
+    }
+    const item = this.items.at(index);
+    const shown = this.within(item, part, event);
+    if (stage) item.parts[part] = stage;
+    if (shown) this.frames.send(typeOf(event), shown);
+  }
+
+  /** An event within an item as the client is to see it, after whatever must precede it. */
+  private within(item: ShownItem, part: number, event: Members): Members | undefined {
+    if (!this.strict) return this.rewrite(event, item);
+    const type = typeOf(event);
+    if (!isKnownDetail(type)) return undefined;
+    if (item.type !== "message") return this.rewrite(event, item, { item_id: item.id });
+    if (type === PART_ADDED) this.scaffold.announce(item);
+    else this.scaffold.openPart(item, part);
+    if (type === ANNOTATION_ADDED && !event.has("annotation_index"))
+      change(event, { annotation_index: item.annotations++ });
+    const partText = event.get("part");
+    const changes = {
+      item_id: item.id,
+      content_index: part,
+      part: partText && new Raw(strictPart(partText)),
+    };
+    return this.rewrite(event, item, changes);
+  }
+
+  private finished(fact: ItemFinished): void {
+    const { items, scaffold } = this;
+    const { text, by } = fact;
+    const item = items.at(fact.item);
+    if (by === "leg_end") {
+      const told = item.announced !== undefined;
+      const shown = items.asSent(item, told ? "completed" : undefined);
+      if (told) scaffold.sendDone(item, shown);
+      items.close(item, shown, item.id);
+      return;
+    }
+    const id = items.idWhenDone(item, text);
+    const shown = items.shown(text, id);
+    if (by === "gateway") {
+      item.indexed ||= items.upstreamIndexes;
+      scaffold.sendDone(item, shown);
+    } else {
+      if (this.strict) scaffold.leadUpTo(item, shown);
+      const event = fact.event === undefined ? this.doneEventFor(item, fact) : membersOf(fact.event);
+      // One with no type has been relayed as it came.
+      if (event && (this.strict || event.has("type"))) {
+        this.frames.send(ITEM_DONE, this.rewrite(event, item, { item: new Raw(shown) }));
+      }
+    }
+    items.close(item, text, id);
+  }
+
+  /** For an item that only a response object tells whole, unless the client can do without. */
+  private doneEventFor(item: ShownItem, { text, by }: ItemFinished): Members | undefined {
+    if (!this.strict && (by === "answer" || this.hasHadWhole(item, text))) return undefined;
+    const index = item.indexed || this.items.upstreamIndexes ? item.place : undefined;
+    return membersOf(objectText({ type: ITEM_DONE, item: 0, id: this.runId, output_index: index }));
+  }
+
+  /** A sparse upstream's client needs no done event for a message that its deltas have brought. */
+  private hasHadWhole(item: ShownItem, text: Json): boolean {
+    if (item.announced !== undefined || item.parts.length !== 1) return false;
+    return this.items.textsOf(item)[0] === textOfMessage(readItem(text).value);
+  }
+
+  private cut({ item: index, fate }: ItemCut): void {
+    const item = this.items.at(index);
+    if (fate === "break") this.scaffold.sendParagraphBreak(item);
+    else if (fate !== "merge") this.scaffold.cut(item, fate);
+    else {
+      if (this.strict) this.scaffold.sendDone(item, this.items.asSent(item, "incomplete"));
+      this.items.close(item);
+    }
+  }
+
+  private rewrite(
+    event: Members,
+    item: ShownItem | undefined,
+    changes: Record<string, unknown> = {},
+  ): Members {
+    change(withRunId(event, this.runId), changes);
+    if (this.strict) {
+      if (event.get("error") === "null") event.delete("error");
+      return change(event, { output_index: item?.place });
+    }
+    if (item && /^\d/.test(event.get("output_index") ?? "")) change(event, { output_index: item.place });
+    const itemId = stringIn(event.get("item_id"));
+    if (itemId === undefined) return event;
+    return change(event, { item_id: item?.pinned ? item.id : this.items.idInLeg(itemId) });
+  }
+}
+
+function typeOf(event: Members): string {
+  return stringIn(event.get("type")) as string;
+}

@@ -1,0 +1,80 @@
+/**
+ * Live runs that this replica cannot take up: another upstream's, sealed with a secret that it
+ * lacks, or so broken that it cannot even end them. They are left whole for a replica that can. If none
+ * comes, they are cleared away once they would have timed out and expired. An expiry in Redis would do
+ * that too, but would let it evict them.
+ */
+import { LRUCache } from "lru-cache";
+import type { Config } from "../../config/config.ts";
+import { type ClosePlan, closeRun, eraseRun } from "../../store/closing.ts";
+import type { Store, StoredRun } from "../../store/store.ts";
+import type { Logger } from "../../telemetry/log.ts";
+
+/** A turn that is stored and then erased is missing, so that later turns fail rather than go on without it. */
+const PLACEHOLDER = Buffer.alloc(1);
+const PARTING: ClosePlan = {
+  keepRunFor: 60_000,
+  legacy: { history: "append", record: PLACEHOLDER, keepFor: 1 },
+};
+
+const POSTPONED_FOR = 10_000;
+
+export class UnclaimableRuns {
+  /** When each is next worth a look. */
+  private readonly due = new LRUCache<string, number>({ max: 100_000 });
+  /** Any run, stray or not, whose last look went wrong, and when it may have the next. */
+  private readonly postponed = new LRUCache<string, number>({ max: 100_000 });
+
+  constructor(
+    private readonly store: Store,
+    private readonly config: Pick<Config, "runTimeout" | "retention">,
+    private readonly log: Logger,
+  ) {}
+
+  has(id: string): boolean {
+    return this.due.has(id);
+  }
+
+  isDue(id: string): boolean {
+    return (this.due.get(id) ?? 0) <= performance.now() && !this.isPostponed(id);
+  }
+
+  isPostponed(id: string): boolean {
+    return (this.postponed.get(id) ?? 0) > performance.now();
+  }
+
+  postpone(id: string): void {
+    this.postponed.set(id, performance.now() + POSTPONED_FOR);
+  }
+
+  addBroken(id: string, err: unknown): void {
+    this.postpone(id);
+    if (this.has(id)) return;
+    this.log.error({ run: id, err }, "internal error");
+    this.add(id, "internal_error", "This replica can neither carry it on nor end it.");
+  }
+
+  add(id: string, code: string, reason: string): void {
+    this.due.set(id, 0);
+    this.log.warn({ run: id, code }, `cannot take the run over: ${reason}`);
+  }
+
+  /** True if the run is gone. */
+  async clearIfOverdue(id: string, stored: StoredRun): Promise<boolean> {
+    const { runs, joins } = this.store;
+    const { runTimeout, retention } = this.config;
+    // Release 0.1.0 stored no such time. A run is at least as old as its last reading.
+    const timeLeft = stored.usefulFor ?? runTimeout + retention - stored.unreadFor;
+    this.due.set(id, performance.now() + timeLeft);
+    if (timeLeft > 0) return false;
+
+    if (stored.joinKey) await joins.remove(stored.joinKey, id);
+    // Under the fence that it has, so that this fails if anyone has claimed it after all.
+    const write = { index: stored.length, entry: PLACEHOLDER };
+    if ((await closeRun(runs, id, stored, write, PARTING)) !== "stored") return false;
+    await eraseRun(runs, id, stored.slot);
+    this.due.delete(id);
+    this.log.warn({ run: id }, "removed a run that no replica took up");
+    return true;
+  }
+}

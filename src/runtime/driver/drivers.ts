@@ -1,0 +1,94 @@
+/** The runs that a replica drives, and the readers that wait on any run there. */
+
+import { GatewayError } from "../../core/errors.ts";
+import type { Fence } from "../../store/store.ts";
+import type { Driven } from "../cluster/takeovers.ts";
+import type { Assignment } from "./assignment.ts";
+import { Driver, type DriverParts } from "./driver.ts";
+import type { Follower } from "./log-writer.ts";
+
+const RESTARTING = new GatewayError({ code: "gateway_restarting", message: "The gateway is restarting." });
+
+export class Drivers implements Driven {
+  readonly readers = new Map<string, Set<Follower>>();
+  readonly arriving = new Set<string>();
+  private readonly drivers = new Map<string, Driver>();
+  private evicted = false;
+
+  constructor(
+    private readonly parts: DriverParts,
+    private readonly onStart: (assignment: Assignment) => void,
+  ) {}
+
+  get size(): number {
+    return this.drivers.size;
+  }
+
+  get(id: string): Driver | undefined {
+    return this.drivers.get(id);
+  }
+
+  all(): Driver[] {
+    return [...this.drivers.values()];
+  }
+
+  ids(): string[] {
+    return [...this.drivers.keys()];
+  }
+
+  fenceOf(id: string): Fence | undefined {
+    return this.get(id)?.assignment.fence;
+  }
+
+  start(assignment: Assignment): void {
+    const { id } = assignment.header.spec;
+    const driver = new Driver(this.parts, assignment);
+    this.get(id)?.stop();
+    this.drivers.set(id, driver);
+    for (const reader of this.readers.get(id) ?? []) reader.wake();
+    this.onStart(assignment);
+    const driven = driver.drive(assignment.awaited || this.readers.has(id)).finally(() => {
+      if (this.get(id) === driver) this.drivers.delete(id);
+      if (driver.writer.kept) for (const reader of this.readers.get(id) ?? []) reader.keep(driver.writer);
+      if (driver.evicted && driver.ownership === "handed_over") this.dismiss(id);
+    });
+    this.parts.replica.inBackground(driven);
+    if (this.evicted) driver.evict();
+  }
+
+  /** Counts a reader until the function that is returned is called. */
+  attend(id: string, reader: Follower): () => void {
+    const readers = this.readers.get(id) ?? new Set();
+    this.readers.set(id, readers.add(reader));
+    this.get(id)?.setAttended(true);
+    // A connection that was kept alive can still bring a request.
+    if (this.evicted && !this.get(id)) reader.dismiss(RESTARTING);
+    return () => {
+      readers.delete(reader);
+      if (readers.size > 0) return;
+      this.readers.delete(id);
+      this.get(id)?.setAttended(false);
+    };
+  }
+
+  /** Has each run see whether it is time to leave. */
+  drain(): void {
+    for (const driver of this.all()) driver.carryOut();
+  }
+
+  /** The time for draining is up. */
+  evict(): void {
+    this.evicted = true;
+    for (const driver of this.all()) driver.evict();
+    for (const id of this.readers.keys()) if (!this.get(id)) this.dismiss(id);
+  }
+
+  stop(): void {
+    for (const driver of this.all()) driver.stop();
+    for (const id of this.readers.keys()) this.dismiss(id);
+  }
+
+  private dismiss(id: string): void {
+    for (const reader of this.readers.get(id) ?? []) reader.dismiss(RESTARTING);
+  }
+}

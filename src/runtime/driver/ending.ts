@@ -1,0 +1,155 @@
+/** What the store is told when a run ends. */
+
+import type { Config } from "../../config/config.ts";
+import type { Ending, Header, Json, Report, Summary } from "../../core/log/format.ts";
+import { reportOf } from "../../core/log/report.ts";
+import { wasRefused } from "../../core/log/state.ts";
+import { accepting, fateOf } from "../../core/run/conversation.ts";
+import { tagOf } from "../../core/run/id.ts";
+import { DELIVERED } from "../../core/run/join.ts";
+import type { Run } from "../../core/run/run.ts";
+import { type ClosePlan, closeRun } from "../../store/closing.ts";
+import type { Records } from "../../store/records.ts";
+import { type IndexUpdate, type KeptReport, type Store, supersedes, type Write } from "../../store/store.ts";
+import type { LocalReplica } from "../cluster/local-replica.ts";
+import type { Assignment } from "./assignment.ts";
+
+type Times = Pick<Config, "retention" | "abandonAfter">;
+
+/** How long a run that is not to be stored waits for its client to fetch it. */
+const UNDELIVERED_FOR = 600_000;
+
+/** Time enough for every reader to see a refusal. */
+const REFUSED_FOR = 30_000;
+
+/** A stale copy with no ending would be taken up again, so an operator gets this long to mend a refusal. */
+const PATIENCE_IF_REFUSED = 3_600_000;
+
+const NOTHING = Buffer.alloc(0);
+
+export function retentionOf(header: Header, ending: Ending, { retention }: Times): number {
+  if (wasRefused(ending)) return Math.min(REFUSED_FOR, retention);
+  return header.ephemeral ? Math.min(UNDELIVERED_FOR, retention) : retention;
+}
+
+/** Only a run that goes before the retention is over needs one. Any other's is read from its log. */
+export function keptReport(
+  header: Header,
+  ending: Ending,
+  records: Records,
+  { retention }: Times,
+  report: () => Report,
+): KeptReport | undefined {
+  if (!header.ephemeral && !wasRefused(ending)) return undefined;
+  return { sealed: records.seal("report", report()), keepFor: retention };
+}
+
+export async function closePlanOf(
+  run: Run,
+  { header, records, fence }: Assignment,
+  config: Times,
+): Promise<ClosePlan> {
+  const ending = run.state.ending as Ending;
+  const fate = fateOf(run.spec, ending, { began: run.state.began, unacceptable: run.unacceptable });
+  const keepRunFor = retentionOf(header, ending, config);
+  const { forks } = run.spec;
+  const recordOf = () => {
+    if (fate === "nothing" || fate === "withdraw") return NOTHING;
+    // Other turns keep a fork's conversation, so what is not to be stored must not go into it.
+    return forks && header.ephemeral ? undefined : records.sealTurn(run.protocol.turn());
+  };
+  const legacy = {
+    history: fate === "nothing" ? "append" : fate,
+    record: await recordOf(),
+    // A withdrawn turn leaves another one the newest, and a conversation with a name or forks outlasts `store: false`.
+    keepFor: header.named || forks || fate === "withdraw" ? config.retention : keepRunFor,
+  };
+  const report = keptReport(header, ending, records, config, () =>
+    reportOf(run.spec, run.state, fence.replica),
+  );
+  return { keepRunFor, legacy, report };
+}
+
+/** The last write of a run whose log does not lead up to its ending. */
+export async function writeAfterGap(
+  records: Records,
+  index: number,
+  ending: Ending,
+  response: Json,
+  summary: Summary,
+): Promise<Write> {
+  const entry = await records.sealEntry(index, [
+    { type: "run_ended", ending: { ...ending, response, afterGap: true } },
+  ]);
+  return {
+    index,
+    entry,
+    summary: records.seal("summary", { ...summary, bytes: response.length, afterGap: true }),
+  };
+}
+
+/**
+ * The run finished in this process after the store lost track of it. Its log is not written back.
+ * But a stale copy would block its conversation and mislead its readers for ever, so that gets the
+ * ending; and if there is no copy, the ending is kept in the in-process store.
+ */
+export async function endWithoutStore(
+  replica: LocalReplica,
+  fallback: Store | undefined,
+  { header, records, fence }: Assignment,
+  closePlan: ClosePlan,
+  writeAt: (index: number) => Promise<Write>,
+  indexUpdate: () => IndexUpdate,
+): Promise<void> {
+  const { id, suppliesHistory } = header.spec;
+  const { runs } = replica.store;
+  for (;;) {
+    const stored = await replica.retry(() => runs.inspect(id), Infinity, PATIENCE_IF_REFUSED);
+    if (!stored) break;
+    if (stored.ended || supersedes(stored.fence, fence)) return;
+    // Under the store's own fence, since the rollback may have undone this replica's claim.
+    const write = await writeAt(stored.length);
+    await replica.retry(() => closeRun(runs, id, stored, write, closePlan), Infinity, PATIENCE_IF_REFUSED);
+  }
+  if (!fallback) return;
+  const write = await writeAt(0);
+  const revision = accepting(await fallback.runs.conversation(tagOf(id)), { id, steers: false });
+  const position = { slot: revision.to.last, previousHead: revision.from?.head };
+  const sealed = { header: records.seal("header", header), request: NOTHING, credential: NOTHING };
+  await fallback.runs.create(
+    { id, replica: replica.id, delivery: DELIVERED, ...position, ...sealed },
+    revision,
+  );
+  // Without the turns before it, its history must count as missing and not as short.
+  const legacy = { ...closePlan.legacy, ...(suppliesHistory && { keepFor: 0 }) };
+  await closeRun(fallback.runs, id, { ...position, fence: { replica: replica.id, epoch: 1 } }, write, {
+    ...closePlan,
+    legacy,
+  });
+  await fallback.catalog.refile(indexUpdate());
+}
+
+/** None of this is needed for safety: indexes may be stale, and a waiting turn also polls. */
+export async function tidyUp(
+  replica: LocalReplica,
+  header: Header,
+  ending: Ending,
+  config: Times,
+  indexUpdate: () => IndexUpdate,
+): Promise<void> {
+  const { store } = replica;
+  const { id } = header.spec;
+  const { key, keyed } = header.join;
+
+  const promote = async () => {
+    const front = (await store.runs.conversation(tagOf(id)))?.queue.find(({ forks }) => !forks)?.id;
+    if (front !== undefined) await replica.poke(front);
+  };
+  const relist = async () => {
+    if (wasRefused(ending) || (!keyed && ending.status === "cancelled")) await store.joins.remove(key, id);
+    else await store.joins.add(key, id, keyed ? retentionOf(header, ending, config) : config.abandonAfter);
+  };
+  // While it is on this replica's list, a successor would see to its key and its filing.
+  const delist = () => relist().then(() => store.catalog.close(replica.id, indexUpdate()));
+  await Promise.all([promote, delist].map((call) => replica.retry(call)));
+}

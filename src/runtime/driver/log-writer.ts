@@ -1,0 +1,315 @@
+/**
+ * A run's way out: to the store first, then to the readers on this replica.
+ *
+ * One write is in flight at a time, and what comes meanwhile makes up the next. Deltas that extend
+ * a stored item are the one thing that goes out before it is stored, unless something that must be
+ * stored first is waiting ahead of them. In a streak they go out even before the log has been told.
+ *
+ * Some clients must never wait for the store. If a write hangs, their driver hurries the writer, and
+ * until that write has landed, everything goes out first.
+ */
+import type { GatewayError } from "../../core/errors.ts";
+import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
+import type { Ending, Json } from "../../core/log/format.ts";
+import type { Packed } from "../../core/log/packing.ts";
+import type { Recorder } from "../../core/log/recorder.ts";
+import type { Streak } from "../../core/log/streak.ts";
+import { FrameList } from "../../core/sse/frame-list.ts";
+import type { Piece } from "../../store/replay.ts";
+import type { Shortcut } from "../../upstream/leg.ts";
+
+export interface Follower {
+  receive(piece: Piece): void;
+  /** The writer has closed without an ending, or another has taken its place. */
+  wake(): void;
+  /** The run has ended without its store, so this writer is the only place that has all of it. */
+  keep(writer: LogWriter): void;
+  dismiss(error: GatewayError): void;
+}
+
+/** What a reader may keep of a writer. The writer itself holds its whole run, which no longer counts against the room. */
+export interface EndedWriter {
+  /** Whether it closed when readers had had events that no successor will find. Its own may reuse their numbers. */
+  leftReadersAhead: boolean;
+}
+
+export interface WriterOwner {
+  /** Resolves, and never rejects, once the write is stored or never will be. */
+  store(index: number, write: Packed, ending: Ending | undefined): Promise<void>;
+  /** After each write, so that a paused leg can go on. */
+  onWritten(): void;
+}
+
+interface Batch {
+  /** The frames that have gone out, and the rest. */
+  sent: (FrameList | Streak)[];
+  sentLength: number;
+  held: FrameList;
+  storeFirst: boolean;
+  /** Whether frames have gone out that should have been stored first. */
+  wasHurried?: true;
+  cursor: number;
+  /** Zero until it is being written. */
+  length: number;
+}
+
+const BATCH_DELAY = 500;
+/** A write costs as much CPU as five deltas, so one that nobody waits for is put off this often while they keep coming. */
+const POSTPONEMENTS = 3;
+/** Batches fall due on a common beat, so that those of many runs go to the store together. */
+const BATCH_BEAT = 125;
+const BATCH_LENGTH = 1024 * 1024;
+const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
+
+export class LogWriter implements Shortcut {
+  readonly followers = new Set<Follower>();
+  closed = false;
+  readonly legacy: EndedWriter = { leftReadersAhead: false };
+  /** Whether a reader may be following the log, and so gets no delta before it is stored. */
+  followedElsewhere = false;
+  /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
+  kept?: { start: number; pieces: Piece[]; length: number };
+  hurried = false;
+  /** While there is one, the log is behind its readers. */
+  private streak?: Streak;
+  private filling: Batch;
+  private writing?: Batch;
+  private written: Promise<void> = Promise.resolve();
+  private timer?: NodeJS.Timeout;
+  private sentCursor: number;
+  private sentOpened: boolean;
+
+  /** `length` counts the writes that are stored and sent, and `bytes` their size. */
+  constructor(
+    private readonly recorder: Recorder,
+    public length: number,
+    public bytes: number,
+    private readonly owner: WriterOwner,
+  ) {
+    this.sentCursor = recorder.playback.cursor;
+    this.sentOpened = recorder.state.opened;
+    this.filling = this.emptyBatch();
+  }
+
+  /** How much waits to be written. */
+  get backlog(): number {
+    return this.fillingLength + (this.writing?.length ?? 0);
+  }
+
+  get backedUp(): boolean {
+    return this.backlog > BACKLOG_LENGTH;
+  }
+
+  /** Whether readers have had all that the run has produced. */
+  get caughtUp(): boolean {
+    return !this.closed && (this.hurried || (!this.filling.storeFirst && !this.writing?.storeFirst));
+  }
+
+  /** How long the write in flight is, if there is one. */
+  get beingWritten(): number | undefined {
+    return this.writing?.length;
+  }
+
+  /** What followers have had beyond the writes that are stored. */
+  get ahead(): Piece {
+    this.endStreak();
+    return {
+      frames: joined([...(this.writing?.sent ?? []), ...this.filling.sent]),
+      cursor: this.sentCursor,
+      opened: this.sentOpened,
+      ending: this.hurried ? this.recorder.state.ending : undefined,
+    };
+  }
+
+  /** Takes up whatever the run has produced since the last call. */
+  commit(): void {
+    this.endStreak();
+    const { frames, storeFirst } = this.recorder.takeFrames();
+    const batch = this.filling;
+    batch.cursor = this.recorder.playback.cursor;
+    batch.storeFirst ||= storeFirst;
+    if (this.hurried) this.sendUnstored(frames);
+    else if (this.caughtUp && batch.held.length === 0) this.sendAhead(frames);
+    else batch.held.addAll(frames);
+    this.advance();
+  }
+
+  hurry(): void {
+    const { writing, filling } = this;
+    if (!writing || this.closed) return;
+    this.hurried = true;
+    const frames = joined([writing.held, filling.held]);
+    for (const batch of [writing, filling]) {
+      if (batch.held.length > 0) batch.wasHurried = true;
+      batch.sent.push(batch.held);
+      batch.sentLength += batch.held.length;
+      batch.held = new FrameList();
+    }
+    writing.storeFirst = false;
+    this.sendWithState(frames);
+  }
+
+  /** After a commit. More such deltas may then be given to `takeWhole`, until the streak is ended. */
+  beginStreak(deltas: DeltaPattern | undefined): void {
+    if (deltas && this.isWaiting) this.streak ??= this.recorder.streakOf(deltas);
+  }
+
+  takeWhole(read: Buffer): boolean {
+    const { streak } = this;
+    const frame = streak?.take(read);
+    if (!streak || frame === undefined) return false;
+    this.send({ frames: new FrameList().add(frame), cursor: streak.cursor, opened: true, ending: undefined });
+    return true;
+  }
+
+  /** Brings the log up to its readers. */
+  endStreak(): void {
+    const { streak, recorder, filling } = this;
+    if (!streak) return;
+    this.streak = undefined;
+    recorder.tellStreak(streak);
+    this.noteSent(streak);
+    filling.cursor = recorder.cursor;
+  }
+
+  /** Resolves when everything committed so far has been written, or never will be. */
+  async flush(): Promise<void> {
+    this.endStreak();
+    this.filling.storeFirst ||= this.recorder.unwritten > 0;
+    this.advance();
+    await this.written;
+    // The write that was in flight was an older one.
+    if (this.writing) await this.written;
+  }
+
+  response(): Json {
+    this.endStreak();
+    return this.recorder.playback.response();
+  }
+
+  keepFromHere(): void {
+    this.kept ??= { start: this.length, pieces: [], length: 0 };
+  }
+
+  close(): void {
+    this.closed = true;
+    this.legacy.leftReadersAhead = !this.kept && Boolean(this.writing?.wasHurried || this.filling.wasHurried);
+    this.stopWaiting();
+    for (const follower of this.followers) follower.wake();
+  }
+
+  /** Nothing is held back or being written, and the batch has a time at which it will be. */
+  private get isWaiting(): boolean {
+    return this.timer !== undefined;
+  }
+
+  private get fillingLength(): number {
+    const { filling, recorder, streak } = this;
+    return filling.sentLength + filling.held.length + recorder.unwritten + (streak?.length ?? 0);
+  }
+
+  private advance(): void {
+    if (this.closed) return;
+    const batch = this.filling;
+    if (this.caughtUp && batch.held.length > 0) {
+      const frames = batch.held;
+      batch.held = new FrameList();
+      this.sendAhead(frames);
+    }
+    if (this.writing) return;
+    if (batch.storeFirst || this.fillingLength > BATCH_LENGTH) this.write();
+    else if (!this.isWaiting && this.recorder.unwritten > 0) this.writeLater(POSTPONEMENTS);
+  }
+
+  private writeLater(postponements: number): void {
+    const before = this.fillingLength;
+    const fallDue = () => {
+      const flowing = this.fillingLength > before;
+      const awaited = this.followedElsewhere || this.followers.size === 0;
+      if (flowing && !awaited && postponements > 0) this.writeLater(postponements - 1);
+      else this.write();
+    };
+    this.timer = setTimeout(fallDue, BATCH_DELAY - (Date.now() % BATCH_BEAT));
+  }
+
+  private stopWaiting(): void {
+    clearTimeout(this.timer);
+    this.timer = undefined;
+    this.endStreak();
+  }
+
+  private write(): void {
+    this.stopWaiting();
+    const batch = this.filling;
+    batch.length = this.fillingLength;
+    const { opened, ending } = this.recorder.state;
+    const write = this.recorder.takeWrite();
+    this.writing = batch;
+    this.filling = this.emptyBatch();
+    this.bytes += write.size;
+    this.written = this.owner
+      .store(this.length, write, ending)
+      .then(() => this.stored(batch, { frames: batch.held, cursor: batch.cursor, opened, ending }));
+  }
+
+  private stored({ sent, held, storeFirst }: Batch, piece: Piece): void {
+    if (this.closed) return;
+    if (this.kept) {
+      const frames = joined([...sent, held]);
+      this.kept.pieces.push({ ...piece, frames });
+      this.kept.length += frames.length;
+    }
+    this.length++;
+    this.writing = undefined;
+    this.hurried = false;
+    // Any other batch went out before it was written.
+    if (storeFirst) this.send(piece);
+    if (piece.ending) this.close();
+    this.advance();
+    this.owner.onWritten();
+  }
+
+  private sendAhead(frames: FrameList): void {
+    if (frames.length === 0) return;
+    this.noteSent(frames);
+    this.send({ frames, cursor: this.filling.cursor, opened: true, ending: undefined });
+  }
+
+  private sendUnstored(frames: FrameList): void {
+    if (frames.length > 0) this.filling.wasHurried = true;
+    this.noteSent(frames);
+    this.sendWithState(frames);
+  }
+
+  private sendWithState(frames: FrameList): void {
+    const { opened, ending } = this.recorder.state;
+    this.send({ frames, cursor: this.filling.cursor, opened, ending });
+  }
+
+  private noteSent(frames: FrameList | Streak): void {
+    if (frames.length === 0) return;
+    this.filling.sent.push(frames);
+    this.filling.sentLength += frames.length;
+  }
+
+  private send(piece: Piece): void {
+    this.sentCursor = piece.cursor;
+    this.sentOpened = piece.opened;
+    for (const follower of this.followers) follower.receive(piece);
+  }
+
+  private emptyBatch(): Batch {
+    return {
+      sent: [],
+      sentLength: 0,
+      held: new FrameList(),
+      storeFirst: false,
+      cursor: this.recorder.playback.cursor,
+      length: 0,
+    };
+  }
+}
+
+function joined(lists: Batch["sent"]): FrameList {
+  return lists.reduce<FrameList>((all, frames) => all.addAll(frames), new FrameList());
+}

@@ -1,0 +1,134 @@
+/** One leg, from the moment that it is due until it is closed: tells the run what the upstream sends. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { failureOf } from "../../core/errors.ts";
+import type { HeaderMap } from "../../core/log/format.ts";
+import * as failures from "../../core/run/failures.ts";
+import type { UpstreamReply } from "../../core/run/protocol.ts";
+import type { Input } from "../../core/run/signals.ts";
+import { type UpstreamRequest, unreachable } from "../../upstream/connections.ts";
+import { replyHeaders } from "../../upstream/headers.ts";
+import { LegExchange, type LegListener, type LegOutcome, type Shortcut } from "../../upstream/leg.ts";
+import type { Upstream } from "../../upstream/upstreams.ts";
+import type { MemoryBudget } from "../cluster/memory-budget.ts";
+import type { Credentials } from "./credentials.ts";
+
+export interface LegOwner {
+  readonly shortcut?: Shortcut;
+  /** Tells the run, and leaves what follows for `carryOut`, since one read can bring hundreds of frames. */
+  note(input: Input): void;
+  carryOut(): void;
+  /** Like `carryOut`, after a read from the upstream. */
+  onRead(arriving: number): void;
+  onFirstEvent(): void;
+  /** Whether no other replica can have claimed the run. */
+  maySend(): boolean;
+  /** Looks at the store for a cancellation, a new turn, a new credential or a new owner. */
+  lookBeforeSending(): Promise<void>;
+}
+
+export interface LegLimits {
+  maxEventBytes: number;
+  memoryBudget: MemoryBudget;
+  /** How often the lease may change. */
+  leasePause: number;
+}
+
+export class OpenLeg implements LegListener {
+  headers?: HeaderMap;
+  private readonly exchange: LegExchange;
+  private closed = false;
+  private heard = false;
+
+  constructor(
+    private readonly upstream: Upstream,
+    private readonly credentials: Credentials,
+    private readonly limits: LegLimits,
+    private readonly owner: LegOwner,
+  ) {
+    this.exchange = new LegExchange(limits.maxEventBytes, this, owner.shortcut, upstream.connections.reads);
+  }
+
+  /** How many bytes have come of an event that is not whole yet. */
+  get arriving(): number {
+    return this.exchange.arriving;
+  }
+
+  async send(unsigned: UpstreamRequest, repeatable: boolean): Promise<void> {
+    const { owner } = this;
+    let credential: HeaderMap;
+    try {
+      credential = await this.credentials.headers();
+    } catch (error) {
+      this.tell({ is: "unsent", failure: failureOf(error) });
+      return;
+    }
+    while (!this.closed && !owner.maySend()) {
+      while (!this.closed && !owner.maySend()) await sleep(this.limits.leasePause);
+      await owner.lookBeforeSending();
+    }
+    if (this.closed) return;
+    const request = { ...unsigned, headers: { ...unsigned.headers, ...credential } };
+    this.upstream.connections.dispatch(request, repeatable ? "pooled" : "fresh", this.exchange);
+  }
+
+  setPaused(paused: boolean): void {
+    this.exchange.setPaused(paused);
+  }
+
+  close(how: "abort" | "release"): void {
+    this.closed = true;
+    this.exchange[how]();
+  }
+
+  /** Connecting takes time, in which the process may have been paused and the run taken over. */
+  onConnected(): void {
+    this.tell(this.owner.maySend() ? { is: "left" } : { is: "taken_back", why: "lease" });
+  }
+
+  onStream(headers: HeaderMap): void {
+    this.headers = replyHeaders(headers);
+    this.owner.note({ is: "stream", requestId: this.upstream.kind.requestIdIn(headers) });
+  }
+
+  onFrame(data: string, name: string | undefined): void {
+    if (!this.heard) this.owner.onFirstEvent();
+    this.heard = true;
+    this.owner.note(this.ifTooDense(data) ?? { is: "frame", data, name });
+  }
+
+  onStrayLine(line: string): void {
+    this.owner.note(this.ifTooDense(line) ?? { is: "stray_line", line });
+  }
+
+  onRead(): void {
+    this.owner.onRead(this.arriving);
+  }
+
+  onOutcome(outcome: LegOutcome): void {
+    if (outcome.kind === "stopped") this.tell({ is: "stopped", how: outcome.how });
+    else if (outcome.kind === "unsent")
+      this.tell({ is: "unsent", failure: failureOf(unreachable(outcome.error)) });
+    else if (outcome.kind === "unreadable") this.tell({ is: "failed", failure: outcome.failure });
+    else this.tell(this.inputOf(outcome.reply));
+  }
+
+  private inputOf(reply: UpstreamReply): Input {
+    const { kind } = this.upstream;
+    if (reply.status < 300) this.headers = replyHeaders(reply.headers);
+    if (kind.refusesCredential(reply) && this.credentials.refused())
+      return { is: "taken_back", why: "credential" };
+    return this.ifTooDense(reply.body) ?? { is: "reply", reply, requestId: kind.requestIdIn(reply.headers) };
+  }
+
+  private ifTooDense(json: string | Buffer): Input | undefined {
+    return this.limits.memoryBudget.canParse(json)
+      ? undefined
+      : { is: "failed", failure: failures.TOO_DENSE };
+  }
+
+  private tell(input: Input): void {
+    if (this.closed) return;
+    this.owner.note(input);
+    this.owner.carryOut();
+  }
+}

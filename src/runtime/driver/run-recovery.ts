@@ -1,0 +1,229 @@
+/** Takes up a run that has lost its driver, if this replica can hold it. */
+import { LRUCache } from "lru-cache";
+import type { Config } from "../../config/config.ts";
+import { type Failure, failureOf, hasCode, isUnreadable } from "../../core/errors.ts";
+import type { Ending, Header, Summary } from "../../core/log/format.ts";
+import { Playback } from "../../core/log/playback.ts";
+import { outlineOf, reportOf } from "../../core/log/report.ts";
+import { RunState } from "../../core/log/state.ts";
+import { placeOf } from "../../core/run/conversation.ts";
+import * as failures from "../../core/run/failures.ts";
+import { deliveryOf, WITHDRAWN } from "../../core/run/join.ts";
+import { viewOf } from "../../protocols/views.ts";
+import { closeRun } from "../../store/closing.ts";
+import { formatOf, type Keyring } from "../../store/keyring.ts";
+import type { Lists } from "../../store/lists.ts";
+import { readOutline } from "../../store/outlines.ts";
+import { Records } from "../../store/records.ts";
+import { Replay } from "../../store/replay.ts";
+import { type Fence, NOBODY, type StoredRun, StoreRefusal, WHILE_LIVE } from "../../store/store.ts";
+import type { Monitor } from "../../telemetry/monitor.ts";
+import type { Upstream, Upstreams } from "../../upstream/upstreams.ts";
+import type { LocalReplica } from "../cluster/local-replica.ts";
+import type { MemoryBudget } from "../cluster/memory-budget.ts";
+import type { Assess, Retire } from "../cluster/takeovers.ts";
+import { storedCredentials } from "./credentials.ts";
+import type { Drivers } from "./drivers.ts";
+import { keptReport, retentionOf, tidyUp, writeAfterGap } from "./ending.ts";
+import { HEAVY } from "./memory-use.ts";
+
+export interface RecoveryParts {
+  replica: LocalReplica;
+  drivers: Drivers;
+  config: Config;
+  keyring: Keyring;
+  lists: Lists;
+  upstreams: Upstreams;
+  memoryBudget: MemoryBudget;
+  monitor: Monitor;
+}
+
+/** A run as it was found, before it was claimed. */
+interface Found {
+  header: Header;
+  records: Records;
+  stored: StoredRun;
+}
+
+/** A handover takes one epoch and stores nothing. Two more such are two replicas that died reading the log. */
+const FRUITLESS_CLAIMS = 3;
+
+/** A driver that cannot even end its run drops it, and its replica then takes that run up again. */
+const RESTARTS = 3;
+const KEEPS_BREAKING: Failure = {
+  code: "internal_error",
+  message: "The run was stopped because the gateway failed on it again and again. Its log has the details.",
+};
+
+export class RunRecovery {
+  /** Offers that are open. */
+  private taking = 0;
+  /** By run, how often this replica has taken it over from itself. */
+  private readonly restarts = new LRUCache<string, number>({ max: 10_000 });
+
+  constructor(private readonly parts: RecoveryParts) {}
+
+  readonly assess: Assess = (id, stored) => {
+    const { keyring, upstreams, memoryBudget, drivers, config } = this.parts;
+    const records = new Records(keyring, id);
+    const found = { header: records.open("header", stored.header), records, stored };
+    const upstream = upstreams.of(found.header);
+    if (!upstream) return "other_upstream";
+    // Throws for a view that only a later release knows, before the run is claimed.
+    viewOf(found.header.spec);
+    const summary = stored.summary && records.open("summary", stored.summary);
+    const fatal = this.whyUnreadable(id, summary, stored.fence);
+    if (fatal) return { drive: (fence) => this.endUnread(found, fence, summary, fatal), release() {} };
+
+    if (!memoryBudget.fits(0) || this.isFull()) return "full";
+    // Turns that wait must not take the last places from those that they wait for.
+    const waits = placeOf(id, stored.conversation).behind !== undefined;
+    if (waits && drivers.size + this.taking >= config.maxRuns) return "no_room";
+    if (!memoryBudget.fits(summary?.bytes ?? 0)) return "no_room";
+    const share = memoryBudget.take(summary?.bytes);
+    this.taking++;
+    const release = () => {
+      share.release();
+      this.taking--;
+    };
+    const drive = (fence: Fence) =>
+      this.drive(found, fence, upstream).catch((err: Error) => {
+        // The store may come back, and another replica may have the secret or know the format.
+        if (hasCode(err, "store_unavailable") || isUnreadable(err)) throw err;
+        this.parts.monitor.log.error({ run: id, err: err.cause ?? err }, "internal error");
+        return this.endUnread(found, fence, summary, failureOf(err));
+      });
+    return { drive, release };
+  };
+
+  /** Its driver may have died between its end and its filing. */
+  readonly retire: Retire = async (id, stored, listedUnder) => {
+    const { replica, keyring, lists } = this.parts;
+    const { runs, roster, catalog } = replica.store;
+    const outline = await readOutline(runs, keyring, id, stored).catch((error) => {
+      // It stays among the live runs, where the operator page of a replica that can read it finds and files it.
+      if (hasCode(error, "store_unavailable")) throw error;
+    });
+    if (outline?.endedAt === undefined) return roster.delist(listedUnder, id);
+    await catalog.close(listedUnder, lists.indexUpdateOf(outline)).catch((error) => {
+      // Left on the replica's list, every run that ends would be filed again for as long as it is kept.
+      if (error instanceof StoreRefusal) return roster.delist(listedUnder, id);
+      throw error;
+    });
+  };
+
+  private isFull(): boolean {
+    const { drivers, config } = this.parts;
+    const free = config.maxRuns - this.taking;
+    return (
+      drivers.size >= free && drivers.all().filter(({ run }) => run.state.phase !== "queued").length >= free
+    );
+  }
+
+  private whyUnreadable(id: string, summary: Summary | undefined, fence: Fence): Failure | undefined {
+    const { memoryBudget } = this.parts;
+    if ((this.restarts.get(id) ?? 0) >= RESTARTS) return KEEPS_BREAKING;
+    if (!summary) return undefined;
+    const { bytes, epoch } = summary;
+    if (bytes > memoryBudget.bytes) return failures.tooLargeToHold(memoryBudget.bytes);
+    return bytes > memoryBudget.bytes * HEAVY && fence.epoch - epoch >= FRUITLESS_CLAIMS
+      ? failures.KILLS_REPLICAS
+      : undefined;
+  }
+
+  private async drive(found: Found, fence: Fence, upstream: Upstream): Promise<void> {
+    const { replica, drivers } = this.parts;
+    const { runs } = replica.store;
+    const { header, records } = found;
+    const { id } = header.spec;
+    if (found.stored.fence.replica === replica.id) this.restarts.set(id, (this.restarts.get(id) ?? 0) + 1);
+    const [stored, request, replay, driverlessSince] = await replica.retry(() =>
+      Promise.all([
+        runs.inspect(id),
+        runs.request(id),
+        new Replay(header.spec, records).catchUp(runs),
+        this.driverlessSince(found.stored),
+      ]),
+    );
+    if (!stored?.credential || !request) return;
+    // A replica that only knows format 1 then leaves the run alone.
+    if (formatOf(stored.header) === 1) {
+      await replica.retry(() =>
+        runs.amend(id, { header: records.seal("header", records.open("header", stored.header)) }),
+      );
+    }
+    const { slot, previousHead, conversation, cancelled } = stored;
+    const withdrawn = replay.length === 0 && (await this.withdraws(found));
+    drivers.start({
+      ...{ header, records, upstream, replay, fence, slot, previousHead, conversation, cancelled },
+      driverlessSince,
+      request: records.open("request", request),
+      credentials: storedCredentials(stored, records),
+      arrival: withdrawn ? "withdrawn" : found.stored.fence.replica === NOBODY ? "handover" : "takeover",
+    });
+  }
+
+  /** A replica was alive when it last renewed its lease. Where that is not known, this is the latest that it can have been. */
+  private async driverlessSince({ fence, unreadFor }: StoredRun): Promise<number | undefined> {
+    const { replica, config } = this.parts;
+    if (fence.replica === NOBODY) return Date.now() - unreadFor;
+    if (fence.replica === replica.id) return undefined;
+    const { leaseLeft = 0 } = await replica.store.roster.presence(fence.replica);
+    return Date.now() + leaseLeft - config.lease;
+  }
+
+  /**
+   * A run that never began must not begin now if its client was never given its id, as is so of any
+   * in the foreground: that client has been served in another way, or will try again. Any other
+   * goes on if it still has its key, and its maker, who may be in doubt, can then no longer withdraw it.
+   */
+  private async withdraws({ header: { spec, join }, stored }: Found): Promise<boolean> {
+    const { replica } = this.parts;
+    const { runs, joins } = replica.store;
+    const { original, ...settled } = deliveryOf(stored);
+    if (!original) return stored.delivery === WITHDRAWN;
+    const hasKey = () => !join.keyed || replica.retry(() => joins.add(join.key, spec.id, WHILE_LIVE, true));
+    const goesOn = (spec.background || spec.queued) && (await hasKey());
+    const next = goesOn ? JSON.stringify(settled) : WITHDRAWN;
+    if (await replica.retry(() => runs.swapDelivery(spec.id, stored.delivery, next))) return !goesOn;
+    return (await replica.retry(() => runs.inspect(spec.id)))?.delivery === WITHDRAWN;
+  }
+
+  /** Fails a run without reading its log. Its turn then counts as missing from its conversation. */
+  private async endUnread(
+    { header, records }: Found,
+    fence: Fence,
+    known: Summary | undefined,
+    failure: Failure,
+  ) {
+    const { replica, config, lists } = this.parts;
+    const { runs } = replica.store;
+    const { spec } = header;
+    const stored = await replica.retry(() => runs.inspect(spec.id));
+    if (!stored) return;
+    const summary = known ?? { bytes: 0, epoch: fence.epoch, ...new RunState().summary(spec) };
+    const ending: Ending = {
+      at: Date.now(),
+      status: "failed",
+      failure,
+      opened: true,
+      worked: true,
+      waiting: 0,
+    };
+    const playback = new Playback(spec, viewOf(spec));
+    playback.play({ type: "run_ended", ending });
+    const last = { ...summary, ...playback.state.summary(spec), counts: summary.counts };
+    const write = await writeAfterGap(records, stored.length, ending, playback.response(), last);
+    const keepRunFor = retentionOf(header, ending, config);
+    const outline = outlineOf(spec, last, replica.id);
+    const report = keptReport(header, ending, records, config, () => ({
+      ...reportOf(spec, playback.state, replica.id),
+      ...outline,
+      spans: [],
+    }));
+    const closePlan = { keepRunFor, report, legacy: { history: "append", keepFor: keepRunFor } } as const;
+    await replica.retry(() => closeRun(runs, spec.id, { ...stored, fence }, write, closePlan));
+    this.parts.monitor.endedUnread(spec, failure);
+    replica.inBackground(tidyUp(replica, header, ending, config, () => lists.indexUpdateOf(outline)));
+  }
+}

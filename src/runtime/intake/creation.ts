@@ -1,0 +1,205 @@
+/** Stores a new run and starts its driver. */
+
+import type { EdgeRequest } from "../../core/envelope/headers.ts";
+import type { Header, HeaderMap } from "../../core/log/format.ts";
+import type { Admission } from "../../core/run/admission.ts";
+import {
+  accepting,
+  type Conversation,
+  placeOf,
+  type QueuedTurn,
+  type Revision,
+} from "../../core/run/conversation.ts";
+import { type Delivery, WITHDRAWN } from "../../core/run/join.ts";
+import type { Keyring } from "../../store/keyring.ts";
+import { Records } from "../../store/records.ts";
+import { Replay } from "../../store/replay.ts";
+import { type NewRun, WHILE_LIVE } from "../../store/store.ts";
+import type { Monitor } from "../../telemetry/monitor.ts";
+import type { Caller } from "../../upstream/auth.ts";
+import type { Upstream } from "../../upstream/upstreams.ts";
+import type { LocalReplica } from "../cluster/local-replica.ts";
+import { promptly } from "../cluster/slow-store.ts";
+import type { Assignment } from "../driver/assignment.ts";
+import { RunHandle } from "../readers/run-handle.ts";
+import type { StoreRuntime } from "../readers/store-runtime.ts";
+import type { EdgeKey } from "./edge-keys.ts";
+import { attachmentTo, type Joining, type Ticket, UNREAD } from "./joins.ts";
+
+export interface RunRequest extends Admission {
+  upstream: Upstream;
+  caller: Caller;
+  /** With its query string. */
+  path: string;
+  headers: HeaderMap;
+  /** As the client sent it. */
+  body: string;
+  idempotencyKey?: string;
+  isRetry: boolean;
+  edge?: EdgeRequest;
+  /** All that the client sent for the upstream, even those that may not go there. */
+  offeredHeaders: HeaderMap;
+}
+
+/** What is worked out once about a request, however many tries it takes to store. */
+export interface Prepared {
+  request: RunRequest;
+  user: unknown;
+  joining: Joining;
+  previous?: RunHandle;
+  /** The slot of the turn that a fork follows. */
+  parent?: number;
+}
+
+/** Nothing means that the conversation has moved on, or that another request took the key first. */
+export async function createRun(
+  runtime: StoreRuntime,
+  monitor: Monitor,
+  prepared: Prepared,
+  id: string,
+  conversation: Conversation | undefined,
+  edgeKey: EdgeKey | undefined,
+): Promise<Ticket | undefined> {
+  const { request, joining, parent } = prepared;
+  const { replica, drivers, config, keyring } = runtime;
+  const { runs, joins, roster } = replica.store;
+  const turn: QueuedTurn = { id, steers: request.turn?.policy === "steer", ...(parent && { forks: true }) };
+  const revision = accepting(conversation, turn, parent);
+  const position = { slot: revision.to.last, previousHead: conversation?.head };
+  const header = headerOf(id, prepared, placeOf(id, revision.to).behind !== undefined, keyring);
+  const records = new Records(keyring, id);
+  const assignment: Assignment = {
+    ...position,
+    header,
+    request: { path: request.path, headers: request.headers, body: request.firstLeg },
+    credentials: [request.caller.credential],
+    upstream: request.upstream,
+    records,
+    replay: new Replay(header.spec, records),
+    fence: { replica: replica.id, epoch: 1 },
+    conversation: revision.to,
+    cancelled: false,
+    arrival: "created",
+    awaited: joining.reads,
+  };
+  const delivery: Delivery = {
+    ...(joining.reads ? attachmentTo(runtime, request.edge) : UNREAD),
+    original: true,
+  };
+  const [key] = joining.keys;
+  const run: NewRun = {
+    ...position,
+    id,
+    replica: replica.id,
+    header: records.seal("header", header),
+    request: await records.sealRequest(assignment.request),
+    credential: records.seal("credential", request.caller.credential),
+    delivery: JSON.stringify(delivery),
+    joinKey: key,
+    usefulFor: config.runTimeout + config.retention,
+  };
+
+  const list = async (time: number) =>
+    !(await Promise.all([joins.add(key, id, time, joining.keyed), edgeKey?.reserve(id)])).includes(false);
+  const write = async () => {
+    const listFor = config.runTimeout + config.abandonAfter;
+    const [listed] = await Promise.all([list(listFor), replica.enlist([id])]);
+    if (!listed) return "refused";
+    // The key loses its expiry only as the run is stored, or a death in between would leave it for ever.
+    const [stored, stillListed] = await Promise.all([runs.create(run, revision), list(WHILE_LIVE)]);
+    if (!stored) return "refused";
+    // A retry that has waited a whole lease for this run takes its key, and makes another.
+    return stillListed || !(await runs.swapDelivery(id, run.delivery, WITHDRAWN)) ? "created" : "withdrawn";
+  };
+  // The key has no expiry, so its removal must not be given up.
+  const removeKey = () => replica.retry(() => joins.remove(key, id));
+  drivers.arriving.add(id);
+  const writing = joining.isImpatient ? write() : replica.retryBriefly(write);
+  const outcome = await (joining.isImpatient ? promptly(writing, run.request.length) : writing).catch(
+    (error) => {
+      const revision = accepting(conversation, { ...turn, steers: false }, parent);
+      const settle = () => settleDoubt(replica, run, revision, config.storePatience);
+      const settled = writing.then(settle, settle).then((exists) => {
+        drivers.arriving.delete(id);
+        return exists ? replica.poke(id) : removeKey();
+      });
+      replica.inBackground(settled);
+      throw error;
+    },
+  );
+  drivers.arriving.delete(id);
+  if (outcome === "withdrawn") {
+    replica.inBackground(replica.poke(id));
+    return undefined;
+  }
+  if (outcome === "refused") {
+    replica.inBackground(removeKey());
+    await Promise.all([roster.delist(replica.id, id), edgeKey?.release(id)]);
+    return undefined;
+  }
+  if (edgeKey) replica.inBackground(edgeKey.confirm(id));
+  monitor.started(header.spec, runtime.isFallback);
+  drivers.start(assignment);
+  return { handle: new RunHandle(runtime, header), attachment: joining.reads ? delivery : undefined };
+}
+
+function headerOf(
+  id: string,
+  { request, user, joining, previous, parent }: Prepared,
+  queued: boolean,
+  keyring: Keyring,
+): Header {
+  const { turn, view, options, model, background, upstream, caller, ephemeral, headers } = request;
+  const conversation = turn?.conversation ?? previous?.header.spec.conversation;
+  return {
+    spec: {
+      id,
+      createdAt: Date.now(),
+      kind: upstream.kindName,
+      view,
+      options,
+      upstream: upstream.name,
+      model,
+      background,
+      previousId: turn?.previousId,
+      conversation,
+      suppliesHistory: turn?.suppliesHistory ?? false,
+      forks: parent === undefined ? undefined : true,
+      queued,
+      isSteeredTurn: queued && turn?.policy === "steer",
+      traceparent: headers.traceparent?.toString(),
+      viaEdge: request.edge && true,
+      streams: request.stream || undefined,
+    },
+    upstream: upstream.identity,
+    caller: {
+      credentials: keyring.names("credentials", caller.presented, ...caller.keys)[0],
+      user: user === undefined ? undefined : keyring.names("user", user, ...caller.keys)[0],
+    },
+    ephemeral,
+    named: conversation !== undefined,
+    digest: joining.digest,
+    fingerprint: joining.keyed ? undefined : joining.fingerprint,
+    join: { key: joining.keys[0], keyed: joining.keyed },
+  };
+}
+
+/**
+ * A write that failed may have landed, or may yet. Making sure that it has is the one way to know.
+ * The run is then an orphan like any other, and is withdrawn unless a retry has joined it.
+ */
+async function settleDoubt(
+  replica: LocalReplica,
+  run: NewRun,
+  revision: Revision,
+  patience: number,
+): Promise<boolean> {
+  const { runs, shared } = replica.store;
+  const settle = async () => {
+    await replica.enlist([run.id]);
+    const exists = await runs.create({ ...run, delivery: WITHDRAWN }, revision);
+    await runs.swapDelivery(run.id, run.delivery, WITHDRAWN);
+    return exists;
+  };
+  return replica.retry(settle, shared ? patience : 0).catch(() => false);
+}

@@ -1,0 +1,242 @@
+/** Decides what becomes of an admitted request: it joins a run, is refused, or makes one, and in which store. */
+import { hash, randomBytes, subtle } from "node:crypto";
+import type { EdgeRequest } from "../../core/envelope/headers.ts";
+import { type Failure, GatewayError, hasCode, unlessStoreIsAway } from "../../core/errors.ts";
+import { bytesHeld } from "../../core/json/text.ts";
+import { type Conversation, PREVIOUS_NOT_FOUND, refuseTurn } from "../../core/run/conversation.ts";
+import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../../core/run/id.ts";
+import { WITHDRAWN } from "../../core/run/join.ts";
+import type { Store } from "../../store/store.ts";
+import type { Monitor } from "../../telemetry/monitor.ts";
+import type { Caller } from "../../upstream/auth.ts";
+import { API_KEYS } from "../../upstream/headers.ts";
+import { isLarge } from "../../upstream/yielding.ts";
+import { type MemoryBudget, NO_ROOM, type Share } from "../cluster/memory-budget.ts";
+import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
+import { findRun, locate } from "../readers/finding.ts";
+import type { StoreRuntime, StoreRuntimes } from "../readers/store-runtime.ts";
+import { createRun, type Prepared, type RunRequest } from "./creation.ts";
+import { EdgeKey, MAY_BE_VOLATILE, RUN_GONE } from "./edge-keys.ts";
+import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
+import { withReferences } from "./references.ts";
+
+const KEPT_FOR_ANSWERS = 1 / 4;
+
+const TOO_MANY: Failure = {
+  code: "too_many_runs",
+  message: "This replica is driving as many runs as it may. Try again shortly.",
+};
+
+const WITHDRAWING: Failure = {
+  code: "store_unavailable",
+  message: "A turn that the store had trouble accepting is being taken out of the conversation. Try again.",
+};
+
+export class Intake {
+  constructor(
+    private readonly runtimes: StoreRuntimes,
+    private readonly monitor: Monitor,
+  ) {}
+
+  async accept(request: RunRequest): Promise<Ticket> {
+    const [local, shared = local] = this.runtimes;
+    const { edge } = request;
+    const rejoined = await this.rejoin(request.caller, edge);
+    if (rejoined) return rejoined;
+    const prepared = await this.prepare(request);
+    const { turn, background, idempotencyKey } = request;
+    const plain = !background && !idempotencyKey && !turn?.scope && !turn?.previousId && !turn?.ifLastId;
+    if (plain && edge?.volatile) return this.acceptOn(local, prepared);
+    // Only Redis can keep an edge's attempts to one run.
+    if (!plain || shared === local || edge?.resent)
+      return this.acceptOn(prepared.previous?.runtime ?? shared, prepared);
+    // The gateway must not be the reason for an outage: a plain run can do without Redis.
+    try {
+      if (shared.replica.lease.healthy) return await this.acceptOn(shared, prepared);
+    } catch (error) {
+      if (!hasCode(error, "store_unavailable")) throw error;
+    }
+    if (edge) throw MAY_BE_VOLATILE;
+    return this.acceptOn(local, prepared);
+  }
+
+  /** The run that an edge's earlier attempt made. It may be in any store, so all must answer. */
+  async rejoin(caller: Caller, edge: EdgeRequest | undefined): Promise<Ticket | undefined> {
+    if (!edge?.resent) return undefined;
+    // Redis may still hold what the attempt before left there in doubt. That must stay unjoined, to be withdrawn.
+    for (const runtime of edge.volatile ? [this.runtimes[0]] : this.runtimes) {
+      const found = await runtime.replica.retryBriefly(() => new EdgeKey(runtime, edge, caller).rejoin());
+      if (found) return found === "withdrawn" ? undefined : found;
+    }
+    if (edge.run !== undefined) throw RUN_GONE;
+    return undefined;
+  }
+
+  private async prepare(request: RunRequest): Promise<Prepared> {
+    const { caller, turn, idempotencyKey } = request;
+    const user = (await caller.identify())?.user;
+    if (user === undefined && (idempotencyKey || turn?.scope)) throw new GatewayError(IDENTITY_UNAVAILABLE);
+    const previous = isRunId(turn?.previousId)
+      ? await findRun(this.runtimes, turn.previousId, caller)
+      : undefined;
+    const parent = turn?.policy === "fork" ? await previous?.slot() : undefined;
+    if (turn?.policy === "fork" && parent === undefined) throw new GatewayError(PREVIOUS_NOT_FOUND);
+    return {
+      request: await withReferences(this.runtimes, request),
+      user,
+      joining: this.joiningOf(request, user, await digestOf(request)),
+      previous,
+      parent,
+    };
+  }
+
+  private joiningOf(request: RunRequest, user: unknown, digest: string): Joining {
+    const [{ keyring }] = this.runtimes;
+    const { caller, idempotencyKey, view, variant, isRetry } = request;
+    const { isModelApi } = request.upstream.kind;
+    // A view's later versions show the same, and a retry must find the run that an earlier release began.
+    const family = view.replace(/-\d+$/, "");
+    const shown = variant === undefined ? family : [family, variant];
+    // Release 0.1.0 listed all twins without their API keys, which it kept among the headers.
+    const twins = (keys: unknown[]) => keyring.names("twin", caller.presented, shown, digest, ...keys);
+    const apiKeys = Object.entries(caller.credential).filter(([name]) => API_KEYS.includes(name));
+    const keys = idempotencyKey
+      ? this.namesOf(caller, "idempotency", user, idempotencyKey)
+      : [twins(caller.keys), apiKeys.length > 0 ? twins([]) : []];
+    return {
+      caller,
+      keys: keys.flat() as Joining["keys"],
+      keyed: Boolean(idempotencyKey),
+      digest,
+      fingerprint: fingerprint({ ...request.offeredHeaders, ...Object.fromEntries(apiKeys) }),
+      isRetry,
+      isModelApi,
+      isImpatient: isModelApi && !idempotencyKey && !request.edge,
+      edge: request.edge,
+      reads: request.stream || !request.background,
+    };
+  }
+
+  private async acceptOn(runtime: StoreRuntime, prepared: Prepared): Promise<Ticket> {
+    const { request, joining } = prepared;
+    const { replica, config, memoryBudget } = runtime;
+    const edgeKey = request.edge && new EdgeKey(runtime, request.edge, request.caller);
+    for (;;) {
+      const find = () => findJoin(runtime, joining, this.monitor.log);
+      const joined = await (joining.isImpatient ? find() : replica.retryBriefly(find));
+      if (joined) {
+        await edgeKey?.note(joined.handle.id).catch(unlessStoreIsAway);
+        return joined;
+      }
+
+      const { tag, conversation } = await replica.retryBriefly(() => this.conversationOf(runtime, prepared));
+      const refusal = request.turn && refuseTurn(conversation, request.turn, config.maxPending);
+      if (refusal) {
+        // The turn that got in first may be this very request, sent twice.
+        if (joining.keyed && (await replica.store.joins.list(joining.keys[0])).length > 0) continue;
+        const passing = await replica.retryBriefly(() => isWithdrawing(replica.store, conversation));
+        throw new GatewayError(passing ? WITHDRAWING : refusal);
+      }
+
+      const load = this.runtimes.reduce((sum, { drivers }) => sum + drivers.size + drivers.arriving.size, 0);
+      if (load >= config.maxRuns) throw new GatewayError(TOO_MANY);
+      const share = reserve(memoryBudget, request);
+      const ticket = await createRun(
+        runtime,
+        this.monitor,
+        prepared,
+        runId(tag, randomHex(RANDOM_LENGTH)),
+        conversation,
+        edgeKey,
+      ).finally(() => share.release());
+      if (ticket) return ticket;
+      // What got in first may be another attempt of the same edge's.
+      const rival = await edgeKey?.rejoin();
+      if (typeof rival === "object") return rival;
+    }
+  }
+
+  private async conversationOf(
+    runtime: StoreRuntime,
+    { request: { turn, caller }, user, previous }: Prepared,
+  ) {
+    const names = turn?.scope ? this.namesOf(caller, "conversation", user, turn.scope) : [];
+    const [named = [], unscoped = []] = names.map((some) => some.map((name) => name.slice(0, TAG_LENGTH)));
+    if (turn?.previousId !== undefined && !previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
+    if (
+      previous &&
+      turn?.conversation !== undefined &&
+      ![...named, ...unscoped].includes(tagOf(previous.id))
+    ) {
+      const message = "previous_response_id names a response of another conversation.";
+      throw new GatewayError({ code: "invalid_request", message, param: "previous_response_id" });
+    }
+    const tags = previous ? [tagOf(previous.id)] : [...named, ...unscoped];
+    for (const tag of tags) {
+      const conversation = await runtime.replica.store.runs.conversation(tag);
+      if (!conversation) continue;
+      const isOwn =
+        previous || named.includes(tag) || (await inherits(runtime, caller, named, tag, conversation));
+      if (isOwn) return { tag, conversation };
+    }
+    return { tag: tags[0] ?? randomHex(TAG_LENGTH), conversation: undefined };
+  }
+
+  /** The names to write, scoped by the upstream and the caller's API keys, and those that release 0.1.0 wrote. */
+  private namesOf(caller: Caller, ...parts: unknown[]): [scoped: string[], unscoped: string[]] {
+    const [{ keyring }] = this.runtimes;
+    return [keyring.names(...parts, caller.upstream, ...caller.keys), keyring.names(...parts)];
+  }
+}
+
+/** The memory for a new run's request, until its driver has its own. */
+function reserve(memoryBudget: MemoryBudget, { firstLeg, upstream }: RunRequest): Share {
+  const bytes = bytesHeld(firstLeg);
+  // A model's request can be passed through. That is better than making the runs under way wait for room to grow in.
+  if (!memoryBudget.fits(upstream.kind.isModelApi ? bytes + memoryBudget.bytes * KEPT_FOR_ANSWERS : 0))
+    throw new GatewayError(NO_ROOM);
+  const share = memoryBudget.take();
+  try {
+    share.growOrRefuse(bytes);
+    return share;
+  } catch (error) {
+    share.release();
+    throw error;
+  }
+}
+
+/**
+ * A conversation of release 0.1.0 belongs to whoever carries it on first. Its head shows who that
+ * was, but a head with `store: false` is soon gone, so the heir is also listed like a keyed run.
+ */
+async function inherits(
+  runtime: StoreRuntime,
+  caller: Caller,
+  ownTags: string[],
+  tag: string,
+  { head }: Conversation,
+) {
+  if ((await (await locate([runtime], head))?.belongsTo(caller)) === false) return false;
+  const { store } = runtime.replica;
+  const [heir = ownTags[0] as string] = await store.joins.list(tag);
+  const keepFor = runtime.config.runTimeout + runtime.config.retention;
+  return ownTags.includes(heir) && store.joins.add(tag, heir, keepFor, true);
+}
+
+/** Whether the head is about to move back, or just has, so that a refusal would wrongly be final. */
+async function isWithdrawing(store: Store, seen: Conversation | undefined): Promise<boolean> {
+  const head = seen && (await store.runs.inspect(seen.head));
+  if (!seen || head?.delivery !== WITHDRAWN) return false;
+  return !head.ended || (await store.runs.conversation(tagOf(seen.head)))?.head !== seen.head;
+}
+
+async function digestOf({ path, body }: RunRequest): Promise<string> {
+  const text = `${path}\n${body}`;
+  if (!isLarge(text)) return hash("sha256", text);
+  // This one works off the main thread.
+  return Buffer.from(await subtle.digest("SHA-256", Buffer.from(text))).toString("hex");
+}
+
+function randomHex(length: number): string {
+  return randomBytes(length / 2).toString("hex");
+}

@@ -1,0 +1,324 @@
+/**
+ * One client connection's place in a run. While it keeps up with a driver on this replica it is fed
+ * from memory. Otherwise it plays the log a page at a time, so that it never holds a growing buffer.
+ */
+
+import { type Failure, GatewayError, hasCode } from "../../core/errors.ts";
+import { bytesHeld } from "../../core/json/text.ts";
+import type { Ending, HeaderMap, RunSpec } from "../../core/log/format.ts";
+import { FrameList } from "../../core/sse/frame-list.ts";
+import { viewOf } from "../../protocols/views.ts";
+import { Records } from "../../store/records.ts";
+import { type Piece, Replay } from "../../store/replay.ts";
+import type { Page, StoredEntry } from "../../store/store.ts";
+import type { Share } from "../cluster/memory-budget.ts";
+import { Wakeup } from "../cluster/wakeup.ts";
+import type { EndedWriter, Follower, LogWriter } from "../driver/log-writer.ts";
+import type { StoreRuntime } from "./store-runtime.ts";
+
+/** The client's end of a reader. */
+export interface Sink {
+  /** False if the client only wants the ending. */
+  readonly streams: boolean;
+  /** Whether the status has been sent. */
+  readonly committed: boolean;
+  readonly closed: boolean;
+  readonly congested: boolean;
+  /** Those that go out with the status. */
+  upstreamHeaders?: HeaderMap;
+  /** Called when `closed` or `congested` may have changed. */
+  onChange(listener: () => void): void;
+  /** The run's stream has begun. */
+  open(): void;
+  write(frames: FrameList, position: ReadPosition): void;
+}
+
+/** What a client has had. The cursor alone would not say which of the frames that have no number. */
+export interface ReadPosition {
+  /** So many whole writes of the log. */
+  writes: number;
+  /** And all up to this sequence number. */
+  cursor: number;
+}
+
+export interface Outcome {
+  ending: Ending;
+  /** The last frames, or the whole response. They wait for the ending, which may call for a status instead. */
+  rest: FrameList;
+}
+
+interface OwnReplay {
+  replay: Replay;
+  share: Share;
+  /** The room that the next entry was found to need. */
+  needs: number;
+}
+
+/** Hints can be lost, so the log is also polled. */
+const LONGEST_POLL = 1000;
+const MEMORY_POLL = 100;
+const NO_FRAMES = new FrameList();
+
+export const AHEAD_OF_LOG: Failure = {
+  code: "upstream_interrupted",
+  message: "The run was taken over, and goes on from an earlier point than this stream has reached.",
+};
+
+export class Reader implements Follower {
+  /** The last sequence number that the client has. */
+  cursor: number;
+  /** Whether what it throws is how the run itself ended, so that coming back would be of no use. */
+  sawEnding = false;
+  private readonly wakeup = new Wakeup();
+  /** Kept after its driver has gone, since it holds pieces that the store does not. */
+  private storeless?: LogWriter;
+  private following?: LogWriter;
+  private lastFollowed?: EndedWriter;
+  private log?: OwnReplay;
+  /** How many writes the client has had. Its replay may be behind that, after a time on the live feed. */
+  private index: number;
+  /** Whether what comes next is known to lie wholly after the cursor. */
+  private inStep = false;
+  private announced = false;
+  private sawLog = false;
+  private outcome?: Outcome;
+  private dismissal?: GatewayError;
+  private stopWatching?: () => void;
+
+  constructor(
+    private readonly runtime: StoreRuntime,
+    private readonly spec: RunSpec,
+    private readonly sink: Sink,
+    from: ReadPosition,
+  ) {
+    this.index = from.writes;
+    this.cursor = from.cursor;
+  }
+
+  /** Whether the run is known to have stored a write, or to go on without its store. */
+  get hasBegun(): boolean {
+    const { writer } = this;
+    return this.sawLog || this.index > 0 || Boolean(writer?.length || writer?.hurried || writer?.kept);
+  }
+
+  /** Nothing means that the client left. Throws if the run cannot be followed from here any more. */
+  async read(): Promise<Outcome | undefined> {
+    const leave = this.runtime.drivers.attend(this.spec.id, this);
+    this.sink.onChange(() => this.wakeup.ring());
+    try {
+      while (!this.outcome && !this.sink.closed) {
+        if (this.dismissal) throw this.dismissal;
+        await this.step();
+      }
+      return this.outcome;
+    } finally {
+      this.following?.followers.delete(this);
+      this.stopWatching?.();
+      this.log?.share.release();
+      Object.assign(this, { storeless: undefined, following: undefined, log: undefined, outcome: undefined });
+      leave();
+    }
+  }
+
+  receive(piece: Piece): void {
+    this.deliver(piece);
+    if (this.outcome || this.sink.congested) this.wake();
+  }
+
+  /** Leaves the live feed, if on it, and looks again at where to read from. */
+  wake(): void {
+    if (this.following) {
+      this.following.followers.delete(this);
+      this.index = this.following.length;
+      this.inStep = false;
+      this.following = undefined;
+    }
+    this.wakeup.ring();
+  }
+
+  keep(writer: LogWriter): void {
+    this.storeless = writer;
+  }
+
+  dismiss(error: GatewayError): void {
+    this.dismissal = error;
+    this.wake();
+  }
+
+  private async step(): Promise<void> {
+    const { sink } = this;
+    if (this.following) return this.wakeup.wait();
+    if (sink.streams && this.lastFollowed?.leftReadersAhead) throw new GatewayError(AHEAD_OF_LOG);
+    if (sink.congested) return this.wait(this.poll);
+    const writer = this.writer;
+    const { start = 0, pieces = [] } = writer?.kept ?? {};
+    const kept = sink.streams ? pieces[this.index - start] : pieces.find(({ ending }) => ending);
+    if (writer && !writer.closed && (this.index === writer.length || !sink.streams))
+      return this.follow(writer);
+    if (!kept) return sink.streams ? this.readLog() : this.readEnding();
+    this.index++;
+    this.receive(kept);
+  }
+
+  private get writer(): LogWriter | undefined {
+    return this.runtime.drivers.get(this.spec.id)?.writer ?? this.storeless;
+  }
+
+  private follow(writer: LogWriter): void {
+    // The driver that it is about to wait for may need the room.
+    if (!this.runtime.memoryBudget.fits(0)) {
+      this.log?.share.release();
+      this.log = undefined;
+    }
+    this.stopWatching?.();
+    this.stopWatching = undefined;
+    this.following = writer;
+    this.lastFollowed = writer.legacy;
+    writer.followers.add(this);
+    this.receive(writer.ahead);
+  }
+
+  /** A reader that waits is still a reader: its run must neither be taken for abandoned nor expire under it. */
+  private async wait(atMost: number): Promise<void> {
+    await this.wakeup.wait(atMost);
+    const { drivers, replica, config } = this.runtime;
+    const { runs } = replica.store;
+    const { id } = this.spec;
+    if (drivers.get(id)) return;
+    await Promise.allSettled([runs.inspect(id, true), runs.keep(id, "at_least", config.abandonAfter)]);
+  }
+
+  /** For a client that does not stream, nothing is worth reading before the run has ended. */
+  private async readEnding(): Promise<void> {
+    const { replica, replays } = this.runtime;
+    // Asking for what lies past the end costs little.
+    const page = await this.readPage(Number.MAX_SAFE_INTEGER);
+    if (!page?.ended) return page && this.wakeup.wait(this.poll);
+    const read = async () => {
+      const stored = await replica.store.runs.inspect(this.spec.id);
+      if (!stored) throw logLost();
+      await replays.read(this.spec, stored, (playback) => {
+        const { ending } = playback.state;
+        if (!ending) throw logLost();
+        this.outcome = { ending, rest: new FrameList().add(playback.response()) };
+      });
+    };
+    await replica.retry(read, this.runtime.config.storePatience).catch((error) => {
+      if (!hasCode(error, "too_many_runs")) throw error;
+      return this.wait(MEMORY_POLL);
+    });
+  }
+
+  private async readLog(): Promise<void> {
+    const { keyring, memoryBudget } = this.runtime;
+    this.log ??= {
+      replay: new Replay(this.spec, new Records(keyring, this.spec.id)),
+      share: memoryBudget.take(),
+      needs: 0,
+    };
+    const { log } = this;
+    if (!log.share.mayGrow(log.needs)) return this.wait(MEMORY_POLL);
+    const page = await this.readPage(log.replay.length);
+    if (!page) return;
+    if (page.length < this.index || (page.ended && page.entries.length === 0)) throw logLost();
+    if (!page.ended) this.announce();
+    if (page.entries.length === 0) await this.wakeup.wait(this.poll);
+    for (const entry of page.entries) if (!this.play(entry, log)) return;
+  }
+
+  /** A driver stores deltas sooner once it knows that somebody waits for them. */
+  private announce(): void {
+    const { replica, drivers } = this.runtime;
+    if (this.announced || drivers.get(this.spec.id)) return;
+    this.announced = true;
+    replica.inBackground(replica.retry(() => replica.poke(this.spec.id), this.poll));
+  }
+
+  /** Nothing if the reader has no more use for it. */
+  private readPage(from: number): Promise<Page | undefined> {
+    const { replica, drivers, config } = this.runtime;
+    const { id } = this.spec;
+    if (!drivers.get(id)) this.stopWatching ??= replica.store.runs.watch(id, () => this.wakeup.ring());
+    return replica.retry(async () => {
+      if (this.sink.closed || this.dismissal) return undefined;
+      const page = await replica.store.runs.read(id, from, true);
+      if (!page) throw logLost();
+      this.sawLog ||= page.length > 0;
+      return page;
+    }, config.storePatience);
+  }
+
+  /** False if the rest must wait, or come from elsewhere. */
+  private play(entry: StoredEntry, log: OwnReplay): boolean {
+    const { replay, share } = log;
+    const text = replay.open(entry);
+    log.needs = bytesHeld(text);
+    if (!share.mayGrow(log.needs)) return false;
+    log.needs = 0;
+    for (const piece of replay.play(entry, text, true)) {
+      // The frames stay with the socket until the client has taken them.
+      share.resize(Math.max(replay.size, piece.frames.length));
+      // The pieces of a run without its store are not the store's, even where that has one at the same index.
+      if (replay.length > (this.writer?.kept?.start ?? Infinity)) return false;
+      if (piece.ending?.afterGap) {
+        this.sawEnding = true;
+        throw piece.ending.failure ? new GatewayError(piece.ending.failure) : logLost();
+      }
+      if (replay.length <= this.index) continue;
+      this.index = replay.length;
+      this.deliver(piece);
+      if (this.sink.congested || this.sink.closed) return false;
+    }
+    return true;
+  }
+
+  private deliver({ frames: all, cursor, opened, ending }: Piece): void {
+    const { sink } = this;
+    if (this.dismissal?.code === AHEAD_OF_LOG.code) return;
+    if (!sink.committed) sink.upstreamHeaders ??= this.runtime.drivers.get(this.spec.id)?.upstreamHeaders;
+    let frames = NO_FRAMES;
+    if (sink.streams && cursor >= this.cursor) {
+      // One write's numbers have no gaps, so the cursor is either one of them or before all. A frame with
+      // no number belongs after the one before it, so a resuming reader may get it twice but never misses it.
+      const whole = this.inStep || this.cursor < 0;
+      const rest = whole ? all : this.afterCursor(all);
+      if (!rest) {
+        this.dismiss(new GatewayError(AHEAD_OF_LOG));
+        return;
+      }
+      frames = rest;
+      this.inStep ||= cursor > this.cursor;
+      this.cursor = cursor;
+    }
+    if (ending) {
+      this.outcome = {
+        ending,
+        rest: sink.streams
+          ? frames
+          : new FrameList().add(((this.following ?? this.writer) as LogWriter).response()),
+      };
+      return;
+    }
+    if (opened) sink.open();
+    if (frames.length > 0)
+      sink.write(frames, { writes: this.following?.length ?? this.index, cursor: this.cursor });
+  }
+
+  /** Nothing if they would repeat words that the client has had from a driver that never stored them. */
+  private afterCursor(all: FrameList): FrameList | undefined {
+    const view = viewOf(this.spec);
+    const rest = all.after((text) => view.endOfFrame(text, this.cursor));
+    const [first] = rest.parts;
+    return first && view.leavesGap?.(first.toString(), this.cursor) ? undefined : rest;
+  }
+
+  private get poll(): number {
+    return Math.min(LONGEST_POLL, this.runtime.config.abandonAfter / 3);
+  }
+}
+
+function logLost(): GatewayError {
+  const message =
+    "The store no longer has all of this run's events. The response itself may still be retrievable.";
+  return new GatewayError({ code: "run_log_lost", message });
+}

@@ -1,0 +1,244 @@
+/** What can be done to a run by its id, whichever replica drives it. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { UpstreamConfig } from "../../config/config.ts";
+import { type Canceller, GatewayError, hasCode } from "../../core/errors.ts";
+import type { Ending, Header, Json } from "../../core/log/format.ts";
+import type { Playback } from "../../core/log/playback.ts";
+import { wasRefused } from "../../core/log/state.ts";
+import { expiringWith, placeOf } from "../../core/run/conversation.ts";
+import { tagOf } from "../../core/run/id.ts";
+import { type Delivery, deliveryOf, hasClientLeft } from "../../core/run/join.ts";
+import type { Kind } from "../../core/run/protocol.ts";
+import { eraseRun } from "../../store/closing.ts";
+import { Records } from "../../store/records.ts";
+import type { Store, StoredRun } from "../../store/store.ts";
+import type { Caller } from "../../upstream/auth.ts";
+import type { Driver } from "../driver/driver.ts";
+import type { StoreRuntime } from "./store-runtime.ts";
+
+export interface RunSnapshot {
+  response: Json;
+  ending?: Ending;
+}
+
+const LONGEST_CANCEL_POLL = 250;
+
+export const NOT_FOUND = new GatewayError({
+  code: "response_not_found",
+  message: "No such response. It may have expired.",
+});
+
+export class RunHandle {
+  constructor(
+    readonly runtime: StoreRuntime,
+    readonly header: Header,
+    /** Whose the answer is, as far as this handle has seen. Each change of the delivery state keeps it. */
+    public joiner?: string,
+  ) {}
+
+  get id(): string {
+    return this.header.spec.id;
+  }
+
+  belongsTo(caller: Caller): Promise<boolean> {
+    return this.runtime.callers.owns(caller, this.header);
+  }
+
+  /** Also counts as reading the run, so that polling keeps it from being abandoned. */
+  snapshot(): Promise<RunSnapshot> {
+    return this.read(standingOf);
+  }
+
+  /** `use` gets the run as far as any client may have seen it, and how many turns wait behind it. */
+  async read<T>(use: (playback: Playback, waiting?: number) => T): Promise<T> {
+    const { replica, drivers, replays } = this.runtime;
+    const alone = this.driverWithoutStore();
+    if (alone) return use(alone.playback);
+
+    const stored = await this.inspect();
+    const { waiting } = placeOf(this.id, stored.conversation);
+    const driver = drivers.get(this.id);
+    // Replaying the log is the long way round when its driver is here and holds nothing back.
+    if (driver?.writer.caughtUp && stored.fence.replica === replica.id) return use(driver.playback, waiting);
+    return replays.read(this.header.spec, stored, (playback) => {
+      if (stored.ended && !playback.state.ending) throw NOT_FOUND;
+      return use(playback, waiting);
+    });
+  }
+
+  /** The items that the upstream was given to begin with, the conversation's earlier turns included. */
+  async input(kind: Kind<UpstreamConfig>): Promise<Json[] | undefined> {
+    const { earlierTurns, keyring } = this.runtime;
+    const { spec } = this.header;
+    const request = await this.ask(({ runs }) => runs.request(this.id));
+    const { earlier, own } = await earlierTurns.of(spec, (await this.inspect()).slot, 0);
+    return kind.inputOf?.(
+      spec,
+      request ? new Records(keyring, this.id).open("request", request).body : own(),
+      earlier,
+    );
+  }
+
+  /** Where it stands in its conversation, if that still has it. */
+  async slot(): Promise<number | undefined> {
+    const { slot } = await this.inspect();
+    const [stored] = await this.ask(({ runs }) => runs.lineage(tagOf(this.id), slot, 1));
+    return stored?.id === this.id ? slot : undefined;
+  }
+
+  keepFor(time: number): Promise<void> {
+    return this.ask(({ runs }) => runs.keep(this.id, "at_least", time));
+  }
+
+  /** Returns once the run has ended, which waits for a takeover if its driver is dead. */
+  async cancel(by: Canceller = "caller"): Promise<RunSnapshot> {
+    const driver = this.runtime.drivers.get(this.id);
+    const stored = this.driverWithoutStore() ? undefined : this.cancelThroughStore(by);
+    // A driver here need not wait for the store to stop the agent.
+    driver?.cancel(by);
+    const snapshot = await (stored
+      ? stored.then(() => this.snapshot()).catch((error) => this.cancelledAlone(driver, by, error))
+      : this.endOf(driver as Driver));
+    if (snapshot.ending?.status === "cancelled") return snapshot;
+    throw new GatewayError({
+      code: "run_already_ended",
+      message: `The run has already ended as ${snapshot.ending?.status}.`,
+    });
+  }
+
+  async delete(): Promise<void> {
+    const stored = this.driverWithoutStore() ? undefined : await this.inspect();
+    if (!stored?.ended) {
+      throw new GatewayError({ code: "run_in_progress", message: "The run has not ended. Cancel it first." });
+    }
+    await this.ask(({ runs }) => eraseRun(runs, this.id, stored.slot));
+    const { id, upstream, model: endpoint } = this.header.spec;
+    const removal = this.runtime.lists.removalOf({ id, upstream, endpoint });
+    await Promise.all([this.unlist(), this.ask(({ catalog }) => catalog.refile(removal))]);
+  }
+
+  /** The ending has been written to a client, which does not prove that it arrived. */
+  delivered(ending: Ending): Promise<void> {
+    // Whoever joined it before it was refused has yet to read the ending.
+    return wasRefused(ending) ? this.unlist() : this.served();
+  }
+
+  /** Its client has had an ending that was no refusal. */
+  async served(): Promise<void> {
+    const { id } = this;
+    const { ephemeral, named, join, spec } = this.header;
+    await this.setDelivery({ state: "delivered" });
+    if (!ephemeral) return;
+    const time = this.runtime.config.abandonAfter;
+    await this.ask(async ({ runs }) => {
+      await runs.keep(id, "at_most", time);
+      const revision =
+        named || spec.forks ? undefined : expiringWith(await runs.conversation(tagOf(id)), id, time);
+      if (revision) await runs.revise(tagOf(id), revision);
+    });
+    await (join.keyed ? this.ask(({ joins }) => joins.add(join.key, id, time, true)) : this.unlist());
+  }
+
+  /** With `expected`, only if nobody has changed it since. */
+  setDelivery(delivery: Delivery, expected?: string): Promise<boolean> {
+    return this.ask(({ runs }) => runs.swapDelivery(this.id, expected, this.textOf(delivery)));
+  }
+
+  /** A delivery state as it is stored. */
+  textOf(delivery: Delivery): string {
+    return JSON.stringify({ ...delivery, joiner: this.joiner });
+  }
+
+  /** Has the run's driver see that a reader has gone, since its client's Stop must not wait. */
+  tellDriver(delivery: Delivery): void {
+    const { drivers, replica } = this.runtime;
+    const driver = drivers.get(this.id);
+    if (driver) driver.abandonTimer?.readerLeft(delivery);
+    else if (hasClientLeft(delivery)) replica.inBackground(replica.poke(this.id));
+  }
+
+  /** A client that polls has not left, so its run may start another leg. */
+  async notePoll(): Promise<void> {
+    const stored = await this.inspect();
+    const delivery = deliveryOf(stored);
+    if (!stored.ended && delivery.state === "lost" && delivery.closed)
+      await this.setDelivery({ ...delivery, polled: true }, stored.delivery);
+  }
+
+  private async cancelThroughStore(by: Canceller): Promise<void> {
+    const { replica, config } = this.runtime;
+    const deadline = Date.now() + 3 * config.lease;
+    await this.ask(({ runs }) => runs.amend(this.id, { cancelled: by }));
+    for (let pause = 1; !(await this.inspect()).ended; pause = Math.min(pause * 2, LONGEST_CANCEL_POLL)) {
+      if (Date.now() > deadline) {
+        const message = "The cancellation is stored, but no replica has acted on it yet.";
+        throw new GatewayError({ code: "store_unavailable", message });
+      }
+      await replica.poke(this.id);
+      await sleep(pause);
+    }
+  }
+
+  /** The store is away, or has lost the run. It is told when it is back, in case another replica has taken the run over. */
+  private async cancelledAlone(
+    driver: Driver | undefined,
+    by: Canceller,
+    error: unknown,
+  ): Promise<RunSnapshot> {
+    if (!driver || !(hasCode(error, "store_unavailable") || error === NOT_FOUND)) throw error;
+    const { replica } = this.runtime;
+    const snapshot = await this.endOf(driver);
+    if (snapshot.ending?.status === "cancelled") {
+      const tell = () =>
+        replica.store.runs.amend(this.id, { cancelled: by }).then(() => replica.poke(this.id));
+      replica.inBackground(replica.retry(tell));
+    }
+    return snapshot;
+  }
+
+  /** A run whose upstream keeps the work only ends once that upstream has been told. */
+  private async endOf(driver: Driver): Promise<RunSnapshot> {
+    const deadline = Date.now() + 3 * this.runtime.config.lease;
+    for (let pause = 1; !driver.run.state.ending; pause = Math.min(pause * 2, LONGEST_CANCEL_POLL)) {
+      if (Date.now() > deadline) {
+        const message = "The run is being cancelled, but its upstream has not confirmed that yet.";
+        throw new GatewayError({ code: "upstream_unreachable", message });
+      }
+      await sleep(pause);
+    }
+    return standingOf(driver.playback);
+  }
+
+  private unlist(): Promise<void> {
+    return this.ask(({ joins }) => joins.remove(this.header.join.key, this.id));
+  }
+
+  private async inspect(): Promise<StoredRun> {
+    const stored = await this.ask(({ runs }) => runs.inspect(this.id, true));
+    if (!stored) throw NOT_FOUND;
+    this.joiner = deliveryOf(stored).joiner;
+    return stored;
+  }
+
+  private ask<T>(call: (store: Store) => Promise<T>): Promise<T> {
+    const { replica } = this.runtime;
+    return replica.retryBriefly(() => call(replica.store));
+  }
+
+  private driverWithoutStore(): Driver | undefined {
+    const driver = this.runtime.drivers.get(this.id);
+    return driver?.ownership === "without_store" ? driver : undefined;
+  }
+}
+
+export function handleOf(runtime: StoreRuntime, id: string, stored: StoredRun): RunHandle {
+  return new RunHandle(
+    runtime,
+    new Records(runtime.keyring, id).open("header", stored.header),
+    deliveryOf(stored).joiner,
+  );
+}
+
+function standingOf(playback: Playback, waiting?: number): RunSnapshot {
+  return { response: playback.response(waiting), ending: playback.state.ending };
+}

@@ -1,0 +1,61 @@
+/** One run's report, from wherever it is truest. Looking does not count as reading the run. */
+import { GatewayError, hasCode } from "../../core/errors.ts";
+import type { Report } from "../../core/log/format.ts";
+import { reportOf } from "../../core/log/report.ts";
+import { withOpenGap } from "../../core/log/spans.ts";
+import { isRunId } from "../../core/run/id.ts";
+import type { StoreRuntime } from "../../runtime/readers/store-runtime.ts";
+import { readReport } from "../../store/outlines.ts";
+import { Records } from "../../store/records.ts";
+import { NOBODY, type StoredRun } from "../../store/store.ts";
+import { adviceFor } from "./advice.ts";
+
+/** `report`: the run itself has been erased. `driver`: the store is away or has lost it. */
+type Found = Report & { source: "log" | "report" | "driver" };
+
+const NO_SUCH_RUN = new GatewayError({
+  code: "response_not_found",
+  message:
+    "No run has this id here. It has expired, was deleted, or lives in another store or another replica's memory.",
+});
+
+export async function detailOf(runtimes: StoreRuntime[], id: string) {
+  for (const runtime of isRunId(id) ? runtimes : []) {
+    const found = await findOn(runtime, id);
+    if (found) return { now: Date.now(), ...found, advice: adviceFor(found) };
+  }
+  throw NO_SUCH_RUN;
+}
+
+async function findOn(runtime: StoreRuntime, id: string): Promise<Found | undefined> {
+  const { replica, drivers, keyring } = runtime;
+  const driver = drivers.get(id);
+  const driven = (): Found | undefined =>
+    driver && { ...reportOf(driver.run.spec, driver.run.state, replica.id), source: "driver" };
+  if (driver?.ownership === "without_store") return driven();
+  try {
+    const stored = await replica.store.runs.inspect(id);
+    if (stored) return { ...(await fromLog(runtime, id, stored)), source: "log" };
+    const report = await readReport(replica.store.runs, keyring, id);
+    return report ? { ...report, source: "report" } : driven();
+  } catch (error) {
+    if (driver && hasCode(error, "store_unavailable")) return driven();
+    throw error;
+  }
+}
+
+async function fromLog(
+  { replica, keyring, replays, config }: StoreRuntime,
+  id: string,
+  stored: StoredRun,
+): Promise<Report> {
+  const records = new Records(keyring, id);
+  const { spec } = records.open("header", stored.header);
+  const { replica: owner } = stored.fence;
+  const report = await replays.read(spec, stored, ({ state }) => reportOf(spec, state, owner));
+  if (report.endedAt !== undefined) return report;
+  const { leaseLeft } = await replica.store.roster.presence(owner);
+  if (leaseLeft !== undefined && leaseLeft > 0) return report;
+  const silentFor = owner === NOBODY || leaseLeft === undefined ? stored.unreadFor : config.lease - leaseLeft;
+  return { ...report, spans: withOpenGap(report.spans, Date.now() - silentFor) };
+}

@@ -1,0 +1,71 @@
+/** The list of runs over all of a replica's stores, and what it cannot know about them. */
+import { unlessStoreIsAway } from "../../core/errors.ts";
+import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
+import { inListOrder } from "../../store/store.ts";
+import { bookmarkText, DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
+import { countsOf, type Row, RunPages, sum } from "./run-pages.ts";
+
+export class Overview {
+  private readonly shelves: RunPages[];
+
+  constructor(private readonly runtimes: StoreRuntimes) {
+    this.shelves = runtimes.map((runtime) => new RunPages(runtime));
+  }
+
+  async list(query: Query) {
+    const { runtimes, shelves } = this;
+    const parts = await Promise.all(shelves.map((pages) => readShelf(pages, query).catch(unlessStoreIsAway)));
+    const known = parts.filter((part) => part !== undefined);
+    const main = parts.at(-1);
+    const listed = known.flatMap(({ listed }) => listed).sort(inListOrder);
+    const page = listed.slice(0, PAGE_SIZE);
+    const last = listed.length > PAGE_SIZE ? page.at(-1) : undefined;
+    const driven = shelves.flatMap((pages, at) => pages.driven(query, parts[at] !== undefined));
+    const runs = byId([
+      ...page.flatMap(({ row }) => row ?? []),
+      ...(query.after ? [] : driven.slice(0, PAGE_SIZE)),
+    ]);
+    const held = await Promise.all(
+      query.held.filter((id) => !runs.has(id)).map((id) => this.row(id, main !== undefined)),
+    );
+    return {
+      now: Date.now(),
+      replica: runtimes.at(-1)?.replica.id,
+      store: {
+        kind: runtimes.length > 1 ? "Redis" : "in-process",
+        up: main !== undefined && runtimes.every(({ replica }) => replica.lease.healthy),
+      },
+      upstreams: runtimes[0].config.upstreams.map(({ name }) => name ?? DEFAULT_UPSTREAM),
+      replicas: main?.replicas ?? null,
+      counts: main ? countsOf((state) => sum(known.map(({ counts }) => counts[state]))) : null,
+      uncounted: {
+        earlier: main?.earlier ?? 0,
+        unsearchable: main?.unsearchable ?? 0,
+        onlyHere: driven.length,
+      },
+      runs: [...runs.values()],
+      held,
+      next: last ? bookmarkText(last) : null,
+    };
+  }
+
+  /** The id alone, if there is no more to say. */
+  private async row(id: string, storeAnswers: boolean): Promise<Row | { id: string }> {
+    for (const pages of storeAnswers ? this.shelves : this.shelves.slice(0, 1)) {
+      const row = await pages.row(id).catch(unlessStoreIsAway);
+      if (row) return row;
+    }
+    return { id };
+  }
+}
+
+/** The counts come after the page, which may have put some of them right. */
+async function readShelf(pages: RunPages, query: Query) {
+  const listed = await pages.page(query);
+  const [census, replicas] = await Promise.all([pages.census(query), pages.replicas()]);
+  return { listed, replicas, ...census };
+}
+
+function byId(rows: Row[]): Map<string, Row> {
+  return new Map(rows.map((row) => [row.id, row]));
+}

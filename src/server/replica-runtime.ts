@@ -1,0 +1,146 @@
+/** Wires up what this process does in one store. No part knows of this: each is given the few that it needs. */
+
+import type { Config } from "../config/config.ts";
+import { Departure } from "../runtime/cluster/departure.ts";
+import { LocalReplica } from "../runtime/cluster/local-replica.ts";
+import type { MemoryBudget } from "../runtime/cluster/memory-budget.ts";
+import { Takeovers } from "../runtime/cluster/takeovers.ts";
+import { UnclaimableRuns } from "../runtime/cluster/unclaimable-runs.ts";
+import { Drivers } from "../runtime/driver/drivers.ts";
+import { EarlierTurns } from "../runtime/driver/earlier-turns.ts";
+import { RunRecovery } from "../runtime/driver/run-recovery.ts";
+import { VendorRecords } from "../runtime/driver/vendor-records.ts";
+import { Callers } from "../runtime/readers/callers.ts";
+import { Replays } from "../runtime/readers/replays.ts";
+import type { StoreRuntime } from "../runtime/readers/store-runtime.ts";
+import type { Keyring } from "../store/keyring.ts";
+import { Lists } from "../store/lists.ts";
+import type { Renewal, Store } from "../store/store.ts";
+import type { Monitor } from "../telemetry/monitor.ts";
+import type { Upstreams } from "../upstream/upstreams.ts";
+
+/** What a process has one of, however many stores it uses. */
+export interface Services {
+  config: Config;
+  keyring: Keyring;
+  upstreams: Upstreams;
+  monitor: Monitor;
+  memoryBudget: MemoryBudget;
+}
+
+export class ReplicaRuntime implements StoreRuntime {
+  readonly replica: LocalReplica;
+  readonly drivers: Drivers;
+  readonly callers: Callers;
+  readonly replays: Replays;
+  readonly earlierTurns: EarlierTurns;
+  readonly vendorRecords: VendorRecords;
+  readonly config: Config;
+  readonly keyring: Keyring;
+  readonly lists: Lists;
+  readonly memoryBudget: MemoryBudget;
+  readonly isFallback: boolean;
+  private readonly takeovers: Takeovers;
+  private readonly departure: Departure;
+
+  /** `fallback` keeps the ending of a run that `store` has lost. */
+  constructor(
+    { config, keyring, upstreams, monitor, memoryBudget }: Services,
+    store: Store,
+    fallback?: Store,
+  ) {
+    const replica = new LocalReplica(store, config, monitor.log, {
+      drives: (id) => drivers.get(id) !== undefined,
+      onPoke: (id) => this.onPoke(id),
+      onRenewal: (renewal) => this.onRenewal(renewal),
+    });
+    const callers = new Callers(replica, keyring, upstreams, (id): boolean => drivers.get(id) !== undefined);
+    const earlierTurns = new EarlierTurns(replica, keyring);
+    this.earlierTurns = earlierTurns;
+    const vendorRecords = new VendorRecords(replica, keyring, config);
+    this.vendorRecords = vendorRecords;
+    const lists = new Lists(keyring, config);
+    this.lists = lists;
+    this.departure = new Departure(replica, {
+      isRead: (id): boolean => drivers.readers.has(id),
+      takeBack: (id, listedUnder) => this.takeovers.consider(id, listedUnder),
+    });
+    const drivers = new Drivers(
+      {
+        replica,
+        departure: this.departure,
+        config,
+        monitor,
+        memoryBudget,
+        earlierTurns,
+        vendorRecords,
+        lists,
+        fallback,
+      },
+      // Not in the member's background, since shutdown must not wait for it.
+      ({ header, credentials }) => void callers.keepAsking(header, credentials.at(-1) ?? {}),
+    );
+    const { assess, retire } = new RunRecovery({
+      replica,
+      drivers,
+      config,
+      keyring,
+      lists,
+      upstreams,
+      memoryBudget,
+      monitor,
+    });
+    this.takeovers = new Takeovers(
+      replica,
+      drivers,
+      assess,
+      retire,
+      new UnclaimableRuns(store, config, monitor.log),
+      config,
+    );
+    this.replays = new Replays(store.runs, keyring, memoryBudget);
+    this.isFallback = config.redisUrls !== undefined && !store.shared;
+    [this.replica, this.drivers, this.callers] = [replica, drivers, callers];
+    [this.config, this.keyring, this.memoryBudget] = [config, keyring, memoryBudget];
+  }
+
+  get id(): string {
+    return this.replica.id;
+  }
+
+  get readers(): Drivers["readers"] {
+    return this.drivers.readers;
+  }
+
+  get isLastToLeave(): boolean {
+    return this.replica.status !== "serving" && !this.departure.mayHaveSuccessor;
+  }
+
+  get idle(): boolean {
+    return this.drivers.size === 0 && this.readers.size === 0 && !this.replica.busy;
+  }
+
+  drain(): void {
+    if (this.replica.status === "serving") this.replica.status = "draining";
+    this.replica.lease.renewNow();
+    this.drivers.drain();
+  }
+
+  close(): Promise<void> {
+    this.drivers.stop();
+    return this.replica.close();
+  }
+
+  private onPoke(id: string): void {
+    this.replica.inBackground(this.drivers.get(id)?.poked() ?? this.takeovers.adopt(id));
+  }
+
+  private onRenewal({ unbroken, pokes, listed, lapsed }: Renewal): void {
+    const { replica, drivers, takeovers } = this;
+    for (const id of unbroken ? pokes : [...pokes, ...drivers.ids()]) this.onPoke(id);
+    if (listed !== drivers.size) replica.inBackground(takeovers.reconcile());
+    if (replica.status === "serving" && lapsed.length > 0) replica.inBackground(takeovers.sweep(lapsed));
+    if (replica.status === "draining")
+      replica.inBackground(this.departure.look(lapsed).then(() => drivers.drain()));
+  }
+}

@@ -1,0 +1,77 @@
+/** Turns a request body that could become a run into text, and that into values. */
+import { isUtf8 } from "node:buffer";
+import { GatewayError } from "../../core/errors.ts";
+import { parsingObject } from "../../core/json/parsing.ts";
+import { nestsDeeperThan } from "../../core/json/text.ts";
+import type { JsonObject } from "../../core/json/value.ts";
+import { encodingOf, KNOWN_ENCODINGS, unpackerFor } from "../../upstream/encodings.ts";
+import { yieldIfLarge } from "../../upstream/yielding.ts";
+import type { Exchange } from "./pass-through.ts";
+import { tooLarge, type Upload, type Uploads } from "./uploads.ts";
+
+/** Has the heap for the body's text for as long as `use` takes. The text is empty if the body is none. */
+export async function withText<T>(
+  uploads: Uploads,
+  upload: Upload,
+  { request, upstream }: Exchange,
+  patience: number,
+  use: (text: string) => Promise<T>,
+): Promise<T> {
+  const limit = upstream.config.maxBodyBytes;
+  const encoding = encodingOf(request.headers["content-encoding"]);
+  upload.expectWhole();
+  return uploads.withHeapFor(encoding === undefined ? upload.length : limit, patience, async (shrink) => {
+    const plain = encoding === undefined ? upload.bytes() : await unpack(upload.bytes(), encoding, limit);
+    shrink(plain.length);
+    await yieldIfLarge(plain);
+    // Bytes that are not UTF-8 are not JSON, and decoding them would change them.
+    const text = isUtf8(plain) ? new TextDecoder().decode(plain) : "";
+    await yieldIfLarge(text);
+    if (uploads.memoryBudget.canParse(text)) return use(text);
+    const message = "The request body has more values than a replica has the memory to parse.";
+    throw new GatewayError({ code: "request_too_large", message });
+  });
+}
+
+/** Nothing if it is no JSON object, which makes it the upstream's to refuse. */
+export async function objectIn(text: string, maxDepth: number): Promise<JsonObject | undefined> {
+  if (!text.trimStart().startsWith("{")) return undefined;
+  await yieldIfLarge(text);
+  if (nestsDeeperThan(text, maxDepth)) {
+    const message = `The request body nests deeper than ${maxDepth} levels.`;
+    throw new GatewayError({ code: "request_too_deep", message });
+  }
+  for (const parsing = parsingObject(text); ; ) {
+    await yieldIfLarge(text);
+    const { done, value } = parsing.next();
+    if (done) return value;
+  }
+}
+
+async function unpack(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {
+  const unpacker = unpackerFor(encoding);
+  if (!unpacker) throw unreadable(`must be ${KNOWN_ENCODINGS}`);
+  const plain = await gather(unpacker.end(bytes), limit).catch(() => {
+    throw unreadable("does not fit the body");
+  });
+  if (!plain) throw new GatewayError(tooLarge(limit));
+  return plain;
+}
+
+/** Nothing if there are more bytes than `limit`. */
+async function gather(source: AsyncIterable<Buffer>, limit: number): Promise<Buffer | undefined> {
+  const chunks: Buffer[] = [];
+  let length = 0;
+  for await (const chunk of source) {
+    length += chunk.length;
+    if (length > limit) return undefined;
+    chunks.push(chunk);
+  }
+  return Buffer.concat(chunks);
+}
+
+/** Passed through, the request would get half an answer if the upstream could read it and it is meant for an agent. */
+function unreadable(why: string): GatewayError {
+  const message = `The content-encoding ${why}. To pass the request through, send x-throughline-bypass: true.`;
+  return new GatewayError({ code: "invalid_request", message, param: "content-encoding" });
+}

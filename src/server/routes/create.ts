@@ -1,0 +1,153 @@
+/** A POST that may become a run. */
+import { readFlag } from "../../config/values.ts";
+import { GatewayError } from "../../core/errors.ts";
+import type { Ending } from "../../core/log/format.ts";
+import type { Admission } from "../../core/run/admission.ts";
+import { MAY_BE_VOLATILE } from "../../runtime/intake/edge-keys.ts";
+import type { Intake } from "../../runtime/intake/intake.ts";
+import type { Ticket } from "../../runtime/intake/joins.ts";
+import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
+import { legHeaders } from "../../upstream/headers.ts";
+import { yieldIfLarge } from "../../upstream/yielding.ts";
+import { objectIn, withText } from "./body.ts";
+import { allowOrigin } from "./browsers.ts";
+import { deliver, nameRun } from "./deliver.ts";
+import { sendJson } from "./json.ts";
+import { type Exchange, passThrough, type Watcher } from "./pass-through.ts";
+import type { Upload, Uploads } from "./uploads.ts";
+import { mayUseBackground, retentionWatcher } from "./vendor-responses.ts";
+import { hopsOf } from "./waiting.ts";
+
+export interface PostParts {
+  runtimes: StoreRuntimes;
+  uploads: Uploads;
+  intake: Intake;
+}
+
+/** Only these parts of an admission are kept while the run is delivered. The others hold the request's text. */
+type Accepted = Pick<Admission, "stream" | "background" | "passesThroughOn"> & { ticket: Ticket };
+
+interface Passing {
+  /** Another replica, or this one later, might have made a run of the same request. */
+  byChance?: boolean;
+  watcher?: Watcher;
+}
+
+/** How long a request waits for the memory to be parsed in. A model's new request loses little by being passed through. */
+const PATIENCE = { fresh: 1000, other: 10_000 };
+
+export async function post(parts: PostParts, exchange: Exchange): Promise<void> {
+  const { request, upstream, path, query, edge } = exchange;
+  const { config } = upstream;
+  const bypass = readFlag(request.headers["x-throughline-bypass"]?.toString() ?? "") === true;
+  if (!upstream.kind.mayBecomeRun(path, config) || (bypass && !upstream.auth.guardsEndpoints)) {
+    upstream.auth.permit({ method: "POST", path, query });
+    return passThrough(exchange);
+  }
+
+  const arrivedAt = Date.now();
+  const upload = await parts.uploads.read(request, config.maxBodyBytes);
+  try {
+    const patience = upstream.kind.isModelApi && !isRetry(exchange) ? PATIENCE.fresh : PATIENCE.other;
+    const outcome = await withText(parts.uploads, upload, exchange, patience, (body) =>
+      accept(parts, exchange, body, bypass),
+    ).catch((error) => passingAfter(error, exchange));
+    if ("ticket" in outcome) return await serveRun(exchange, outcome, upload, arrivedAt);
+    // It leaves no trace in Redis, so an edge that sent it again could have it done twice.
+    if (outcome.byChance && edge && !edge.volatile) throw MAY_BE_VOLATILE;
+    await passThrough(exchange, upload.toSend(), outcome.watcher);
+  } finally {
+    upload.release();
+  }
+}
+
+async function accept(
+  parts: PostParts,
+  exchange: Exchange,
+  body: string,
+  bypass: boolean,
+): Promise<Accepted | Passing> {
+  const { request, upstream, caller, path, query, edge } = exchange;
+  const header = (name: string) => request.headers[name]?.toString();
+  const value = bypass ? undefined : await objectIn(body, upstream.config.maxJsonDepth);
+  await yieldIfLarge(body);
+  const admission = value && upstream.kind.admit({ path, text: body, body: value, header }, upstream.config);
+  await yieldIfLarge(body);
+  upstream.auth.permit({ method: "POST", path, query, body });
+  if (!admission) return {};
+  const { stream, background, passesThroughOn, inBackground } = admission;
+  if (inBackground && !(await mayUseBackground(parts.runtimes, exchange, inBackground))) {
+    const ticket = await parts.intake.rejoin(caller, edge);
+    if (!ticket) return { byChance: true, watcher: retentionWatcher(parts.runtimes, exchange, inBackground) };
+    await allowOrigin(exchange);
+    return { ticket, stream, background, passesThroughOn };
+  }
+
+  await allowOrigin(exchange);
+  const offeredHeaders = legHeaders(request.headers);
+  // Some servers stream whatever the body says, if the client is said to accept that.
+  const ownAccept = upstream.kind.isModelApi && !inBackground && { accept: header("accept") ?? "*/*" };
+  const ticket = await parts.intake.accept({
+    ...admission,
+    upstream,
+    caller,
+    path: path + query,
+    headers: upstream.auth.forwardable({ ...offeredHeaders, ...ownAccept }),
+    offeredHeaders,
+    body,
+    edge,
+    idempotencyKey: header("idempotency-key")?.trim() || undefined,
+    isRetry: isRetry(exchange),
+  });
+  return { ticket, stream, background, passesThroughOn };
+}
+
+/** The gateway's troubles are not a model's client's. An agent's request is refused, since it would come back short. */
+function passingAfter(error: unknown, { upstream, edge }: Exchange): Passing {
+  if (!upstream.kind.isModelApi || !(error instanceof GatewayError) || error === MAY_BE_VOLATILE) throw error;
+  const { code, param } = error;
+  if (code === "request_too_large" || code === "request_too_deep" || param === "content-encoding") return {};
+  if ((code === "too_many_runs" || code === "store_unavailable") && !edge?.resent) return { byChance: true };
+  throw error;
+}
+
+async function serveRun(
+  exchange: Exchange,
+  accepted: Accepted,
+  upload: Upload,
+  arrivedAt: number,
+): Promise<void> {
+  const { response, edge } = exchange;
+  const { ticket, stream: streams, background, passesThroughOn } = accepted;
+  const { handle } = ticket;
+  if (background && !streams) {
+    nameRun(response, handle);
+    // The run is accepted, so its id must reach the client even if the store has just gone away.
+    const driven = handle.runtime.drivers.get(handle.id)?.playback.response();
+    return sendJson(response, 200, driven ?? (await handle.snapshot()).response);
+  }
+
+  // Its driver may have to make up for the new attempt that the retry would have been.
+  if (ticket.givenUp) handle.runtime.replica.inBackground(handle.runtime.replica.poke(handle.id));
+  // The body is only kept for as long as it may yet be passed through. An edge has its own copy.
+  let isKept = true;
+  const onOpen = () => {
+    isKept = false;
+    upload.release();
+  };
+  if (!passesThroughOn || edge) upload.release();
+  const passesOn = ({ relay }: Ending) =>
+    isKept &&
+    relay !== undefined &&
+    passesThroughOn?.(relay.status, Buffer.from(relay.body, "base64").toString()) === true;
+  // A client that gave the run up before has timed out or follows no redirects, and would do so again.
+  const wait = { run: handle.id, hops: 0, waited: Date.now() - arrivedAt, joiner: handle.joiner };
+  const waitAt = !streams && !ticket.givenUp ? hopsOf(exchange, handle.runtime, wait) : undefined;
+  if ((await deliver(exchange, ticket, { streams, passesOn, waitAt, onOpen })) !== "passes") return;
+  response.removeHeader("x-throughline-response-id");
+  await passThrough(exchange, upload.toSend());
+}
+
+function isRetry({ request }: Exchange): boolean {
+  return Number(request.headers["x-stainless-retry-count"]) > 0;
+}

@@ -1,0 +1,81 @@
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { PassThrough, type Readable } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import type { EdgeRequest } from "../../core/envelope/headers.ts";
+import { GatewayError } from "../../core/errors.ts";
+import type { HeaderMap } from "../../core/log/format.ts";
+import type { Caller } from "../../upstream/auth.ts";
+import { unreachable } from "../../upstream/connections.ts";
+import { endToEnd, forwardedHeaders } from "../../upstream/headers.ts";
+import type { Upstream } from "../../upstream/upstreams.ts";
+import { labelForEdge } from "./envelope.ts";
+import { hasBody } from "./server.ts";
+
+/** A request as the handlers need it. */
+export interface Exchange {
+  request: IncomingMessage;
+  response: ServerResponse;
+  upstream: Upstream;
+  caller: Caller;
+  /** What goes before the path at this gateway, and not at the upstream. */
+  mount: string;
+  /** With dot segments resolved, so that it cannot climb out of the upstream's prefix. */
+  path: string;
+  /** Exactly as sent, `?` included. */
+  query: string;
+  edge?: EdgeRequest;
+}
+
+/** RFC 9110, 9.2.1. */
+const SAFE_METHODS = ["GET", "HEAD", "OPTIONS"];
+
+const MAY_HAVE_ARRIVED = new GatewayError({
+  code: "outcome_unknown",
+  message:
+    "The connection to the pool broke, and the upstream may have had this request. It was not sent again.",
+});
+
+/** Is asked before a reply is sent on. It may return a function that is shown each chunk, and then nothing for the end. */
+export type Watcher = (status: number, headers: HeaderMap) => Promise<((chunk?: Buffer) => void) | undefined>;
+
+/** The upstream took the connection, and broke it. */
+const BROKEN = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
+
+/** Streams a request to the upstream and its reply back, bytes unchanged. `body` is given if any of it was read already. */
+export async function passThrough(
+  exchange: Exchange,
+  body?: Buffer | Readable,
+  watcher?: Watcher,
+): Promise<void> {
+  const { request, response, caller, path, query, edge } = exchange;
+  const { auth, connections, kind } = exchange.upstream;
+  const { method = "GET", headers: received } = request;
+  if (edge?.resent && !SAFE_METHODS.includes(method)) throw MAY_HAVE_ARRIVED;
+  const credential = await auth.headersFor(caller.credential);
+  const left = new AbortController();
+  response.on("close", () => left.abort());
+
+  const plain = watcher && { "accept-encoding": "identity" };
+  const headers = { ...auth.forwardable(forwardedHeaders(received)), ...plain, ...credential };
+  // undici destroys a body that it fails to send, and with the request would go the way to answer it.
+  const streamed = hasBody(request) && !body ? request.pipe(new PassThrough()) : undefined;
+  // A model's client has its own time limit, and its leaving ends the request.
+  const idleLimits = kind.isModelApi ? { status: 0, body: 0 } : undefined;
+  const reply = await connections
+    .request({ method, path: path + query, headers, body: body ?? streamed, idleLimits }, left.signal)
+    .catch((error) => {
+      // An edge would take a broken connection for the pool's own.
+      if (kind.isModelApi && !edge && BROKEN.includes(error.code)) response.destroy();
+      throw unreachable(error);
+    });
+  if (reply.statusCode === 401) auth.refused(credential);
+  const replyHeaders = endToEnd(reply.headers);
+  // A body that breaks while the watcher is asked has no pipeline yet to hear of that.
+  reply.body.on("error", () => {});
+  const watch = watcher && (await watcher(reply.statusCode, replyHeaders));
+  if (edge) labelForEdge(response, "passed");
+  response.writeHead(reply.statusCode, replyHeaders).flushHeaders();
+  if (watch) reply.body.on("data", watch).on("end", watch);
+  // If either side breaks, the pipeline breaks the other: a short body never looks whole.
+  await pipeline(reply.body, response).catch(() => {});
+}

@@ -1,0 +1,48 @@
+/** How the simulated Responses upstream behaves. Each way in which real ones differ is a switch. */
+import { amount, pick, type Switch, whether } from "../supervisor/switches.ts";
+
+const quirk = (about: string): Switch<boolean | "auto"> => ({
+  fallback: "auto",
+  options: ["auto", true, false],
+  about: `${about} With auto, only agent-server does.`,
+});
+
+// biome-ignore format: a table reads best with one switch to a line
+export const SWITCHES = {
+  flavour: pick(["openai", "foundry", "agent-server"], "OpenAI or Azure OpenAI, a Foundry hosted agent, or LongRunningAgentServer."),
+  deltaMs: amount(0, "Pause before each delta."),
+  keepaliveMs: amount(50, "Pause between the events that a waiting stream repeats."),
+  streamsAgainFor: amount(300_000, "For how many milliseconds a response can be streamed again."),
+  pollShowsPartial: whether(false, "Whether a poll shows the output before the response has ended."),
+  hidesEnding: whether(false, "Whether a background stream brings keep-alives in place of its ending."),
+  refusesBackground: whether(false, "Whether `background` is refused with 400, as vLLM does."),
+  ignoresBackground: whether(false, "Whether `background` is ignored and no response is kept, as by llama.cpp."),
+  zeroRetention: whether(false, "Whether responses say `store: false`, and only background ones can be retrieved."),
+  refusesEncryptedRetrieval: whether(true, "Whether a retrieval with `include=reasoning.encrypted_content` is refused with 400."),
+  notFoundFor: amount(0, "For how many milliseconds after its create a response's id gets 404."),
+  staysQueued: whether(false, "Whether a background response never leaves the queue."),
+  crashAfter: amount(0, "After how many events a background response crashes once and recovers. 0 is never."),
+  hasDatabase: whether(true, "Without one, `background` is ignored, and events have no numbers and no id."),
+
+  bareFrames: quirk("Whether frames are `data:` only, carry `response_id`, and include no lifecycle events."),
+  repeatsFirstEvent: quirk("Whether event 0 is repeated until event 1 exists."),
+  includesEventZero: quirk("Whether `starting_after=0` includes event 0."),
+  refusesNegativeCursor: quirk("Whether `starting_after=-1` is refused with 422."),
+  endsWithDone: quirk("Whether success ends with `[DONE]`, and failure with an `error` event."),
+  barePoll: quirk("Whether a poll has only `id`, `status`, `output` and `attempt_number`."),
+  refusesCancel: quirk("Whether a cancel is refused with 501."),
+};
+
+export type Switches = {
+  [K in keyof typeof SWITCHES]: (typeof SWITCHES)[K] extends Switch<infer T> ? T : never;
+};
+
+export type Settled = { [K in keyof Switches]: Exclude<Switches[K], "auto"> };
+
+export function settle(given: Partial<Switches>): Settled {
+  const entries = Object.entries(SWITCHES).map(([name, { fallback }]) => {
+    const value = given[name as keyof Switches] ?? fallback;
+    return [name, value === "auto" ? given.flavour === "agent-server" : value];
+  });
+  return Object.fromEntries(entries) as Settled;
+}

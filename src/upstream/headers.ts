@@ -1,0 +1,93 @@
+import type { IncomingHttpHeaders } from "node:http";
+import type { HeaderMap } from "../core/log/format.ts";
+
+/** RFC 9110, 7.6.1, and those that the next connection sets for itself. */
+const HOP_BY_HOP = new Set([
+  "connection",
+  "keep-alive",
+  "proxy-authenticate",
+  "proxy-authorization",
+  "proxy-connection",
+  "te",
+  "trailer",
+  "transfer-encoding",
+  "upgrade",
+  "host",
+  "expect",
+]);
+
+const EXPOSED = "access-control-expose-headers";
+
+export const API_KEYS = ["api-key", "x-api-key"];
+const CREDENTIALS = ["authorization", "x-forwarded-access-token", ...API_KEYS];
+
+/** True of the one body that they came with, and of no other. */
+const ABOUT_ONE_BODY = [
+  "content-length",
+  "content-type",
+  "content-encoding",
+  "content-md5",
+  "content-digest",
+  "digest",
+  "etag",
+];
+
+export function withoutHopByHop(
+  headers: IncomingHttpHeaders | HeaderMap,
+  alsoDrop: string[] = [],
+): HeaderMap {
+  const named = String(headers.connection ?? "")
+    .toLowerCase()
+    .split(",")
+    .map((name) => name.trim());
+  const dropped = (name: string) => HOP_BY_HOP.has(name) || named.includes(name) || alsoDrop.includes(name);
+  const kept = Object.entries(headers).filter(([name, value]) => value !== undefined && !dropped(name));
+  return Object.fromEntries(kept) as HeaderMap;
+}
+
+/** The gateway's own headers stop here too, in both directions. */
+export function endToEnd(headers: IncomingHttpHeaders | HeaderMap, alsoDrop: string[] = []): HeaderMap {
+  const own = Object.keys(headers).filter((name) => name.startsWith("x-throughline-"));
+  return withoutHopByHop(headers, [...alsoDrop, ...own]);
+}
+
+/** A client's headers for the upstream. The credential is added apart from them. */
+export function forwardedHeaders(headers: IncomingHttpHeaders): HeaderMap {
+  return endToEnd(headers, CREDENTIALS);
+}
+
+/** The same for every leg of a run. An idempotency key would make the second leg a replay of the first. */
+export function legHeaders(headers: IncomingHttpHeaders): HeaderMap {
+  return {
+    ...endToEnd(headers, [...CREDENTIALS, ...ABOUT_ONE_BODY, "idempotency-key"]),
+    "content-type": "application/json",
+    accept: "text/event-stream, application/json",
+    "accept-encoding": "identity",
+  };
+}
+
+/** The first leg's response headers that still hold for the run's own reply. */
+export function replyHeaders(headers: HeaderMap): HeaderMap {
+  return exposingOwnHeaders(endToEnd(headers, [...ABOUT_ONE_BODY, "date"]));
+}
+
+/** A page that may read a reply may also read what the gateway has added to it. */
+export function exposingOwnHeaders(headers: HeaderMap): HeaderMap {
+  if (!headers["access-control-allow-origin"]) return headers;
+  const exposed = [
+    headers[EXPOSED] ?? [],
+    "x-throughline-response-id, x-throughline-durable, x-should-retry, retry-after",
+  ];
+  return { ...headers, [EXPOSED]: exposed.flat().join(", ") };
+}
+
+export function credentialHeaders(headers: IncomingHttpHeaders): Record<string, string> {
+  return Object.fromEntries(
+    CREDENTIALS.flatMap((name) => (headers[name] ? [[name, String(headers[name])]] : [])),
+  );
+}
+
+/** For a host that serves many Databricks workspaces. */
+export function workspaceHeaders(id: string | undefined): HeaderMap {
+  return id === undefined ? {} : { "x-databricks-org-id": id };
+}

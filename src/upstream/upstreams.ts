@@ -1,0 +1,74 @@
+/** The upstreams that a gateway serves. Their origins come from the settings, and from nowhere else. */
+import { type Config, configFor, type UpstreamConfig } from "../config/config.ts";
+import { formerSettingOf, identityOf, type UpstreamSetting } from "../config/upstreams.ts";
+import type { Header } from "../core/log/format.ts";
+import { AttemptBudget } from "../core/run/attempt-budget.ts";
+import type { Kind } from "../core/run/protocol.ts";
+import { KINDS } from "../protocols/protocols.ts";
+import type { Logger } from "../telemetry/log.ts";
+import type { Auth } from "./auth.ts";
+import { Connections } from "./connections.ts";
+import { Cors } from "./cors.ts";
+import { databricksAuth } from "./databricks/auth.ts";
+import { OwnCredentials } from "./own-credentials.ts";
+
+export interface Upstream {
+  /** The first segment of its paths. The default upstream has none. */
+  name?: string;
+  /** Its kind and its normalised URL. Runs, conversations and retries belong to one such identity. */
+  identity: string;
+  kindName: string;
+  kind: Kind<UpstreamConfig>;
+  config: UpstreamConfig;
+  connections: Connections;
+  auth: Auth;
+  cors: Cors;
+  budget: AttemptBudget;
+  /** Itself under the kind that an earlier release gave it, for the runs which that release stored. */
+  former?: Upstream;
+}
+
+export class Upstreams {
+  readonly all: Upstream[];
+
+  constructor(config: Config, log: Logger) {
+    this.all = config.upstreams.map((setting) => connect(setting, config, log));
+  }
+
+  /** A run that names no upstream belongs to the default one, if that is of its kind. */
+  of({ upstream, spec }: Header): Upstream | undefined {
+    const known = [...this.all, ...this.all.flatMap(({ former }) => former ?? [])];
+    if (upstream !== undefined) return known.find(({ identity }) => identity === upstream);
+    return known.find(({ name, kindName }) => name === undefined && kindName === spec.kind);
+  }
+
+  async close(): Promise<void> {
+    await Promise.all(this.all.map(({ connections }) => connections.close()));
+  }
+}
+
+function connect(
+  setting: UpstreamSetting,
+  config: Config,
+  log: Logger,
+  connections = new Connections(setting, config),
+): Upstream {
+  const { name, kind } = setting;
+  const former = formerSettingOf(setting);
+  const identity = identityOf(setting, config.upstreams);
+  const auth =
+    kind === "databricks" ? databricksAuth(identity, connections, config, log) : new OwnCredentials(identity);
+  const own = configFor(config, setting);
+  return {
+    name,
+    identity,
+    kindName: kind,
+    kind: KINDS[kind],
+    config: own,
+    connections,
+    auth,
+    former: former && connect(former, config, log, connections),
+    budget: new AttemptBudget(),
+    cors: new Cors(connections, (path) => KINDS[kind].mayBecomeRun(path, own)),
+  };
+}
