@@ -1,6 +1,8 @@
 import { readFileSync } from "node:fs";
+import type { ServerTraits } from "../core/run/admission.ts";
 import type { Sizes } from "../core/run/protocol.ts";
-import { KINDS } from "../protocols/protocols.ts";
+import { PROTOCOLS } from "../protocols/protocols.ts";
+import { KINDS } from "./kinds.ts";
 import { databaseOf } from "./redis.ts";
 import { SETTINGS, type Setting, type Values } from "./settings.ts";
 import { isTracingOff, type Tracing, tracingOf } from "./tracing.ts";
@@ -36,15 +38,14 @@ export interface Config
   warnings: string[];
 }
 
-/** The settings as they hold for one upstream. */
-export type UpstreamConfig = Config & Sizes & { upstreamHost: string };
+/** The settings as they hold for one protocol at one upstream. */
+export type ProtocolConfig = Config & Sizes & { kind: string; server: ServerTraits; upstreamHost: string };
 
-export const LARGEST_BODY = Math.max(...Object.values(KINDS).map(({ sizes }) => sizes.maxBodyBytes));
+export const LARGEST_BODY = Math.max(...Object.values(PROTOCOLS).map(({ sizes }) => sizes.maxBodyBytes));
 
-export function configFor(config: Config, { kind, url }: UpstreamSetting): UpstreamConfig {
-  const { sizes } = KINDS[kind];
-  const { maxBodyBytes = sizes.maxBodyBytes, maxHistoryBytes = sizes.maxHistoryBytes } = config;
-  return { ...config, maxBodyBytes, maxHistoryBytes, upstreamHost: hostOf(url) };
+export function configFor(config: Config, { kind, url }: UpstreamSetting, defaults: Sizes): ProtocolConfig {
+  const { maxBodyBytes = defaults.maxBodyBytes, maxHistoryBytes = defaults.maxHistoryBytes } = config;
+  return { ...config, maxBodyBytes, maxHistoryBytes, kind, server: KINDS[kind], upstreamHost: hostOf(url) };
 }
 
 export class ConfigError extends Error {

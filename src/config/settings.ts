@@ -1,4 +1,5 @@
 /** The one definition of every setting. `--help` is printed from it, and a test holds the docs to it. */
+import { PROTOCOL_NAMES } from "../protocols/protocols.ts";
 import { certificates, redisUrls } from "./redis.ts";
 import { kindName } from "./upstreams.ts";
 import {
@@ -15,6 +16,7 @@ import {
   type Reader,
   secrets,
   size,
+  someOf,
   text,
   words,
 } from "./values.ts";
@@ -48,11 +50,12 @@ export const GROUPS = {
   Upstream: {
     upstreamUrl: optional("UPSTREAM_URL", httpUrl, "Where requests go. A missing scheme means https; a path is a prefix."),
     databricksHost: optional("DATABRICKS_HOST", httpUrl, "Stands in for UPSTREAM_URL. One of the two is required, unless there are named upstreams."),
-    upstreamKind: optional("UPSTREAM_KIND", kindName, "The protocol that it speaks: databricks, anthropic or openai, or throughline for an edge in front of a pool. Without it, the hosts of Anthropic, OpenAI and Azure AI name their kind, and any other is databricks."),
-    endpoints: setting("THROUGHLINE_ENDPOINTS", "*", list, "Comma-separated globs of the endpoints whose requests become runs."),
+    upstreamKind: optional("UPSTREAM_KIND", kindName, "What kind of server it is: databricks, anthropic or openai, or throughline for an edge in front of a pool. Without it, the hosts of Anthropic, OpenAI and Azure AI name their kind, and any other is databricks."),
+    protocols: setting("THROUGHLINE_PROTOCOLS", PROTOCOL_NAMES.join(","), someOf(...PROTOCOL_NAMES), "The protocols whose requests become runs, comma-separated. The others are passed through."),
+    endpoints: setting("THROUGHLINE_ENDPOINTS", "*", list, "Comma-separated globs of a workspace's endpoints whose requests become runs."),
     followUpField: setting("THROUGHLINE_FOLLOW_UP_FIELD", "auto", oneOf("auto", "input", "messages"), "The field that carries a follow-up's history: auto, input or messages."),
     pollAfter: setting("THROUGHLINE_POLL_AFTER", "30s", duration(), "How often a background response is polled while its stream brings nothing."),
-    background: optional("THROUGHLINE_BACKGROUND", oneOf("always", "if-stored", "never"), "When the kind openai uses the vendor's background mode: always, if-stored or never. Without it, if-stored for OpenAI's own hosts and always for any other."),
+    background: optional("THROUGHLINE_BACKGROUND", oneOf("always", "if-stored", "never"), "When Responses use the vendor's background mode: always, if-stored or never. Without it, if-stored for OpenAI's own hosts and always for any other."),
     onInterrupt: setting("THROUGHLINE_ON_INTERRUPT", "continue", oneOf("continue", "fail"), "What follows an interrupted leg: continue or fail."),
   },
   Serving: {
@@ -98,8 +101,8 @@ export const GROUPS = {
     runTimeout: setting("THROUGHLINE_RUN_TIMEOUT", "12h", duration(), "A run's whole life, from acceptance."),
     idleTimeout: setting("THROUGHLINE_IDLE_TIMEOUT", "10m", duration(), "Upstream silence after which a leg that streams counts as interrupted. Unless it is set, 4m for a stream of Claude's that has begun."),
     retryFor: setting("THROUGHLINE_RETRY_FOR", "5m", duration("0s"), "How long a follow-up that is refused, undeliverable or fails at once is retried, and how long an edge waits for its pool. Unless it is set, 60s for Claude."),
-    maxHistoryBytes: optional("THROUGHLINE_MAX_HISTORY_SIZE", size(), "The largest follow-up that the upstream takes. Without it, 4MiB for databricks and 32MiB for anthropic."),
-    maxBodyBytes: optional("THROUGHLINE_MAX_BODY_SIZE", size(), "A request body that could become a run, once unpacked. Without it, 16MiB for databricks, 32MiB for anthropic and 50MiB for openai."),
+    maxHistoryBytes: optional("THROUGHLINE_MAX_HISTORY_SIZE", size(), "The largest follow-up that the upstream takes. Without it, 4MiB for a Supervisor and 32MiB for Messages."),
+    maxBodyBytes: optional("THROUGHLINE_MAX_BODY_SIZE", size(), "A request body that could become a run, once unpacked. Without it, 16MiB for a Supervisor, 32MiB for Messages and 50MiB for Responses."),
     maxJsonDepth: setting("THROUGHLINE_MAX_JSON_DEPTH", "200", integer(1), "Nesting in such a body."),
     maxEventBytes: setting("THROUGHLINE_MAX_EVENT_SIZE", "32MiB", size(), "One upstream event, or one reply that is not a stream."),
     maxLogBytes: setting("THROUGHLINE_MAX_LOG_SIZE", "256MiB", size(), "All that is stored of one run's stream, before it is deflated."),

@@ -1,5 +1,5 @@
 /** The settings that name upstreams: the default one, and any number under `THROUGHLINE_UPSTREAM_<NAME>_`. */
-import { KINDS, type KindName } from "../protocols/protocols.ts";
+import { DEFAULT_KIND, KINDS, type KindName } from "./kinds.ts";
 import { httpUrl, oneOf } from "./values.ts";
 import { workspaceAt } from "./workspace.ts";
 
@@ -36,12 +36,12 @@ export function hostOf(url: URL): string {
 /** The same upstream under the kind that an earlier release gave its host, if that was another. */
 export function formerSettingOf(setting: UpstreamSetting): UpstreamSetting | undefined {
   const wasDefault = KINDS[setting.kind].laterHosts?.test(hostOf(setting.url));
-  return wasDefault ? { ...setting, kind: "databricks" } : undefined;
+  return wasDefault ? { ...setting, kind: DEFAULT_KIND } : undefined;
 }
 
 export function upstreamAt(url: URL, chosen: AnyKind | undefined, name?: string): UpstreamSetting<AnyKind> {
   const host = hostOf(url);
-  const kind = chosen ?? KIND_NAMES.find((one) => KINDS[one].hosts?.test(host)) ?? "databricks";
+  const kind = chosen ?? KIND_NAMES.find((one) => KINDS[one].hosts?.test(host)) ?? DEFAULT_KIND;
   return {
     name,
     kind,

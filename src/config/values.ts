@@ -60,6 +60,10 @@ export function oneOf<const T extends string>(...options: T[]): Reader<T> {
   };
 }
 
+export function someOf<const T extends string>(...options: T[]): Reader<T[]> {
+  return (value) => list(value).map(oneOf(...options));
+}
+
 export function readFlag(value: string): boolean | undefined {
   if (/^(true|1|yes|on)$/i.test(value.trim())) return true;
   return /^(false|0|no|off)$/i.test(value.trim()) ? false : undefined;

@@ -4,7 +4,7 @@ import { bytesHeld } from "../core/json/text.ts";
 import type { Ending, Entry, RunSpec } from "../core/log/format.ts";
 import { Playback } from "../core/log/playback.ts";
 import { FrameList } from "../core/sse/frame-list.ts";
-import { viewOf } from "../protocols/views.ts";
+import { viewOf } from "../protocols/protocols.ts";
 import { unpack } from "./format-1/frames.ts";
 import { Format1Log } from "./format-1/log.ts";
 import { formatOf } from "./keyring.ts";

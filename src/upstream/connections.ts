@@ -5,7 +5,7 @@ import type { Config } from "../config/config.ts";
 import type { UpstreamSetting } from "../config/upstreams.ts";
 import { GatewayError } from "../core/errors.ts";
 import type { HeaderMap } from "../core/log/format.ts";
-import type { IdleLimits } from "../core/run/protocol.ts";
+import type { IdleLimits } from "../core/run/legs.ts";
 import { workspaceHeaders } from "./headers.ts";
 import { ReadQueue } from "./read-queue.ts";
 import { SHARED_READS } from "./shared-reads.ts";

@@ -91,3 +91,15 @@ export function credentialHeaders(headers: IncomingHttpHeaders): Record<string, 
 export function workspaceHeaders(id: string | undefined): HeaderMap {
   return id === undefined ? {} : { "x-databricks-org-id": id };
 }
+
+const REQUEST_IDS = ["request-id", "x-request-id", "x-databricks-request-id", "apim-request-id"];
+
+/** The id under which the upstream's vendor knows a request. */
+export function requestIdIn(headers: HeaderMap): string | undefined {
+  return REQUEST_IDS.map((name) => headers[name]?.toString()).find(Boolean);
+}
+
+/** Such a signature covers the host and the body, so the upstream would refuse any follow-up. */
+export function isSigned({ authorization = "" }: IncomingHttpHeaders, query: string): boolean {
+  return /^\s*AWS4-/i.test(authorization) || /[?&]X-Amz-Signature=/i.test(query);
+}

@@ -3,7 +3,7 @@ import type { IncomingHttpHeaders } from "node:http";
 import type { Dispatcher } from "undici";
 import type { Failure } from "../core/errors.ts";
 import type { HeaderMap } from "../core/log/format.ts";
-import type { UpstreamReply } from "../core/run/protocol.ts";
+import type { UpstreamReply } from "../core/run/legs.ts";
 import { endsFrame, FrameParser, opensStream } from "../core/sse/frames.ts";
 import { encodingOf, KNOWN_ENCODINGS, type Unpacker, unpackerFor } from "./encodings.ts";
 import { endToEnd } from "./headers.ts";

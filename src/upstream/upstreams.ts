@@ -1,25 +1,23 @@
 /** The upstreams that a gateway serves. Their origins come from the settings, and from nowhere else. */
-import { type Config, configFor, type UpstreamConfig } from "../config/config.ts";
+import type { Config } from "../config/config.ts";
 import { formerSettingOf, identityOf, type UpstreamSetting } from "../config/upstreams.ts";
 import type { Header } from "../core/log/format.ts";
 import { AttemptBudget } from "../core/run/attempt-budget.ts";
-import type { Kind } from "../core/run/protocol.ts";
-import { KINDS } from "../protocols/protocols.ts";
 import type { Logger } from "../telemetry/log.ts";
 import type { Auth } from "./auth.ts";
 import { Connections } from "./connections.ts";
 import { Cors } from "./cors.ts";
 import { databricksAuth } from "./databricks/auth.ts";
 import { OwnCredentials } from "./own-credentials.ts";
+import { Routes } from "./routes.ts";
 
 export interface Upstream {
   /** The first segment of its paths. The default upstream has none. */
   name?: string;
   /** Its kind and its normalised URL. Runs, conversations and retries belong to one such identity. */
   identity: string;
-  kindName: string;
-  kind: Kind<UpstreamConfig>;
-  config: UpstreamConfig;
+  kind: string;
+  routes: Routes;
   connections: Connections;
   auth: Auth;
   cors: Cors;
@@ -39,7 +37,7 @@ export class Upstreams {
   of({ upstream, spec }: Header): Upstream | undefined {
     const known = [...this.all, ...this.all.flatMap(({ former }) => former ?? [])];
     if (upstream !== undefined) return known.find(({ identity }) => identity === upstream);
-    return known.find(({ name, kindName }) => name === undefined && kindName === spec.kind);
+    return known.find(({ name, kind }) => name === undefined && kind === spec.kind);
   }
 
   async close(): Promise<void> {
@@ -58,17 +56,16 @@ function connect(
   const identity = identityOf(setting, config.upstreams);
   const auth =
     kind === "databricks" ? databricksAuth(identity, connections, config, log) : new OwnCredentials(identity);
-  const own = configFor(config, setting);
+  const routes = new Routes(config, setting);
   return {
     name,
     identity,
-    kindName: kind,
-    kind: KINDS[kind],
-    config: own,
+    kind,
+    routes,
     connections,
     auth,
     former: former && connect(former, config, log, connections),
     budget: new AttemptBudget(),
-    cors: new Cors(connections, (path) => KINDS[kind].mayBecomeRun(path, own)),
+    cors: new Cors(connections, (path) => routes.makesRuns(path)),
   };
 }

@@ -99,8 +99,8 @@ class Player {
   describe(effect) {
     const { now, state, config } = this.core;
     if (effect.do === "end") return `! end ${state.ending.status} ${state.ending.failure?.code ?? ""}`.trim();
-    if (effect.visit) {
-      const { method, path, query } = effect.visit;
+    if (effect.request) {
+      const { method, path, query } = effect.request;
       return `! ${effect.do} ${method} ${path} ${new URLSearchParams(query)}`.trim();
     }
     if (effect.do !== "wake") return `! ${effect.do} ${effect.body ?? effect.how ?? ""}`.trim();

@@ -268,7 +268,7 @@ test("the upstream's id, its word on storing, and whether it is queued are known
     path: "/v1/responses",
     body: { ...ASKING, store: true },
   });
-  const { remote } = core.run.protocol;
+  const { remote } = core.run.legs;
   const read = (one) => core.step({ is: "frame", data: JSON.stringify(one) });
   core.step({ is: "arrived", how: "created", place: FIRST_IN_LINE });
   core.step({ is: "prepared", replica: "a" });

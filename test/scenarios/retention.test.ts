@@ -1,10 +1,10 @@
 /** Background mode changes what a vendor keeps, so it is only used on evidence. */
 import { AzureOpenAI } from "openai";
 import { describe, expect, test } from "vitest";
-import { configFor, loadConfig } from "../../src/config/config.ts";
+import { loadConfig } from "../../src/config/config.ts";
 import { EDGE, edgeHeader } from "../../src/core/envelope/headers.ts";
-import { KINDS } from "../../src/protocols/protocols.ts";
 import { ANSWER } from "../../src/simulator/responses/simulator.ts";
+import { Routes } from "../../src/upstream/routes.ts";
 import {
   ASKING,
   background,
@@ -34,7 +34,8 @@ test.each([
   const config = loadConfig({ UPSTREAM_URL: host });
   const [upstream] = config.upstreams;
   const candidate = { path: "/v1/responses", body: {}, text: "{}" };
-  const { inBackground } = KINDS[upstream.kind].admit(candidate, configFor(config, upstream));
+  const api = new Routes(config, upstream).at(candidate.path);
+  const { inBackground } = api.protocol.admit(candidate, api.config);
   expect(inBackground.needsEvidence).toBe(needsEvidence);
 });
 

@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { openai } from "../../src/protocols/responses/protocol.ts";
+import { KINDS } from "../../src/config/kinds.ts";
 import { ask, saidIn } from "../support/client.ts";
 import { ended, onRedis, redis } from "../support/fleet.ts";
 import { at, gateway, simulator } from "../support/stage.ts";
@@ -14,6 +14,7 @@ test("a host that has since been given another kind still reaches, and finishes,
   await before.stop();
 
   // Loopback stands in for a regional host.
+  const { openai } = KINDS;
   const { hosts, laterHosts } = openai;
   onTestFinished(() => Object.assign(openai, { hosts, laterHosts }));
   Object.assign(openai, { hosts: /^127/, laterHosts: /^127/ });

@@ -1,12 +1,12 @@
-/** A run with its kind and its view, and nothing else: no socket, store, clock or randomness. */
-import { configFor, loadConfig } from "../../src/config/config.ts";
+/** A run with its protocol and its view, and nothing else: no socket, store, clock or randomness. */
+import { loadConfig } from "../../src/config/config.ts";
 import { Playback } from "../../src/core/log/playback.ts";
 import { Recorder } from "../../src/core/log/recorder.ts";
 import { AttemptBudget } from "../../src/core/run/attempt-budget.ts";
 import { Run } from "../../src/core/run/run.ts";
 import { FrameList } from "../../src/core/sse/frame-list.ts";
-import { KINDS } from "../../src/protocols/protocols.ts";
-import { viewOf } from "../../src/protocols/views.ts";
+import { viewOf } from "../../src/protocols/protocols.ts";
+import { Routes } from "../../src/upstream/routes.ts";
 
 export const FIRST_IN_LINE = { waiting: 0, steered: false };
 
@@ -26,11 +26,10 @@ export class Core {
   } = {}) {
     this.budget = budget;
     const config = loadConfig({ UPSTREAM_URL: "http://127.0.0.1", ...env });
-    this.config = configFor(config, config.upstreams[0]);
-    const { kind } = this.config.upstreams[0];
-    this.kind = KINDS[kind];
+    const { kind } = config.upstreams[0];
+    ({ protocol: this.protocol, config: this.config } = new Routes(config, config.upstreams[0]).at(path));
     const text = JSON.stringify(body ?? { input: [{ role: "user", content: "Q" }], stream: true });
-    const admitted = this.kind.admit(
+    const admitted = this.protocol.admit(
       { path, text, body: JSON.parse(text), header: (name) => headers[name] },
       this.config,
     );
@@ -56,8 +55,8 @@ export class Core {
   /** Forgets all that has not been stored. */
   newDriver() {
     this.recorder = new Recorder(this.replay().playback);
-    const protocol = this.kind.start(this.spec, this.firstLeg, this.recorder, this.config);
-    this.run = new Run(this.spec, this.config, this.recorder, protocol, this.budget, () => 0.5);
+    const legs = this.protocol.start(this.spec, this.firstLeg, this.recorder, this.config);
+    this.run = new Run(this.spec, this.config, this.recorder, legs, this.budget, () => 0.5);
   }
 
   /** Stores what must be stored before a client sees it, as a driver does, and no more. */

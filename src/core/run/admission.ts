@@ -1,11 +1,20 @@
-/** Which requests become runs, and what they ask for. Each kind decides that for its own. */
+/** Which requests become runs, and what they ask for. Each protocol decides that for its own. */
 import { GatewayError } from "../errors.ts";
 import type { JsonObject } from "../json/value.ts";
 import type { RunSpec } from "../log/format.ts";
 import type { Output } from "../log/output.ts";
 import type { Policy, TurnRequest } from "./conversation.ts";
 
+/** What a kind of upstream says of its servers. */
+export interface ServerTraits {
+  /** Its `/responses` and `/invocations` lead to agents that stop at checkpoints, and a request's `model` names an endpoint. */
+  hasServingEndpoints?: true;
+}
+
 export interface AdmissionSettings {
+  kind: string;
+  server: ServerTraits;
+  endpoints: string[];
   steering: Policy | "off";
 }
 
@@ -54,6 +63,11 @@ export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | 
 }
 
 const LONGEST_NAME = 128;
+
+/** Whether `THROUGHLINE_ENDPOINTS` lets requests to this model or endpoint become runs. */
+export function isProtected(name: string, { server, endpoints }: AdmissionSettings): boolean {
+  return !server.hasServingEndpoints || matchesEndpoint(name, endpoints, "i");
+}
 
 /** Globs know `*` and `?`. */
 export function matchesEndpoint(name: string, globs: string[], flags = ""): boolean {

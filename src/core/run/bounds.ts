@@ -2,7 +2,7 @@
 import type { Failure } from "../errors.ts";
 import type { Timeline } from "../log/timeline.ts";
 import * as failures from "./failures.ts";
-import type { Stop } from "./protocol.ts";
+import type { Stop } from "./legs.ts";
 
 export interface Limits {
   maxLegs: number;

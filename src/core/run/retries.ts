@@ -6,7 +6,7 @@ import type { AttemptBudget } from "./attempt-budget.ts";
 import { backOff, modelBackOff, nextTry } from "./back-off.ts";
 import type { Limits } from "./bounds.ts";
 import * as failures from "./failures.ts";
-import type { Protocol, Stop } from "./protocol.ts";
+import type { Legs, Stop } from "./legs.ts";
 
 const STALL_PAUSE = 200;
 /** A follow-up is outside the budget, but a client that has seen nothing gains too little to be worth more. */
@@ -27,7 +27,7 @@ export class Retries {
   /** `random` gives numbers in [0, 1). */
   constructor(
     private readonly state: RunState,
-    private readonly protocol: Protocol,
+    private readonly legs: Legs,
     private readonly limits: Limits,
     private readonly budget: AttemptBudget,
     private readonly random: () => number,
@@ -49,7 +49,7 @@ export class Retries {
 
   /** For a leg that ended at a checkpoint, or was interrupted. */
   afterLeg(stop: Stop | "checkpoint", now: number): Wait | Failure {
-    const { mender } = this.protocol;
+    const { mender } = this.legs;
     const { leg, retry } = this.state;
     const gotFurther = mender && stop !== "checkpoint" ? mender.showedMore : leg.finishedItems > 0;
     // Losing a driver says nothing about whether the upstream is getting anywhere.
@@ -67,7 +67,7 @@ export class Retries {
     retryAfter?: string,
   ): Wait | undefined {
     const { since = now, refusals = 0 } = outage ?? {};
-    const { mender, remote } = this.protocol;
+    const { mender, remote } = this.legs;
     if (mender && !mender.streams && refusals >= MOST_UNSEEN_RETRIES) return undefined;
     const pause = (mender || remote ? modelBackOff : backOff)(refusals, retryAfter, now, this.random());
     const delay = nextTry(pause, since + this.patience, retryAfter, now);
@@ -81,13 +81,13 @@ export class Retries {
     if (pendingFailure && pendingFailure.code !== "run_cancelled")
       return Math.min(retryFor, TELL_FAILURE_AFTER);
     // A follow-up gets no longer than a mend, since its client can have the pause and go on by itself.
-    return this.protocol.mender ? mendFor : retryFor;
+    return this.legs.mender ? mendFor : retryFor;
   }
 
   private pay(): boolean {
     const { output, timeline } = this.state;
     const hasShownNothing = output.count + timeline.counts.checkpoints === 0;
-    this.paidFor = this.protocol.mender !== undefined && hasShownNothing;
+    this.paidFor = this.legs.mender !== undefined && hasShownNothing;
     return !this.paidFor || this.budget.spend();
   }
 }

@@ -5,28 +5,34 @@
  *     queued ──first in line──▶ ready ──prepared──▶ leg ──finished──▶ ended
  *                                 ▲                  │
  *                                 └──────────────────┘
- *              checkpoint, interruption, refusal worth a retry, next visit
+ *              checkpoint, interruption, refusal worth a retry, re-attach
  *
- * A failure or a steer ends it from anywhere. In `ready` no request is in flight, so a successor can
- * go on without repeating anything. A successor that finds `leg` must assume that tools have run.
+ * A failure, a cancel or a steer ends it from any phase, always through `early-end.ts`.
+ *
+ * In `ready` no request is in flight, so a successor can go on without repeating anything. A successor
+ * that finds the run in `leg` must assume that tools have run.
  */
 import type { Failure } from "../errors.ts";
 import type { DeltaPattern } from "../log/delta-pattern.ts";
-import type { Ending, FinalStatus, LegEnd, Mark, Retry, RunSpec, TurnRecord } from "../log/format.ts";
+import type { Ending, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
-import { type RunState, reasonOf } from "../log/state.ts";
+import type { RunState } from "../log/state.ts";
 import { Alarms } from "./alarms.ts";
 import type { AttemptBudget } from "./attempt-budget.ts";
 import { isOutage, type Limits, type Loss, whyNoMoreLegs, whyNotContinue } from "./bounds.ts";
 import type { Place } from "./conversation.ts";
+import { EarlyEnd } from "./early-end.ts";
 import * as failures from "./failures.ts";
-import type { Protocol, Signal, Stop, UpstreamReply } from "./protocol.ts";
+import type { Legs, Signal, Stop, UpstreamReply } from "./legs.ts";
+import { OverdueLeg } from "./overdue.ts";
+import { Progress } from "./progress.ts";
+import { Reattaching } from "./reattaching.ts";
 import { Retries } from "./retries.ts";
 import type { Effect, Input } from "./signals.ts";
 
-/** A waiting turn is poked when its time comes. Asking covers for a replica that died before it poked. */
+/** A waiting turn is poked when its time comes. It also asks, in case a replica died before it poked. */
 const ASK_PLACE_EVERY = 1000;
-/** A final message is followed at once by the leg's end. Waiting that out keeps a whole answer `completed`. */
+/** A leg ends just after its final message. A steer waits this long for that, so that a whole answer stays `completed`. */
 const AT_BOUNDARY = 10;
 
 const NO_EFFECTS: readonly Effect[] = [];
@@ -36,33 +42,37 @@ export class Run {
   /** Set if the very first request was too large, or the upstream called it invalid. */
   unacceptable = false;
   private readonly alarms = new Alarms();
+  private readonly progress: Progress;
   private readonly retries: Retries;
+  private readonly exit: EarlyEnd;
+  private readonly overdue: OverdueLeg;
+  private readonly reattaching?: Reattaching;
   private effects: Effect[] = [];
-  private place: Place = { waiting: 0, steered: false };
+  /** The turn that this one waits for, if any. */
+  private behind: Place["behind"];
   /** What the driver has been asked to do, and has not been told to stop. */
   private asked?: "prepare" | "send" | "end";
-  private leftAt?: number;
-  private sentBeside = false;
-  /** A reply that is the whole answer, and may reach the client as it came. */
-  private wholeReply?: Ending["relay"];
-  private now = 0;
 
   /** `random` gives numbers in [0, 1). */
   constructor(
     readonly spec: RunSpec,
     private readonly limits: Limits,
     private readonly log: RunLog,
-    readonly protocol: Protocol,
+    readonly legs: Legs,
     budget: AttemptBudget,
     random: () => number,
   ) {
     this.state = log.state;
-    this.retries = new Retries(log.state, protocol, limits, budget, random);
+    this.progress = new Progress(log);
+    this.retries = new Retries(log.state, legs, limits, budget, random);
+    this.exit = new EarlyEnd(log, legs, this.progress);
+    this.overdue = new OverdueLeg(log.state, legs, limits);
+    this.reattaching = legs.remote && new Reattaching(legs.remote, log.state, limits);
     this.alarms.keep("timeout", spec.createdAt + limits.runTimeout);
   }
 
   step(input: Input, now: number): readonly Effect[] {
-    this.now = now;
+    this.progress.now = now;
     const wasJustStreaming = input.is === "frame" && this.isJustStreaming;
     if (this.state.phase !== "ended") this.take(input);
     if (!wasJustStreaming || !this.isJustStreaming) this.moveOn();
@@ -72,28 +82,46 @@ export class Run {
     return effects;
   }
 
-  /** The frames that `step` would now only tell the log of. */
+  /** The pattern of the frames for which `step` would now do nothing but tell the log. */
   get deltas(): DeltaPattern | undefined {
-    return this.isJustStreaming ? this.protocol.deltas : undefined;
+    return this.isJustStreaming ? this.legs.deltas : undefined;
+  }
+
+  private get now(): number {
+    return this.progress.now;
+  }
+
+  /** True for most frames. They need no effects, so `step` can skip `moveOn`. */
+  private get isJustStreaming(): boolean {
+    return this.state.phase === "leg" && this.state.steeredAt === undefined && !this.legs.lingerFor;
+  }
+
+  private get isLegOut(): boolean {
+    return this.state.phase === "leg" && this.overdue.leftAt !== undefined;
+  }
+
+  /** Whether a refusal can still reach the client as it came. The client then retries by its own policy. */
+  private get mayRelay(): boolean {
+    return !this.state.opened && (!this.state.worked || this.legs.mender !== undefined);
   }
 
   private take(input: Input): void {
     if (input.is === "arrived") this.arrive(input);
-    else if (input.is === "placed") this.observe(input.place);
-    else if (input.is === "failed") this.failOnce(input.failure);
+    else if (input.is === "placed") this.takePlace(input.place);
+    else if (input.is === "failed") this.failFromOutside(input.failure);
     else if (input.is === "woken") this.wake();
     else if (input.is === "prepared") this.startLeg(input.replica, input.earlier);
-    // What a leg brings after its end counts for nothing.
+    // Whatever a leg brings after its end is ignored.
     else if (this.state.phase === "leg") this.takeFromLeg(input);
   }
 
   private takeFromLeg(input: Input): void {
-    if (input.is === "frame") this.handleSignal(this.protocol.readFrame(input.data, input.name));
-    else if (input.is === "stray_line") this.handleSignal(this.protocol.readStrayLine(input.line));
-    else if (input.is === "left") this.leftAt = this.now;
+    if (input.is === "frame") this.handleSignal(this.legs.readFrame(input.data, input.name));
+    else if (input.is === "stray_line") this.handleSignal(this.legs.readStrayLine?.(input.line));
+    else if (input.is === "left") this.overdue.leftAt = this.now;
     else if (input.is === "stream") this.accept(input.requestId);
     else if (input.is === "reply") this.readReply(input.reply, input.requestId);
-    else if (input.is === "peeked") this.handleSignal(this.protocol.remote?.readPeek(input.reply));
+    else if (input.is === "peeked") this.handleSignal(this.reattaching?.readPeek(input.reply));
     else if (input.is === "stopped") this.loseLeg(input.how, failures.brokeOff(input.how));
     else if (input.is === "taken_back") this.sendAgain(input.why);
     else if (input.is === "unsent") this.notSent(input.failure);
@@ -103,22 +131,17 @@ export class Run {
     }
   }
 
-  /** So it is for nearly every frame, and then nothing follows from it. */
-  private get isJustStreaming(): boolean {
-    return this.state.phase === "leg" && this.state.steeredAt === undefined && !this.protocol.leg.lingerFor;
-  }
-
-  /** What follows from the state alone, whatever led to it. */
+  /** Does what follows from the state alone, whichever input led to that state. */
   private moveOn(): void {
-    const { state, alarms, now } = this;
-    if (state.phase === "queued" && this.place.behind === undefined) {
-      this.protocol.begin();
+    const { state, now } = this;
+    if (state.phase === "queued" && this.behind === undefined) {
+      this.legs.conversation?.begin();
       this.log.tell({ type: "run_began" });
     }
-    const nothingInFlight = state.phase === "ready" || (state.phase === "leg" && this.leftAt === undefined);
-    if (nothingInFlight && state.steeredAt !== undefined) this.steer();
+    const nothingInFlight = state.phase === "ready" || (state.phase === "leg" && !this.isLegOut);
+    if (nothingInFlight && state.steeredAt !== undefined && !state.pendingFailure) this.exit.end("steered");
 
-    const { phase, ending, steeredAt, notBefore } = state;
+    const { phase, ending, notBefore } = state;
     if (this.asked === "send" && phase !== "leg") {
       const endedWell = ending ? ending.status === "completed" : state.timeline.lastLeg?.end === "checkpoint";
       this.ask({ do: "close", how: endedWell ? "release" : "abort" }, undefined);
@@ -126,24 +149,39 @@ export class Run {
     if (phase === "ready" && now >= notBefore && !this.asked) {
       this.ask({ do: "prepare", withHistory: this.spec.suppliesHistory }, "prepare");
     }
-    if (ending && this.asked !== "end") this.ask({ do: "end" }, "end");
-    if (ending) return;
+    if (!ending) this.setAlarms();
+    else if (this.asked !== "end") this.ask({ do: "end" }, "end");
+  }
 
-    const lingerFor = phase === "leg" ? this.protocol.leg.lingerFor : undefined;
-    const steered = phase === "leg" && steeredAt !== undefined;
+  private setAlarms(): void {
+    const { alarms, legs, now } = this;
+    const { phase, steeredAt, notBefore, pendingFailure } = this.state;
+    const lingerFor = phase === "leg" ? legs.lingerFor : undefined;
+    const steered = phase === "leg" && steeredAt !== undefined && !pendingFailure;
     alarms.keep("linger", lingerFor && now + lingerFor);
     alarms.keep("grace", steered ? steeredAt + this.limits.steerGrace : undefined);
-    alarms.keep("boundary", steered && this.protocol.leg.atBoundary ? now + AT_BOUNDARY : undefined);
+    alarms.keep("boundary", steered && legs.conversation?.atBoundary ? now + AT_BOUNDARY : undefined);
     alarms.keep("rest", phase === "ready" && !this.asked ? notBefore : undefined);
     alarms.keep("place", phase === "queued" ? now + ASK_PLACE_EVERY : undefined);
-    alarms.keep(
-      "quiet",
-      phase === "leg" ? this.protocol.remote && now + this.protocol.remote.patience : undefined,
-    );
-    alarms.keep("queue", this.protocol.remote?.isQueued ? now + this.limits.idleTimeout : undefined);
-    alarms.keep("overdue", this.isClientKeptWaiting ? this.overdueAt : undefined);
+    this.reattaching?.setAlarms(alarms, now);
+    alarms.keep("overdue", this.overdue.alarmAt);
     const at = alarms.takeNext();
     if (at !== undefined) this.effects.push({ do: "wake", at });
+  }
+
+  private wake(): void {
+    const alarm = this.alarms.takeDue(this.now);
+    if (alarm === "timeout") this.failFromOutside(failures.timedOut(this.limits.runTimeout));
+    else if (alarm === "linger") this.stopLeg("silence");
+    else if (alarm === "boundary" || alarm === "grace") this.exit.end("steered");
+    else if (alarm === "place") this.effects.push({ do: "ask_place" });
+    else if (alarm === "overdue") this.sendBesideIfOverdue();
+    else if (alarm === "quiet" || alarm === "queue") {
+      const { failure, stop, effect } = this.reattaching?.atAlarm(alarm) ?? {};
+      if (failure) this.failFromOutside(failure);
+      if (stop) this.stopLeg(stop);
+      if (effect) this.effects.push(effect);
+    }
   }
 
   private ask(effect: Effect, asked: Run["asked"]): void {
@@ -151,187 +189,153 @@ export class Run {
     this.asked = asked;
   }
 
-  private wake(): void {
-    const alarm = this.alarms.takeDue(this.now);
-    if (alarm === "timeout") this.failOnce(failures.timedOut(this.limits.runTimeout));
-    else if (alarm === "linger") this.stopLeg("silence");
-    else if (alarm === "boundary" || alarm === "grace") this.steer();
-    else if (alarm === "place") this.effects.push({ do: "ask_place" });
-    else if (alarm === "queue") this.failOnce(failures.STAYED_QUEUED);
-    else if (alarm === "overdue") this.sendBesideIfOverdue();
-    else if (alarm === "quiet") this.endSilence();
-  }
-
-  /** Once the client has its status, its own time-out no longer brings a retry, so the gateway stands in for it. */
-  private get isClientKeptWaiting(): boolean {
-    const { phase, opened } = this.state;
-    return phase === "leg" && opened && !this.sentBeside && this.protocol.mender?.maySendBeside === true;
-  }
-
-  /** By default that is five minutes, after which Node's own `fetch` gives up. */
-  private get overdueAt(): number | undefined {
-    return this.leftAt === undefined ? undefined : this.leftAt + this.limits.idleTimeout / 2;
-  }
-
-  /**
-   * A leg that does not stream shows no sign of life, so it may be slow or stalled. With no gateway, a
-   * retry would mend a stall and lose a slow answer. A second leg beside the first serves in both cases.
-   */
-  private sendBesideIfOverdue(): void {
-    const { protocol, overdueAt = Infinity, limits } = this;
-    // The client's clock started a little before the leg left.
-    if (this.now < overdueAt - limits.idleTimeout / 10) return;
-    this.sentBeside = true;
-    if (!protocol.mender?.maySendBeside || limits.onInterrupt === "fail") return;
-    this.mark("retry", "overdue");
-    this.effects.push({
-      do: "send_beside",
-      body: protocol.nextLeg(undefined),
-      idleLimits: protocol.idleLimits,
-    });
-  }
-
-  private endSilence(): void {
-    const visit = this.protocol.remote?.peekIfQuiet();
-    if (this.state.pendingFailure) this.stopLeg("silence");
-    else if (visit) this.effects.push({ do: "peek", visit });
-  }
-
   private arrive({ how, place, cancelled, driverlessSince }: Input & { is: "arrived" }): void {
-    if (!this.state.began && !this.state.opened) this.protocol.introduce();
-    this.observe(place);
+    if (!this.state.began && !this.state.opened) this.legs.conversation?.introduce();
+    this.takePlace(place);
     if (how === "withdrawn") {
-      this.fail(failures.NOT_ACCEPTED);
+      this.exit.end(failures.NOT_ACCEPTED);
       return;
     }
     if (how === "created") this.retries.runCreated();
     else this.log.tell({ type: "marked", at: this.now, kind: how, since: driverlessSince });
-    // Its client has its id already, so from here on it cannot be refused, only ended.
-    if (this.spec.background || this.spec.queued) this.open();
-    if (cancelled && !this.state.pendingFailure) this.fail(failures.cancelled(cancelled));
+    // The client has the run's id already, so from here on the run can be ended but not refused.
+    if (this.spec.background || this.spec.queued) this.progress.openStream();
+    if (cancelled && !this.state.pendingFailure) this.exit.end(failures.cancelled(cancelled));
     else if (how !== "created" && this.state.phase === "leg") this.stopLeg(how);
     else if (place.behind !== undefined) this.effects.push({ do: "ask_place" });
   }
 
-  private observe(place: Place): void {
-    this.place = place;
-    if (place.steered === (this.state.steeredAt !== undefined)) return;
-    if (place.steered) this.mark("steer");
+  private takePlace({ behind, waiting, steered }: Place): void {
+    this.behind = behind;
+    this.progress.waiting = waiting;
+    if (steered === (this.state.steeredAt !== undefined)) return;
+    if (steered) this.progress.mark("steer");
     else this.log.tell({ type: "steer_lifted" });
   }
 
+  /** For a cause that is not the leg's own doing, such as a cancel, a time limit or a shutdown. */
+  private failFromOutside(failure: Failure): void {
+    const { state, legs } = this;
+    // The run is already telling its upstream to stop, and no later cause must get in the way of that.
+    if (state.pendingFailure || (this.isLegOut && this.exit.waitsForReply(failure))) return;
+    // A client may leave as soon as it has the last event. With no turn to follow, that answer is whole.
+    if (state.phase === "leg" && legs.lingerFor && !legs.conversation) this.stopLeg("done");
+    if (!state.ending) this.exit.end(failure);
+  }
+
   private startLeg(replica: string, earlier: TurnRecord[] | undefined): void {
-    const { state, limits } = this;
     if (this.asked !== "prepare") return;
-    const { remote } = this.protocol;
-    const visit = remote?.nextResumeRequest();
-    if (visit) this.send({ do: "visit", visit }, replica);
-    else if (state.pendingFailure) this.fail(state.pendingFailure);
-    if (visit || state.pendingFailure) return;
-    const body = this.protocol.nextLeg(earlier);
-    const bytes = Buffer.byteLength(body);
-    const first = state.timeline.counts.legs === 0;
-    const tooMany = whyNoMoreLegs(state.timeline, limits);
-    // A client's own first request is the upstream's to refuse.
-    if ((!first || earlier) && bytes > limits.maxHistoryBytes) {
-      this.unacceptable = !state.worked;
-      this.fail(failures.historyTooLarge(bytes, limits.maxHistoryBytes));
-    } else if (tooMany) {
-      this.fail(tooMany);
-    } else {
-      const repeatable = first && !remote && state.output.approved.size === 0;
-      this.send({ do: "send", body, repeatable, idleLimits: this.protocol.idleLimits }, replica);
+    const request = this.reattaching?.nextRequest() ?? this.state.pendingFailure ?? this.newLeg(earlier);
+    if ("code" in request) {
+      this.exit.end(request);
+      return;
     }
-  }
-
-  private send(effect: Effect, replica: string): void {
-    this.leftAt = undefined;
-    this.sentBeside = false;
+    this.overdue.legStarted();
     this.log.tell({ type: "leg_started", at: this.now, replica });
-    this.protocol.legStarted();
-    this.ask(effect, "send");
+    this.legs.legStarted();
+    this.ask(request, "send");
   }
 
-  private accept(requestId: string | undefined): void {
-    this.noteWork();
-    this.protocol.legAccepted();
+  private newLeg(earlier: TurnRecord[] | undefined): Effect | Failure {
+    const { state, limits, legs } = this;
+    const body = legs.nextLeg(earlier);
+    const first = state.timeline.counts.legs === 0;
+    // Only the upstream may refuse a client's own first request for its size.
+    const bytes = first && !earlier ? 0 : Buffer.byteLength(body);
+    if (bytes > limits.maxHistoryBytes) {
+      this.unacceptable = !state.worked;
+      return failures.historyTooLarge(bytes, limits.maxHistoryBytes);
+    }
+    const repeatable = first && legs.continuation !== undefined && state.output.approved.size === 0;
+    return (
+      whyNoMoreLegs(state.timeline, limits) ?? { do: "send", body, repeatable, idleLimits: legs.idleLimits }
+    );
+  }
+
+  private sendBesideIfOverdue(): void {
+    if (!this.overdue.callsForSecondRequest(this.now)) return;
+    this.progress.mark("retry", "overdue");
+    this.effects.push({ do: "send_beside", body: this.legs.nextLeg(), idleLimits: this.legs.idleLimits });
+  }
+
+  private accept(requestId?: string): void {
+    this.progress.noteWork();
+    this.legs.legAccepted?.();
     this.noteRequestId(requestId);
-    this.open();
+    this.progress.openStream();
+  }
+
+  private noteRequestId(requestId: string | undefined): void {
+    if (requestId !== undefined && !this.reattaching?.isUnderWay)
+      this.log.tell({ type: "leg_noted", notes: { requestId } });
   }
 
   private handleSignal(signal: Signal | undefined): void {
-    if (signal === "boundary") this.steer();
+    if (signal === "boundary") this.exit.end("steered");
     else if (typeof signal === "string") this.stopLeg(signal);
     else if (signal && "lost" in signal) this.loseLeg(signal.lost, failures.inAnswer(signal.failure));
-    else if (signal) this.fail(failures.inAnswer(signal));
+    else if (signal) this.exit.end(failures.inAnswer(signal));
   }
 
   private readReply(reply: UpstreamReply, requestId: string | undefined): void {
+    const { state, exit } = this;
     const relay = this.mayRelay ? { ...reply, body: reply.body.toString("base64") } : undefined;
     const retryAfter = reply.headers["retry-after"]?.toString();
-    const verdict = this.protocol.judgeReply(reply);
+    const verdict = this.legs.judgeReply(reply);
     this.noteRequestId(requestId);
-    if (verdict.is === "whole") {
-      this.readWhole(reply, verdict.relayable ? relay : undefined);
-      return;
-    }
-    if (verdict.is === "torn") {
-      this.loseLeg("body_ended", failures.brokeOff("body_ended"));
-      return;
-    }
+    if (verdict.is === "whole") this.readWhole(reply, verdict.relayable ? relay : undefined);
+    else if (verdict.is === "torn") this.loseLeg("body_ended", failures.brokeOff("body_ended"));
+    if (!("failure" in verdict)) return;
+
     const failure = { ...verdict.failure, upstreamStatus: reply.status };
-    if (verdict.is === "unusable" && verdict.wouldMislead) this.end("failed", { failure });
-    else if (relay) this.end("failed", { failure, relay, mayRepeat: this.state.worked || undefined });
+    if (verdict.is === "unusable" && verdict.wouldMislead) exit.end(failure, {});
+    else if (relay) exit.end(failure, { relay, mayRepeat: state.worked || undefined });
     else if (verdict.is === "busy") this.retry(failure, String(reply.status), retryAfter);
     else if (verdict.is === "lost") this.loseLeg(`status_${reply.status}`, failure, retryAfter);
     else if (verdict.is === "invalid") {
-      this.unacceptable = !this.state.worked;
-      const final = this.protocol.rephrase(verdict.failure);
-      if (final) this.fail({ ...final, upstreamStatus: reply.status });
+      this.unacceptable = !state.worked;
+      const final = verdict.rephrase();
+      if (final) exit.end({ ...final, upstreamStatus: reply.status });
       else this.sendAgain("other_field");
-    } else this.fail(failure);
+    } else exit.end(failure);
   }
 
   private readWhole(reply: UpstreamReply, relay: Ending["relay"]): void {
-    this.accept(undefined);
-    const signal = this.protocol.readWhole(reply);
-    // A turn needs the gateway's id in its reply, for the next turn to name.
-    if (!this.spec.suppliesHistory && !this.state.leg.checkpoint) this.wholeReply = relay;
+    const { progress, state } = this;
+    this.accept();
+    const signal = this.legs.readWhole(reply);
+    // A turn's reply must have the gateway's id, for the next turn to name.
+    if (!this.spec.suppliesHistory && !state.leg.checkpoint) progress.wholeReply = relay;
     this.handleSignal(signal);
-    if (this.state.phase === "leg") this.stopLeg("body_ended");
-    this.wholeReply = undefined;
-  }
-
-  /** A foreground client whose first leg is refused retries by its own policy, as it always did. */
-  private get mayRelay(): boolean {
-    return !this.state.opened && (!this.state.worked || this.protocol.mender !== undefined);
+    if (state.phase === "leg") this.stopLeg("body_ended");
+    progress.wholeReply = undefined;
   }
 
   private notSent(failure: Failure): void {
     if (!this.mayRelay) this.retry(failure, "unsent");
     else {
-      this.rest(this.now);
-      this.fail(failure);
+      this.progress.rest();
+      this.exit.end(failure);
     }
   }
 
   private loseLeg(stop: Stop, failure: Failure, retryAfter?: string): void {
     if (!isOutage(this.lossOf(stop), this.limits)) this.stopLeg(stop);
     else {
-      this.noteWork();
+      this.progress.noteWork();
       this.retry(failure, stop.replace("status_", ""), retryAfter);
     }
   }
 
   private lossOf(stop: Stop): Loss {
     const { spec, state } = this;
-    const { anyEvent, unmendable } = this.protocol.leg;
+    const { continuation, mender } = this.legs;
     return {
       stop,
-      took: this.now - (this.leftAt ?? 0),
-      anyEvent,
-      unmendable,
-      mendsOneStall: this.protocol.mender !== undefined,
+      took: this.now - (this.overdue.leftAt ?? 0),
+      anyEvent: continuation?.anyEvent === true,
+      unmendable: !continuation?.canContinue,
+      mendsOneStall: mender !== undefined,
       approvedCallInDoubt: state.output.approved.size > 0,
       worthWaiting:
         spec.background || spec.queued || state.output.count + state.timeline.counts.checkpoints > 0,
@@ -341,130 +345,49 @@ export class Run {
   private retry(failure: Failure, why: string, retryAfter?: string): void {
     const wait = this.retries.afterRefusal(this.now, retryAfter);
     if (wait) this.sendAgain(why, wait.delay, wait.retry);
-    else this.fail(failure);
+    else this.exit.end(failure);
   }
 
-  /** The upstream did nothing with the leg, so it can go again. */
+  /** The upstream did nothing with the leg, so the same leg can be sent again. */
   private sendAgain(why: string, delay = 0, retry = this.state.retry): void {
-    this.mark("retry", why);
-    this.rest(this.now + delay, retry);
+    this.progress.mark("retry", why);
+    this.progress.rest(delay, retry);
   }
 
   private stopLeg(stop: Stop): void {
-    const verdict = this.protocol.endLeg(stop);
+    const { progress } = this;
+    const verdict = this.legs.endLeg(stop);
     if (verdict.is === "checkpoint" || "conclusion" in verdict) this.retries.legEndedWhole();
-    if (verdict.is === "failed") this.fail(failures.inAnswer(verdict.failure));
-    else if ("conclusion" in verdict) this.end(verdict.is, verdict.conclusion);
+    if (verdict.is === "failed") this.exit.end(failures.inAnswer(verdict.failure));
+    else if ("conclusion" in verdict) progress.endRun(verdict.is, verdict.conclusion);
     else if (verdict.is === "interrupted") this.interrupt(stop);
     else if (verdict.is === "detached") {
       if (verdict.pause === undefined) this.retry(failures.brokeOff(stop), stop);
-      else this.rest(this.now + verdict.pause);
+      else progress.rest(verdict.pause);
     } else {
-      this.endLeg("checkpoint");
-      this.mark("checkpoint");
+      progress.endLeg("checkpoint");
+      progress.mark("checkpoint");
       this.continueAfter("checkpoint");
     }
   }
 
   private interrupt(stop: Stop): void {
-    this.noteWork();
-    this.endLeg("interrupted");
-    this.mark("interruption", stop);
-    const failure = whyNotContinue(this.lossOf(stop), this.state.timeline, this.limits);
-    if (this.state.steeredAt !== undefined) this.steer();
-    else if (failure) this.fail(failure);
+    const { progress, state } = this;
+    progress.noteWork();
+    progress.endLeg("interrupted");
+    progress.mark("interruption", stop);
+    const failure = whyNotContinue(this.lossOf(stop), state.timeline, this.limits);
+    const cause = state.steeredAt === undefined ? failure : "steered";
+    if (cause) this.exit.end(cause);
     else {
-      this.protocol.mend();
+      this.legs.continuation?.prepareNextLeg();
       this.continueAfter(stop);
     }
   }
 
   private continueAfter(stop: Stop | "checkpoint"): void {
     const wait = this.retries.afterLeg(stop, this.now);
-    if ("code" in wait) this.fail(wait);
-    else this.rest(this.now + wait.delay, wait.retry, wait.stalls);
-  }
-
-  private steer(): void {
-    this.end("incomplete", { ...this.protocol.cutShort("steered"), incompleteReason: "steered" });
-  }
-
-  /** A doomed run is busy telling its upstream to stop, and no later cause must get in the way of that. */
-  private failOnce(failure: Failure): void {
-    const { remote } = this.protocol;
-    if (this.state.pendingFailure) return;
-    const createIsOut =
-      remote && !remote.isWorking && this.state.phase === "leg" && this.leftAt !== undefined;
-    // Its reply is the only way to learn what there is to cancel.
-    if (createIsOut && (failures.isDeliberate(failure) || failure.code === "gateway_restarting"))
-      this.log.tell({ type: "run_doomed", failure });
-    else if (!this.endedAlready()) this.fail(failure);
-  }
-
-  /** A client may leave as soon as it has a model's last event, while the leg is still read for its last words. */
-  private endedAlready(): boolean {
-    const { mender, remote, leg } = this.protocol;
-    if (this.state.phase === "leg" && (mender || remote) && leg.lingerFor) this.stopLeg("done");
-    return this.state.ending !== undefined;
-  }
-
-  /** Work that the upstream keeps is cancelled before the run ends, so that a successor would see to it too. */
-  private fail(cause: Failure): void {
-    const { pendingFailure } = this.state;
-    if (!pendingFailure && this.protocol.remote?.isWorking) {
-      this.log.tell({ type: "run_doomed", failure: cause });
-      this.rest(this.now);
-      return;
-    }
-    const { mender } = this.protocol;
-    const failure = pendingFailure ?? (failures.isDeliberate(cause) ? cause : (mender?.firstError ?? cause));
-    const status = failure.code === "run_cancelled" ? "cancelled" : "failed";
-    const atPause = status === "failed" && mender?.endAtPause();
-    if (atPause) this.end("incomplete", atPause);
-    else this.end(status, { ...this.protocol.cutShort(failure), failure });
-  }
-
-  private end(status: FinalStatus, how: Partial<Ending>): void {
-    const { state } = this;
-    const ending: Ending = {
-      at: this.now,
-      status,
-      opened: state.opened || !how.failure,
-      // A leg in flight may have started tools. One that was refused or never left has not.
-      worked: state.worked || (state.phase === "leg" && !how.relay),
-      waiting: this.place.waiting,
-      relay: this.wholeReply,
-      ...how,
-    };
-    this.open();
-    this.endLeg("ended");
-    this.mark("ending", reasonOf(ending) ?? status);
-    this.log.tell({ type: "run_ended", ending });
-  }
-
-  private open(): void {
-    if (!this.state.opened) this.log.tell({ type: "stream_opened", waiting: this.place.waiting });
-  }
-
-  private noteWork(): void {
-    if (!this.state.worked) this.log.tell({ type: "work_begun" });
-  }
-
-  private noteRequestId(requestId: string | undefined): void {
-    // A visit is part of the create's leg, and it is the create that a vendor is asked about.
-    if (requestId !== undefined && !this.protocol.remote?.isWorking)
-      this.log.tell({ type: "leg_noted", notes: { requestId } });
-  }
-
-  private endLeg(end: LegEnd): void {
-    if (this.state.timeline.legIsOpen) this.log.tell({ type: "leg_ended", at: this.now, end });
-  }
-
-  private mark(kind: Mark["kind"], detail?: string): void {
-    this.log.tell({ type: "marked", at: this.now, kind, detail });
-  }
-
-  private rest(until: number, retry?: Retry, stalls = this.state.stalls): void {
-    this.log.tell({ type: "resting", until, stalls, retry });
+    if ("code" in wait) this.exit.end(wait);
+    else this.progress.rest(wait.delay, wait.retry, wait.stalls);
   }
 }

@@ -2,7 +2,7 @@
 import type { Canceller, Failure } from "../errors.ts";
 import type { TurnRecord } from "../log/format.ts";
 import type { Place } from "./conversation.ts";
-import type { IdleLimits, ResumeRequest, Stop, UpstreamReply } from "./protocol.ts";
+import type { IdleLimits, ResumeRequest, Stop, UpstreamReply } from "./legs.ts";
 
 /** `withdrawn`: the run is only here to be ended, since its client has been answered another way. */
 export type Arrival = "created" | "withdrawn" | "takeover" | "handover";
@@ -45,8 +45,8 @@ export type Effect =
   /** Send the leg again beside the one that is out. The first to bring a success is the leg's reply. */
   | { do: "send_beside"; body: string; idleLimits?: IdleLimits }
   /** As `send`, for work that the upstream keeps. A `peek` goes beside the request that is open. */
-  | { do: "visit"; visit: ResumeRequest }
-  | { do: "peek"; visit: ResumeRequest }
+  | { do: "resume"; request: ResumeRequest }
+  | { do: "peek"; request: ResumeRequest }
   /** A leg that was given up is aborted, so that it does not work on beside the next. */
   | { do: "close"; how: "abort" | "release" }
   /** Replaces any earlier time. */

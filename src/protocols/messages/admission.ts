@@ -1,15 +1,32 @@
 /** Which requests to the Messages API become runs. */
 import { asObject, asString } from "../../core/json/value.ts";
 import { asModel } from "../../core/log/shapes.ts";
-import type { Admission, Candidate } from "../../core/run/admission.ts";
+import {
+  type Admission,
+  type AdmissionSettings,
+  type Candidate,
+  isProtected,
+} from "../../core/run/admission.ts";
 import type { Options } from "./events.ts";
 
-export function mayBecomeRun(path: string): boolean {
-  return /\/messages\/*$/i.test(path);
+export const OWN_KIND = "anthropic";
+export const VIEW = "messages-3";
+
+/** Vertex has the model in the path, and not in the body. */
+const AT_VERTEX = /\/publishers\/anthropic\/models\/([^/:]+)(?::|%3a)(?:stream)?rawPredict\/*$/i;
+
+export function isRoute(path: string): boolean {
+  return /\/messages\/*$/i.test(path) || AT_VERTEX.test(path);
 }
 
-export function admit({ path, body, text }: Candidate): Admission | undefined {
+export function admit({ path, body, text }: Candidate, settings: AdmissionSettings): Admission | undefined {
   if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return undefined;
+  const inPath = AT_VERTEX.exec(path)?.[1];
+  const model = inPath ?? asString(body.model);
+  // Other APIs have paths that end in `/messages` too, and Vertex counts tokens at a model's path.
+  const needsProof = settings.kind !== OWN_KIND || inPath !== undefined;
+  if (needsProof && (model === undefined || typeof body.max_tokens !== "number")) return undefined;
+  if (!isProtected(model ?? "", settings)) return undefined;
   // With these the upstream keeps the turn's state, and the client carries it on by a token of its own.
   if (body.thread || (body.resumption && asObject(body.resumption)?.type !== "disabled")) return undefined;
   // Such a request only warms the cache.
@@ -18,8 +35,8 @@ export function admit({ path, body, text }: Candidate): Admission | undefined {
   const streams = body.stream === true;
   const options: Options = { streams, ...(/\/agents\//i.test(path) && { hosted: true }) };
   return {
-    model: asModel(asString(body.model)) ?? "",
-    view: "messages-2",
+    model: asModel(model) ?? "",
+    view: VIEW,
     options,
     firstLeg: text,
     stream: streams,

@@ -3,20 +3,20 @@ import type { Failure } from "../../core/errors.ts";
 import { member, stringIn } from "../../core/json/text.ts";
 import { parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { RunSpec, TurnRecord } from "../../core/log/format.ts";
+import type { RunSpec } from "../../core/log/format.ts";
 import type { OpenItem } from "../../core/log/output.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type {
   Conclusion,
+  Continuation,
   IdleLimits,
-  LegStanding,
+  Legs,
   LegVerdict,
-  Protocol,
   ReplyVerdict,
   Signal,
   Stop,
   UpstreamReply,
-} from "../../core/run/protocol.ts";
+} from "../../core/run/legs.ts";
 import type { Block } from "./blocks.ts";
 import { Closing, PAUSE } from "./closing.ts";
 import type { Options } from "./events.ts";
@@ -48,9 +48,8 @@ const LINGER = 10_000;
 /** Far longer than any SDK waits. It only ends the wait of a client that the gateway itself has kept alive. */
 const WHOLE_MESSAGE = 3_600_000;
 
-export class MessagesProtocol implements Protocol, LegStanding {
-  readonly leg: LegStanding = this;
-  readonly atBoundary = false;
+export class MessagesLegs implements Legs, Continuation {
+  readonly continuation: Continuation = this;
   readonly mender: MessagesMender;
   private readonly notes: Notes;
   private readonly streams: boolean;
@@ -82,8 +81,8 @@ export class MessagesProtocol implements Protocol, LegStanding {
     return this.hasEnding && !this.reading.wentOn ? LINGER : undefined;
   }
 
-  get unmendable(): boolean {
-    return !this.mender.canMend(this.reading);
+  get canContinue(): boolean {
+    return this.mender.canMend(this.reading);
   }
 
   /** A whole message takes as long as it takes. A stream's client would take the gateway's pings for life. */
@@ -92,10 +91,6 @@ export class MessagesProtocol implements Protocol, LegStanding {
     if (!this.streams) return { status: Math.max(idleTimeout, WHOLE_MESSAGE), body: 0 };
     return { status: this.log.state.opened ? stallAfter : idleTimeout, body: stallAfter };
   }
-
-  introduce(): void {}
-
-  begin(): void {}
 
   nextLeg(): string {
     const { state } = this.log;
@@ -125,9 +120,6 @@ export class MessagesProtocol implements Protocol, LegStanding {
   get deltas(): DeltaPattern | undefined {
     return this.reading.blocks.deltas;
   }
-
-  /** Clients ignore such a line. If it is half a frame, the leg's ending is missing all the same. */
-  readStrayLine(): undefined {}
 
   readWhole({ body }: UpstreamReply): Signal | undefined {
     const message = new TextDecoder().decode(body);
@@ -159,10 +151,6 @@ export class MessagesProtocol implements Protocol, LegStanding {
     return { is: status >= 500 ? "lost" : "refused", failure };
   }
 
-  rephrase(failure: Failure): Failure {
-    return failure;
-  }
-
   /** A stop reason is the upstream's word that the leg is whole, whatever became of the connection after it. */
   endLeg(stop: Stop): LegVerdict {
     const { reading, mender } = this;
@@ -189,17 +177,13 @@ export class MessagesProtocol implements Protocol, LegStanding {
     };
   }
 
-  mend(): void {
+  prepareNextLeg(): void {
     this.mender.mend();
   }
 
   /** An open block stays open, so that no client takes it for whole. */
-  cutShort(why: "steered" | Failure): Conclusion {
-    return why === "steered" ? {} : this.mender.handOver(why);
-  }
-
-  turn(): TurnRecord {
-    return { input: [], output: [], unsettled: [] };
+  cutShort(failure: Failure): Conclusion {
+    return this.mender.handOver(failure);
   }
 
   private get hasEnding(): boolean {

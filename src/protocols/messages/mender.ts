@@ -2,7 +2,7 @@
 import type { Failure } from "../../core/errors.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { isDeliberate } from "../../core/run/failures.ts";
-import type { Conclusion, Mender, Stop } from "../../core/run/protocol.ts";
+import type { Conclusion, Mender, Stop } from "../../core/run/legs.ts";
 import { Seam } from "../mending/seam.ts";
 import type { Flaw } from "./blocks.ts";
 import { Closing, PAUSE } from "./closing.ts";

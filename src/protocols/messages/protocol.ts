@@ -1,20 +1,20 @@
 /** Anthropic's Messages API, where a long turn of server tools stops with `pause_turn`. */
-
-import type { Kind } from "../../core/run/protocol.ts";
-import { admit, mayBecomeRun } from "./admission.ts";
+import type { AdmissionSettings } from "../../core/run/admission.ts";
+import type { Protocol } from "../../core/run/protocol.ts";
+import { admit, isRoute, OWN_KIND, VIEW } from "./admission.ts";
 import { errorBody } from "./events.ts";
-import { MessagesProtocol, type Settings } from "./legs.ts";
+import { MessagesLegs, type Settings } from "./legs.ts";
+import { messagesView } from "./view/view.ts";
 
 const LARGEST_REQUEST = 32 * 1024 * 1024;
 
-export const anthropic: Kind<Settings> = {
-  hosts: /^api\.anthropic\.com$/,
+export const messages: Protocol<Settings & AdmissionSettings> = {
+  ownKind: OWN_KIND,
   isModelApi: true,
   sizes: { maxBodyBytes: LARGEST_REQUEST, maxHistoryBytes: LARGEST_REQUEST },
-  mayBecomeRun,
+  views: { messages: messagesView, "messages-2": messagesView, [VIEW]: messagesView },
+  isRoute,
   admit,
-  start: (spec, firstLeg, log, settings) => new MessagesProtocol(spec, firstLeg, log, settings),
-  requestIdIn: (headers) => headers["request-id"]?.toString(),
-  refusesCredential: ({ status }) => status === 401,
+  start: (spec, firstLeg, log, settings) => new MessagesLegs(spec, firstLeg, log, settings),
   errorBody,
 };

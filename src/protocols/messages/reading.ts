@@ -6,7 +6,7 @@ import { elements, member, patch } from "../../core/json/text.ts";
 import { asNumber, asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
-import type { Signal } from "../../core/run/protocol.ts";
+import type { Signal } from "../../core/run/legs.ts";
 import { type Closing, PAUSE } from "./closing.ts";
 import {
   BLOCK_DELTA,

@@ -2,7 +2,7 @@
 import { splice } from "../../core/json/text.ts";
 import { asArray, asObject, asString, parseObject } from "../../core/json/value.ts";
 import { asModel } from "../../core/log/shapes.ts";
-import type { Admission, Candidate } from "../../core/run/admission.ts";
+import type { Admission, Candidate, ServerTraits } from "../../core/run/admission.ts";
 
 /** What a run's spec holds. */
 export type Options = {
@@ -17,15 +17,18 @@ export type Options = {
 export interface AdmissionSettings {
   background?: "always" | "if-stored" | "never";
   upstreamHost: string;
+  server: ServerTraits;
 }
+
+export const VIEW = "foreground-3";
 
 /** Here background mode is known to change what is kept, and for how long. */
 const OPENAI_ITSELF = /(^|\.)api\.openai\.com$/;
 
 const CREATE = /\/(responses|invocations)\/*$/i;
 
-export function mayBecomeRun(path: string): boolean {
-  return CREATE.test(path);
+export function isRoute(path: string, { server }: AdmissionSettings): boolean {
+  return !server.hasServingEndpoints && CREATE.test(path);
 }
 
 export function admit({ path, body, text }: Candidate, settings: AdmissionSettings): Admission | undefined {
@@ -46,7 +49,7 @@ export function admit({ path, body, text }: Candidate, settings: AdmissionSettin
   const reliesOnStorage = body.store === true || Boolean(body.previous_response_id || body.conversation);
   return {
     model: asModel(asString(body.model)) ?? "",
-    view: "foreground-2",
+    view: VIEW,
     options,
     // Unless it asks to be stored, a background response may be deleted within minutes.
     firstLeg: splice(text, { background: "true", stream: "true", store: "true" }),
@@ -59,8 +62,8 @@ export function admit({ path, body, text }: Candidate, settings: AdmissionSettin
   };
 }
 
-export function responseIdIn(path: string): string | undefined {
-  return /\/responses\/([^/]+)\/*$/i.exec(path)?.[1];
+export function responseIdIn(path: string, { server }: AdmissionSettings): string | undefined {
+  return server.hasServingEndpoints ? undefined : /\/responses\/([^/]+)\/*$/i.exec(path)?.[1];
 }
 
 function isStored(json: string): boolean | undefined {

@@ -2,7 +2,7 @@
 import { type ErrorCode, errorBody, type Failure } from "../../core/errors.ts";
 import { asObject, asString, type JsonObject } from "../../core/json/value.ts";
 import type { Relay } from "../../core/log/format.ts";
-import type { Conclusion } from "../../core/run/protocol.ts";
+import type { Conclusion } from "../../core/run/legs.ts";
 
 /** What is known of the work that a retry would do again. */
 export interface Work {

@@ -7,21 +7,20 @@
 import type { Failure } from "../../core/errors.ts";
 import { member, stringIn } from "../../core/json/text.ts";
 import { type JsonObject, parseObject } from "../../core/json/value.ts";
-import type { RunSpec, TurnRecord } from "../../core/log/format.ts";
+import type { RunSpec } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { interrupted } from "../../core/run/failures.ts";
 import type {
   Conclusion,
-  LegStanding,
+  Legs,
   LegVerdict,
-  Protocol,
   Remote,
   ReplyVerdict,
   ResumeRequest,
   Signal,
   Stop,
   UpstreamReply,
-} from "../../core/run/protocol.ts";
+} from "../../core/run/legs.ts";
 import type { Options } from "./admission.ts";
 import {
   CANCELLED_UPSTREAM,
@@ -56,14 +55,9 @@ const ONLY_AT_CREATE = "reasoning.encrypted_content";
 /** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
 const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
 
-export class BackgroundProtocol implements Protocol, Remote, LegStanding {
+export class BackgroundLegs implements Legs, Remote {
   readonly remote: Remote = this;
-  readonly leg: LegStanding = this;
-  // No lost request is an outage or an interruption here: `endLeg` decides them all.
-  readonly anyEvent = true;
-  readonly atBoundary = false;
-  readonly unmendable = true;
-  readonly patience: number;
+  readonly peekEvery: number;
   private readonly lingerInDoubt: number;
   private readonly notes: Notes;
   private readonly request: Request;
@@ -89,7 +83,7 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     this.notes = new Notes(log);
     this.request = new Request(firstLeg, this.options);
     this.reading = new Reading(spec, log, this.notes, this.request);
-    this.patience = settings.pollAfter;
+    this.peekEvery = settings.pollAfter;
     // A client that streams has had the events, and with no gateway would read on for as long as the body lasts.
     this.lingerInDoubt = spec.streams ? settings.idleTimeout : settings.pollAfter;
     if (this.notes.run.pollsOnly) this.doing = "poll";
@@ -154,10 +148,6 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     return typeof response?.status === "string" ? this.reading.readPoll(text) : undefined;
   }
 
-  introduce(): void {}
-
-  begin(): void {}
-
   nextLeg(): string {
     return this.firstLeg;
   }
@@ -169,15 +159,10 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     this.reading.connect(this.reattached);
   }
 
-  legAccepted(): void {}
-
   readFrame(data: string, name: string | undefined): Signal | undefined {
     const signal = this.reading.readFrame(data, name);
     return this.log.state.pendingFailure && this.reading.heard ? "done" : signal;
   }
-
-  /** Clients skip such a line too. */
-  readStrayLine(): undefined {}
 
   readWhole({ body }: UpstreamReply): Signal | undefined {
     this.polled = true;
@@ -210,10 +195,6 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     return { is: isWorthWaiting ? "busy" : "lost", failure };
   }
 
-  rephrase(failure: Failure): Failure {
-    return failure;
-  }
-
   endLeg(stop: Stop): LegVerdict {
     const { reading, notes, log } = this;
     if (this.reattached && reading.cursor > this.atStart.read && !this.polled)
@@ -229,10 +210,8 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     return { is: "failed", failure: lost ? createLost(stop) : interrupted(stop) };
   }
 
-  mend(): void {}
-
-  cutShort(why: "steered" | Failure): Conclusion {
-    if (why === "steered" || isDeliberate(why)) return {};
+  cutShort(why: Failure): Conclusion {
+    if (isDeliberate(why)) return {};
     const { reading, reported, spec, request, notes } = this;
     const { output, worked, phase } = this.log.state;
     const toldOtherwise = reported && (reading.showError() || notes.run.terminal?.status === "failed");
@@ -247,11 +226,6 @@ export class BackgroundProtocol implements Protocol, Remote, LegStanding {
     const work = { hasOutput, acted: isAgent || this.acted };
     const failure = errorIn(reported, "The response failed upstream.");
     return { toldOtherwise, ...asReported(reported, failure, work, spec.streams === true) };
-  }
-
-  /** The upstream keeps the conversation. */
-  turn(): TurnRecord {
-    return { input: [], output: [], unsettled: [] };
   }
 
   /** The release that wrote the first view did not note this, and took it for granted. */

@@ -7,7 +7,7 @@ import { elements, member, objectText, patch, Raw, rawArray } from "../../core/j
 import { asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { Json, RunSpec } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
-import type { Signal, Stop } from "../../core/run/protocol.ts";
+import type { Signal, Stop } from "../../core/run/legs.ts";
 import { DONE } from "../../core/sse/frames.ts";
 import {
   CREATED,

@@ -9,7 +9,7 @@ import {
   type AdmissionSettings,
   type Candidate,
   choiceIn,
-  matchesEndpoint,
+  isProtected,
   type Turn,
 } from "../../core/run/admission.ts";
 import { POLICIES, type Policy } from "../../core/run/conversation.ts";
@@ -32,12 +32,10 @@ import {
 const AGENT_PATH = /\/(?:([^/]*)\/)?(invocations|responses)\/*$/i;
 const STEERING_FIELDS = ["conversation", "agent_session_id", "if_last_input_id"];
 
-export function mayBecomeRun(path: string, settings: Settings): boolean {
+export function isRoute(path: string, settings: AdmissionSettings): boolean {
   const [, segment = "", verb] = AGENT_PATH.exec(path) ?? [];
-  return (
-    verb !== undefined &&
-    (verb.toLowerCase() === "responses" || matchesEndpoint(segment, settings.endpoints, "i"))
-  );
+  if (verb === undefined || !settings.server.hasServingEndpoints) return false;
+  return verb.toLowerCase() === "responses" || isProtected(segment, settings);
 }
 
 export function admit(candidate: Candidate, settings: Settings & AdmissionSettings): Admission | undefined {
@@ -47,7 +45,7 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
   const field = verb !== undefined && historyFieldOf(body, byModel);
   if (!field || ![body.stream, body.background].every(isFlag)) return undefined;
   const endpoint = (byModel ? asString(body.model) : segment) ?? "";
-  if (!matchesEndpoint(endpoint, settings.endpoints, "i")) return undefined;
+  if (!isProtected(endpoint, settings)) return undefined;
 
   const stream = body.stream === true;
   const { dialect, presentation } = presentationFor(candidate, body, settings);

@@ -1,5 +1,4 @@
 /** What to send a stateless endpoint next, and what to make of each way in which a leg can end. */
-import type { Failure } from "../../core/errors.ts";
 import { type Members, membersOf, textOfMembers } from "../../core/json/text.ts";
 import { parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
@@ -8,13 +7,15 @@ import type { RunLog } from "../../core/log/recorder.ts";
 import type { RunState } from "../../core/log/state.ts";
 import type {
   Conclusion,
+  Continuation,
+  ConversationTurn,
+  Legs,
   LegVerdict,
-  Protocol,
   ReplyVerdict,
   Signal,
   Stop,
   UpstreamReply,
-} from "../../core/run/protocol.ts";
+} from "../../core/run/legs.ts";
 import { ECHOED, isFinal, readEvent, readItem } from "../responses-format/events.ts";
 import { Calls, interruptedOutput, mayApprove } from "./calls.ts";
 import { answerTo, CONTINUE_MESSAGE, mentionsCheckpoint } from "./checkpoint.ts";
@@ -27,8 +28,10 @@ import { Reading } from "./reading.ts";
 import { historyIn, withHistory } from "./request.ts";
 import { composeHistory } from "./turns.ts";
 
-export class SupervisorProtocol implements Protocol {
-  leg: Reading;
+export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
+  readonly continuation: Continuation = this;
+  readonly conversation: ConversationTurn = this;
+  private leg: Reading;
   private readonly options: Options;
   private readonly state: RunState;
   private readonly notes: Notes;
@@ -50,6 +53,22 @@ export class SupervisorProtocol implements Protocol {
     this.leg = this.newReading();
   }
 
+  get anyEvent(): boolean {
+    return this.leg.anyEvent;
+  }
+
+  get canContinue(): boolean {
+    return !this.leg.unmendable;
+  }
+
+  get lingerFor(): number | undefined {
+    return this.leg.lingerFor;
+  }
+
+  get atBoundary(): boolean {
+    return this.leg.atBoundary;
+  }
+
   introduce(): void {
     if (this.spec.view !== "openai") return;
     const echoed = [...this.members].filter(([key]) => Object.hasOwn(ECHOED, key));
@@ -62,7 +81,7 @@ export class SupervisorProtocol implements Protocol {
     if (mayApprove(this.firstLeg)) this.calls.readInput(this.input());
   }
 
-  nextLeg(earlier: TurnRecord[] | undefined): string {
+  nextLeg(earlier?: TurnRecord[]): string {
     const added = this.state.output.history();
     if (!earlier && added.length === 0) return this.firstLeg;
     const { field } = this.options;
@@ -106,9 +125,12 @@ export class SupervisorProtocol implements Protocol {
       const failure = errorInReply(status, headers["content-encoding"] ? "" : text);
       if ([408, 429, 503].includes(status)) return { is: "busy", failure };
       if ([502, 504].includes(status)) return { is: "lost", failure };
+      if (![400, 422].includes(status) || failure.code !== "upstream_error")
+        return { is: "refused", failure };
       return {
-        is: [400, 422].includes(status) && failure.code === "upstream_error" ? "invalid" : "refused",
+        is: "invalid",
         failure,
+        rephrase: () => (this.isFollowUp ? this.field.refused(failure) : failure),
       };
     }
     const response = parseObject(text);
@@ -117,10 +139,6 @@ export class SupervisorProtocol implements Protocol {
     const failure = errorInStream(readEvent(text)) ?? (hasOutput ? NOT_FINAL : NOT_A_RESPONSE);
     // Passed on, a checkpoint in some other format would look like the end.
     return { is: "unusable", failure, wouldMislead: mentionsCheckpoint(text) };
-  }
-
-  rephrase(failure: Failure): Failure | undefined {
-    return this.isFollowUp ? this.field.refused(failure) : failure;
   }
 
   endLeg(stop: Stop): LegVerdict {
@@ -132,7 +150,7 @@ export class SupervisorProtocol implements Protocol {
     return verdict === "checkpoint" ? this.answerCheckpoint() : this.conclude();
   }
 
-  mend(): void {
+  prepareNextLeg(): void {
     const { finishedItems } = this.state.leg;
     // The agent may say its last message again, and that must not run on from the first time.
     if (finishedItems > 0 && this.notes.leg.last !== "other") this.notes.onRun({ breakDue: true });
@@ -143,13 +161,17 @@ export class SupervisorProtocol implements Protocol {
     this.log.tell({ type: "aside", text: CONTINUE_MESSAGE });
   }
 
-  cutShort(why: "steered" | Failure): Conclusion {
-    if (why === "steered" && this.state.phase === "leg" && this.state.leg.checkpoint) this.leg.finishOpen();
-    this.closeLooseEnds(why === "steered" ? "discard" : "keep");
-    return { asWritten: why !== "steered" && this.leg.soleTerminal === "response.failed" };
+  cutShort(): Conclusion {
+    this.closeLooseEnds("keep");
+    return { asWritten: this.leg.soleTerminal === "response.failed" };
   }
 
-  turn(): TurnRecord {
+  closeForSteer(): void {
+    if (this.state.phase === "leg" && this.state.leg.checkpoint) this.leg.finishOpen();
+    this.closeLooseEnds("discard");
+  }
+
+  record(): TurnRecord {
     const { output } = this.state;
     return { input: this.input(), output: output.items(), unsettled: [...output.unsettled.keys()] };
   }

@@ -5,7 +5,6 @@ export type Dialect = "upstream" | "openai";
 
 /** The settings that this kind reads. */
 export interface Settings {
-  endpoints: string[];
   dialect: Dialect | "auto";
   tools: Tools | "auto";
   followUpField: HistoryField | "auto";

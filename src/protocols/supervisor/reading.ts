@@ -4,7 +4,7 @@ import { member, objectText, patch, Raw } from "../../core/json/text.ts";
 import { asObject } from "../../core/json/value.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { RunState } from "../../core/log/state.ts";
-import type { LegStanding, Signal, Stop } from "../../core/run/protocol.ts";
+import type { Signal, Stop } from "../../core/run/legs.ts";
 import { DONE } from "../../core/sse/frames.ts";
 import {
   ITEM_DONE,
@@ -38,7 +38,7 @@ import { type Setback, type Setting, SuspectedErrors, weighStrayLine } from "./s
 import { isKeepAlive } from "./unfamiliar.ts";
 import { endsProperly, judge, type Verdict } from "./verdict.ts";
 
-export class Reading implements LegStanding {
+export class Reading {
   readonly itemEvents: ItemEvents;
   readonly suspectedErrors: SuspectedErrors;
   // These only bear on a leg that is read to its end, so they are not stored.

@@ -3,7 +3,7 @@
  * or, from an upstream that has shown no sign of sending any of those, a body that ends properly with
  * nothing left open. Whatever else stops a leg, however tidily, leaves it interrupted.
  */
-import type { Stop } from "../../core/run/protocol.ts";
+import type { Stop } from "../../core/run/legs.ts";
 
 /** `cut_after_approval`: the run ends for the client to answer, but what was under way is not whole. */
 export type Verdict = "checkpoint" | "finished" | "cut_after_approval" | "interrupted";

@@ -5,6 +5,7 @@ import type { Arrival } from "../../core/run/signals.ts";
 import type { Records } from "../../store/records.ts";
 import type { Replay } from "../../store/replay.ts";
 import type { Fence } from "../../store/store.ts";
+import type { Api } from "../../upstream/routes.ts";
 import type { Upstream } from "../../upstream/upstreams.ts";
 
 /** All that it takes to drive one run. */
@@ -14,6 +15,7 @@ export interface Assignment extends QueuePosition {
   /** The newest first, and the one that made the run last. */
   credentials: Credential[];
   upstream: Upstream;
+  api: Api;
   records: Records;
   /** All that earlier drivers stored. */
   replay: Replay;

@@ -86,15 +86,15 @@ export class Driver implements WriterOwner, LegOwner {
     readonly assignment: Assignment,
   ) {
     const { config, replica, memoryBudget } = parts;
-    const { header, request, upstream, replay, records } = assignment;
+    const { header, request, upstream, api, replay, records } = assignment;
     const { spec } = header;
     const recorder = new Recorder(replay.playback);
     this.recorder = recorder;
     this.run = new Run(
       spec,
-      upstream.config,
+      api.config,
       recorder,
-      upstream.kind.start(spec, request.body, recorder, upstream.config),
+      api.protocol.start(spec, request.body, recorder, api.config),
       upstream.budget,
       Math.random,
     );
@@ -106,7 +106,7 @@ export class Driver implements WriterOwner, LegOwner {
     this.memory = new MemoryUse(memoryBudget, config);
     this.marksReported = recorder.state.timeline.marks.length;
     this.requestBytes = bytesHeld(request.body);
-    const stopping = stoppingOf(header, upstream.kind.isModelApi);
+    const stopping = stoppingOf(header, api.protocol.isModelApi);
     const wasTakenOver = assignment.arrival === "takeover" || recorder.state.timeline.counts.takeovers > 0;
     if (!spec.background)
       this.abandonTimer = new AbandonTimer(
@@ -192,7 +192,7 @@ export class Driver implements WriterOwner, LegOwner {
     this.upstreamHeaders ??= this.requests.headers;
     writer.commit();
     this.storeWait.watchWrite();
-    const { remote } = run.protocol;
+    const { remote } = run.legs;
     if (remote) parts.vendorRecords.follow(this.assignment, remote, run.state.ending);
     const { marks } = run.state.timeline;
     while (this.marksReported < marks.length) parts.monitor.marked(run, marks[this.marksReported++] as Mark);
@@ -280,7 +280,7 @@ export class Driver implements WriterOwner, LegOwner {
 
   /** Whether its upstream should keep the work, and has not shown that it does. Nothing could then be mended. */
   get isUnprotected(): boolean {
-    return this.run.protocol.remote?.isWorking === false;
+    return this.run.legs.remote?.isWorking === false;
   }
 
   /** Whether another replica would find less of the run than its readers here have had. */
@@ -301,8 +301,8 @@ export class Driver implements WriterOwner, LegOwner {
   private get leavesEarly(): boolean {
     const { replica, departure } = this.parts;
     if (replica.status !== "draining") return false;
-    const { state, protocol } = this.run;
-    const nothingToCut = !this.requests.leg || (protocol.remote?.isWorking === true && !state.pendingFailure);
+    const { state, legs } = this.run;
+    const nothingToCut = !this.requests.leg || (legs.remote?.isWorking === true && !state.pendingFailure);
     return nothingToCut && (!this.attended || departure.mayHaveSuccessor);
   }
 
@@ -316,8 +316,8 @@ export class Driver implements WriterOwner, LegOwner {
     if (effect.do === "prepare") this.due = effect;
     else if (effect.do === "send") this.attempt(this.send(postOf(effect, request), effect.repeatable));
     else if (effect.do === "send_beside") this.attempt(this.requests.sendBeside(postOf(effect, request)));
-    else if (effect.do === "visit") this.attempt(this.send(requestOf(effect.visit, request), true));
-    else if (effect.do === "peek") this.attempt(this.requests.sendPeek(effect.visit));
+    else if (effect.do === "resume") this.attempt(this.send(requestOf(effect.request, request), true));
+    else if (effect.do === "peek") this.attempt(this.requests.sendPeek(effect.request));
     else if (effect.do === "close") this.requests.close(effect.how);
     else if (effect.do === "ask_place") this.attempt(this.askPlace());
     else if (effect.do === "end") this.done(this.finish());
@@ -328,11 +328,11 @@ export class Driver implements WriterOwner, LegOwner {
   }
 
   private async prepare(withHistory: boolean): Promise<void> {
-    const { header, upstream } = this.assignment;
+    const { header, api } = this.assignment;
     this.due = undefined;
     // A re-attach costs nothing, and a model's client with a key expects to find the answer when it is back.
     const isForAbsentClient =
-      this.run.protocol.remote?.isWorking || (upstream.kind.isModelApi && header.join.keyed);
+      this.run.legs.remote?.isWorking || (api.protocol.isModelApi && header.join.keyed);
     if (!this.attended && !isForAbsentClient) await this.abandonTimer?.clientIsBack();
     if (withHistory && !this.earlier) {
       const { earlierTurns, config } = this.parts;

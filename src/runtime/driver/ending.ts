@@ -56,7 +56,9 @@ export async function closePlanOf(
   const recordOf = () => {
     if (fate === "nothing" || fate === "withdraw") return NOTHING;
     // Other turns keep a fork's conversation, so what is not to be stored must not go into it.
-    return forks && header.ephemeral ? undefined : records.sealTurn(run.protocol.turn());
+    return forks && header.ephemeral
+      ? undefined
+      : records.sealTurn(run.legs.conversation?.record() ?? { input: [], output: [], unsettled: [] });
   };
   const legacy = {
     history: fate === "nothing" ? "append" : fate,

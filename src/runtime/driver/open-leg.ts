@@ -3,10 +3,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { failureOf } from "../../core/errors.ts";
 import type { HeaderMap } from "../../core/log/format.ts";
 import * as failures from "../../core/run/failures.ts";
-import type { UpstreamReply } from "../../core/run/protocol.ts";
+import type { UpstreamReply } from "../../core/run/legs.ts";
 import type { Input } from "../../core/run/signals.ts";
 import { type UpstreamRequest, unreachable } from "../../upstream/connections.ts";
-import { replyHeaders } from "../../upstream/headers.ts";
+import { replyHeaders, requestIdIn } from "../../upstream/headers.ts";
 import { LegExchange, type LegListener, type LegOutcome, type Shortcut } from "../../upstream/leg.ts";
 import type { Upstream } from "../../upstream/upstreams.ts";
 import type { MemoryBudget } from "../cluster/memory-budget.ts";
@@ -87,7 +87,7 @@ export class OpenLeg implements LegListener {
 
   onStream(headers: HeaderMap): void {
     this.headers = replyHeaders(headers);
-    this.owner.note({ is: "stream", requestId: this.upstream.kind.requestIdIn(headers) });
+    this.owner.note({ is: "stream", requestId: requestIdIn(headers) });
   }
 
   onFrame(data: string, name: string | undefined): void {
@@ -113,11 +113,10 @@ export class OpenLeg implements LegListener {
   }
 
   private inputOf(reply: UpstreamReply): Input {
-    const { kind } = this.upstream;
     if (reply.status < 300) this.headers = replyHeaders(reply.headers);
-    if (kind.refusesCredential(reply) && this.credentials.refused())
+    if (this.upstream.routes.refusesCredential(reply) && this.credentials.refused())
       return { is: "taken_back", why: "credential" };
-    return this.ifTooDense(reply.body) ?? { is: "reply", reply, requestId: kind.requestIdIn(reply.headers) };
+    return this.ifTooDense(reply.body) ?? { is: "reply", reply, requestId: requestIdIn(reply.headers) };
   }
 
   private ifTooDense(json: string | Buffer): Input | undefined {

@@ -1,7 +1,7 @@
 /** A driver's requests to its upstream: the one that is open, and a second beside it. */
 
 import type { HeaderMap, StoredRequest } from "../../core/log/format.ts";
-import type { ResumeRequest } from "../../core/run/protocol.ts";
+import type { ResumeRequest } from "../../core/run/legs.ts";
 import type { Input } from "../../core/run/signals.ts";
 import type { UpstreamRequest } from "../../upstream/connections.ts";
 import type { MemoryBudget } from "../cluster/memory-budget.ts";
@@ -78,7 +78,7 @@ export class Requests {
   private legOf(owner: LegOwner): OpenLeg {
     const { memoryBudget, leasePause } = this;
     const { upstream } = this.assignment;
-    const limits = { maxEventBytes: upstream.config.maxEventBytes, memoryBudget, leasePause };
+    const limits = { maxEventBytes: this.assignment.api.config.maxEventBytes, memoryBudget, leasePause };
     return new OpenLeg(upstream, this.credentials, limits, owner);
   }
 }

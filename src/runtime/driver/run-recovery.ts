@@ -9,7 +9,7 @@ import { RunState } from "../../core/log/state.ts";
 import { placeOf } from "../../core/run/conversation.ts";
 import * as failures from "../../core/run/failures.ts";
 import { deliveryOf, WITHDRAWN } from "../../core/run/join.ts";
-import { viewOf } from "../../protocols/views.ts";
+import { viewOf } from "../../protocols/protocols.ts";
 import { closeRun } from "../../store/closing.ts";
 import { formatOf, type Keyring } from "../../store/keyring.ts";
 import type { Lists } from "../../store/lists.ts";
@@ -157,6 +157,7 @@ export class RunRecovery {
     drivers.start({
       ...{ header, records, upstream, replay, fence, slot, previousHead, conversation, cancelled },
       driverlessSince,
+      api: upstream.routes.ofRun(header.spec),
       request: records.open("request", request),
       credentials: storedCredentials(stored, records),
       arrival: withdrawn ? "withdrawn" : found.stored.fence.replica === NOBODY ? "handover" : "takeover",

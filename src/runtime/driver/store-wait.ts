@@ -15,12 +15,12 @@ export class StoreWait {
   private stopWatching?: () => void;
 
   constructor(
-    { header, upstream }: Assignment,
+    { header, api }: Assignment,
     private readonly state: RunState,
     private readonly writer: LogWriter,
     private readonly onHurried: () => void,
   ) {
-    this.isModelApi = upstream.kind.isModelApi;
+    this.isModelApi = api.protocol.isModelApi;
     this.canComeBack = header.join.keyed || header.spec.viaEdge === true;
   }
 

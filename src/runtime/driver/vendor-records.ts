@@ -7,7 +7,7 @@ import { LRUCache } from "lru-cache";
 import type { Config } from "../../config/config.ts";
 import { unlessStoreIsAway } from "../../core/errors.ts";
 import type { Ending, HeaderMap } from "../../core/log/format.ts";
-import type { Remote } from "../../core/run/protocol.ts";
+import type { Remote } from "../../core/run/legs.ts";
 import type { Keyring } from "../../store/keyring.ts";
 import type { Caller } from "../../upstream/auth.ts";
 import type { LocalReplica } from "../cluster/local-replica.ts";

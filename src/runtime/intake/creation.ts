@@ -17,6 +17,7 @@ import { Replay } from "../../store/replay.ts";
 import { type NewRun, WHILE_LIVE } from "../../store/store.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
 import type { Caller } from "../../upstream/auth.ts";
+import type { Api } from "../../upstream/routes.ts";
 import type { Upstream } from "../../upstream/upstreams.ts";
 import type { LocalReplica } from "../cluster/local-replica.ts";
 import { promptly } from "../cluster/slow-store.ts";
@@ -28,6 +29,7 @@ import { attachmentTo, type Joining, type Ticket, UNREAD } from "./joins.ts";
 
 export interface RunRequest extends Admission {
   upstream: Upstream;
+  api: Api;
   caller: Caller;
   /** With its query string. */
   path: string;
@@ -74,6 +76,7 @@ export async function createRun(
     request: { path: request.path, headers: request.headers, body: request.firstLeg },
     credentials: [request.caller.credential],
     upstream: request.upstream,
+    api: request.api,
     records,
     replay: new Replay(header.spec, records),
     fence: { replica: replica.id, epoch: 1 },
@@ -155,7 +158,7 @@ function headerOf(
     spec: {
       id,
       createdAt: Date.now(),
-      kind: upstream.kindName,
+      kind: upstream.kind,
       view,
       options,
       upstream: upstream.name,

@@ -93,7 +93,7 @@ export class Intake {
   private joiningOf(request: RunRequest, user: unknown, digest: string): Joining {
     const [{ keyring }] = this.runtimes;
     const { caller, idempotencyKey, view, variant, isRetry } = request;
-    const { isModelApi } = request.upstream.kind;
+    const { isModelApi } = request.api.protocol;
     // A view's later versions show the same, and a retry must find the run that an earlier release began.
     const family = view.replace(/-\d+$/, "");
     const shown = variant === undefined ? family : [family, variant];
@@ -190,10 +190,10 @@ export class Intake {
 }
 
 /** The memory for a new run's request, until its driver has its own. */
-function reserve(memoryBudget: MemoryBudget, { firstLeg, upstream }: RunRequest): Share {
+function reserve(memoryBudget: MemoryBudget, { firstLeg, api }: RunRequest): Share {
   const bytes = bytesHeld(firstLeg);
   // A model's request can be passed through. That is better than making the runs under way wait for room to grow in.
-  if (!memoryBudget.fits(upstream.kind.isModelApi ? bytes + memoryBudget.bytes * KEPT_FOR_ANSWERS : 0))
+  if (!memoryBudget.fits(api.protocol.isModelApi ? bytes + memoryBudget.bytes * KEPT_FOR_ANSWERS : 0))
     throw new GatewayError(NO_ROOM);
   const share = memoryBudget.take();
   try {

@@ -7,7 +7,7 @@ import { type Failure, GatewayError, hasCode } from "../../core/errors.ts";
 import { bytesHeld } from "../../core/json/text.ts";
 import type { Ending, HeaderMap, RunSpec } from "../../core/log/format.ts";
 import { FrameList } from "../../core/sse/frame-list.ts";
-import { viewOf } from "../../protocols/views.ts";
+import { viewOf } from "../../protocols/protocols.ts";
 import { Records } from "../../store/records.ts";
 import { type Piece, Replay } from "../../store/replay.ts";
 import type { Page, StoredEntry } from "../../store/store.ts";

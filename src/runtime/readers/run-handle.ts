@@ -1,6 +1,5 @@
 /** What can be done to a run by its id, whichever replica drives it. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { UpstreamConfig } from "../../config/config.ts";
 import { type Canceller, GatewayError, hasCode } from "../../core/errors.ts";
 import type { Ending, Header, Json } from "../../core/log/format.ts";
 import type { Playback } from "../../core/log/playback.ts";
@@ -8,7 +7,7 @@ import { wasRefused } from "../../core/log/state.ts";
 import { expiringWith, placeOf } from "../../core/run/conversation.ts";
 import { tagOf } from "../../core/run/id.ts";
 import { type Delivery, deliveryOf, hasClientLeft } from "../../core/run/join.ts";
-import type { Kind } from "../../core/run/protocol.ts";
+import { protocolOf } from "../../protocols/protocols.ts";
 import { eraseRun } from "../../store/closing.ts";
 import { Records } from "../../store/records.ts";
 import type { Store, StoredRun } from "../../store/store.ts";
@@ -67,12 +66,12 @@ export class RunHandle {
   }
 
   /** The items that the upstream was given to begin with, the conversation's earlier turns included. */
-  async input(kind: Kind<UpstreamConfig>): Promise<Json[] | undefined> {
+  async input(): Promise<Json[] | undefined> {
     const { earlierTurns, keyring } = this.runtime;
     const { spec } = this.header;
     const request = await this.ask(({ runs }) => runs.request(this.id));
     const { earlier, own } = await earlierTurns.of(spec, (await this.inspect()).slot, 0);
-    return kind.inputOf?.(
+    return protocolOf(spec).inputOf?.(
       spec,
       request ? new Records(keyring, this.id).open("request", request).body : own(),
       earlier,

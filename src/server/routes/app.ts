@@ -38,7 +38,7 @@ export function gatewayApp(
   const isDraining = () => replica.status !== "serving";
 
   async function serve(exchange: Exchange): Promise<void> {
-    const { request, upstream, path, query, edge } = exchange;
+    const { request, upstream, api, path, query, edge } = exchange;
     if (edge?.left) return partWithEdge(runtimes, exchange, edge);
     if (wantsWebSocket(request)) return passWebSocket(exchange);
     const stored = storedRoute(path);
@@ -50,7 +50,7 @@ export function gatewayApp(
     if (stored) return serveStored(runtimes, exchange, stored.id, stored.action);
     if (request.method === "POST") return post(parts, exchange);
     upstream.auth.permit({ method: request.method ?? "", path, query });
-    const deleted = request.method === "DELETE" && upstream.kind.responseIdIn?.(path);
+    const deleted = request.method === "DELETE" && api.protocol.responseIdIn?.(path, api.config);
     return deleted ? deleteResponse(runtimes, exchange, deleted) : passThrough(exchange);
   }
 
@@ -65,21 +65,23 @@ export function gatewayApp(
     if (isDraining()) response.setHeader("connection", "close");
     if (request.headers[EDGE]) labelForEdge(response, "whole");
     const { upstream, path, query } = routeOf(request.url ?? "/", upstreams.all, config.basePath);
+    const api = upstream?.routes.at(path);
     let edge: EdgeRequest | undefined;
     try {
       edge = edgeOf(request);
-      if (!upstream) throw unknownUpstream(upstreams.all);
+      if (!upstream || !api) throw unknownUpstream(upstreams.all);
       const mount = (config.basePath ?? "") + (upstream.name ? `/${upstream.name}` : "");
       const asking = { request, response, upstream, path };
       if (isPreflight(request)) await servePreflight(asking, query);
-      else await serve({ ...asking, mount, query, edge, caller: upstream.auth.callerOf(request.headers) });
+      else
+        await serve({ ...asking, api, mount, query, edge, caller: upstream.auth.callerOf(request.headers) });
     } catch (err) {
       if (response.destroyed) return RESPONSE_ALREADY_SENT;
       if (err === MAY_BE_VOLATILE) return c.body(null, 503, { [EDGE]: "volatile" satisfies PoolReply });
       if (!(err instanceof GatewayError)) monitor.log.error({ err }, "internal error");
       const failure = failureOf(err);
       // With no edge its connection would have broken, which a model's client retries by its own policy.
-      const isBreak = edge && upstream?.kind.isModelApi && LOST_WITH_A_REPLICA.includes(failure.code);
+      const isBreak = edge && api?.protocol.isModelApi && LOST_WITH_A_REPLICA.includes(failure.code);
       const status = STATUS_OF[isBreak ? "pool_unreachable" : failure.code];
       monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
       if (response.headersSent) response.destroy();
@@ -87,7 +89,7 @@ export function gatewayApp(
         if (upstream) await allowOrigin({ request, response, upstream, path });
         // Its client would retry with a new key, while the first attempt may have made a run.
         if (edge?.resent && status === 503) labelForEdge(response, "again");
-        sendReply(response, errorReply((upstream?.kind.errorBody ?? errorBody)(failure), status));
+        sendReply(response, errorReply((api?.protocol.errorBody ?? errorBody)(failure), status));
       }
     }
     return RESPONSE_ALREADY_SENT;

@@ -13,11 +13,11 @@ import { tooLarge, type Upload, type Uploads } from "./uploads.ts";
 export async function withText<T>(
   uploads: Uploads,
   upload: Upload,
-  { request, upstream }: Exchange,
+  { request, api }: Exchange,
   patience: number,
   use: (text: string) => Promise<T>,
 ): Promise<T> {
-  const limit = upstream.config.maxBodyBytes;
+  const limit = api.config.maxBodyBytes;
   const encoding = encodingOf(request.headers["content-encoding"]);
   upload.expectWhole();
   return uploads.withHeapFor(encoding === undefined ? upload.length : limit, patience, async (shrink) => {

@@ -7,7 +7,7 @@ import { MAY_BE_VOLATILE } from "../../runtime/intake/edge-keys.ts";
 import type { Intake } from "../../runtime/intake/intake.ts";
 import type { Ticket } from "../../runtime/intake/joins.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
-import { legHeaders } from "../../upstream/headers.ts";
+import { isSigned, legHeaders } from "../../upstream/headers.ts";
 import { yieldIfLarge } from "../../upstream/yielding.ts";
 import { objectIn, withText } from "./body.ts";
 import { allowOrigin } from "./browsers.ts";
@@ -38,9 +38,10 @@ const PATIENCE = { fresh: 1000, other: 10_000 };
 
 export async function post(parts: PostParts, exchange: Exchange): Promise<void> {
   const { request, upstream, path, query, edge } = exchange;
-  const { config } = upstream;
-  const bypass = readFlag(request.headers["x-throughline-bypass"]?.toString() ?? "") === true;
-  if (!upstream.kind.mayBecomeRun(path, config) || (bypass && !upstream.auth.guardsEndpoints)) {
+  const { protocol, config, isEnabled } = exchange.api;
+  const isAskedFor = readFlag(request.headers["x-throughline-bypass"]?.toString() ?? "") === true;
+  const bypass = isAskedFor || !isEnabled || isSigned(request.headers, query);
+  if (!protocol.isRoute(path, config) || (bypass && !upstream.auth.guardsEndpoints)) {
     upstream.auth.permit({ method: "POST", path, query });
     return passThrough(exchange);
   }
@@ -48,7 +49,7 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
   const arrivedAt = Date.now();
   const upload = await parts.uploads.read(request, config.maxBodyBytes);
   try {
-    const patience = upstream.kind.isModelApi && !isRetry(exchange) ? PATIENCE.fresh : PATIENCE.other;
+    const patience = protocol.isModelApi && !isRetry(exchange) ? PATIENCE.fresh : PATIENCE.other;
     const outcome = await withText(parts.uploads, upload, exchange, patience, (body) =>
       accept(parts, exchange, body, bypass),
     ).catch((error) => passingAfter(error, exchange));
@@ -67,11 +68,11 @@ async function accept(
   body: string,
   bypass: boolean,
 ): Promise<Accepted | Passing> {
-  const { request, upstream, caller, path, query, edge } = exchange;
+  const { request, upstream, api, caller, path, query, edge } = exchange;
   const header = (name: string) => request.headers[name]?.toString();
-  const value = bypass ? undefined : await objectIn(body, upstream.config.maxJsonDepth);
+  const value = bypass ? undefined : await objectIn(body, api.config.maxJsonDepth);
   await yieldIfLarge(body);
-  const admission = value && upstream.kind.admit({ path, text: body, body: value, header }, upstream.config);
+  const admission = value && api.protocol.admit({ path, text: body, body: value, header }, api.config);
   await yieldIfLarge(body);
   upstream.auth.permit({ method: "POST", path, query, body });
   if (!admission) return {};
@@ -86,10 +87,11 @@ async function accept(
   await allowOrigin(exchange);
   const offeredHeaders = legHeaders(request.headers);
   // Some servers stream whatever the body says, if the client is said to accept that.
-  const ownAccept = upstream.kind.isModelApi && !inBackground && { accept: header("accept") ?? "*/*" };
+  const ownAccept = api.protocol.isModelApi && !inBackground && { accept: header("accept") ?? "*/*" };
   const ticket = await parts.intake.accept({
     ...admission,
     upstream,
+    api,
     caller,
     path: path + query,
     headers: upstream.auth.forwardable({ ...offeredHeaders, ...ownAccept }),
@@ -103,8 +105,8 @@ async function accept(
 }
 
 /** The gateway's troubles are not a model's client's. An agent's request is refused, since it would come back short. */
-function passingAfter(error: unknown, { upstream, edge }: Exchange): Passing {
-  if (!upstream.kind.isModelApi || !(error instanceof GatewayError) || error === MAY_BE_VOLATILE) throw error;
+function passingAfter(error: unknown, { api, edge }: Exchange): Passing {
+  if (!api.protocol.isModelApi || !(error instanceof GatewayError) || error === MAY_BE_VOLATILE) throw error;
   const { code, param } = error;
   if (code === "request_too_large" || code === "request_too_deep" || param === "content-encoding") return {};
   if ((code === "too_many_runs" || code === "store_unavailable") && !edge?.resent) return { byChance: true };

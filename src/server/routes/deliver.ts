@@ -8,7 +8,7 @@ import { type Failure, GatewayError } from "../../core/errors.ts";
 import type { Ending, HeaderMap } from "../../core/log/format.ts";
 import { NOT_ACCEPTED } from "../../core/run/failures.ts";
 import type { Delivery } from "../../core/run/join.ts";
-import { viewOf } from "../../protocols/views.ts";
+import { protocolOf, viewOf } from "../../protocols/protocols.ts";
 import { promptly } from "../../runtime/cluster/slow-store.ts";
 import { RUN_GONE } from "../../runtime/intake/edge-keys.ts";
 import type { Ticket } from "../../runtime/intake/joins.ts";
@@ -55,10 +55,10 @@ export async function deliver(
   ticket: Ticket,
   how: Delivering,
 ): Promise<"passes" | undefined> {
-  const { response, upstream } = exchange;
+  const { response } = exchange;
   const { handle, attachment } = ticket;
   const { runtime, header } = handle;
-  const { errorBody, isModelApi } = upstream.kind;
+  const { errorBody, isModelApi } = protocolOf(header.spec);
   const style = { streams: how.streams, view: viewOf(header.spec), errorBody, isModelApi };
   // These are awaited before the gateway breaks a connection, so that the retry finds them written.
   const record = (write: Promise<unknown>) => (isModelApi ? promptly(write) : write).catch(() => {});

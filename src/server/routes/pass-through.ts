@@ -7,6 +7,7 @@ import type { HeaderMap } from "../../core/log/format.ts";
 import type { Caller } from "../../upstream/auth.ts";
 import { unreachable } from "../../upstream/connections.ts";
 import { endToEnd, forwardedHeaders } from "../../upstream/headers.ts";
+import type { Api } from "../../upstream/routes.ts";
 import type { Upstream } from "../../upstream/upstreams.ts";
 import { labelForEdge } from "./envelope.ts";
 import { hasBody } from "./server.ts";
@@ -16,6 +17,8 @@ export interface Exchange {
   request: IncomingMessage;
   response: ServerResponse;
   upstream: Upstream;
+  /** The protocol that the path belongs to. */
+  api: Api;
   caller: Caller;
   /** What goes before the path at this gateway, and not at the upstream. */
   mount: string;
@@ -48,7 +51,8 @@ export async function passThrough(
   watcher?: Watcher,
 ): Promise<void> {
   const { request, response, caller, path, query, edge } = exchange;
-  const { auth, connections, kind } = exchange.upstream;
+  const { auth, connections } = exchange.upstream;
+  const { isModelApi } = exchange.api.protocol;
   const { method = "GET", headers: received } = request;
   if (edge?.resent && !SAFE_METHODS.includes(method)) throw MAY_HAVE_ARRIVED;
   const credential = await auth.headersFor(caller.credential);
@@ -60,12 +64,12 @@ export async function passThrough(
   // undici destroys a body that it fails to send, and with the request would go the way to answer it.
   const streamed = hasBody(request) && !body ? request.pipe(new PassThrough()) : undefined;
   // A model's client has its own time limit, and its leaving ends the request.
-  const idleLimits = kind.isModelApi ? { status: 0, body: 0 } : undefined;
+  const idleLimits = isModelApi ? { status: 0, body: 0 } : undefined;
   const reply = await connections
     .request({ method, path: path + query, headers, body: body ?? streamed, idleLimits }, left.signal)
     .catch((error) => {
       // An edge would take a broken connection for the pool's own.
-      if (kind.isModelApi && !edge && BROKEN.includes(error.code)) response.destroy();
+      if (isModelApi && !edge && BROKEN.includes(error.code)) response.destroy();
       throw unreachable(error);
     });
   if (reply.statusCode === 401) auth.refused(credential);

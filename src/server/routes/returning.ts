@@ -28,13 +28,13 @@ export async function partWithEdge(
   exchange: Exchange,
   edge: EdgeRequest,
 ): Promise<void> {
-  const { caller, response, upstream } = exchange;
+  const { caller, response, api } = exchange;
   for (const runtime of runtimes) {
     const id = edge.run ?? (await new EdgeKey(runtime, edge, caller).listing())?.id;
     const handle = isRunId(id) && (await findRun([runtime], id, caller));
     if (!handle) continue;
     // A model's stream stops at once, so a retry must not join it even if it had not begun.
-    const begun = edge.begun || (upstream.kind.isModelApi && handle.header.spec.streams);
+    const begun = edge.begun || (api.protocol.isModelApi && handle.header.spec.streams);
     await promptly(stopAwaiting(handle, { ...edge, begun })).catch((error) => {
       // A driver here need not wait for the store to stop the work. The edge goes on trying to have it stored.
       if (edge.left === "client") handle.tellDriver({ state: "lost", by: "client", closed: "for_now" });

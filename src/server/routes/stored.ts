@@ -1,14 +1,12 @@
 /** The Responses routes for a run that exists: retrieve, resume, list its input, cancel and delete. */
 import { readFlag } from "../../config/values.ts";
 import { GatewayError } from "../../core/errors.ts";
-import type { RunSpec } from "../../core/log/format.ts";
 import { isRunId } from "../../core/run/id.ts";
-import { viewOf } from "../../protocols/views.ts";
+import { viewOf } from "../../protocols/protocols.ts";
 import { attach } from "../../runtime/intake/joins.ts";
 import { findRun } from "../../runtime/readers/finding.ts";
 import { NOT_FOUND } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntime } from "../../runtime/readers/store-runtime.ts";
-import type { Upstream } from "../../upstream/upstreams.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
 import type { Exchange } from "./pass-through.ts";
@@ -49,7 +47,7 @@ export async function serveStored(
   nameRun(response, handle);
   if (!background && route === "GET") await handle.notePoll().catch(() => {});
   if (route === "GET input_items") {
-    const input = await handle.input(kindOf(handle.header.spec, exchange.upstream));
+    const input = await handle.input();
     const page =
       input && viewOf(handle.header.spec).inputItems?.(input, id, new URLSearchParams(exchange.query));
     if (!page) throw NOT_FOUND;
@@ -62,10 +60,6 @@ export async function serveStored(
   const { response: json, ending } = await (route === "GET" ? handle.snapshot() : handle.cancel());
   sendJson(response, 200, json);
   if (ending && route === "GET") handle.runtime.replica.inBackground(handle.delivered(ending));
-}
-
-function kindOf({ kind }: RunSpec, upstream: Upstream): Upstream["kind"] {
-  return (kind === upstream.kindName ? upstream : (upstream.former ?? upstream)).kind;
 }
 
 /** Nothing unless the client asks for a stream. */

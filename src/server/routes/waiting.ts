@@ -12,7 +12,7 @@ import { sendOn } from "./reply.ts";
 
 /** Where to send the client, at whatever time that is asked. */
 export function hopsOf(
-  { request, query, upstream }: Exchange,
+  { request, query, api }: Exchange,
   runtime: StoreRuntime,
   wait: Wait,
 ): () => string | undefined {
@@ -25,7 +25,7 @@ export function hopsOf(
   // A hop needs the store, and a model's client must not depend on one that is away.
   const isStranded = () => !replica.lease.healthy || runtime.drivers.get(wait.run)?.isAheadOfStore;
   return () =>
-    runtime.isLastToLeave || (upstream.kind.isModelApi && isStranded())
+    runtime.isLastToLeave || (api.protocol.isModelApi && isStranded())
       ? undefined
       : nextHop(query, { ...wait, waited: Date.now() - since }, config.commitAfter, patience);
 }

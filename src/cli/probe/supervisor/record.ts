@@ -17,10 +17,10 @@ import {
   errorInStream,
   troubleIn,
 } from "../../../protocols/supervisor/error-forms.ts";
-import { databricks } from "../../../protocols/supervisor/protocol.ts";
 import { weighStrayLine } from "../../../protocols/supervisor/suspected-errors.ts";
 import { isKeepAlive } from "../../../protocols/supervisor/unfamiliar.ts";
 import { type Connections, unreachable } from "../../../upstream/connections.ts";
+import { requestIdIn } from "../../../upstream/headers.ts";
 import { LegExchange, type LegOutcome } from "../../../upstream/leg.ts";
 
 export interface Recording {
@@ -64,7 +64,7 @@ export async function record(
       resolve({ ...seen, end, took: Date.now() - startedAt });
     };
     const exchange = new LegExchange(target.maxEventBytes, {
-      onStream: (headers) => Object.assign(seen, { status: 200, requestId: databricks.requestIdIn(headers) }),
+      onStream: (headers) => Object.assign(seen, { status: 200, requestId: requestIdIn(headers) }),
       onFrame(data, name) {
         if (data.trim() === DONE) return finish("done");
         const event = readEvent(data, name);

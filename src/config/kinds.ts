@@ -1,0 +1,22 @@
+/** Every kind of upstream, by the name that `UPSTREAM_KIND` gives it. A kind says only what is particular to a server. */
+import type { ServerTraits } from "../core/run/admission.ts";
+
+interface Kind extends ServerTraits {
+  /** The vendor's own hosts, which need no setting to name their kind. */
+  hosts?: RegExp;
+  /** Those of them that an earlier release took for the default kind's, and stored runs for under that kind. */
+  laterHosts?: RegExp;
+}
+
+export type KindName = "databricks" | "anthropic" | "openai";
+
+export const DEFAULT_KIND = "databricks";
+
+export const KINDS: Record<KindName, Kind> = {
+  databricks: { hasServingEndpoints: true },
+  anthropic: { hosts: /^api\.anthropic\.com$/ },
+  openai: {
+    hosts: /(^|\.)api\.openai\.com$|\.(openai|services\.ai|cognitiveservices)\.azure\.(com|us|cn)$/,
+    laterHosts: /\.api\.openai\.com$|\.azure\.(us|cn)$/,
+  },
+};

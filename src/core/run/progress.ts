@@ -1,0 +1,58 @@
+/** Tells a run's log of the run's own steps, as opposed to what the upstream said. Each fact gets the time of the step. */
+import type { Ending, FinalStatus, LegEnd, Mark, Retry } from "../log/format.ts";
+import type { RunLog } from "../log/recorder.ts";
+import { type RunState, reasonOf } from "../log/state.ts";
+
+export class Progress {
+  now = 0;
+  /** How many turns are behind this one in its conversation. */
+  waiting = 0;
+  /** Set while a reply is read that is the whole answer, and may reach the client as it came. */
+  wholeReply?: Ending["relay"];
+  private readonly state: RunState;
+
+  constructor(private readonly log: RunLog) {
+    this.state = log.state;
+  }
+
+  /** From here on the client's stream has begun, so a failure can no longer be an HTTP status. */
+  openStream(): void {
+    if (!this.state.opened) this.log.tell({ type: "stream_opened", waiting: this.waiting });
+  }
+
+  /** From here on the upstream may have done something that a second request would do again. */
+  noteWork(): void {
+    if (!this.state.worked) this.log.tell({ type: "work_begun" });
+  }
+
+  mark(kind: Mark["kind"], detail?: string): void {
+    this.log.tell({ type: "marked", at: this.now, kind, detail });
+  }
+
+  endLeg(end: LegEnd): void {
+    if (this.state.timeline.legIsOpen) this.log.tell({ type: "leg_ended", at: this.now, end });
+  }
+
+  /** No request is in flight, and the next may leave after `delay`. */
+  rest(delay = 0, retry?: Retry, stalls = this.state.stalls): void {
+    this.log.tell({ type: "resting", until: this.now + delay, stalls, retry });
+  }
+
+  endRun(status: FinalStatus, how: Partial<Ending>): void {
+    const { state } = this;
+    const ending: Ending = {
+      at: this.now,
+      status,
+      opened: state.opened || !how.failure,
+      // A leg in flight may have started tools. A leg that was refused, or never left, has not.
+      worked: state.worked || (state.phase === "leg" && !how.relay),
+      waiting: this.waiting,
+      relay: this.wholeReply,
+      ...how,
+    };
+    this.openStream();
+    this.endLeg("ended");
+    this.mark("ending", reasonOf(ending) ?? status);
+    this.log.tell({ type: "run_ended", ending });
+  }
+}
