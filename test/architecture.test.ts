@@ -1,37 +1,39 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join, normalize } from "node:path";
 import { expect, test } from "vitest";
+import { PROTOCOL_NAMES } from "../src/protocols/protocols.ts";
 
-/** A layer may import only from itself and from those after it. */
+/** A file belongs to the longest of these that begins its path. It may import only from that one, and from those after it. */
 const LAYERS = [
   "main.ts",
-  "cli",
-  "gateway.ts",
-  "edge",
-  "replica.ts",
-  "admin",
-  "http",
-  "intake",
-  "readers",
-  "driver",
-  "cluster",
-  "store",
-  "transport",
-  "telemetry",
-  "config",
-  "format-1",
-  "envelope",
-  "kinds",
-  "views",
-  "responses",
-  "messages",
-  "run",
-  "log",
-  "sse",
-  "json",
-  "errors.ts",
+  "cli/",
+  "server/gateway.ts",
+  "server/edge/",
+  "server/",
+  "server/operator/",
+  "server/routes/",
+  "runtime/intake/",
+  "runtime/readers/",
+  "runtime/driver/",
+  "runtime/cluster/",
+  "store/",
+  "upstream/",
+  "telemetry/",
+  "config/",
+  "store/format-1/",
+  "protocols/protocols.ts",
+  ...PROTOCOL_NAMES.map((name) => `protocols/${name}/`),
+  "protocols/responses-format/",
+  "protocols/mending/",
+  "core/envelope/",
+  "core/run/",
+  "core/log/",
+  "core/sse/",
+  "core/json/",
+  "core/errors.ts",
+  "simulator/",
 ];
-const PURE = LAYERS.slice(LAYERS.indexOf("format-1"));
+const PURE = /^(core|protocols|store\/format-1)\//;
 
 const files = readdirSync("src", { recursive: true })
   .filter((path) => path.endsWith(".ts"))
@@ -42,22 +44,25 @@ const files = readdirSync("src", { recursive: true })
       .filter((to) => to.startsWith("."))
       .map((to) => normalize(join(dirname(path), to)));
     const packages = targets.filter((to) => !to.startsWith("."));
-    return { path, source, imports, packages, layer: layerOf(path), layers: imports.map(layerOf) };
+    const code = source.replace(/\/\*.*?\*\/|(?<=^|\s)\/\/[^\n]*/gs, "");
+    return { path, code, imports, packages };
   });
 
-function layerOf(path) {
-  return path.split("/")[0];
+function rankOf(path) {
+  const [layer] = LAYERS.filter((one) => path.startsWith(one)).sort((a, b) => b.length - a.length);
+  return LAYERS.indexOf(layer);
 }
 
-test("imports point down the layers", () => {
-  const gateway = files.filter(({ layer }) => layer !== "simulator");
-  expect(gateway.filter(({ layer }) => !LAYERS.includes(layer))).toEqual([]);
-  const upward = gateway.flatMap(({ path, layer, layers }) =>
-    layers
-      .filter((to) => (to === "simulator" ? layer !== "cli" : LAYERS.indexOf(to) < LAYERS.indexOf(layer)))
-      .map((to) => `${path} -> ${to}`),
+const importsWhere = (isWrong) =>
+  files.flatMap(({ path, imports }) =>
+    imports.filter((to) => isWrong(path, to)).map((to) => `${path} -> ${to}`),
   );
-  expect(upward).toEqual([]);
+
+const pathsWhere = (isWrong) => files.filter(isWrong).map(({ path }) => path);
+
+test("imports point down the layers", () => {
+  expect(pathsWhere(({ path }) => rankOf(path) < 0)).toEqual([]);
+  expect(importsWhere((from, to) => rankOf(to) < rankOf(from))).toEqual([]);
 });
 
 test("no files import each other in a circle, not even for types", () => {
@@ -69,38 +74,49 @@ test("no files import each other in a circle, not even for types", () => {
   expect([...left.keys()]).toEqual([]);
 });
 
-test("a kind or a view is reached through its table alone", () => {
-  const folderOf = (path) => /^(kinds|views)\/[\w-]+\//.exec(path)?.[0];
-  // The probe and the reader of format 1 are each about one kind.
-  const others = files.filter(
-    ({ path }) => !/^(kinds\/kinds|views\/views)\.ts$|^(cli\/probe|format-1)\//.test(path),
-  );
-  const reaching = others.flatMap(({ path, imports }) =>
-    imports.filter((to) => folderOf(to) && folderOf(to) !== folderOf(path)).map((to) => `${path} -> ${to}`),
-  );
-  expect(reaching).toEqual([]);
+test.each(PROTOCOL_NAMES)("only the table, the stored formats and the command line name %s", (name) => {
+  const folder = `protocols/${name}/`;
+  // The simulators are the command line's, and share no code with the gateway.
+  const mayName = (path) =>
+    path.startsWith(folder) || /^(protocols\/protocols\.ts$|store\/format-1\/|cli\/|simulator\/)/.test(path);
+  expect(importsWhere((from, to) => to.startsWith(folder) && !mayName(from))).toEqual([]);
+
+  // `messages` is also a field of other protocols' requests, and `responses` the first segment of a path.
+  const isExempt = (path) => mayName(path) || /^(protocols\/|config\/(upstreams|settings)\.ts$)/.test(path);
+  const asName = new RegExp(`["'\`]${name}(-\\d+)?["'\`]|PROTOCOLS\\.${name}`);
+  expect(pathsWhere(({ path, code }) => !isExempt(path) && asName.test(code))).toEqual([]);
 });
 
-test("nothing particular to Databricks lies outside its kind and its credentials", () => {
-  const elsewhere =
-    /^(kinds|transport)\/databricks\/|^(kinds\/kinds|transport\/(upstreams|headers)|errors)\.ts$|^(format-1|config|cli|simulator)\//;
-  const naming = files.filter(
-    ({ path, source }) =>
-      !elsewhere.test(path) && /databricks|supervisor|task_continue|serving-endpoints/i.test(source),
-  );
-  expect(naming.map(({ path }) => path)).toEqual([]);
+test("the words of a protocol's wire stay in its folder", () => {
+  const wire = /task_continue|pause_turn|message_(start|delta|stop)|content_block|output_item|finish_reason/;
+  const mayKnow = /^(protocols\/(?!mending)|store\/format-1\/|cli\/|simulator\/)/;
+  expect(pathsWhere(({ path, code }) => !mayKnow.test(path) && wire.test(code))).toEqual([]);
 });
 
-test("the simulator shares nothing with the gateway", () => {
-  const used = files.filter(({ layer }) => layer === "simulator").flatMap(({ layers }) => layers);
-  expect(new Set(used)).toEqual(new Set(["simulator"]));
+test("no protocol has an empty method", () => {
+  const empty = /^\s+(?:\w+ )*(?!constructor)\b\w+\([^\n]*\)(: [^\n{]+)? \{\s*\}$/m;
+  expect(pathsWhere(({ path, code }) => path.startsWith("protocols/") && empty.test(code))).toEqual([]);
 });
 
-test("the core has no I/O, clock or randomness", () => {
-  const core = files.filter(({ layer }) => PURE.includes(layer));
-  expect(new Set(core.flatMap(({ packages }) => packages))).toEqual(
+test("nothing particular to Databricks lies outside its protocol, its credentials and the settings", () => {
+  const mayKnow =
+    /^(protocols\/supervisor|upstream\/databricks|store\/format-1|config|cli|simulator)\/|^(protocols\/protocols|upstream\/(upstreams|headers))\.ts$/;
+  const particular = /databricks|supervisor|serving-endpoints/i;
+  expect(pathsWhere(({ path, code }) => !mayKnow.test(path) && particular.test(code))).toEqual([]);
+});
+
+test("the simulators share nothing with the gateway, and only the command line uses them", () => {
+  const isSimulator = (path) => path.startsWith("simulator/");
+  expect(
+    importsWhere((from, to) => isSimulator(from) !== isSimulator(to) && !from.startsWith("cli/")),
+  ).toEqual([]);
+});
+
+test("the core and the protocols have no I/O, clock or randomness", () => {
+  const pure = files.filter(({ path }) => PURE.test(path));
+  expect(new Set(pure.flatMap(({ packages }) => packages))).toEqual(
     new Set(["eventsource-parser", "node:string_decoder"]),
   );
   const impure = /Date\.now|new Date|Math\.random|performance\.|process\.|setTimeout|\basync\b|\bawait\b/;
-  expect(core.filter(({ source }) => impure.test(source)).map(({ path }) => path)).toEqual([]);
+  expect(pathsWhere(({ path, code }) => PURE.test(path) && impure.test(code))).toEqual([]);
 });
