@@ -1,19 +1,20 @@
 /**
- * When a leg breaks in a text that the client has partly seen, the rest must come from another leg.
- * Where the two meet is a seam. A model that is only asked to go on may start again, apologise or skip
- * a word, so it is asked to repeat the end of the text first. That repeat is the evidence, and is cut off.
+ * When a leg breaks in a text that the client has partly seen, the rest must come from another leg. A seam is
+ * where the two texts meet. A model that is only asked to go on may start again, apologise or skip a word, so
+ * the gateway quotes the end of the text and asks the model to repeat it first. The repeat shows that the
+ * reply continues from the right place, and is cut off before the client sees it.
  */
 
 const QUOTE_LENGTH = 40;
 /** A model would complete half a word, so a quote reaches this much further back for the word's start. */
 const LONGEST_WORD = 16;
-/** Few tokens are shorter. */
+/** A low estimate, so that the repeat's tokens are not undercounted. */
 const BYTES_PER_TOKEN = 2;
 
 /** The end of a sentence, a bracket or a fence, and any quotes or emphasis around it. */
 const FINISHED = /([.!?…。！？)\]}）」』]|```)["'”’»*_]*$/;
 
-/** What a reply has proved to be. `repeat` is its beginning, which the client has already. */
+/** Whether a reply continues the text. If so, the client has `repeat` already, and is sent `rest`. */
 export type SeamVerdict = "undecided" | "discard" | { repeat: string; rest: string };
 
 export class Seam {
@@ -63,7 +64,10 @@ export class Seam {
     return verdict.rest.trim() === "" ? "undecided" : verdict;
   }
 
-  /** The reply's text is over. If it added nothing, only a call or a finished text shows that nothing is missing. */
+  /**
+   * Judges a reply whose text has ended. A reply that only repeated is accepted if a tool call follows or the
+   * text looks finished, since nothing else shows that no words are missing.
+   */
   end(callFollows: boolean): Exclude<SeamVerdict, "undecided"> {
     const verdict = this.split();
     if (!verdict) return "discard";

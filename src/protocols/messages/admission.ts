@@ -27,7 +27,8 @@ export function admit({ path, body, text }: Candidate, settings: AdmissionSettin
   const needsProof = settings.kind !== OWN_KIND || inPath !== undefined;
   if (needsProof && (model === undefined || typeof body.max_tokens !== "number")) return undefined;
   if (!isProtected(model ?? "", settings)) return undefined;
-  // With these the upstream keeps the turn's state, and the client carries it on by a token of its own.
+  // With `thread` or `resumption`, the upstream keeps the turn's state and the client resumes the turn
+  // itself.
   if (body.thread || (body.resumption && asObject(body.resumption)?.type !== "disabled")) return undefined;
   // Such a request only warms the cache.
   if (body.max_tokens === 0) return undefined;

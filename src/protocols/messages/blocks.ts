@@ -21,10 +21,13 @@ export const APPENDING = new Map([
   ["input_json_delta", "partial_json"],
 ]);
 
-/** Why a block is not known whole: a delta that nobody has described, or an input that stops short. */
+/** Why a block could not be rebuilt: it had a delta of an unknown type, or its tool input is incomplete JSON. */
 export type Flaw = "unknown_delta" | "torn";
 
-/** The log holds what was appended. The rest dies with the leg, which only ever costs a cut text its citations. */
+/**
+ * Only appended text is in the log. Citations and signatures stay in memory until the block is finished, so
+ * the most that a mend can lose is the citations of a text that was cut.
+ */
 export class Block {
   flaw?: Flaw;
   /** False for a block that an earlier driver began. */
@@ -40,10 +43,10 @@ export class Block {
     return this.item.index;
   }
 
-  /** Takes a delta that does not append, and says whether this one does. */
+  /** Returns true for a delta that appends text, which the caller must record. Applies any other to the block. */
   take(type: unknown, delta: Json | undefined): boolean {
     const field = APPENDING.get(type as string);
-    if (field && field === this.growing && member(delta, field)?.startsWith('"')) return true;
+    if (field && field === this.deltaField && member(delta, field)?.startsWith('"')) return true;
     const citation = type === "citations_delta" ? member(delta, "citation") : undefined;
     if (citation) this.citations.push(citation);
     else if (delta && (type === "signature_delta" || type === "compaction_delta")) {
@@ -57,14 +60,14 @@ export class Block {
   }
 
   build(): { text: Json; flaw?: Flaw } {
-    const { members, growing, citations } = this;
+    const { members, deltaField, citations } = this;
     const [part] = this.item.parts;
     if (citations.length > 0)
       change(members, { citations: rawArray([...elements(members.get("citations")), ...citations]) });
-    if (part && growing !== "partial_json") {
-      const start = members.get(growing);
+    if (part && deltaField !== "partial_json") {
+      const start = members.get(deltaField);
       change(members, {
-        [growing]: new Raw(`${start?.startsWith('"') ? start.slice(0, -1) : '"'}${part.escaped}"`),
+        [deltaField]: new Raw(`${start?.startsWith('"') ? start.slice(0, -1) : '"'}${part.escaped}"`),
       });
     } else if (part?.text.trim()) {
       if (parseObject(part.text)) members.set("input", part.text.trim());
@@ -73,8 +76,8 @@ export class Block {
     return { text: textOfMembers(members), flaw: this.flaw };
   }
 
-  /** The member in which its deltas bring text. */
-  private get growing(): string {
+  /** The member of a delta that holds text for this type of block. */
+  private get deltaField(): string {
     const { type } = this.item;
     if (type === "text" || type === "thinking") return type;
     return this.members.has("input") || type.endsWith("tool_use") ? "partial_json" : "";
@@ -87,7 +90,7 @@ export class UnseenBlock {
   private readonly block: Block;
 
   constructor(start: Json) {
-    const { type } = gistOf(start);
+    const { type } = blockInfoOf(start);
     this.block = new Block({
       index: -1,
       type,
@@ -110,18 +113,18 @@ export function isThought(type: unknown): boolean {
   return type === "thinking" || type === "redacted_thinking";
 }
 
-/** What a finished block means for the history. Calls and results are paired by id, never by place. */
-export interface Gist {
+/** What mending needs to know of a block. Tool calls and results are paired by id, never by position. */
+export interface BlockInfo {
   type: string;
-  /** Its id, if it is a call. */
+  /** The block's id, if it is a tool call. */
   call?: string;
-  /** The call's id, if it is a result. */
+  /** The id of the call that the block answers, if it is a tool result. */
   answers?: string;
   /** Whether it is a call of code in a container, or the result of one. */
   runsCode: boolean;
 }
 
-export function gistOf(block: Json): Gist {
+export function blockInfoOf(block: Json): BlockInfo {
   const members = membersOf(block);
   const type = stringIn(members.get("type")) ?? "";
   const call = type.endsWith("tool_use") ? (stringIn(members.get("id")) ?? "") : undefined;

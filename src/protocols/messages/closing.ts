@@ -14,7 +14,7 @@ import type { Json } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { MESSAGE_DELTA, MESSAGE_STOP } from "./events.ts";
 import type { Notes } from "./notes.ts";
-import { spend, usageOf } from "./usage.ts";
+import { addUsage, usageOf } from "./usage.ts";
 
 export const PAUSE = "pause_turn";
 
@@ -34,7 +34,7 @@ export class Closing {
     return this.held.length > 0;
   }
 
-  /** Clients take a later `message_delta` in place of an earlier, so each repeats what it leaves out. */
+  /** Clients replace an earlier `message_delta` with a later one, so each is merged with those before it. */
   hold(data: Json, event: JsonObject): void {
     const { usage = {}, stopReason, closing: before } = this.notes.leg;
     const closing = before ? merged(before, data) : data;
@@ -48,15 +48,15 @@ export class Closing {
   }
 
   release(): void {
-    for (const closing of this.held.splice(0)) this.show(this.ofRun(closing));
+    for (const closing of this.held.splice(0)) this.show(this.withRunTotals(closing));
   }
 
   /** Gives the client whatever it lacks of the ending. */
   finish(): void {
     this.release();
     const { closed, stopped, closing, stopReason } = this.notes.leg;
-    // A successor holds nothing, and a start may have brought the stop reason.
-    if (!closed && (closing || (stopReason && this.notes.run.spent))) this.show(this.ofRun(closing));
+    // No `message_delta` is held after a takeover, or if the stop reason came in `message_start`.
+    if (!closed && (closing || (stopReason && this.notes.run.spent))) this.show(this.withRunTotals(closing));
     if (!stopped) this.stop();
   }
 
@@ -65,16 +65,16 @@ export class Closing {
     this.log.tell({ type: "opaque", data, name: MESSAGE_STOP });
   }
 
-  /** The run goes on, and this leg's part of its ending is kept for then. */
+  /** The leg has paused. Stores its usage and context edits for the run's final `message_delta`. */
   keepPause(): void {
     const { state } = this.log;
     const { closing, usage = {} } = this.notes.leg;
-    const pause = { blocks: state.output.count, deltas: state.deltas, closing: this.ofRun(closing) };
+    const pause = { blocks: state.output.count, deltas: state.deltas, closing: this.withRunTotals(closing) };
     const edits = this.editsWith(closing);
     this.held = [];
     this.notes.onRun({
       pause,
-      spent: spend(usage, this.notes.run.spent),
+      spent: addUsage(usage, this.notes.run.spent),
       ...(edits.length > 0 && { edits }),
     });
   }
@@ -94,8 +94,8 @@ export class Closing {
     this.log.tell({ type: "response_closed", event });
   }
 
-  /** A leg's `message_delta` as the whole run's. An attempt that broke has no part in it. */
-  private ofRun(own: Json | undefined): Json {
+  /** Adds the paused legs' usage, container and edits to this leg's `message_delta`. Broken legs do not count. */
+  private withRunTotals(own: Json | undefined): Json {
     const { spent, container, edits } = this.notes.run;
     const { usage = {}, stopReason } = this.notes.leg;
     if (own && !spent) return own;
@@ -104,7 +104,7 @@ export class Closing {
     const applied_edits = rawArray(this.editsWith(own));
     return patch(own ?? objectText({ type: MESSAGE_DELTA }), {
       delta: new Raw(container ? patch(delta, { container: new Raw(container) }) : delta),
-      usage: usageOf(spend(usage, spent)),
+      usage: usageOf(addUsage(usage, spent)),
       ...(edits && { context_management: new Raw(patch(management ?? "{}", { applied_edits })) }),
     });
   }

@@ -1,4 +1,4 @@
-/** What the kind and the view of Anthropic's Messages API both know of it. */
+/** The event names, options and error shape that this protocol's legs and view share. */
 import { type Failure, STATUS_OF } from "../../core/errors.ts";
 
 export const MESSAGE_START = "message_start";
@@ -8,7 +8,7 @@ export const BLOCK_START = "content_block_start";
 export const BLOCK_DELTA = "content_block_delta";
 export const BLOCK_STOP = "content_block_stop";
 
-/** What a run's spec holds. */
+/** Stored in `RunSpec.options`. */
 export type Options = {
   /** Whether the client asked for a stream. If not, it has seen nothing, and blocks can be taken back. */
   streams: boolean;

@@ -13,7 +13,7 @@ export const NOT_REBUILT: Failure = {
     "The upstream streamed a block that the gateway cannot put together. Ask for a stream, or send x-throughline-bypass: true.",
 };
 
-/** The status that each type of error comes with when it is no event. */
+/** The HTTP status that the API gives each type of error outside a stream. */
 const STATUSES = new Map([
   ["invalid_request_error", 400],
   ["authentication_error", 401],
@@ -27,13 +27,13 @@ const STATUSES = new Map([
   ["overloaded_error", 529],
 ]);
 
-/** Whether another try may well go through. */
-export function isPassing(event: Json): boolean {
+/** Whether the error is a rate limit or a server's fault, so that a retry may succeed. */
+export function isTransient(event: Json): boolean {
   const status = statusOf(event) ?? 0;
   return status === 429 || status >= 500;
 }
 
-/** An error event, for a client that does not stream. */
+/** Turns an error event into an HTTP reply, for a client that does not stream. */
 export function replyOf(event: Json): Relay {
   const headers = { "content-type": "application/json" };
   return { status: statusOf(event) ?? 500, headers, body: Buffer.from(event).toString("base64") };

@@ -3,7 +3,7 @@ import { elements, member, memberSpans, pieces, type Span, stringIn } from "../.
 import { isFilled, parseJson } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
 
-/** The tools that the client runs itself, and those of the server's that only read. Any other may act. */
+/** Tools that the client runs itself, and server tools that only read. Any other may have side effects. */
 const HARMLESS_TOOL =
   /^(custom|bash|text_editor|computer|memory|web_search|web_fetch|tool_search|advisor)(_|$)/;
 
@@ -28,13 +28,16 @@ export class FirstLeg {
     );
   }
 
-  /** Whether the server may do something for it that must not be done twice. */
+  /** Whether the request lets the server run a tool with side effects, which must not happen twice. */
   get acts(): boolean {
     const types = elements(this.member("tools")).flatMap((tool) => stringIn(member(tool, "type")) ?? []);
     return elements(this.member("mcp_servers")).length > 0 || types.some((type) => !HARMLESS_TOOL.test(type));
   }
 
-  /** The blocks of the history's last answer. A server's call among them may still be due. */
+  /**
+   * The blocks of the request's last assistant message. They may include a server tool call that has yet to
+   * run.
+   */
   get lastAnswer(): Json[] {
     const messages = this.member("messages") ?? "[]";
     const isAnswer = ({ start, end }: Span) => member(messages.slice(start, end), "role") === '"assistant"';

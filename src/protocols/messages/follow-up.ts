@@ -15,8 +15,8 @@ import type { Json } from "../../core/log/format.ts";
 import type { FirstLeg } from "./first-leg.ts";
 import { isHiddenMessage, withoutDeclined } from "./history.ts";
 
-/** It is only valid for the body that it was issued for. */
-const CREDIT = "fallback_credit_token";
+/** This token is only valid for the body that it was issued for, so a follow-up leaves it out. */
+const CREDIT_TOKEN = "fallback_credit_token";
 
 export interface Changes {
   container?: string;
@@ -29,33 +29,36 @@ export function followUp(firstLeg: FirstLeg, lines: Json[], { container, maxToke
   const own = firstLeg.member("messages") as Json;
   const span = pieces(own).at(-1);
   const last = span && own.slice(span.start, span.end);
-  const folded = stringIn(member(last, "role")) === "assistant" ? last : undefined;
-  const kept = own.slice(0, folded ? span?.start : -1);
-  const comma = last === undefined || folded ? "" : ",";
-  const added = messagesOf(withoutDeclined([...blocksOf(folded), ...lines]), folded);
+  const prefill = stringIn(member(last, "role")) === "assistant" ? last : undefined;
+  const kept = own.slice(0, prefill ? span?.start : -1);
+  const comma = last === undefined || prefill ? "" : ",";
+  const added = messagesOf(withoutDeclined([...blocksOf(prefill), ...lines]), prefill);
   const changes = {
     messages: `${kept}${comma}${listed(added)}]`,
     ...(container !== undefined && { container: containerAs(firstLeg.member("container"), container) }),
     ...(maxTokens !== undefined && { max_tokens: String(maxTokens) }),
   };
   const body = splice(firstLeg.text, changes, firstLeg.spans);
-  return firstLeg.spans.has(CREDIT) ? patch(body, { [CREDIT]: undefined }) : body;
+  return firstLeg.spans.has(CREDIT_TOKEN) ? patch(body, { [CREDIT_TOKEN]: undefined }) : body;
 }
 
-/** A client's own object names its skills, which the container still needs. */
+/** If the client sent `container` as an object, only its id is replaced, so that its skills are kept. */
 function containerAs(own: Json | undefined, id: string): Json {
   return own?.startsWith("{") ? splice(own, { id: JSON.stringify(id) }) : JSON.stringify(id);
 }
 
-/** The first blocks join an assistant message that ended the client's own history. */
-function messagesOf(lines: Json[], folded: Json | undefined): Json[] {
+/**
+ * Groups the lines into messages. If the client's history ended in an assistant message, `prefill`, the first
+ * blocks join it.
+ */
+function messagesOf(lines: Json[], prefill: Json | undefined): Json[] {
   const turns: { asked?: Json; blocks: Json[] }[] = [{ blocks: [] }];
   for (const line of lines) {
     if (isHiddenMessage(line)) turns.push({ asked: line, blocks: [] });
     else turns.at(-1)?.blocks.push(line);
   }
   return turns.flatMap(({ asked, blocks }) => {
-    const base = (!asked && folded) || objectText({ role: "assistant" });
+    const base = (!asked && prefill) || objectText({ role: "assistant" });
     const answer = blocks.length > 0 ? [splice(base, { content: rawArray(blocks).text })] : [];
     return asked ? [asked, ...answer] : answer;
   });

@@ -1,20 +1,20 @@
 /**
- * A run's answer as the model wrote it. That differs from what the client has wherever there is a seam,
- * and thinking is signed together with all that came before it, so a follow-up must have it exactly.
+ * A run's answer as the model wrote it, which differs from the client's copy at every seam. A follow-up must
+ * send the model's version exactly, because thinking is signed together with all that came before it.
  */
 import { member, objectText, patch, stringIn } from "../../core/json/text.ts";
 import type { Json } from "../../core/log/format.ts";
 import type { Output } from "../../core/log/output.ts";
-import { Block, gistOf, isThought } from "./blocks.ts";
+import { Block, blockInfoOf, isThought } from "./blocks.ts";
 
-/** Stored as an aside, after the block in which the seam lies. */
+/** Stored as an `aside` fact (history that no client sees), after the block that contains the seam. */
 export interface SeamRecord {
   /** The hidden message. */
   request: string;
   /** What the reply began with, and the client was not shown. */
   thoughts: Json[];
   repeat: string;
-  /** Where the rest begins in that block's text. Without it, the rest is in no block. */
+  /** Where the new leg's text begins in that block's text. Absent if the new leg added to no block. */
   at?: number;
 }
 
@@ -60,18 +60,18 @@ export function trailingText({ open, finished, count }: Output): string {
   for (let place = count - 1; place >= 0; place--) {
     const item = open.get(place);
     const block = item ? new Block(item).build().text : (finished.get(place) ?? "{}");
-    if (gistOf(block).type !== "text") break;
+    if (blockInfoOf(block).type !== "text") break;
     text = textOf(block) + text;
   }
   return text;
 }
 
-/** Where another model has taken over, the API refuses the first one's thinking and its unanswered calls. */
+/** After a fallback to another model, the API refuses the first model's thinking and unanswered calls. */
 export function withoutDeclined(lines: Json[]): Json[] {
-  const gists = lines.map(gistOf);
-  const fallback = gists.findLastIndex(({ type }) => type === "fallback");
-  const answered = new Set(gists.map(({ answers }) => answers));
-  const declined = gists.map(
+  const infos = lines.map(blockInfoOf);
+  const fallback = infos.findLastIndex(({ type }) => type === "fallback");
+  const answered = new Set(infos.map(({ answers }) => answers));
+  const declined = infos.map(
     ({ type, call }, at) => at < fallback && (isThought(type) || (call !== undefined && !answered.has(call))),
   );
   return lines.filter((_, at) => !declined[at]);

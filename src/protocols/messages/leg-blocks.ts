@@ -5,13 +5,13 @@ import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { ItemFinished, Json } from "../../core/log/format.ts";
 import type { OpenItem } from "../../core/log/output.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
-import { APPENDING, Block, type Flaw, gistOf } from "./blocks.ts";
-import { deltasLike } from "./deltas.ts";
+import { APPENDING, Block, blockInfoOf, type Flaw } from "./blocks.ts";
+import { deltaPatternOf } from "./delta-pattern.ts";
 import { BLOCK_STOP } from "./events.ts";
 import type { Notes } from "./notes.ts";
 
 export class LegBlocks {
-  /** The last frame, if it was a delta. */
+  /** The pattern of the last frame, if that frame was a delta. */
   deltas?: DeltaPattern;
   private lastShift?: number;
   /** By the upstream's index. */
@@ -29,7 +29,7 @@ export class LegBlocks {
     return [...this.open.values()].some(({ flaw }) => flaw);
   }
 
-  /** What turns the upstream's index into the client's. */
+  /** Add this to the upstream's index to get the client's. */
   get shift(): number {
     return this.lastShift ?? this.notes.leg.from ?? 0;
   }
@@ -47,14 +47,14 @@ export class LegBlocks {
     return this.resume(item, index);
   }
 
-  /** The leg's events with this index are about that block from now on. */
+  /** Applies this leg's later events with `index` to the block `item`. */
   resume(item: OpenItem, index: unknown): OpenItem {
     this.open.set(index, this.blockOf(item));
     if (typeof index === "number") this.lastShift = item.index - index;
     return item;
   }
 
-  /** For a block that the client has had in some other way, or will only have whole. */
+  /** Records a block without events: the client had it in `message_start`, or does not stream. */
   addWhole(text: Json): void {
     this.log.tell({ type: "item_finished", item: this.openItem(text).index, text, by: "recap" });
   }
@@ -69,7 +69,7 @@ export class LegBlocks {
       this.finish(block, "event", patch(data, { index: item }));
     } else if (block.take(deltaType, member(data, "delta"))) {
       const field = APPENDING.get(deltaType as string) as string;
-      this.deltas = deltasLike(data, name, { item, field, shown: this.streams });
+      this.deltas = deltaPatternOf(data, name, { item, field, shown: this.streams });
       this.log.tell(this.deltas.first);
     } else if (this.streams)
       this.log.tell({ type: "detail", item, part: 0, event: patch(data, { index: item }) });
@@ -93,7 +93,7 @@ export class LegBlocks {
   private openItem(block: Json): OpenItem {
     const { output } = this.log.state;
     const item = output.count;
-    this.log.tell({ type: "item_opened", item, itemType: gistOf(block).type });
+    this.log.tell({ type: "item_opened", item, itemType: blockInfoOf(block).type });
     return output.open.get(item) as OpenItem;
   }
 

@@ -23,12 +23,12 @@ import type { Options } from "./events.ts";
 import { errorIn, NOT_A_MESSAGE, NOT_REBUILT } from "./failures.ts";
 import { FirstLeg } from "./first-leg.ts";
 import { followUp } from "./follow-up.ts";
-import { Hiding } from "./hiding.ts";
 import { hiddenMessage, historyOf } from "./history.ts";
 import { LegBlocks } from "./leg-blocks.ts";
+import { LegReader } from "./leg-reader.ts";
 import { MessagesMender } from "./mender.ts";
 import { Notes } from "./notes.ts";
-import { Reading } from "./reading.ts";
+import { SeamFilter } from "./seam-filter.ts";
 import { eventsOfMessage } from "./whole.ts";
 
 export interface Settings {
@@ -37,16 +37,24 @@ export interface Settings {
   stallAfter: number;
 }
 
-const WHOLE = ["end_turn", "tool_use", "stop_sequence"];
+const COMPLETE_REASONS = ["end_turn", "tool_use", "stop_sequence"];
 /** The stop reasons that can cut a call's input short. */
-const CUTTING = ["max_tokens", "model_context_window_exceeded", "refusal", "schema_enforcement_failed"];
-/** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
-const KNOWN = [...CUTTING, PAUSE, "compaction"];
+const TRUNCATING_REASONS = [
+  "max_tokens",
+  "model_context_window_exceeded",
+  "refusal",
+  "schema_enforcement_failed",
+];
+/** Stop reasons go into logs and metrics, so any that is not listed here is reported as "other". */
+const KNOWN_REASONS = [...TRUNCATING_REASONS, PAUSE, "compaction"];
 
 /** How long to wait for the `message_stop` after a stop reason, and for the body's end after that. */
 const LINGER = 10_000;
-/** Far longer than any SDK waits. It only ends the wait of a client that the gateway itself has kept alive. */
-const WHOLE_MESSAGE = 3_600_000;
+/**
+ * How long to wait for a reply that is not streamed. This is far longer than any SDK waits, so it only
+ * matters for a client whose connection the gateway is keeping alive.
+ */
+const UNSTREAMED_TIMEOUT = 3_600_000;
 
 export class MessagesLegs implements Legs, Continuation {
   readonly continuation: Continuation = this;
@@ -55,8 +63,11 @@ export class MessagesLegs implements Legs, Continuation {
   private readonly streams: boolean;
   private readonly firstLeg: FirstLeg;
   private readonly built = new WeakMap<OpenItem, Block>();
-  private reading: Reading;
-  /** A whole message that is the run's whole answer goes to its client byte for byte. */
+  private reader: LegReader;
+  /**
+   * True if the upstream's unstreamed reply is the run's whole answer, which the client then gets byte for
+   * byte.
+   */
   private relaysReply = false;
 
   constructor(
@@ -70,7 +81,7 @@ export class MessagesLegs implements Legs, Continuation {
     this.notes = new Notes(log);
     this.streams = options.streams;
     this.mender = new MessagesMender(log, this.notes, this.firstLeg, options);
-    this.reading = this.newReading();
+    this.reader = this.newReader();
   }
 
   get anyEvent(): boolean {
@@ -78,17 +89,20 @@ export class MessagesLegs implements Legs, Continuation {
   }
 
   get lingerFor(): number | undefined {
-    return this.hasEnding && !this.reading.wentOn ? LINGER : undefined;
+    return this.hasEnding && !this.reader.blocksAfterEnding ? LINGER : undefined;
   }
 
   get canContinue(): boolean {
-    return this.mender.canMend(this.reading);
+    return this.mender.canMend(this.reader);
   }
 
-  /** A whole message takes as long as it takes. A stream's client would take the gateway's pings for life. */
+  /**
+   * An unstreamed reply is silent until it is done, so it gets a long limit. A stream gets `stallAfter`,
+   * because the gateway's pings keep the client from noticing a stall itself.
+   */
   get idleLimits(): IdleLimits {
     const { idleTimeout, stallAfter } = this.settings;
-    if (!this.streams) return { status: Math.max(idleTimeout, WHOLE_MESSAGE), body: 0 };
+    if (!this.streams) return { status: Math.max(idleTimeout, UNSTREAMED_TIMEOUT), body: 0 };
     return { status: this.log.state.opened ? stallAfter : idleTimeout, body: stallAfter };
   }
 
@@ -97,7 +111,7 @@ export class MessagesLegs implements Legs, Continuation {
     const { container, pause } = this.notes.run;
     const seam = this.mender.seam();
     const lines = [...historyOf(state.output), ...(seam ? [hiddenMessage(seam.request)] : [])];
-    // A delta is at least a token, and the limit starts again with each pause.
+    // Each delta used at least one token of `max_tokens`, and that limit starts again after each pause.
     const maxTokens = seam && this.firstLeg.tokensLeft(state.deltas - (pause?.deltas ?? 0) - seam.tokens);
     return followUp(this.firstLeg, lines, { container: stringIn(member(container, "id")), maxTokens });
   }
@@ -106,7 +120,7 @@ export class MessagesLegs implements Legs, Continuation {
     const { output, deltas } = this.log.state;
     this.notes.onLeg({ from: output.count, deltas });
     this.mender.hasReadLeg = false;
-    this.reading = this.newReading();
+    this.reader = this.newReader();
   }
 
   legAccepted(): void {
@@ -114,11 +128,11 @@ export class MessagesLegs implements Legs, Continuation {
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
-    return this.reading.read(data, name);
+    return this.reader.read(data, name);
   }
 
   get deltas(): DeltaPattern | undefined {
-    return this.reading.blocks.deltas;
+    return this.reader.blocks.deltas;
   }
 
   readWhole({ body }: UpstreamReply): Signal | undefined {
@@ -128,7 +142,7 @@ export class MessagesLegs implements Legs, Continuation {
       return "done";
     }
     for (const event of eventsOfMessage(message, this.streams)) {
-      const signal = this.reading.read(event);
+      const signal = this.reader.read(event);
       if (signal) return signal;
     }
     return undefined;
@@ -151,29 +165,32 @@ export class MessagesLegs implements Legs, Continuation {
     return { is: status >= 500 ? "lost" : "refused", failure };
   }
 
-  /** A stop reason is the upstream's word that the leg is whole, whatever became of the connection after it. */
+  /** A leg that had a stop reason is complete, even if its connection broke afterwards. */
   endLeg(stop: Stop): LegVerdict {
-    const { reading, mender } = this;
+    const { reader, mender } = this;
     const { stopReason, relayed, stopped } = this.notes.leg;
-    const isCut = reading.wentOn && !(stopped && stop === "body_ended");
-    if (!this.hasEnding || isCut || (relayed && reading.error)) {
-      mender.noteBreak(reading, stop);
+    const isCut = reader.blocksAfterEnding && !(stopped && stop === "body_ended");
+    if (!this.hasEnding || isCut || (relayed && reader.error)) {
+      mender.noteBreak(reader, stop);
       return { is: "interrupted" };
     }
-    reading.blocks.finishOpen("leg_end", "torn");
+    reader.blocks.finishOpen("leg_end", "torn");
     const flaws = mender.flawsBefore(Infinity);
-    if (!this.streams && flaws.some((flaw) => flaw !== "torn" || !CUTTING.includes(stopReason ?? ""))) {
+    if (
+      !this.streams &&
+      flaws.some((flaw) => flaw !== "torn" || !TRUNCATING_REASONS.includes(stopReason ?? ""))
+    ) {
       return { is: "failed", failure: NOT_REBUILT };
     }
     if (stopReason === PAUSE && flaws.length === 0 && !relayed && this.mayPause) {
-      reading.closing.keepPause();
+      reader.closing.keepPause();
       return { is: "checkpoint" };
     }
-    reading.closing.finish();
-    if (!stopReason || WHOLE.includes(stopReason)) return { is: "completed", conclusion: {} };
+    reader.closing.finish();
+    if (!stopReason || COMPLETE_REASONS.includes(stopReason)) return { is: "completed", conclusion: {} };
     return {
       is: "incomplete",
-      conclusion: { incompleteReason: KNOWN.includes(stopReason) ? stopReason : "other" },
+      conclusion: { incompleteReason: KNOWN_REASONS.includes(stopReason) ? stopReason : "other" },
     };
   }
 
@@ -181,7 +198,7 @@ export class MessagesLegs implements Legs, Continuation {
     this.mender.mend();
   }
 
-  /** An open block stays open, so that no client takes it for whole. */
+  /** Leaves any open block open, so that no client mistakes it for a finished one. */
   cutShort(failure: Failure): Conclusion {
     return this.mender.handOver(failure);
   }
@@ -190,18 +207,18 @@ export class MessagesLegs implements Legs, Continuation {
     const { stopReason, stopped, closing } = this.notes.leg;
     // Some servers fill in a start's stop reason before they have written anything.
     const hasStopReason = stopReason && (closing || this.mender.showedMore);
-    return Boolean(hasStopReason || stopped || this.reading.closing.stopEvent);
+    return Boolean(hasStopReason || stopped || this.reader.closing.stopEvent);
   }
 
   private get mayPause(): boolean {
     return this.log.state.timeline.counts.checkpoints < this.settings.maxPauses;
   }
 
-  private newReading(): Reading {
+  private newReader(): LegReader {
     const { log, notes, streams } = this;
     const blocks = new LegBlocks(log, notes, streams, this.built);
     const seam = this.mender.seam();
-    const hiding = seam || log.state.output.hasAsides ? new Hiding(log, blocks, seam) : undefined;
-    return new Reading(log, notes, streams, blocks, new Closing(log, notes), hiding);
+    const seamFilter = seam || log.state.output.hasAsides ? new SeamFilter(log, blocks, seam) : undefined;
+    return new LegReader(log, notes, streams, blocks, new Closing(log, notes), seamFilter);
   }
 }

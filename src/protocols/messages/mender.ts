@@ -1,4 +1,7 @@
-/** What becomes of a run after a leg has broken: a mend, the last pause, or the failure in the form in which it came. */
+/**
+ * Decides what follows a broken leg: a mend, an ending at the last pause, or passing the failure on to the
+ * client.
+ */
 import type { Failure } from "../../core/errors.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { isDeliberate } from "../../core/run/failures.ts";
@@ -7,15 +10,15 @@ import { Seam } from "../mending/seam.ts";
 import type { Flaw } from "./blocks.ts";
 import { Closing, PAUSE } from "./closing.ts";
 import type { Options } from "./events.ts";
-import { errorIn, isPassing, replyOf } from "./failures.ts";
+import { errorIn, isTransient, replyOf } from "./failures.ts";
 import type { FirstLeg } from "./first-leg.ts";
 import { trailingText } from "./history.ts";
-import { hasCallInDoubt, type Mending, mendingOf } from "./mending.ts";
-import type { Extent, Notes, Setback } from "./notes.ts";
-import type { Reading } from "./reading.ts";
+import type { LegReader } from "./leg-reader.ts";
+import { hasCallInDoubt, type MendPlan, planMend } from "./mend-plan.ts";
+import type { AnswerSize, FailureBeingMended, Notes } from "./notes.ts";
 
 /** A model that has twice failed to repeat the quote is unlikely to do so at a third try. */
-const MOST_DISCARDS = 1;
+const MAX_DISCARDS = 1;
 
 export class MessagesMender implements Mender {
   /** Whether this driver has had the leg's stream, and so knows which calls the upstream had begun. */
@@ -38,7 +41,7 @@ export class MessagesMender implements Mender {
   }
 
   get firstError(): Failure | undefined {
-    const { event } = this.setback ?? {};
+    const { event } = this.failureBeingMended ?? {};
     return event === undefined
       ? undefined
       : { ...errorIn(event, "The upstream reported an error."), upstreamStatus: 200 };
@@ -48,36 +51,37 @@ export class MessagesMender implements Mender {
     return !this.options.streams && !this.hasReadLeg && this.isHarmless;
   }
 
-  /** What the next leg must prove itself by, if it is to bring the rest of a text. */
+  /** The seam that the next leg's reply must match, if that leg is to bring the rest of a text. */
   seam(): Seam | undefined {
-    return this.setback?.seam ? new Seam(trailingText(this.log.state.output)) : undefined;
+    return this.failureBeingMended?.seam ? new Seam(trailingText(this.log.state.output)) : undefined;
   }
 
-  /** The first failure stands for as long as the mends bring nothing. */
-  noteBreak({ error }: Reading, stop: Stop): void {
+  /** Records a broken leg. The first failure is kept until a mend adds something to the answer. */
+  noteBreak({ error }: LegReader, stop: Stop): void {
     const { output, deltas } = this.log.state;
-    const first = this.setback ?? {
+    const first = this.failureBeingMended ?? {
       blocks: output.count,
       deltas,
       event: error,
-      seam: this.mending?.is === "seam",
+      seam: this.plan?.is === "seam",
       discards: 0,
     };
     this.notes.onRun({ setback: { ...first, discards: first.discards + Number(stop === "discarded") } });
   }
 
-  canMend({ error, blocks }: Reading): boolean {
-    const { request, mending, options } = this;
-    if (!mending || this.notes.leg.relayed || (error !== undefined && !isPassing(error))) return false;
-    if (options.hosted || request.namesAgent || (this.setback?.discards ?? 0) > MOST_DISCARDS) return false;
+  canMend({ error, blocks }: LegReader): boolean {
+    const { request, plan, options } = this;
+    if (!plan || this.notes.leg.relayed || (error !== undefined && !isTransient(error))) return false;
+    if (options.hosted || request.namesAgent || (this.failureBeingMended?.discards ?? 0) > MAX_DISCARDS)
+      return false;
     if (request.acts && (!this.hasReadLeg || hasCallInDoubt(this.log.state.output, request))) return false;
-    const kept = mending.is === "withdraw" ? mending.from : Infinity;
+    const kept = plan.is === "withdraw" ? plan.from : Infinity;
     return this.flawsBefore(kept).length === 0 && !(options.streams && blocks.anyFlawed);
   }
 
   mend(): void {
-    const { mending } = this;
-    if (mending?.is === "withdraw") this.log.tell({ type: "items_withdrawn", from: mending.from });
+    const { plan } = this;
+    if (plan?.is === "withdraw") this.log.tell({ type: "items_withdrawn", from: plan.from });
   }
 
   endAtPause(): Conclusion | undefined {
@@ -93,9 +97,9 @@ export class MessagesMender implements Mender {
   handOver(failure: Failure): Conclusion {
     if (isDeliberate(failure)) return {};
     const { options } = this;
-    const { event } = this.setback ?? {};
+    const { event } = this.failureBeingMended ?? {};
     const repeat = this.isHarmless ? ({ mayRepeat: true } as const) : {};
-    // A client that has had no status is better served by one that names the cause.
+    // If the upstream was never reached, an error status tells the client more than a broken connection.
     if (event === undefined)
       return failure.code === "upstream_unreachable" && !this.log.state.worked
         ? {}
@@ -115,21 +119,21 @@ export class MessagesMender implements Mender {
     return !(options.hosted || request.namesAgent || request.acts);
   }
 
-  private get setback(): Setback | undefined {
+  private get failureBeingMended(): FailureBeingMended | undefined {
     const { setback } = this.notes.run;
     return setback && this.isCurrent(setback) ? setback : undefined;
   }
 
-  private isCurrent({ blocks, deltas }: Extent): boolean {
+  private isCurrent({ blocks, deltas }: AnswerSize): boolean {
     const { state } = this.log;
     return blocks === state.output.count && deltas === state.deltas;
   }
 
-  private get mending(): Mending | undefined {
+  private get plan(): MendPlan | undefined {
     const { request, showedMore } = this;
     const { from = 0 } = this.notes.leg;
     const knowsContainer = this.notes.run.container !== undefined || request.namesContainer;
     const situation = { from, showedMore, streams: this.options.streams, knowsContainer, request };
-    return mendingOf(this.log.state.output, situation);
+    return planMend(this.log.state.output, situation);
   }
 }

@@ -1,21 +1,27 @@
-/** What this kind keeps in a run's log, besides the blocks. */
+/** What this protocol keeps in a run's log, besides the blocks. */
 import type { JsonObject } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
 import { KindNotes } from "../../core/log/notes.ts";
 import type { Flaw } from "./blocks.ts";
-import type { Spent } from "./usage.ts";
+import type { UsageTotal } from "./usage.ts";
 
 /** How much of the answer there was at some moment. */
-export interface Extent {
+export interface AnswerSize {
   blocks: number;
   deltas: number;
 }
 
-/** The failure that is being mended. It is over once the answer has grown. */
-export interface Setback extends Extent {
-  /** The upstream's error event, if it was one. */
+/**
+ * The failure that is being mended, and the answer's size when it happened. It no longer applies once the
+ * answer grows.
+ */
+export interface FailureBeingMended extends AnswerSize {
+  /** The upstream's error event, if the failure came as one. */
   event?: Json;
-  /** Whether the rest of a text is asked for, and how many replies to that were of no use. */
+  /**
+   * Whether the mend asks for the rest of a text. `discards` counts the replies that did not continue that
+   * text.
+   */
   seam: boolean;
   discards: number;
 }
@@ -23,32 +29,35 @@ export interface Setback extends Extent {
 type RunNotes = {
   /** Whether the client has had its `message_start`. */
   started?: true;
-  /** The last one that the upstream named. */
+  /** The last container that the upstream named. */
   container?: Json;
-  /** Of the legs that have paused. */
-  spent?: Spent;
+  /** The usage and the context edits of the legs that have paused. */
+  spent?: UsageTotal;
   edits?: Json[];
   /** The last pause, with the `message_delta` that the run would have ended in there. */
-  pause?: Extent & { closing: Json };
-  setback?: Setback;
-  /** By the block's place. Each is a note of its own, so that none is written twice. */
+  pause?: AnswerSize & { closing: Json };
+  setback?: FailureBeingMended;
+  /**
+   * Why the block at this index could not be rebuilt. Each flaw is a note of its own, so that none is written
+   * twice.
+   */
   [place: `flaw${number}`]: Flaw | undefined;
 };
 
 type LegNotes = {
-  /** The place of its first block, and how many deltas came before it. */
+  /** The index in the run of the leg's first block, and how many deltas came before the leg. */
   from?: number;
   deltas?: number;
-  /** Set once it has had a `message_start`. */
+  /** Set once the leg has had a `message_start`. */
   usage?: JsonObject;
-  /** An empty one is none: `undefined` would not be stored, and so could not take one back. */
+  /** An empty string clears an earlier stop reason. `undefined` could not, since it is not stored. */
   stopReason?: string;
-  /** Its `message_delta`s, as one. */
+  /** The leg's `message_delta` events, merged into one. */
   closing?: Json;
-  /** Whether the client has had a `message_delta` of it, and a `message_stop`. */
+  /** Whether the client has had this leg's `message_delta` (`closed`) and `message_stop` (`stopped`). */
   closed?: true;
   stopped?: true;
-  /** Its events make no sense to the gateway, and go to the client as they come. */
+  /** The gateway could not follow the leg's events, and passes them to the client as they come. */
   relayed?: true;
 };
 

@@ -1,7 +1,7 @@
 /** The usage of several legs as that of one message. */
 import { addUp, type JsonObject } from "../../core/json/value.ts";
 
-export type Spent = {
+export type UsageTotal = {
   legs: number;
   total: JsonObject;
   /** Each leg's own iterations, or one that stands for the leg. */
@@ -10,9 +10,9 @@ export type Spent = {
   itemised: boolean;
 };
 
-const NOTHING: Spent = { legs: 0, total: {}, iterations: [], itemised: false };
+const NO_USAGE: UsageTotal = { legs: 0, total: {}, iterations: [], itemised: false };
 
-export function spend(leg: JsonObject, before = NOTHING): Spent {
+export function addUsage(leg: JsonObject, before = NO_USAGE): UsageTotal {
   const { iterations, ...counts } = leg;
   const listed = Array.isArray(iterations) && iterations.length > 0;
   return {
@@ -24,6 +24,6 @@ export function spend(leg: JsonObject, before = NOTHING): Spent {
 }
 
 /** The AI SDK sums `iterations` in place of the totals, so the list covers every leg or is absent. */
-export function usageOf({ total, iterations, itemised }: Spent): JsonObject {
+export function usageOf({ total, iterations, itemised }: UsageTotal): JsonObject {
   return itemised ? { ...total, iterations } : total;
 }

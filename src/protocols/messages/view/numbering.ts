@@ -2,7 +2,10 @@
 import { SEQUENCE_JUMP } from "../../../core/log/view.ts";
 
 export class Numbering {
-  /** A jump shows only in the next frame, so that a reader can tell whether that frame follows its last. */
+  /**
+   * The last number given out. A jump leaves it alone, so that a reader can tell whether the next frame
+   * follows its last.
+   */
   cursor = -1;
   private next = 0;
 

@@ -29,7 +29,10 @@ export const messagesView: View = {
 };
 
 class MessagesRendering implements Rendering {
-  /** A message cannot take words back, and an edge must be able to go on from any frame after a takeover. */
+  /**
+   * True behind an edge. The edge must be able to resume from any frame after a takeover, and this protocol
+   * has no event that takes back text which was sent but never stored.
+   */
   readonly storesDeltasFirst: boolean;
   private readonly numbering = new Numbering();
   private readonly streams: boolean;

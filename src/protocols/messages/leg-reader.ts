@@ -17,9 +17,9 @@ import {
   MESSAGE_STOP,
 } from "./events.ts";
 import { errorIn, NOT_REBUILT } from "./failures.ts";
-import type { Hiding } from "./hiding.ts";
 import type { LegBlocks } from "./leg-blocks.ts";
 import type { Notes } from "./notes.ts";
+import type { SeamFilter } from "./seam-filter.ts";
 import { eventsOfBlock } from "./whole.ts";
 
 interface Frame {
@@ -27,12 +27,18 @@ interface Frame {
   name?: string;
 }
 
-export class Reading {
+export class LegReader {
   /** The upstream's error event. */
   error?: Json;
-  /** Whether a block's event has come after the leg's ending, which may then not have been its end. */
-  wentOn = false;
-  /** It is half a frame if the body ends here, and no client would have read it. */
+  /**
+   * Whether a block's event has come after the leg's ending. If so, that ending does not show the leg to be
+   * complete.
+   */
+  blocksAfterEnding = false;
+  /**
+   * A frame that is not JSON. It is relayed only if another follows: at the body's end it is a cut frame,
+   * which clients drop.
+   */
   private unparsed?: Frame;
 
   constructor(
@@ -41,7 +47,7 @@ export class Reading {
     private readonly streams: boolean,
     readonly blocks: LegBlocks,
     readonly closing: Closing,
-    private readonly hiding?: Hiding,
+    private readonly seamFilter?: SeamFilter,
   ) {}
 
   read(data: string, name?: string): Signal | undefined {
@@ -70,13 +76,13 @@ export class Reading {
     const { usage, relayed, stopped, stopReason } = this.notes.leg;
     if (type === "ping") return undefined;
     // The client has had its start from an earlier leg.
-    if (type === MESSAGE_START && usage && this.isStitched) return undefined;
+    if (type === MESSAGE_START && usage && this.followsEarlierBlocks) return undefined;
     if (relayed || stopped) return this.relay(frame, event, type);
     if (type === MESSAGE_START && !usage && asObject(event.message)) return this.readStart(data, event);
     const isOfMessage = type?.startsWith("message_") || type?.startsWith("content_block_");
     if (isOfMessage && !usage) return this.relay(frame, event, type);
-    const fate = this.hiding?.take(type, data, event) ?? "shown";
-    if (fate !== "shown") return fate === "discard" ? "discarded" : undefined;
+    const verdict = this.seamFilter?.take(type, data, event) ?? "shown";
+    if (verdict !== "shown") return verdict === "discard" ? "discarded" : undefined;
 
     if (type === MESSAGE_DELTA) closing.hold(data, event);
     else if (type === MESSAGE_STOP) {
@@ -87,7 +93,8 @@ export class Reading {
     } else if (!isOfMessage) this.readUnknown(frame, event);
     else if (!this.fits(type, event)) return this.relay(frame, event, type);
     else if (type === BLOCK_START) {
-      // A start's stop reason that a block follows was not the end, and must not make a cut leg look whole.
+      // A block has followed the stop reason in `message_start`. Clear that reason, or a cut leg would look
+      // complete.
       this.notes.onLeg({ stopReason: stopReason && "" });
       blocks.start(data, event.index);
     } else blocks.read(type as string, data, event, name);
@@ -99,12 +106,12 @@ export class Reading {
     if (this.notes.leg.closing) return false;
     if (type !== BLOCK_START) return isOpen && (type === BLOCK_DELTA || type === BLOCK_STOP);
     // The client of a first leg must get the upstream's own indexes.
-    const keepsIndex = this.isStitched || event.index === this.log.state.output.count;
+    const keepsIndex = this.followsEarlierBlocks || event.index === this.log.state.output.count;
     return !isOpen && keepsIndex && asObject(event.content_block) !== undefined;
   }
 
   /** Whether the client has had part of another leg. */
-  private get isStitched(): boolean {
+  private get followsEarlierBlocks(): boolean {
     return Boolean(this.notes.leg.from);
   }
 
@@ -124,16 +131,17 @@ export class Reading {
       this.notes.onRun({ started: true });
       this.log.tell({ type: "response_opened", event: data, first });
     }
-    // A call from within code comes whole in the start. The client gets only the first start as it came.
+    // A tool call made by running code comes as a whole block inside `message_start`. The client only gets
+    // the first leg's `message_start`, so a later leg's blocks are turned into events.
     for (const [index, block] of elements(member(text, "content")).entries()) {
       if (first || !this.streams) this.blocks.addWhole(block);
       else if (eventsOfBlock(block, index).some((made) => this.read(made))) return "discarded";
     }
-    if (!this.hiding?.seam) this.notes.onLeg({ stopReason: asString(message.stop_reason) });
+    if (!this.seamFilter?.seam) this.notes.onLeg({ stopReason: asString(message.stop_reason) });
     return undefined;
   }
 
-  /** An event that nobody has described may change the block that it names. */
+  /** An event of an unknown type may change the block that it names, so that block is marked as flawed. */
   private readUnknown({ data, name }: Frame, event: JsonObject): void {
     const block = this.blocks.at(event.index);
     block?.take(undefined, undefined);
@@ -142,21 +150,21 @@ export class Reading {
     this.log.tell({ type: "opaque", data: block ? patch(data, { index: block.index }) : data, name });
   }
 
-  /** Gives up following the leg. Only its ending is still looked for. */
+  /** Passes the frame on without reading it into blocks. From here on, only the leg's ending is looked for. */
   private relay({ data, name }: Frame, event: JsonObject, type?: string): Signal | undefined {
     const { closing, notes } = this;
     if (!this.streams) return NOT_REBUILT;
-    // It could not be told which of the events that follow must stay hidden.
-    if (this.hiding && !notes.leg.stopped) return "unreadable";
+    // A relayed leg cannot be filtered, so the client would see events that must stay hidden.
+    if (this.seamFilter && !notes.leg.stopped) return "unreadable";
     notes.onLeg({ relayed: true });
     if (type === MESSAGE_DELTA) closing.hold(data, event);
     closing.release();
-    if (type === MESSAGE_DELTA || type === MESSAGE_STOP) this.wentOn = false;
-    else if (type?.startsWith("content_block_")) this.wentOn = true;
+    if (type === MESSAGE_DELTA || type === MESSAGE_STOP) this.blocksAfterEnding = false;
+    else if (type?.startsWith("content_block_")) this.blocksAfterEnding = true;
 
     const index = asNumber(event.index);
     const shifted =
-      this.isStitched && index !== undefined && patch(data, { index: index + this.blocks.shift });
+      this.followsEarlierBlocks && index !== undefined && patch(data, { index: index + this.blocks.shift });
     const isLaterStart =
       type === MESSAGE_START && notes.run.started && this.log.state.timeline.counts.legs > 1;
     if (type === MESSAGE_STOP) closing.stop(data);

@@ -1,7 +1,8 @@
 /**
- * What the client is not shown of a leg that follows a hidden message: the words that the model was asked
- * to repeat, and all thinking. A thought is signed together with the hidden message, so the API would
- * refuse it in the client's next turn, which lacks that message.
+ * Filters a leg that follows a hidden message, which is the gateway's request for the rest of a text. The
+ * client is shown neither the words that the model was asked to repeat, nor any thinking. A thinking block is
+ * signed together with the hidden message, so the API would refuse the block in the client's next turn, which
+ * lacks that message.
  */
 import { member, objectText, patch, Raw } from "../../core/json/text.ts";
 import { asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
@@ -13,14 +14,14 @@ import { BLOCK_DELTA, BLOCK_START, BLOCK_STOP, MESSAGE_DELTA, MESSAGE_STOP } fro
 import { seamAside, textOf } from "./history.ts";
 import type { LegBlocks } from "./leg-blocks.ts";
 
-/** `discard`: the reply is not the rest of the text. */
-export type Fate = "hidden" | "shown" | "discard";
+/** What to do with an event. `discard` drops the whole leg, because its reply does not continue the text. */
+export type FilterVerdict = "hidden" | "shown" | "discard";
 
-export class Hiding {
+export class SeamFilter {
   private readonly thinking = new Map<unknown, UnseenBlock>();
-  /** A history must not end in a thought, so these only join it with whatever follows them. */
+  /** Finished thinking blocks. A history must not end in one, so they are stored only once something follows. */
   private thoughts: Json[] = [];
-  /** The reply's text block, while it has only repeated. */
+  /** The reply's text block, while all its text so far is the repeat. */
   private text?: { index: unknown; start: Json; citations: Json[] };
 
   /** `seam` is set until the reply has proved to be the rest of the text. */
@@ -30,7 +31,7 @@ export class Hiding {
     public seam?: Seam,
   ) {}
 
-  take(type: string | undefined, data: Json, event: JsonObject): Fate {
+  take(type: string | undefined, data: Json, event: JsonObject): FilterVerdict {
     const thought = this.thinking.get(event.index);
     const block = type === BLOCK_START ? asObject(event.content_block) : undefined;
     if (isThought(block?.type)) {
@@ -39,7 +40,7 @@ export class Hiding {
       this.thinking.delete(event.index);
       this.thoughts.push(thought.text);
     } else if (thought) thought.add(asObject(event.delta)?.type, member(data, "delta"));
-    else if (this.seam) return this.weigh(this.seam, type, data, event);
+    else if (this.seam) return this.checkAgainstSeam(this.seam, type, data, event);
     else {
       if (block || type === MESSAGE_DELTA) this.keepThoughts();
       return "shown";
@@ -47,26 +48,31 @@ export class Hiding {
     return "hidden";
   }
 
-  private weigh(seam: Seam, type: string | undefined, data: Json, event: JsonObject): Fate {
+  private checkAgainstSeam(
+    seam: Seam,
+    type: string | undefined,
+    data: Json,
+    event: JsonObject,
+  ): FilterVerdict {
     const [block, delta] = [asObject(event.content_block), asObject(event.delta)];
     if (type === BLOCK_START && block?.type === "text") {
       this.text = { index: event.index, start: data, citations: [] };
-      return this.settle(seam, seam.add(asString(block.text) ?? ""));
+      return this.applyVerdict(seam, seam.add(asString(block.text) ?? ""));
     }
     if (type === BLOCK_DELTA && delta?.type === "text_delta" && this.text)
-      return this.settle(seam, seam.add(asString(delta.text) ?? ""));
+      return this.applyVerdict(seam, seam.add(asString(delta.text) ?? ""));
     if (type === BLOCK_DELTA) this.text?.citations.push(data);
     if (type !== BLOCK_START && type !== MESSAGE_DELTA && type !== MESSAGE_STOP) return "hidden";
 
     const endsWell = block
       ? asString(block.type)?.endsWith("tool_use")
       : (delta?.stop_reason ?? "end_turn") === "end_turn";
-    if (!endsWell || this.settle(seam, seam.end(block !== undefined)) === "discard") return "discard";
+    if (!endsWell || this.applyVerdict(seam, seam.end(block !== undefined)) === "discard") return "discard";
     this.blocks.finishOpen("gateway");
     return "shown";
   }
 
-  private settle({ request }: Seam, verdict: SeamVerdict): Fate {
+  private applyVerdict({ request }: Seam, verdict: SeamVerdict): FilterVerdict {
     if (typeof verdict === "string") return verdict === "discard" ? verdict : "hidden";
     const { log, blocks, text } = this;
     const { repeat, rest } = verdict;

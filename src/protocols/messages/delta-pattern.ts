@@ -3,8 +3,11 @@ import { member, patch, Raw, splice } from "../../core/json/text.ts";
 import { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { Json } from "../../core/log/format.ts";
 
-/** For an appending delta. `field` is the member of its `delta` that holds the text. `shown`: a client will see its events. */
-export function deltasLike(
+/**
+ * The pattern that recognises further deltas like this appending one. `field` is the member of its `delta`
+ * that holds the text. `shown` is true if a client will see the events.
+ */
+export function deltaPatternOf(
   data: string,
   name: string | undefined,
   { item, field, shown }: { item: number; field: string; shown: boolean },
@@ -22,7 +25,7 @@ export function deltasLike(
   return new DeltaPattern({ type: "delta", item, part: 0, form, values: [text, padding] }, template, name);
 }
 
-/** Without its closing brace, and the white space around that. */
+/** The event without its closing brace and the white space around that brace. */
 function unpadded(data: string): string {
   return data.trimEnd().slice(0, -1).trimEnd();
 }

@@ -1,41 +1,46 @@
 /**
- * How a broken leg can be carried on. A client's next turn sends back exactly what it was streamed,
- * so a stream is only mended where that will be a history which the API takes.
+ * Chooses how to mend a broken leg. A client's next turn sends back exactly what it was streamed, so a stream
+ * is only mended if the API will accept the result as history.
  */
 import type { Json } from "../../core/log/format.ts";
 import type { Output } from "../../core/log/output.ts";
-import { type Gist, gistOf } from "./blocks.ts";
+import { type BlockInfo, blockInfoOf } from "./blocks.ts";
 import type { FirstLeg } from "./first-leg.ts";
 import { trailingText } from "./history.ts";
 
-export type Mending =
-  /** Send what there is, as after a pause. With nothing new, that is the same leg again. */
+export type MendPlan =
+  /** Send the answer so far, as after a pause. If the leg added nothing, this repeats the same request. */
   | { is: "as_paused" }
-  /** The same, once the blocks from this place on have been taken back. */
+  /** Drop the blocks from index `from` on, which the client has not seen, and then send the answer so far. */
   | { is: "withdraw"; from: number }
   /** Ask in a hidden message for the rest of the text. */
   | { is: "seam" };
 
 export interface Situation {
-  /** The place of the leg's first block. */
+  /** The index in the run of the leg's first block. */
   from: number;
   showedMore: boolean;
   streams: boolean;
-  /** A container is only named at the end of the leg that made it. */
+  /**
+   * Whether the container's id is known. The upstream only gives it at the end of the leg that made the
+   * container.
+   */
   knowsContainer: boolean;
   request: FirstLeg;
 }
 
-type Placed = Gist & { place: number };
+type IndexedBlock = BlockInfo & { place: number };
 
-/** Nothing means that the run cannot go on. */
-export function mendingOf(output: Output, situation: Situation): Mending | undefined {
+/** Returns undefined if the leg cannot be mended. */
+export function planMend(output: Output, situation: Situation): MendPlan | undefined {
   const { from, showedMore, streams, knowsContainer, request } = situation;
   if (!showedMore) return { is: "as_paused" };
   const blocks = blocksOf(output);
   const unanswered = unansweredIn(blocks);
-  // Only the client can answer a call of its own tools, and code would go on without the files that it made.
-  const isDeadEnd = (block: Placed) =>
+  // A mend cannot go past a call of the client's own tools, which only the client can answer. Nor can it go
+  // past this leg's code execution if that is unanswered or its container unknown: its files would be
+  // missing.
+  const isDeadEnd = (block: IndexedBlock) =>
     block.type === "tool_use" ||
     (block.runsCode && block.place >= from && (!knowsContainer || unanswered.includes(block)));
   const deadEnd = blocks.find(isDeadEnd)?.place ?? Infinity;
@@ -51,20 +56,20 @@ export function mendingOf(output: Output, situation: Situation): Mending | undef
   return endsInText(output) && unanswered.length === 0 && !request.setsFormat ? { is: "seam" } : undefined;
 }
 
-/** Whether a server's call may be under way: one of the run's, or one that the client's history left due. */
+/** Whether a server tool call has no result yet, in the run or in the client's history, and so may be running. */
 export function hasCallInDoubt(output: Output, request: FirstLeg): boolean {
-  const calls = unansweredIn([...request.lastAnswer.map(gistOf), ...blocksOf(output)]);
+  const calls = unansweredIn([...request.lastAnswer.map(blockInfoOf), ...blocksOf(output)]);
   return calls.some(({ type }) => type !== "tool_use");
 }
 
-function blocksOf({ finished, open }: Output): Placed[] {
+function blocksOf({ finished, open }: Output): IndexedBlock[] {
   const begun = [...open].map(([place, { announced = "{}" }]): [number, Json] => [place, announced]);
   return [...finished, ...begun]
-    .map(([place, text]) => ({ place, ...gistOf(text) }))
+    .map(([place, text]) => ({ place, ...blockInfoOf(text) }))
     .sort((a, b) => a.place - b.place);
 }
 
-function unansweredIn<T extends Gist>(blocks: T[]): T[] {
+function unansweredIn<T extends BlockInfo>(blocks: T[]): T[] {
   const answered = new Set(blocks.map(({ answers }) => answers));
   return blocks.filter(({ call }) => call !== undefined && !answered.has(call));
 }
