@@ -4,7 +4,7 @@ import { buffer } from "node:stream/consumers";
 import { type Address, parseBody, type Serving, startServing } from "../serving.ts";
 import { nextLeg } from "./progress.ts";
 import { type Fault, type Received, Reply } from "./reply.ts";
-import { InvalidRequest, readMessages, readRequest } from "./request.ts";
+import { InvalidRequest, isFields, readMessages, readRequest } from "./request.ts";
 import { checkHistory } from "./rules.ts";
 import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
 import { eventsOf, messageOf } from "./wire.ts";
@@ -14,7 +14,7 @@ export { ANSWER, OTHER_WORDS, SHORT_ANSWER } from "./script.ts";
 export interface MessagesSimulatorOptions extends Partial<Switches>, Address {
   /** False leaves `requests` empty, for a process that runs for long. */
   keepsRequests?: boolean;
-  /** Asked about each `POST /v1/messages`, which `index` counts from 0. */
+  /** Asked about each request for a message, which `index` counts from 0. */
   fault?(request: Received, index: number): Fault | undefined | Promise<Fault | undefined>;
 }
 
@@ -40,7 +40,7 @@ export async function startMessagesSimulator(
     const received = { path, headers, text, body: parseBody(text), status: 0, sent: Buffer.alloc(0) };
     if (options.keepsRequests !== false) requests.push(received);
     const reply = new Reply(response, received);
-    const asked = `${request.method} ${path.replace(/\?.*/, "")}`;
+    const { asked, body, version } = asAnthropicRequest(request, received.body);
     const fault = asked === "POST /v1/messages" ? await options.fault?.(received, count++) : undefined;
     reply.fault = fault;
     if (fault && "status" in fault) {
@@ -53,8 +53,8 @@ export async function startMessagesSimulator(
       return reply.refuse(401, "authentication_error", "x-api-key header is required");
     }
     try {
-      if (!headers["anthropic-version"]) throw new InvalidRequest("anthropic-version: header is required");
-      await route(asked, received, reply, {
+      if (!version) throw new InvalidRequest("anthropic-version: header is required");
+      await route(asked, body, reply, {
         ...switches,
         afterQuote: fault?.afterQuote ?? switches.afterQuote,
       });
@@ -67,7 +67,24 @@ export async function startMessagesSimulator(
   return { ...(await startServing(options, serve)), requests };
 }
 
-function route(asked: string, { body }: Received, reply: Reply, switches: Switches): Promise<void> {
+const VERTEX_PATH = /\/publishers\/anthropic\/models\/([^/]+):(?:streamRawPredict|rawPredict)$/;
+
+/**
+ * Rewrites another host's request as Anthropic's own API would get it. Foundry and Databricks put a prefix
+ * before the path. Vertex has the model in the path and the version in the body.
+ */
+function asAnthropicRequest({ method, url = "", headers }: IncomingMessage, body: unknown) {
+  const path = url.replace(/\?.*/, "");
+  const model = VERTEX_PATH.exec(path)?.[1];
+  if (!model || !isFields(body)) {
+    const asked = `${method} ${path.replace(/^.*\/messages(?=\/|$)/, "/v1/messages")}`;
+    return { asked, body, version: headers["anthropic-version"] };
+  }
+  const asked = `${method} /v1/messages${model === "count-tokens" ? "/count_tokens" : ""}`;
+  return { asked, body: { ...body, model }, version: body.anthropic_version };
+}
+
+function route(asked: string, body: unknown, reply: Reply, switches: Switches): Promise<void> {
   switch (asked) {
     case "POST /v1/messages": {
       const request = readRequest(body);
