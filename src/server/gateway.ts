@@ -21,7 +21,8 @@ import { LAST_WORDS, Listener, listenOn, within } from "./routes/server.ts";
 export interface Gateway {
   url: string;
   admin?: string;
-  replicas: ReplicaRuntime[];
+  /** One for each store: the in-process store first, then Redis if there is one. */
+  runtimes: ReplicaRuntime[];
   /** Drains for as long as the settings allow, hands over or fails what is left, and closes. */
   stop(): Promise<void>;
 }
@@ -46,16 +47,16 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   const { redisUrls } = config;
   const local = new ReplicaRuntime(services, memoryStore(config.memoryBytes));
   const shared = parts.store ?? (redisUrls && (await redisStore({ ...config, redisUrls }, log)));
-  const replicas: [ReplicaRuntime, ...ReplicaRuntime[]] = shared
+  const runtimes: [ReplicaRuntime, ...ReplicaRuntime[]] = shared
     ? [local, new ReplicaRuntime(services, shared, local.replica.store)]
     : [local];
-  await Promise.all(replicas.map(({ replica }) => replica.start()));
+  await Promise.all(runtimes.map(({ replica }) => replica.start()));
 
-  monitor.metrics.watch(() => levelsOf(replicas));
+  monitor.metrics.watch(() => levelsOf(runtimes));
 
   const admin =
-    config.adminPort === undefined ? undefined : new Listener(served(adminApp(replicas, monitor)), config);
-  const listener = new Listener(served(gatewayApp(replicas, upstreams, monitor)), config);
+    config.adminPort === undefined ? undefined : new Listener(served(adminApp(runtimes, monitor)), config);
+  const listener = new Listener(served(gatewayApp(runtimes, upstreams, monitor)), config);
   await listenOn(listener, admin).catch(async (error) => {
     await close();
     throw error;
@@ -63,19 +64,19 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   const store = shared ? "redis" : "in-process";
   const named = config.upstreams.map(({ name, kind, url }) => ({ name, kind, url: url.href }));
   log.info(
-    { url: listener.url, admin: admin?.url, replica: replicas.at(-1)?.id, store, upstreams: named },
+    { url: listener.url, admin: admin?.url, replica: runtimes.at(-1)?.id, store, upstreams: named },
     "listening",
   );
 
-  const isIdle = () => listener.inFlight === 0 && replicas.every((replica) => replica.idle);
+  const isIdle = () => listener.inFlight === 0 && runtimes.every((runtime) => runtime.idle);
 
   async function stop(): Promise<void> {
     // The port stays open: a balancer goes on sending for a while after readiness has fallen.
-    for (const replica of replicas) replica.drain();
+    for (const runtime of runtimes) runtime.drain();
     log.info("draining");
     if (!(await within(config.drain, isIdle))) {
       listener.refuseNew();
-      for (const replica of replicas) replica.drivers.evict();
+      for (const runtime of runtimes) runtime.drivers.evict();
       await within(LAST_WORDS, isIdle);
     }
     await close();
@@ -85,15 +86,15 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   async function close(): Promise<void> {
     listener.close();
     admin?.close();
-    await Promise.all(replicas.map((replica) => replica.close()));
+    await Promise.all(runtimes.map((runtime) => runtime.close()));
     await Promise.all([
       upstreams.close(),
       traces?.close(),
-      ...replicas.map(({ replica }) => replica.store.close()),
+      ...runtimes.map(({ replica }) => replica.store.close()),
     ]);
   }
 
-  return { url: listener.url, admin: admin?.url, replicas, stop };
+  return { url: listener.url, admin: admin?.url, runtimes, stop };
 }
 
 function served({ fetch }: Hono<{ Bindings: HttpBindings }>): RequestListener {
@@ -102,14 +103,14 @@ function served({ fetch }: Hono<{ Bindings: HttpBindings }>): RequestListener {
   return getRequestListener(fetch as Parameters<typeof getRequestListener>[0], options);
 }
 
-function levelsOf(replicas: ReplicaRuntime[]): Levels {
-  const drivers = replicas.flatMap((replica) => replica.drivers.all());
+function levelsOf(runtimes: ReplicaRuntime[]): Levels {
+  const drivers = runtimes.flatMap((runtime) => runtime.drivers.all());
   return {
     runs: drivers.length,
     queued: drivers.filter(({ run }) => run.state.phase === "queued").length,
-    readers: replicas
+    readers: runtimes
       .flatMap(({ readers }) => [...readers.values()])
       .reduce((sum, { size }) => sum + size, 0),
-    storeUp: replicas.every(({ replica }) => replica.lease.healthy),
+    storeUp: runtimes.every(({ replica }) => replica.lease.healthy),
   };
 }

@@ -241,7 +241,7 @@ test("a retry after a long silence has whichever answers first: the request that
     await expect.poll(() => responses.length).toBe(1);
     leaving.abort();
     await first;
-    await expect.poll(() => proxy.replicas[0].readers.size).toBe(0);
+    await expect.poll(() => proxy.runtimes[0].readers.size).toBe(0);
     const retry = anthropicOf(proxy).messages.create(asking(), {
       headers: { "x-stainless-retry-count": "1" },
     });

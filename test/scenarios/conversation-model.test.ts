@@ -64,7 +64,7 @@ async function mortalReplica(upstream, store) {
   const die = () => {
     dead = true;
     network.cut();
-    const replica = started.replicas[1];
+    const replica = started.runtimes[1];
     void replica.close();
     return store.roster.resign(replica.id);
   };

@@ -49,7 +49,7 @@ function stall() {
 async function expectOneRun({ upstream, a, b }, first, second) {
   expect(first.id).toBe(second.id);
   await ended(b, second.id);
-  await expect.poll(() => [...a.replicas, ...b.replicas].every(({ idle }) => idle)).toBe(true);
+  await expect.poll(() => [...a.runtimes, ...b.runtimes].every(({ idle }) => idle)).toBe(true);
   expect(upstream.requests.filter(({ history }) => history.length === 1)).toHaveLength(1);
 }
 
@@ -88,7 +88,7 @@ test("a creation in doubt is not withdrawn once a successor has begun the run", 
   expect((await post(set.a)).status).toBe(503);
   await expect.poll(() => set.upstream.stepsRun()).toContain(6);
   link = "mended";
-  await expect.poll(() => set.a.replicas[1].idle).toBe(true);
+  await expect.poll(() => set.a.runtimes[1].idle).toBe(true);
   const { run } = set.b.logs.find(({ msg }) => msg === "takeover");
   await expectOneRun(set, { id: run }, await post(set.b));
 });

@@ -220,7 +220,7 @@ describe("a client", () => {
       await hold.reached;
       first.leave();
       await expect
-        .poll(async () => (await pool.replicas[0].replica.store.runs.inspect(first.id)).delivery)
+        .poll(async () => (await pool.runtimes[0].replica.store.runs.inspect(first.id)).delivery)
         .toContain("closed");
       const second = await edge.start(ask("Q3?", { stream }), { "x-stainless-retry-count": "1" });
       expect(second.id === first.id).toBe(!stream);

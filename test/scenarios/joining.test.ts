@@ -90,7 +90,7 @@ test("a refusal reaches every request that has joined the run", async () => {
     onInvocation: async ({ response }) => void response.writeHead(await refusing.opened).end(),
   });
   const answers = [a, b].map((replica) => replica.post(ask(), KEY));
-  await expect.poll(() => [a, b].map(({ replicas }) => replicas[1].readers.size)).toEqual([1, 1]);
+  await expect.poll(() => [a, b].map(({ runtimes }) => runtimes[1].readers.size)).toEqual([1, 1]);
   refusing.open(429);
   expect((await Promise.all(answers)).map(({ status }) => status)).toEqual([429, 429]);
 });

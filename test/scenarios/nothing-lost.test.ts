@@ -114,7 +114,7 @@ test("a sweep stops when the owner has renewed its lease", async () => {
   );
   const { roster } = store;
   const [runsOf, forget, swept] = [roster.runsOf.bind(roster), roster.forget.bind(roster), gate()];
-  const { id } = owner.replicas[1];
+  const { id } = owner.runtimes[1];
   // The owner comes back just after the sweep has read its list.
   roster.runsOf = async (replica) => {
     const runs = await runsOf(replica);

@@ -32,7 +32,7 @@ test("after Stop, a Regenerate that is a retry of its own first try does not get
   const stopped = await proxy.start();
   await hold.reached;
   stopped.leave();
-  await expect.poll(() => proxy.replicas[0].readers.size).toBe(0);
+  await expect.poll(() => proxy.runtimes[0].readers.size).toBe(0);
   expect((await proxy.post(ask(), RETRY)).id).not.toBe(stopped.id);
 });
 

@@ -15,7 +15,7 @@ const hex = (bytes) => randomBytes(bytes).toString("hex");
 
 /** Stores and files runs as a driver does, without the seconds that driving them would take. */
 async function keep(gateway, count, endpoint, status) {
-  const { replica, keyring, lists } = gateway.replicas.at(-1);
+  const { replica, keyring, lists } = gateway.runtimes.at(-1);
   const { runs, catalog } = replica.store;
   const one = async () => {
     const id = runId(hex(12), hex(16));
@@ -58,7 +58,7 @@ async function commandsFor({ client }, act) {
 test("among 10,000 runs, one endpoint's failures are all found, at the same cost as among 200", async () => {
   const { a, store } = await fleet({ size: 1, env: ADMIN });
   // Its renewals would be counted too.
-  await a.replicas.at(-1).replica.lease.stop();
+  await a.runtimes.at(-1).replica.lease.stop();
   const failures = await keep(a, 120, "sales", "failed");
   await keep(a, 80, "support", "running");
   const queries = ["runs", "runs?status=live", "runs?status=failed&endpoint=sales"];
@@ -102,7 +102,7 @@ test("on a Cluster, and through a rotation of the secret, each run is counted on
 
 test("a run whose driver died between ending and filing it is filed by a survivor", async () => {
   const { a, b, store } = await fleet({ env: { ...ADMIN, THROUGHLINE_LEASE: "1s" } });
-  const { replica } = a.replicas.at(-1);
+  const { replica } = a.runtimes.at(-1);
   replica.store.catalog.close = async () => {};
   const { id } = await a.post();
   await a.stop();
@@ -114,7 +114,7 @@ test("a run whose driver died between ending and filing it is filed by a survivo
 
 test("a run that was filed under an ending which Redis then lost is counted once", async () => {
   const { a } = await fleet({ size: 1, env: ADMIN });
-  const { replica, lists } = a.replicas.at(-1);
+  const { replica, lists } = a.runtimes.at(-1);
   for (const status of ["running", "completed"]) {
     const [id] = await keep(a, 1, "agent", status);
     const lost = { id, endpoint: "agent", status: "failed", endedAt: Date.now() };

@@ -134,7 +134,7 @@ test("a retry joins its run on a replica that has no room for another", async ()
   const request = [ask("x".repeat(MB)), { "idempotency-key": "key" }];
   const first = await a.start(...request);
   await hold.reached;
-  const [{ memoryBudget }] = a.replicas;
+  const [{ memoryBudget }] = a.runtimes;
   const others = [0, 1, 2].map(() => memoryBudget.take(memoryBudget.bytes));
   const [retry, fresh] = [await a.start(...request), await a.post(ask("y".repeat(MB)))];
   for (const share of others) share.release();

@@ -138,7 +138,7 @@ test("a run whose ending Redis has lost is taken up again, and does not stay in 
   await store.client.save();
   hold.release();
   await answer.ended;
-  await expect.poll(() => a.replicas[1].idle).toBe(true);
+  await expect.poll(() => a.runtimes[1].idle).toBe(true);
   await store.kill();
   await store.restart();
   expect(saidIn((await ended(b, answer.id)).output)).toEqual(upstream.whole());

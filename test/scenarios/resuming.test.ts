@@ -200,13 +200,13 @@ test("a reader that stalls on a 100 MB run holds no growing buffer, and holds no
   begin.open();
 
   expect((await ended(proxy, stalled.id)).status).toBe("completed");
-  const [reader] = proxy.replicas[1].readers.get(stalled.id);
+  const [reader] = proxy.runtimes[1].readers.get(stalled.id);
   expect(reader.sink.response.writableLength).toBeLessThan(8_000_000);
   stalled.response.resume();
   await stalled.until((event) => event.sequence_number === 150);
   expect(stalled.events.map((event) => event.sequence_number)).toEqual([...stalled.events.keys()]);
   stalled.leave();
-  await expect.poll(() => proxy.replicas.every((replica) => replica.idle)).toBe(true);
+  await expect.poll(() => proxy.runtimes.every((runtime) => runtime.idle)).toBe(true);
 });
 
 test("after 1,000 clients have aborted, timers, sockets and subscriptions are back at their baseline", async () => {
@@ -237,7 +237,7 @@ test("after 1,000 clients have aborted, timers, sockets and subscriptions are ba
   }
 
   await expect
-    .poll(() => [a, b].flatMap(({ replicas }) => replicas).every((replica) => replica.idle))
+    .poll(() => [a, b].flatMap(({ runtimes }) => runtimes).every((runtime) => runtime.idle))
     .toBe(true);
   await expect.poll(channels).toBe(2);
   await expect.poll(() => count("TCPSocketWrap")).toBeLessThanOrEqual(baseline.sockets);
@@ -250,5 +250,5 @@ test("a reader that stops reading without closing is dropped after the idle limi
   const upstream = await scripted([...Array(30).fill(event), DONE]);
   const proxy = await gateway(upstream, { THROUGHLINE_IDLE_TIMEOUT: "2s", THROUGHLINE_HEARTBEAT: "100ms" });
   (await proxy.start()).response.pause();
-  await expect.poll(() => proxy.replicas[0].idle).toBe(true);
+  await expect.poll(() => proxy.runtimes[0].idle).toBe(true);
 });

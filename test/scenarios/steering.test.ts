@@ -184,7 +184,7 @@ describe("a steered turn", () => {
     const { id } = await b.post(turn("Paris", BACKGROUND));
     await logged(a, "steer");
     await b.cancel(id);
-    await expect.poll(() => a.replicas[1].drivers.get(rome.id).run.state.steeredAt).toBeUndefined();
+    await expect.poll(() => a.runtimes[1].drivers.get(rome.id).run.state.steeredAt).toBeUndefined();
     hold.release();
     expect(saidIn((await rome.ended).items)).toEqual(upstream.whole("Rome"));
     await b.post(turn("Oslo"));

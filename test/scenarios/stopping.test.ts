@@ -103,7 +103,7 @@ test("a client with a key finds its answer when it comes back", async () => {
   const proxy = await gateway(upstream, { ...KIND, ...SLOW_TO_GIVE_UP });
   const keyed = anthropicOf(proxy, { defaultHeaders: { "idempotency-key": "key" } });
   for await (const { delta } of await keyed.messages.create({ ...asking(), stream: true })) if (delta) break;
-  await expect.poll(() => proxy.replicas[0].readers.size).toBe(0);
+  await expect.poll(() => proxy.runtimes[0].readers.size).toBe(0);
   (await upstream.begun).end(framesOf(closing("end_turn")));
   expect([textIn(await whole(keyed, true)), upstream.requests.length]).toEqual(["Half", 1]);
 });
@@ -117,11 +117,11 @@ test("a client that times out and retries is given the answer that was under way
   const response = await upstream.begun;
   leaving.abort();
   await first;
-  await expect.poll(() => proxy.replicas[0].readers.size).toBe(0);
+  await expect.poll(() => proxy.runtimes[0].readers.size).toBe(0);
   const retry = client.messages
     .create(asking(), { headers: { "x-stainless-retry-count": "1" } })
     .then(textIn);
-  await expect.poll(() => proxy.replicas[0].readers.size).toBe(1);
+  await expect.poll(() => proxy.runtimes[0].readers.size).toBe(1);
   status(200, { content: [{ type: "text", text: "Whole" }], stop_reason: "end_turn" })(response);
   expect([await retry, upstream.requests.length]).toEqual(["Whole", 1]);
 });
@@ -161,7 +161,7 @@ test("a pause is not continued for a client that has left", async () => {
   const response = await upstream.begun;
   leaving.abort();
   await outcome;
-  await expect.poll(() => proxy.replicas[0].readers.size).toBe(0);
+  await expect.poll(() => proxy.runtimes[0].readers.size).toBe(0);
   leg("pause_turn", [saying("a")])(response);
   await logged(proxy, "run ended");
   expect(upstream.requests).toHaveLength(1);
@@ -241,8 +241,8 @@ describe("a Supervisor's run starts no new leg for a client that has left", () =
     const answer = await a.start(request);
     await hold.reached;
     answer.leave();
-    await expect.poll(() => a.replicas[1].readers.size).toBe(0);
-    strike(a.replicas[1].replica.store);
+    await expect.poll(() => a.runtimes[1].readers.size).toBe(0);
+    strike(a.runtimes[1].replica.store);
     hold.release();
     await logged(a, "checkpoint");
     // A whole run of another client's passes meanwhile.
