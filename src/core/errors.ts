@@ -59,7 +59,10 @@ export interface Failure {
   param?: string;
   /** The upstream's own code, which the client sees in place of ours. */
   upstreamCode?: string;
-  /** These two are for operators, and no client sees them. An error inside a stream has the status 200. */
+  /**
+   * This field and `cancelledBy` are for operators, and no client sees them. An error inside a stream has the
+   * status 200.
+   */
   upstreamStatus?: number;
   cancelledBy?: Canceller;
 }
@@ -79,12 +82,18 @@ export function hasCode(error: unknown, code: ErrorCode): error is GatewayError 
   return error instanceof GatewayError && error.code === code;
 }
 
-/** Sealed with a secret that this replica lacks, altered, or of a later format. */
+/**
+ * Whether a stored value cannot be opened: this replica lacks its secret, it was altered, or its format is
+ * newer.
+ */
 export function isUnreadable(error: unknown): error is GatewayError {
   return hasCode(error, "secret_mismatch") || hasCode(error, "stored_data_unreadable");
 }
 
-/** For a call that can be done without. */
+/**
+ * A `catch` handler for an optional call to the store. It ignores an unavailable store, and rethrows any
+ * other error.
+ */
 export function unlessStoreIsAway(error: unknown): undefined {
   if (!hasCode(error, "store_unavailable")) throw error;
   return undefined;

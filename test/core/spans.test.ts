@@ -9,7 +9,7 @@ const marked = (at, kind, more) => ({ type: "marked", at, kind, ...more });
 function spansAfter(facts, endedAt) {
   const timeline = new Timeline();
   for (const fact of facts) timeline.apply(fact);
-  return spansOf({ createdAt: 0, queued: false }, timeline.moments, endedAt);
+  return spansOf({ createdAt: 0, queued: false }, timeline.timedFacts, endedAt);
 }
 
 const told = (spans) =>

@@ -1,16 +1,16 @@
 import { match } from "../json/template.ts";
 import type { Delta } from "./format.ts";
 
-/** One delta that has been read in full, by which those like it are read without being parsed. */
+/** Made from one parsed delta, to read the similar deltas after it without parsing them. */
 export class DeltaPattern {
-  /** `template` is for the data of their frames, and `name` their name. */
+  /** `template` matches the data of those deltas' frames, and `name` is their event name. */
   constructor(
     readonly first: Delta,
     readonly template: string,
     readonly name: string | undefined,
   ) {}
 
-  /** Nothing if the frame is anything but the first delta with other values. */
+  /** Undefined unless the frame differs from the first delta's only in its values. */
   read(data: string, name: string | undefined): Delta | undefined {
     const values = name === this.name ? match(this.template, data) : undefined;
     return values && this.with(values);

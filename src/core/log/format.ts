@@ -1,7 +1,7 @@
 /**
  * Stored format 2: every value that is sealed into a store. Each is JSON, and `store/keyring.ts` has
  * the envelope. Any change but a new optional field, which every reader can do without, or a fact that
- * only a new kind tells, is a new format. `format-1/` turns what the last format stored into these.
+ * only a new protocol records, is a new format. `format-1/` turns what the last format stored into these.
  *
  * A run's log holds facts: what the upstream said and what the gateway decided. What a client sees,
  * the history and the response are all derived from them. Fields of the type `Json` are the upstream's
@@ -34,10 +34,13 @@ export interface Slots {
 export interface RunSpec {
   id: string;
   createdAt: number;
-  /** Names in the tables of kinds and of views. A view's name stands for its exact frames, for ever. */
+  /**
+   * The names of the run's protocol (stored as `kind`) and view. A view's name stands for its exact frames,
+   * for ever.
+   */
   kind: string;
   view: string;
-  /** What the kind chose for itself, and for the view, when it admitted the request. */
+  /** What the protocol chose for its legs and its view when it admitted the request. */
   options: JsonObject;
   /** The name under which its upstream is served. The default upstream has none. */
   upstream?: string;
@@ -72,7 +75,7 @@ export interface Header {
   /** A hash of the path and the body. */
   digest: string;
   fingerprint?: Fingerprint;
-  /** Where it is listed for retries. `keyed` means by an `Idempotency-Key`. */
+  /** The key under which a retry finds the run. `keyed` means that it comes from an `Idempotency-Key`. */
   join: { key: string; keyed: boolean };
 }
 
@@ -104,11 +107,11 @@ export interface Summary {
   cause?: Cause;
   endedAt?: number;
   counts: { legs: number; checkpoints: number; interruptions: number; takeovers: number };
-  /** About how much memory it takes to drive. */
+  /** About how much memory a driver needs for the run. */
   bytes: number;
-  /** Set if the log's last write holds the whole response, and those before it do not lead up to that. */
+  /** Set if some writes were lost. The log's last write then holds the whole response. */
   afterGap?: true;
-  /** That of the driver that wrote this. */
+  /** The epoch of the driver that wrote this summary. */
   epoch: number;
 }
 
@@ -117,7 +120,7 @@ export interface Cause {
   upstreamStatus?: number;
   upstreamCode?: string;
   cancelledBy?: Canceller;
-  /** It was turned away before any work. */
+  /** The run was refused before any work was done. */
   refused?: true;
   mayRepeat?: true;
 }
@@ -194,9 +197,9 @@ export type RunFact =
   | ({ type: "marked" } & Mark)
   /** The turn that was steering this one is gone. */
   | { type: "steer_lifted" }
-  /** What the kind has learnt and a successor must know, for the whole run or for this leg. */
+  /** What the protocol has learnt and a successor must know, for the whole run or for this leg. */
   | { type: "noted"; scope: "run" | "leg"; notes: JsonObject }
-  /** The run will end with this failure, once its upstream has been told to stop. */
+  /** A pending failure: the run will end with it, once the upstream has been told to stop. */
   | { type: "run_doomed"; failure: Failure }
   | { type: "run_ended"; ending: Ending };
 
@@ -242,11 +245,14 @@ export interface Ending {
   waiting: number;
   /** The last `response_closed` closed the run's only response, and is the upstream's own answer. */
   asWritten?: boolean;
-  /** The client has had the ending in a format that the gateway only relays. */
+  /** The client has had the ending already, in an event of the upstream's that was relayed. */
   toldOtherwise?: boolean;
   /** The client learns of the failure by a broken connection, as it would have with no gateway. */
   breaks?: true;
-  /** The failure passes and no action was taken, so a retry makes a new run even with the same key. */
+  /**
+   * The failure is transient and the run had no side effects, so a retry makes a new run even with the same
+   * key.
+   */
   mayRepeat?: true;
   /** The upstream's own reply, for a client that has had nothing yet. */
   relay?: Relay;
@@ -276,17 +282,20 @@ export interface ItemOpened {
   type: "item_opened";
   item: number;
   itemType: string;
-  /** The upstream's, which may repeat. */
+  /** The upstream's id for the item, which may not be unique. */
   id?: string;
-  /** Whether the upstream's events about it give its place. */
+  /** Whether the upstream's events about the item carry its index. */
   indexed?: true;
-  /** What any event that a view makes up about it must also have. */
+  /** Fields that a view must add to any event that it makes up about the item. */
   fields?: JsonObject;
   /** The id that a client of format 1 already has for it. */
   knownAs?: string;
 }
 
-/** In this and the facts below, `event` has the run's place for the item, and `0` for the item itself. */
+/**
+ * In this fact and those below, `event` has the item's index in the run, and `0` as a placeholder for the
+ * item's JSON.
+ */
 export interface ItemAnnounced {
   type: "item_announced";
   item: number;
@@ -314,7 +323,7 @@ export interface Detail {
   item?: number;
   part: number;
   event: Json;
-  /** How far it takes the part. */
+  /** The stage that the part has reached with this event. */
   stage?: Stage;
 }
 
@@ -325,8 +334,9 @@ export interface ItemFinished {
   item: number;
   text: Json;
   /**
-   * What shows it whole: its own event, a response object that lists it (`answer`, if that is the run's
-   * whole answer), or the leg's good end. `gateway` is for an item that the gateway made.
+   * How the gateway knows that the item is complete: from its own `event`, from a response object that lists
+   * it (`recap`, or `answer` if that object is the run's whole answer), or because the leg ended well
+   * (`leg_end`). `gateway` is for an item that the gateway made or closed.
    */
   by: "event" | "recap" | "answer" | "leg_end" | "gateway";
   event?: Json;
@@ -342,7 +352,7 @@ export interface ItemCut {
   fate: "keep" | "discard" | "merge" | "break";
 }
 
-/** The upstream's last word on finished items: each one's text, and the place to which it moves. */
+/** The upstream's final version of finished items: each one's text, and the index to which it moves. */
 export interface ItemsRevised {
   type: "items_revised";
   versions: { item: number; place: number; text: Json }[];
@@ -353,7 +363,7 @@ export interface Call {
   type: "call";
   id: string;
   is: "made" | "asked" | "approved" | "settled" | "answered";
-  /** When it was made, in the kind's own count. */
+  /** The round in which the call was made, as the protocol counts rounds. */
   round?: number;
 }
 
@@ -362,18 +372,24 @@ export interface Call {
 export type ResponseFact =
   /** Those of the request's fields that its response repeats. The request itself is erased at the end. */
   | { type: "request_noted"; fields: Json }
-  /** `first`: it belongs to the run's first response, and nothing has come that it would wipe out. */
+  /**
+   * `first`: the event opens the run's first response, and no output has come that the event would make a
+   * client drop.
+   */
   | { type: "response_opened"; event: Json; first: boolean }
-  /** Its output is emptied. `output` has it if it may be the run's answer, with numbers for finished items. */
+  /**
+   * `event` is stored with an empty output. If that output may be the run's answer, `output` has it, with an
+   * index in place of each finished item.
+   */
   | { type: "response_closed"; event: Json; output?: (number | Json)[] }
   | { type: "usage"; usage: JsonObject }
   /** A field that came on an event, and belongs at the top of the response, or to this leg's entry in it. */
   | { type: "field"; of: "response" | "leg"; name: string; text: Json }
-  /** So many of the upstream's sequence numbers name no event of the client's. */
+  /** `count` of the upstream's sequence numbers have no event in the client's stream. */
   | { type: "numbers_skipped"; count: number }
   /** The upstream writes `event:` lines. */
   | { type: "frames_named" }
-  /** A frame that is not of the kind's protocol. `data` need not be JSON. */
+  /** A frame that the protocol passes on without reading it. `data` need not be JSON. */
   | { type: "opaque"; data: string; name?: string }
   /** What a client has had of a run that began in format 1. The facts before this one give it no frames. */
   | { type: "carried_over"; cursor: number; requests: number; ids: string[]; openings: string[] };

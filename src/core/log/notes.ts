@@ -1,8 +1,11 @@
 import type { JsonObject } from "../json/value.ts";
 import type { RunLog } from "./recorder.ts";
 
-/** What a kind has learnt and a successor must know. The names are stored, so none may change its meaning. */
-export class KindNotes<OfRun extends JsonObject, OfLeg extends JsonObject = JsonObject> {
+/**
+ * Typed access to what a protocol has learnt and a successor must know. The notes' names are stored, so none
+ * may change its meaning.
+ */
+export class ProtocolNotes<OfRun extends JsonObject, OfLeg extends JsonObject = JsonObject> {
   constructor(private readonly log: RunLog) {}
 
   get run(): Readonly<OfRun> {
@@ -23,7 +26,7 @@ export class KindNotes<OfRun extends JsonObject, OfLeg extends JsonObject = Json
 
   private note(scope: "run" | "leg", notes: JsonObject): void {
     const known: JsonObject = this[scope];
-    const isNews = ([name, value]: [string, unknown]) => (known[name] ?? false) !== (value ?? false);
-    if (Object.entries(notes).some(isNews)) this.log.tell({ type: "noted", scope, notes });
+    const isChanged = ([name, value]: [string, unknown]) => (known[name] ?? false) !== (value ?? false);
+    if (Object.entries(notes).some(isChanged)) this.log.tell({ type: "noted", scope, notes });
   }
 }

@@ -2,17 +2,17 @@
 import { bytesHeld } from "../json/text.ts";
 import type { Call, Fact, ItemsRevised, Json, Stage } from "./format.ts";
 
-const LOOSE_PIECES = 64;
+const MAX_UNJOINED_PIECES = 64;
 
 /** One content part of a message, or a call's arguments. */
 export class Part {
   stage?: Stage;
-  /** That of `escaped`. */
+  /** The length of `escaped`. */
   length = 0;
   private joined = "";
   private pieces: string[] = [];
 
-  /** As the deltas had it, which is nearly always how the finished item has it too. */
+  /** The text with the JSON escapes that the deltas used. The finished item nearly always uses the same. */
   get escaped(): string {
     return this.joined + this.pieces.join("");
   }
@@ -23,8 +23,8 @@ export class Part {
 
   append(escaped: string): void {
     this.length += escaped.length;
-    // A piece is often a slice that keeps a whole read alive, so they are not left lying for long.
-    if (this.pieces.push(escaped) < LOOSE_PIECES) return;
+    // A piece is often a slice that keeps a whole network read in memory, so pieces are joined regularly.
+    if (this.pieces.push(escaped) < MAX_UNJOINED_PIECES) return;
     this.joined = this.escaped;
     this.pieces = [];
   }
@@ -61,7 +61,7 @@ export class Output {
     return inOrder([...this.finished]);
   }
 
-  /** The same with the asides between them, and any `others` in their places. */
+  /** The finished items, the asides and any `others`, in order. */
   history(others: [place: number, text: Json][] = []): Json[] {
     return inOrder([...this.finished, ...others, ...this.asides]);
   }

@@ -13,7 +13,7 @@ import type { RunState } from "./state.ts";
 
 const MARK = "\u0003";
 const SHORTEST_REPEAT = 64;
-/** Each is a search through the item, so their number must not grow with its length. */
+/** Each part costs a search through the item, so a limit keeps packing linear in the item's length. */
 const PARTS_SEARCHED = 8;
 
 /** The facts of one write, and about how long their JSON is. */
@@ -77,7 +77,7 @@ export class Packer {
     const each = (this.last as Delta).values;
     const texts = each.map((_, position) => values.filter((_, at) => at % each.length === position).join(""));
     this.facts.push({ type: "deltas", like, texts, lengths: values.map(({ length }) => length) });
-    // A list that has lived this long is only freed by a full collection, and would keep its values until then.
+    // An array this old is only freed by a full garbage collection. Emptying it frees its values sooner.
     values.length = 0;
     this.deltas = undefined;
   }
@@ -131,7 +131,7 @@ function* valuesIn({ texts, lengths }: Deltas): Generator<string[]> {
   }
 }
 
-/** The fact with those of its texts changed that may hold references. */
+/** Applies `changed` to each of the fact's texts that may hold references. */
 function withTexts(fact: Fact, changed: (text: string) => string): Fact {
   if (fact.type === "detail" || fact.type === "response_closed")
     return { ...fact, event: changed(fact.event) };
@@ -139,7 +139,10 @@ function withTexts(fact: Fact, changed: (text: string) => string): Fact {
   return { ...fact, text: changed(fact.text), event: fact.event && changed(fact.event) };
 }
 
-/** By key: the item that the fact is about as it was announced, the response's fields, and the item's parts. */
+/**
+ * The texts that a fact may refer to, by key: its item as announced, the response's fields, and the item's
+ * parts.
+ */
 function knownTexts(state: RunState, fact: Fact, longest: number): [string, string][] {
   const worthIt = ({ length }: { length: number }) => length >= SHORTEST_REPEAT && length <= longest;
   const { parts = [], announced = "" } =

@@ -1,4 +1,4 @@
-/** Takes down a live run's facts: as a write for the store, and as frames for its readers. */
+/** Records a live run's facts: as a write for the store, and as frames for its readers. */
 import { hasBlank } from "../json/template.ts";
 import { FrameList } from "../sse/frame-list.ts";
 import type { DeltaPattern } from "./delta-pattern.ts";
@@ -8,7 +8,7 @@ import type { Playback } from "./playback.ts";
 import type { RunState } from "./state.ts";
 import { Streak } from "./streak.ts";
 
-/** How the core sees its log: a fact that is told shows in the state at once. */
+/** How the core sees its log. `tell` records a fact, which shows in `state` at once. */
 export interface RunLog {
   readonly state: RunState;
   /** The last sequence number that the client has been given. */
@@ -22,7 +22,10 @@ export interface Frames {
   storeFirst: boolean;
 }
 
-/** Unless a client sees them, these can wait for the next write: nothing is repeated or lost for want of them. */
+/**
+ * Facts that can wait for the next write, unless they give the client a frame. Losing one in a crash repeats
+ * or loses no work.
+ */
 const CAN_WAIT = new Set<Fact["type"]>([
   "request_noted",
   "run_began",
@@ -75,7 +78,8 @@ export class Recorder implements RunLog {
     try {
       this.playback.play(fact, this.frames);
     } catch (error) {
-      // Stored, the fact would throw again for every reader and successor. So no client may see it either.
+      // If stored, the fact would throw again for every reader and successor. So it is dropped, with its
+      // frames.
       this.frames = beginningOf(this.frames, before);
       throw error;
     }
@@ -85,7 +89,10 @@ export class Recorder implements RunLog {
     this.storeFirst ||= !extending && (this.frames.length > before || !canWait);
   }
 
-  /** `deltas` is the pattern of the last frame. Nothing unless that was the last fact too, and more could go out as they come. */
+  /**
+   * Starts a streak from the last frame's pattern. Undefined unless the last fact was a delta that could be
+   * sent before it was stored.
+   */
   streakOf(deltas: DeltaPattern): Streak | undefined {
     const template = this.extension && this.playback.deltaTemplate(this.extension);
     return template === undefined || hasBlank(deltas.name ?? "")
@@ -93,7 +100,7 @@ export class Recorder implements RunLog {
       : new Streak(deltas, template, this.cursor);
   }
 
-  /** Its frames have gone out already. */
+  /** Records a streak's deltas. Their frames have been sent already. */
   tellStreak(streak: Streak): void {
     for (const delta of streak.taken()) {
       this.playback.play(delta);

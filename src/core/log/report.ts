@@ -1,4 +1,7 @@
-/** What an operator may know of a run. Each field is picked by name, so that no content can come along. */
+/**
+ * What an operator may know of a run. Each field is picked by name, so that none of the run's content can
+ * leak.
+ */
 import type { Report, RunSpec, Summary } from "./format.ts";
 import { asCode, asRequestId } from "./shapes.ts";
 import { spansOf } from "./spans.ts";
@@ -7,9 +10,9 @@ import type { RunState } from "./state.ts";
 export type RunStatus = Omit<Summary, "bytes" | "epoch">;
 export type Outline = Omit<Report, "legs" | "marks" | "spans">;
 
-export function outlineOf(spec: RunSpec, standing: RunStatus, replica: string): Outline {
+export function outlineOf(spec: RunSpec, runStatus: RunStatus, replica: string): Outline {
   const { id, kind, upstream, model: endpoint, background, createdAt } = spec;
-  const { status, reason, cause, endedAt, counts } = standing;
+  const { status, reason, cause, endedAt, counts } = runStatus;
   return {
     id,
     kind,
@@ -27,7 +30,7 @@ export function outlineOf(spec: RunSpec, standing: RunStatus, replica: string): 
 }
 
 export function reportOf(spec: RunSpec, state: RunState, replica: string): Report {
-  const { legs, marks, moments } = state.timeline;
+  const { legs, marks, timedFacts } = state.timeline;
   return {
     ...outlineOf(spec, state.summary(spec), replica),
     legs: legs.map(({ number, startedAt, endedAt, end, replica, requestId }) => ({
@@ -39,8 +42,8 @@ export function reportOf(spec: RunSpec, state: RunState, replica: string): Repor
       requestId: asRequestId(requestId),
     })),
     marks: marks.map(({ at, kind, detail }) => ({ at, kind, detail: asCode(detail) })),
-    // A log with a gap does not lead up to its ending.
-    spans: state.ending?.afterGap ? [] : spansOf(spec, moments, state.ending?.at),
+    // If writes were lost, the spans would be wrong.
+    spans: state.ending?.afterGap ? [] : spansOf(spec, timedFacts, state.ending?.at),
   };
 }
 

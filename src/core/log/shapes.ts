@@ -1,11 +1,14 @@
-/** An upstream may put any text where a code or an id belongs, a prompt included. Operators see only what has the shape. */
+/**
+ * An upstream may put any text where a code or an id belongs, even a prompt. So operators only see values
+ * that look like a code or an id.
+ */
 
 const WITHHELD = "(withheld)";
 
-const heldTo = (shape: RegExp) => (text: string | undefined) =>
+const onlyIfMatches = (shape: RegExp) => (text: string | undefined) =>
   text ? (shape.test(text) ? text : WITHHELD) : undefined;
 
-export const asCode = heldTo(/^[a-z\d][\w.-]{0,63}$/i);
-export const asRequestId = heldTo(/^[\w.:=+/|-]{1,128}$/);
-/** A caller writes it, and every row of the page is read with it. */
-export const asModel = heldTo(/^.{1,256}$/);
+export const asCode = onlyIfMatches(/^[a-z\d][\w.-]{0,63}$/i);
+export const asRequestId = onlyIfMatches(/^[\w.:=+/|-]{1,128}$/);
+/** The caller chooses a model's name, and the operator page loads it for every row, so its length is limited. */
+export const asModel = onlyIfMatches(/^.{1,256}$/);

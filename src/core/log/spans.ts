@@ -1,14 +1,14 @@
-/** Where a run's time went: its moments as spans that follow each other without overlap. */
+/** Where a run's time went: turns its timed facts into spans that follow each other without overlap. */
 import type { RunSpec, Span } from "./format.ts";
-import type { Moment } from "./timeline.ts";
+import type { TimedFact } from "./timeline.ts";
 
 type Opening = Omit<Span, "from" | "to">;
 
 /** The last span of a live run has no end. */
-export function spansOf({ createdAt, queued }: RunSpec, moments: Moment[], endedAt?: number): Span[] {
+export function spansOf({ createdAt, queued }: RunSpec, timedFacts: TimedFact[], endedAt?: number): Span[] {
   let open: Span = { is: "wait", from: createdAt, why: queued ? "queue" : "start" };
   const spans = [open];
-  const turn = (at: number, next: Opening) => {
+  const startSpan = (at: number, next: Opening) => {
     // Replicas' clocks differ.
     open.to = Math.max(at, open.from);
     open = { ...next, from: open.to };
@@ -16,31 +16,33 @@ export function spansOf({ createdAt, queued }: RunSpec, moments: Moment[], ended
   };
 
   // Format 1 gives all legs before any mark.
-  for (const moment of moments.toSorted((a, b) => a.at - b.at)) {
-    const { at, leg } = moment;
-    if (moment.type === "leg_started") turn(at, { is: "work", leg, replica: moment.replica });
-    else if (moment.type === "leg_ended") {
+  for (const fact of timedFacts.toSorted((a, b) => a.at - b.at)) {
+    const { at, leg } = fact;
+    if (fact.type === "leg_started") startSpan(at, { is: "work", leg, replica: fact.replica });
+    else if (fact.type === "leg_ended") {
       if (open.leg !== leg) continue;
-      open.why = moment.end;
-      if (moment.end !== "ended") turn(at, { is: "wait", why: "next_leg" });
-    } else if (moment.kind === "retry" && moment.detail !== "overdue") {
-      if (open.is === "work" && moment.detail === "unsent")
-        Object.assign(open, { is: "wait", why: "unsent" });
+      open.why = fact.end;
+      if (fact.end !== "ended") startSpan(at, { is: "wait", why: "next_leg" });
+    } else if (fact.kind === "retry" && fact.detail !== "overdue") {
+      if (open.is === "work" && fact.detail === "unsent") Object.assign(open, { is: "wait", why: "unsent" });
       else if (open.is === "work") open.why = "retry";
-      turn(at, { is: "wait", why: moment.detail });
-    } else if (moment.kind === "takeover" || moment.kind === "handover") {
+      startSpan(at, { is: "wait", why: fact.detail });
+    } else if (fact.kind === "takeover" || fact.kind === "handover") {
       const waitedFor = open.is === "wait" ? open.why : "next_leg";
       if (open.is === "work") open.why = "interrupted";
-      if (moment.since !== undefined) turn(Math.min(moment.since, at), { is: "gap", why: moment.kind });
-      else if (moment.kind === "takeover") open.is = "unknown";
-      turn(at, { is: "wait", why: waitedFor });
+      if (fact.since !== undefined) startSpan(Math.min(fact.since, at), { is: "gap", why: fact.kind });
+      else if (fact.kind === "takeover") open.is = "unknown";
+      startSpan(at, { is: "wait", why: waitedFor });
     }
   }
   if (endedAt !== undefined) open.to = Math.max(endedAt, open.from);
   return spans.filter(({ is, from, to }) => is === "work" || from !== to);
 }
 
-/** For a live run whose driver has been silent `since`, and that nobody has taken over yet. */
+/**
+ * Ends the spans with a gap, for a live run whose driver has been silent from `since` on and has no successor
+ * yet.
+ */
 export function withOpenGap(spans: Span[], since: number): Span[] {
   const last = spans.at(-1);
   if (!last) return spans;

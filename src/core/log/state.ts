@@ -15,7 +15,7 @@ export type Phase = "queued" | "ready" | "leg" | "ended";
 /** What the latest request has brought. */
 interface LegState {
   finishedItems: number;
-  /** With how many items the run had when the leg first told of one. */
+  /** The leg's checkpoint, and how many items the run had when the leg first reported one. */
   checkpoint?: { text: Json; items: number };
   notes: JsonObject;
 }
@@ -148,7 +148,7 @@ function causeOf(ending: Ending): Cause | undefined {
   );
 }
 
-/** A run that was turned away at the door: it counts as never having been accepted. */
+/** Whether the run failed before any work or any stream. Such a run counts as never having been accepted. */
 export function wasRefused(ending: Ending): boolean {
   return ending.failure !== undefined && !ending.opened && !ending.worked;
 }

@@ -1,21 +1,20 @@
 /**
- * Deltas that are shown first, and told to the log later.
- *
- * Reading and telling one delta touches dozens of its run's objects. Among a hundred streams those have
- * left the processor's caches by the time of the next, which then takes ten times as long as in a row.
- * So while each read is the last delta again with other values, it is only given the frame that its
- * view would give it. All are told together, before anything else happens to the run or looks at it.
+ * A streak is a series of deltas that are sent to the client first, and recorded in the log together later.
+ * Recording one delta touches dozens of its run's objects. With a hundred streams, those objects have left
+ * the processor's caches by the next delta, which then takes ten times as long. So while each read differs
+ * from the last delta only in its values, the streak just fills in the client's frame. The deltas are
+ * recorded before anything else changes or reads the run.
  */
 import { fill, match } from "../json/template.ts";
 import { frame } from "../sse/frames.ts";
 import type { DeltaPattern } from "./delta-pattern.ts";
 import type { Delta } from "./format.ts";
 
-/** What has not been told cannot be weighed, so it must stay small. */
+/** The memory budget does not count deltas until they are recorded, so a streak must stay small. */
 const LONGEST = 64 * 1024;
 
 export class Streak {
-  /** That of the upstream's frames, which is about that of the client's. */
+  /** The length of the upstream's frames so far, which is about the length of the client's. */
   length = 0;
   /** A line for each delta, with tabs between its values. JSON has neither bare in a string. */
   private lines = "";
@@ -37,7 +36,7 @@ export class Streak {
     return this.taken().map(({ values }, at) => fill(this.clientFrame, values, this.firstNumber + at));
   }
 
-  /** The client's frame. Nothing unless the read is one whole frame that goes on with the streak. */
+  /** Returns the client's frame, or undefined unless the read is exactly one frame that continues the streak. */
   take(read: Buffer): string | undefined {
     if (this.length + read.length > LONGEST) return undefined;
     const values = match(this.upstreamFrame, read.toString());

@@ -1,14 +1,14 @@
 /** What happened to a run and when, without any of its content. */
 import type { Fact, Leg, Mark, Summary } from "./format.ts";
 
-/** A fact that says when, with the number of the leg that it fell in. */
-export type Moment = Extract<Fact, { at: number }> & { leg: number };
+/** A fact that has a time, with the number of the leg in which it happened. */
+export type TimedFact = Extract<Fact, { at: number }> & { leg: number };
 
 export class Timeline {
   readonly counts: Summary["counts"] = { legs: 0, checkpoints: 0, interruptions: 0, takeovers: 0 };
   readonly legs: Leg[] = [];
   readonly marks: Mark[] = [];
-  readonly moments: Moment[] = [];
+  readonly timedFacts: TimedFact[] = [];
 
   get lastLeg(): Leg | undefined {
     return this.legs.at(-1);
@@ -31,15 +31,18 @@ export class Timeline {
       this.marks.push({ at, kind, detail });
       if (kind === "checkpoint" || kind === "interruption" || kind === "takeover") this.counts[`${kind}s`]++;
     }
-    if ("at" in fact) this.addMoment({ ...fact, leg: this.counts.legs });
+    if ("at" in fact) this.addTimedFact({ ...fact, leg: this.counts.legs });
   }
 
-  /** Work that the upstream keeps may be visited thousands of times, and that is all one stretch. */
-  private addMoment(moment: Moment): void {
-    const last = this.moments.at(-1);
-    const goesOn =
-      last?.type === "leg_started" && moment.type === "leg_started" && last.replica === moment.replica;
-    if (!goesOn) this.moments.push(moment);
+  /**
+   * A run may re-attach to or poll the upstream thousands of times in a row. Only the first is kept, since
+   * they make one span.
+   */
+  private addTimedFact(fact: TimedFact): void {
+    const last = this.timedFacts.at(-1);
+    const isSameSpan =
+      last?.type === "leg_started" && fact.type === "leg_started" && last.replica === fact.replica;
+    if (!isSameSpan) this.timedFacts.push(fact);
   }
 
   private updateLeg(changes: Partial<Leg>): void {

@@ -14,17 +14,20 @@ export interface View {
   start(spec: RunSpec, state: RunState): Rendering;
   /** Whether its runs are served by their id. */
   retrievable: boolean;
-  /** What its clients provably ignore. */
+  /** A frame that keeps the connection alive, and that the protocol's clients are known to ignore. */
   heartbeat: string;
   /** What follows a stream's last event. */
   lastFrame: string;
-  /** For a stream that cannot have the rest of its run. */
+  /** The frame that ends a stream which cannot be given the rest of its run. */
   errorFrame(failure: Failure): string;
   /** A page of the list of a run's input, if its protocol has one. */
   inputItems?(input: Json[], runId: string, query: URLSearchParams): Json;
-  /** Where the frame with this sequence number ends, if it is among these. */
+  /** The offset in `frames` at which the frame numbered `cursor` ends, if that frame is there. */
   endOfFrame(frames: string, cursor: number): number | undefined;
-  /** For a protocol that cannot void a text: whether these frames go on from another than the one with this number. */
+  /**
+   * For a protocol that cannot take text back: true if `frames` do not directly follow the frame numbered
+   * `cursor`.
+   */
   leavesGap?(frames: string, cursor: number): boolean;
 }
 
@@ -36,7 +39,10 @@ export interface Rendering {
   readonly storesDeltasFirst?: boolean;
   /** Adds the fact's frames to `out`, if they are wanted. The state is still as it was before the fact. */
   render(fact: Fact, out: FrameList | undefined): void;
-  /** The template of the frame for more deltas like this one, the last fact. Nothing unless each would be one frame, with the next number. */
+  /**
+   * The frame's template for more deltas like `last`, the latest fact. Undefined unless each would be one
+   * frame, with the next number.
+   */
   deltaTemplate?(last: Delta): string | undefined;
   /** The response as it stands, for a client that reads no stream. `waiting` turns are behind this one. */
   response(waiting?: number): Json;

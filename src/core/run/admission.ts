@@ -5,9 +5,12 @@ import type { RunSpec } from "../log/format.ts";
 import type { Output } from "../log/output.ts";
 import type { Policy, TurnRequest } from "./conversation.ts";
 
-/** What a kind of upstream says of its servers. */
+/** What is known of a kind of upstream, from `config/kinds.ts`. */
 export interface ServerTraits {
-  /** Its `/responses` and `/invocations` lead to agents that stop at checkpoints, and a request's `model` names an endpoint. */
+  /**
+   * The server's `/responses` and `/invocations` lead to agents that stop at checkpoints, and a request's
+   * `model` names an endpoint.
+   */
   hasServingEndpoints?: true;
 }
 
@@ -34,11 +37,17 @@ export interface Turn extends TurnRequest {
 }
 
 export interface Background {
-  /** Whether the vendor must be known to store this caller's responses, since the request does not show that. */
+  /**
+   * True if the request does not show whether the vendor stores this caller's responses, so that an earlier
+   * response must have shown it.
+   */
   needsEvidence: boolean;
   /** Whether the client itself asked for a stream. */
   streams: boolean;
-  /** What a response, or an event with one, says of that. */
+  /**
+   * Whether this response, or event with a response, says that the vendor stores it. Undefined if it does not
+   * say.
+   */
   isStored(json: string): boolean | undefined;
 }
 
@@ -47,11 +56,14 @@ export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | 
   stream: boolean;
   /** Whether the run is erased soon after its delivery. */
   ephemeral: boolean;
-  /** Set if it joins a conversation. */
+  /** Set if the request is a turn of a conversation. */
   turn?: Turn;
   /** Besides the view, what a retry must agree on to be shown the same run. */
   variant?: string;
-  /** The earlier runs whose items it names, and how to make the request whole, given those that were found. */
+  /**
+   * The earlier runs whose items the request refers to. `resolve` puts the items of those that were found
+   * into the request.
+   */
   references?: {
     runs: string[];
     resolve(found: Map<string, Output>): Pick<Admission, "firstLeg" | "options">;

@@ -1,6 +1,9 @@
-/** The times at which a run must act though nothing has happened. They die with their driver. */
+/**
+ * The times at which a run must act though nothing has happened. They are not stored: a successor sets its
+ * own.
+ */
 
-/** In the order in which they count when several are due. */
+/** When several alarms are due, the first in this list goes first. */
 const NAMES = [
   "timeout",
   "linger",
@@ -25,7 +28,10 @@ export class Alarms {
     this.changed = true;
   }
 
-  /** Clears the first that is due. A timer may fire early, so the next time is given out again in any case. */
+  /**
+   * Clears and returns the first alarm that is due. A timer may fire early, so `takeNext` gives the next time
+   * even if none was.
+   */
   takeDue(now: number): Alarm | undefined {
     const due = NAMES.find((alarm) => (this.times[alarm] ?? Infinity) <= now);
     if (due) this.times[due] = undefined;

@@ -1,16 +1,17 @@
 /**
- * Keeps the gateway from feeding an outage. A client that has been shown nothing can retry by itself,
- * so attempts on its behalf only multiply the load. One upstream's come out of one budget.
+ * Keeps the gateway's retries from making an outage worse. A client that has been shown nothing can retry by
+ * itself, so retries on its behalf multiply the load. Each upstream has one budget for such retries, which
+ * grows with the requests that clients send.
  */
 
 const REQUESTS_PER_ATTEMPT = 5;
-const AT_FIRST = 10;
-/** Or a long calm would save up for a storm. */
-const AT_MOST = 100;
+const INITIAL_ATTEMPTS = 10;
+/** Without a cap, a long healthy period would save up enough attempts to flood the upstream in an outage. */
+const MAX_ATTEMPTS = 100;
 
 export class AttemptBudget {
   /** Counted in requests, so that it stays a whole number. */
-  private balance = AT_FIRST * REQUESTS_PER_ATTEMPT;
+  private balance = INITIAL_ATTEMPTS * REQUESTS_PER_ATTEMPT;
 
   countRequest(): void {
     this.add(1);
@@ -23,12 +24,12 @@ export class AttemptBudget {
     return true;
   }
 
-  /** For an attempt that ended whole. */
+  /** Gives back an attempt that succeeded. */
   refund(): void {
     this.add(REQUESTS_PER_ATTEMPT);
   }
 
   private add(requests: number): void {
-    this.balance = Math.min(this.balance + requests, AT_MOST * REQUESTS_PER_ATTEMPT);
+    this.balance = Math.min(this.balance + requests, MAX_ATTEMPTS * REQUESTS_PER_ATTEMPT);
   }
 }

@@ -16,7 +16,7 @@ export function backOff(
   return askedDelay(retryAfter, now) + Math.round(ceiling * (0.5 + random / 2));
 }
 
-/** The same for a model API. */
+/** Like `backOff`, with shorter waits for a model's API. */
 export function modelBackOff(
   refusals: number,
   retryAfter: string | undefined,
@@ -27,7 +27,10 @@ export function modelBackOff(
   return Math.max(own, askedDelay(retryAfter, now)) + Math.round(MODEL_JITTER * random);
 }
 
-/** How long to wait for the next try, which comes at the `deadline` at the latest. Nothing if there is none. */
+/**
+ * Shortens `pause` so that the next try comes by the `deadline`. Undefined if the deadline has passed, or
+ * `Retry-After` reaches it.
+ */
 export function nextTry(
   pause: number,
   deadline: number,

@@ -18,25 +18,28 @@ export interface Limits {
 }
 
 /** A leg that fails sooner than this, with no event, met an outage. One that fails later may have run tools. */
-const PROMPTLY = 5000;
+const OUTAGE_WITHIN = 5000;
 
 /** What is known of a leg that has been lost. */
 export interface Loss {
   stop: Stop;
-  /** Milliseconds since it left. */
+  /** Milliseconds since the leg was sent. */
   took: number;
   anyEvent: boolean;
   approvedCallInDoubt: boolean;
   unmendable: boolean;
-  /** Whether one stall is all that is worth mending, since each costs the client minutes. */
+  /** True if a second silence ends the run, since each one costs the client minutes. */
   mendsOneStall: boolean;
-  /** A client that waits for a run with no work behind it is better told of an outage at once. */
+  /** Whether to wait out an outage. A waiting client whose run has done no work is better told at once. */
   worthWaiting: boolean;
 }
 
-/** The leg may have arrived, so it is only sent again where an interrupted one would be. */
+/**
+ * Whether to treat a lost leg as a refusal, and retry it. The leg may have reached the upstream, so this is
+ * only allowed where an interrupted leg could be continued too.
+ */
 export function isOutage(loss: Loss, { onInterrupt }: Limits): boolean {
-  const prompt = loss.took < PROMPTLY && loss.stop !== "silence" && !loss.anyEvent;
+  const prompt = loss.took < OUTAGE_WITHIN && loss.stop !== "silence" && !loss.anyEvent;
   const isSafe = !loss.approvedCallInDoubt && !loss.unmendable;
   return prompt && loss.worthWaiting && isSafe && onInterrupt === "continue";
 }
@@ -46,7 +49,7 @@ export function whyNotContinue(loss: Loss, timeline: Timeline, limits: Limits): 
   if (loss.approvedCallInDoubt) return failures.outcomeUnknown(loss.stop);
   if (onInterrupt === "fail" || loss.unmendable) return failures.interrupted(loss.stop);
   if (loss.mendsOneStall && interruptedBy("silence", timeline) > 1) return failures.interrupted(loss.stop);
-  if (loss.stop === "takeover" && killsReplicas(timeline)) return failures.KILLS_REPLICAS;
+  if (loss.stop === "takeover" && crashesReplicas(timeline)) return failures.CRASHES_REPLICAS;
   const tooMany = timeline.counts.interruptions - lostToDeploys(timeline) > maxInterruptions;
   return tooMany ? failures.tooManyInterruptions(maxInterruptions) : undefined;
 }
@@ -65,8 +68,11 @@ function interruptedBy(stop: Stop, { marks }: Timeline): number {
   return marks.filter(({ kind, detail }) => kind === "interruption" && detail === stop).length;
 }
 
-/** Whether this leg and an earlier one each took much of a replica's memory, and lost that replica. */
-function killsReplicas({ legs, marks }: Timeline): boolean {
+/**
+ * Whether the run seems to crash replicas: this leg and an earlier one each used much memory, and then their
+ * replica died.
+ */
+function crashesReplicas({ legs, marks }: Timeline): boolean {
   const stops = marks.filter(({ kind }) => kind === "interruption").map(({ detail }) => detail);
   const deaths = legs.filter(({ end }) => end === "interrupted").filter((_, at) => stops[at] === "takeover");
   return deaths.at(-1)?.heavy === true && deaths.filter(({ heavy }) => heavy).length > 1;

@@ -3,12 +3,15 @@ import type { Canceller, Failure } from "../errors.ts";
 
 export const CANCELLED: Failure = { code: "run_cancelled", message: "The run was cancelled." };
 
-/** `true` is what an earlier release stored, which did not say who. */
+/** An earlier release stored `true` in place of who cancelled. */
 export function cancelled(by: Canceller | true): Failure {
   return by === true ? CANCELLED : { ...CANCELLED, cancelledBy: by };
 }
 
-/** Whether somebody meant the run to end. Its client is told so in words, and does not take it for a reason to retry. */
+/**
+ * Whether the run was ended on purpose. Its client gets an explicit error, since a broken connection would
+ * make it retry.
+ */
 export function isDeliberate({ code }: Failure): boolean {
   return code === "run_cancelled" || code === "run_timeout";
 }
@@ -18,25 +21,25 @@ export const STAYED_QUEUED: Failure = {
   message: "The upstream kept the response in its queue for longer than the idle limit.",
 };
 
-/** For a failure that was read from a reply which began as a success. */
-export function inAnswer(failure: Failure): Failure {
+/** Notes the status 200 on an upstream's failure that came inside a successful reply. */
+export function withStatus200(failure: Failure): Failure {
   const isUpstreams = failure.code === "upstream_error" || failure.code === "upstream_invalid_response";
   return isUpstreams ? { upstreamStatus: 200, ...failure } : failure;
 }
 
 export const NOT_ACCEPTED: Failure = { code: "store_unavailable", message: "The run was not accepted." };
 
-export const STORE_STAYED_AWAY: Failure = {
+export const STORE_OUTAGE_TOO_LONG: Failure = {
   code: "store_unavailable",
   message: "The run was stopped because its store stayed unavailable or full.",
 };
 
-export const NOBODY_TO_TAKE_IT: Failure = {
+export const NO_SUCCESSOR: Failure = {
   code: "gateway_restarting",
   message: "The gateway stopped before the run had finished.",
 };
 
-export function brokeOff(stop: string): Failure {
+export function closedUnanswered(stop: string): Failure {
   return {
     code: "upstream_error",
     message: `The upstream kept closing the connection unanswered (${stop}).`,
@@ -63,12 +66,12 @@ export const TOO_DENSE: Failure = {
   message: "The upstream sent an event with more values than a replica has the memory to parse.",
 };
 
-export const NO_ROOM: Failure = {
+export const MEMORY_WAIT_TOO_LONG: Failure = {
   code: "run_too_large",
   message: "The run waited in vain for memory that other runs on its replica hold.",
 };
 
-export const KILLS_REPLICAS: Failure = {
+export const CRASHES_REPLICAS: Failure = {
   code: "run_too_large",
   message: "The run was stopped because one replica after another has died with it.",
 };

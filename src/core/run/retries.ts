@@ -9,9 +9,12 @@ import * as failures from "./failures.ts";
 import type { Legs, Stop } from "./legs.ts";
 
 const STALL_PAUSE = 200;
-/** A follow-up is outside the budget, but a client that has seen nothing gains too little to be worth more. */
-const MOST_UNSEEN_RETRIES = 10;
-/** How long a client may wait for the news of a failure, while its upstream cannot be told to stop. */
+/**
+ * Caps the retries for a client that does not stream. Follow-ups are outside the attempt budget, and such a
+ * client gains too little to justify more.
+ */
+const MAX_UNSTREAMED_RETRIES = 10;
+/** How long a run with a pending failure keeps trying to stop its upstream before the client is told. */
 const TELL_FAILURE_AFTER = 5000;
 
 export interface Wait {
@@ -21,8 +24,8 @@ export interface Wait {
 }
 
 export class Retries {
-  /** Whether the leg in flight, or the next, came out of the budget. */
-  private paidFor = false;
+  /** Whether the leg in flight, or the next one, was charged to the attempt budget. */
+  private chargedToBudget = false;
 
   /** `random` gives numbers in [0, 1). */
   constructor(
@@ -38,16 +41,16 @@ export class Retries {
   }
 
   legEndedWhole(): void {
-    if (this.paidFor) this.budget.refund();
-    this.paidFor = false;
+    if (this.chargedToBudget) this.budget.refund();
+    this.chargedToBudget = false;
   }
 
-  /** For a request that the upstream did nothing with. Nothing if it is time to give up. */
+  /** The wait after a request that the upstream did nothing with. Undefined if it is time to give up. */
   afterRefusal(now: number, retryAfter?: string): Wait | undefined {
     return this.wait(this.state.retry, this.state.stalls, now, retryAfter);
   }
 
-  /** For a leg that ended at a checkpoint, or was interrupted. */
+  /** The wait after a leg that ended at a checkpoint or was interrupted, or else the failure that ends the run. */
   afterLeg(stop: Stop | "checkpoint", now: number): Wait | Failure {
     const { mender } = this.legs;
     const { leg, retry } = this.state;
@@ -68,26 +71,27 @@ export class Retries {
   ): Wait | undefined {
     const { since = now, refusals = 0 } = outage ?? {};
     const { mender, remote } = this.legs;
-    if (mender && !mender.streams && refusals >= MOST_UNSEEN_RETRIES) return undefined;
+    if (mender && !mender.streams && refusals >= MAX_UNSTREAMED_RETRIES) return undefined;
     const pause = (mender || remote ? modelBackOff : backOff)(refusals, retryAfter, now, this.random());
-    const delay = nextTry(pause, since + this.patience, retryAfter, now);
-    if (delay === undefined || !this.pay()) return undefined;
+    const delay = nextTry(pause, since + this.retryWindow, retryAfter, now);
+    if (delay === undefined || !this.chargeBudget()) return undefined;
     return { delay, retry: { since, refusals: refusals + 1 }, stalls };
   }
 
-  private get patience(): number {
+  private get retryWindow(): number {
     const { pendingFailure } = this.state;
     const { retryFor, mendFor } = this.limits;
     if (pendingFailure && pendingFailure.code !== "run_cancelled")
       return Math.min(retryFor, TELL_FAILURE_AFTER);
-    // A follow-up gets no longer than a mend, since its client can have the pause and go on by itself.
+    // A model's follow-up is retried no longer than a mend, since the client can be given the pause and
+    // continue by itself.
     return this.legs.mender ? mendFor : retryFor;
   }
 
-  private pay(): boolean {
+  private chargeBudget(): boolean {
     const { output, timeline } = this.state;
     const hasShownNothing = output.count + timeline.counts.checkpoints === 0;
-    this.paidFor = this.legs.mender !== undefined && hasShownNothing;
-    return !this.paidFor || this.budget.spend();
+    this.chargedToBudget = this.legs.mender !== undefined && hasShownNothing;
+    return !this.chargedToBudget || this.budget.spend();
   }
 }

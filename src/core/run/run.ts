@@ -122,7 +122,7 @@ export class Run {
     else if (input.is === "stream") this.accept(input.requestId);
     else if (input.is === "reply") this.readReply(input.reply, input.requestId);
     else if (input.is === "peeked") this.handleSignal(this.reattaching?.readPeek(input.reply));
-    else if (input.is === "stopped") this.loseLeg(input.how, failures.brokeOff(input.how));
+    else if (input.is === "stopped") this.loseLeg(input.how, failures.closedUnanswered(input.how));
     else if (input.is === "taken_back") this.sendAgain(input.why);
     else if (input.is === "unsent") this.notSent(input.failure);
     else if (input.is === "retried") this.sendBesideIfOverdue();
@@ -273,8 +273,8 @@ export class Run {
   private handleSignal(signal: Signal | undefined): void {
     if (signal === "boundary") this.exit.end("steered");
     else if (typeof signal === "string") this.stopLeg(signal);
-    else if (signal && "lost" in signal) this.loseLeg(signal.lost, failures.inAnswer(signal.failure));
-    else if (signal) this.exit.end(failures.inAnswer(signal));
+    else if (signal && "lost" in signal) this.loseLeg(signal.lost, failures.withStatus200(signal.failure));
+    else if (signal) this.exit.end(failures.withStatus200(signal));
   }
 
   private readReply(reply: UpstreamReply, requestId: string | undefined): void {
@@ -284,7 +284,7 @@ export class Run {
     const verdict = this.legs.judgeReply(reply);
     this.noteRequestId(requestId);
     if (verdict.is === "whole") this.readWhole(reply, verdict.relayable ? relay : undefined);
-    else if (verdict.is === "torn") this.loseLeg("body_ended", failures.brokeOff("body_ended"));
+    else if (verdict.is === "torn") this.loseLeg("body_ended", failures.closedUnanswered("body_ended"));
     if (!("failure" in verdict)) return;
 
     const failure = { ...verdict.failure, upstreamStatus: reply.status };
@@ -358,11 +358,11 @@ export class Run {
     const { progress } = this;
     const verdict = this.legs.endLeg(stop);
     if (verdict.is === "checkpoint" || "conclusion" in verdict) this.retries.legEndedWhole();
-    if (verdict.is === "failed") this.exit.end(failures.inAnswer(verdict.failure));
+    if (verdict.is === "failed") this.exit.end(failures.withStatus200(verdict.failure));
     else if ("conclusion" in verdict) progress.endRun(verdict.is, verdict.conclusion);
     else if (verdict.is === "interrupted") this.interrupt(stop);
     else if (verdict.is === "detached") {
-      if (verdict.pause === undefined) this.retry(failures.brokeOff(stop), stop);
+      if (verdict.pause === undefined) this.retry(failures.closedUnanswered(stop), stop);
       else progress.rest(verdict.pause);
     } else {
       progress.endLeg("checkpoint");

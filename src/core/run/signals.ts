@@ -4,16 +4,19 @@ import type { TurnRecord } from "../log/format.ts";
 import type { Place } from "./conversation.ts";
 import type { IdleLimits, ResumeRequest, Stop, UpstreamReply } from "./legs.ts";
 
-/** `withdrawn`: the run is only here to be ended, since its client has been answered another way. */
+/**
+ * How a run came to its driver. `withdrawn`: the client has been answered another way, so the driver only
+ * ends the run.
+ */
 export type Arrival = "created" | "withdrawn" | "takeover" | "handover";
 
 export type Input =
-  /** `driverlessSince`: when its last driver was last known to have it. */
+  /** `driverlessSince` is when the previous driver was last known to have the run. */
   | { is: "arrived"; how: Arrival; place: Place; cancelled: boolean | Canceller; driverlessSince?: number }
   | { is: "placed"; place: Place }
   /** The answer to `prepare`. */
   | { is: "prepared"; replica: string; earlier?: TurnRecord[] }
-  /** The leg has its connection, and leaves. */
+  /** The leg has a connection, and is being sent. */
   | { is: "left" }
   /** The leg never reached the upstream. */
   | { is: "unsent"; failure: Failure }
@@ -32,23 +35,29 @@ export type Input =
   /** The leg takes a large part of the replica's memory. */
   | { is: "heavy" }
   | { is: "failed"; failure: Failure }
-  /** The time that `wake` named has come. */
+  /** The time set by the `wake` effect has come. */
   | { is: "woken" };
 
 export type Effect =
-  /** Find out whether the turn has reached the front of its conversation, and remind the one ahead. */
+  /** Find out whether the turn is now first in its conversation, and poke the turn ahead of it. */
   | { do: "ask_place" }
   /** A leg is due. Fetch the earlier turns if `withHistory`, or hand the run over while nothing is in flight. */
   | { do: "prepare"; withHistory: boolean }
   /** Store all facts so far, then send. `repeatable`: no harm is done if it arrives twice. */
   | { do: "send"; body: string; repeatable: boolean; idleLimits?: IdleLimits }
-  /** Send the leg again beside the one that is out. The first to bring a success is the leg's reply. */
+  /** Send a second copy of the leg while the first is in flight. The first copy to succeed is the leg's reply. */
   | { do: "send_beside"; body: string; idleLimits?: IdleLimits }
-  /** As `send`, for work that the upstream keeps. A `peek` goes beside the request that is open. */
+  /**
+   * Like `send`, but re-attaches to work that the upstream keeps. A `peek` polls that work while another
+   * request stays open.
+   */
   | { do: "resume"; request: ResumeRequest }
   | { do: "peek"; request: ResumeRequest }
-  /** A leg that was given up is aborted, so that it does not work on beside the next. */
+  /**
+   * Close the leg's connection. A leg that was given up is aborted, so that the upstream does not work on two
+   * at once.
+   */
   | { do: "close"; how: "abort" | "release" }
-  /** Replaces any earlier time. */
+  /** Send `woken` at this time, in place of any time set before. */
   | { do: "wake"; at: number }
   | { do: "end" };

@@ -1,7 +1,7 @@
 /** What this protocol keeps in a run's log, besides the blocks. */
 import type { JsonObject } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
-import { KindNotes } from "../../core/log/notes.ts";
+import { ProtocolNotes } from "../../core/log/notes.ts";
 import type { Flaw } from "./blocks.ts";
 import type { UsageTotal } from "./usage.ts";
 
@@ -61,4 +61,4 @@ type LegNotes = {
   relayed?: true;
 };
 
-export class Notes extends KindNotes<RunNotes, LegNotes> {}
+export class Notes extends ProtocolNotes<RunNotes, LegNotes> {}

@@ -1,6 +1,6 @@
 /** What this kind keeps in a run's log, besides the events. */
 import type { Json } from "../../core/log/format.ts";
-import { KindNotes } from "../../core/log/notes.ts";
+import { ProtocolNotes } from "../../core/log/notes.ts";
 
 /** What a terminal event or a final poll says of the response. */
 export type Outcome = {
@@ -53,4 +53,4 @@ type RunNotes = {
   errorShown?: boolean;
 };
 
-export class Notes extends KindNotes<RunNotes> {}
+export class Notes extends ProtocolNotes<RunNotes> {}

@@ -1,6 +1,6 @@
 /** What this kind keeps in a run's log, besides the items. */
 import type { Failure } from "../../core/errors.ts";
-import { KindNotes } from "../../core/log/notes.ts";
+import { ProtocolNotes } from "../../core/log/notes.ts";
 import type { HistoryField } from "./request.ts";
 
 export type RunNotes = {
@@ -26,4 +26,4 @@ export type LegNotes = {
   foreign?: boolean;
 };
 
-export class Notes extends KindNotes<RunNotes, LegNotes> {}
+export class Notes extends ProtocolNotes<RunNotes, LegNotes> {}

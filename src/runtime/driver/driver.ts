@@ -188,7 +188,7 @@ export class Driver implements WriterOwner, LegOwner {
     const { run, writer, parts } = this;
     if (!holdsRun(this.ownership)) return;
     const mayRead = this.live && this.checkSize();
-    if (this.evicted && !this.canHandOver) this.note({ is: "failed", failure: failures.NOBODY_TO_TAKE_IT });
+    if (this.evicted && !this.canHandOver) this.note({ is: "failed", failure: failures.NO_SUCCESSOR });
     this.upstreamHeaders ??= this.requests.headers;
     writer.commit();
     this.storeWait.watchWrite();
@@ -436,7 +436,7 @@ export class Driver implements WriterOwner, LegOwner {
     if (this.ownership !== "without_store") this.parts.monitor.troubled(this.run.spec, trouble);
     this.become(trouble === "fenced" ? "superseded" : "store_lost");
     if (trouble === "unavailable" && !this.storeWait.isBrief)
-      this.note({ is: "failed", failure: failures.STORE_STAYED_AWAY });
+      this.note({ is: "failed", failure: failures.STORE_OUTAGE_TOO_LONG });
     this.carryOut();
   }
 

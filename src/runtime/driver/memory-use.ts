@@ -52,6 +52,8 @@ export class MemoryUse {
 
   private wait(): "wait" | Failure {
     this.waitingSince ??= performance.now();
-    return performance.now() - this.waitingSince > this.config.idleTimeout ? failures.NO_ROOM : "wait";
+    return performance.now() - this.waitingSince > this.config.idleTimeout
+      ? failures.MEMORY_WAIT_TOO_LONG
+      : "wait";
   }
 }

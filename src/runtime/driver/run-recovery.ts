@@ -127,7 +127,7 @@ export class RunRecovery {
     const { bytes, epoch } = summary;
     if (bytes > memoryBudget.bytes) return failures.tooLargeToHold(memoryBudget.bytes);
     return bytes > memoryBudget.bytes * HEAVY && fence.epoch - epoch >= FRUITLESS_CLAIMS
-      ? failures.KILLS_REPLICAS
+      ? failures.CRASHES_REPLICAS
       : undefined;
   }
 
