@@ -15,6 +15,9 @@ import { guard } from "./guard.ts";
 import { Overview } from "./overview.ts";
 import { queryIn } from "./query.ts";
 
+/** Browsers need the compiled scripts, also when the tests run this file from `src/`. */
+const PAGE = new URL("../../../dist/server/operator/page/", import.meta.url);
+
 const FILES = [
   ["/", "index.html", "text/html"],
   ...["page", "list", "detail"].map((name) => [`/${name}.css`, `${name}.css`, "text/css"] as const),
@@ -46,7 +49,7 @@ export function adminApp(runtimes: StoreRuntimes, monitor: Monitor): Hono<{ Bind
     secureHeaders({ contentSecurityPolicy, strictTransportSecurity: false, referrerPolicy: "same-origin" }),
   );
   for (const [path, file, type] of FILES) {
-    const text = readFileSync(new URL(`page/${file}`, import.meta.url), "utf8");
+    const text = readFileSync(new URL(file, PAGE), "utf8");
     app.get(path, (c) => c.body(text, 200, { "content-type": `${type}; charset=utf-8` }));
   }
   app.get("/api/runs", async (c) => c.json(await overview.list(queryIn(c.req.query()))));

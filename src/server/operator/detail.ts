@@ -1,4 +1,4 @@
-/** One run's report, from wherever it is truest. Looking does not count as reading the run. */
+/** One run's report, from its log if possible. An operator's look does not reset the run's abandon timer. */
 import { GatewayError, hasCode } from "../../core/errors.ts";
 import type { Report } from "../../core/log/format.ts";
 import { reportOf } from "../../core/log/report.ts";
@@ -9,9 +9,9 @@ import { readReport } from "../../store/outlines.ts";
 import { Records } from "../../store/records.ts";
 import { NOBODY, type StoredRun } from "../../store/store.ts";
 import { adviceFor } from "./advice.ts";
+import type { RunDetail } from "./replies.ts";
 
-/** `report`: the run itself has been erased. `driver`: the store is away or has lost it. */
-type Found = Report & { source: "log" | "report" | "driver" };
+type Found = Omit<RunDetail, "now" | "advice">;
 
 const NO_SUCH_RUN = new GatewayError({
   code: "response_not_found",
@@ -19,7 +19,7 @@ const NO_SUCH_RUN = new GatewayError({
     "No run has this id here. It has expired, was deleted, or lives in another store or another replica's memory.",
 });
 
-export async function detailOf(runtimes: StoreRuntime[], id: string) {
+export async function detailOf(runtimes: StoreRuntime[], id: string): Promise<RunDetail> {
   for (const runtime of isRunId(id) ? runtimes : []) {
     const found = await findOn(runtime, id);
     if (found) return { now: Date.now(), ...found, advice: adviceFor(found) };

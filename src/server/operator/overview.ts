@@ -1,30 +1,32 @@
-/** The list of runs over all of a replica's stores, and what it cannot know about them. */
+/** The list of runs over all of a replica's stores, with counts of the runs that the list may leave out. */
 import { unlessStoreIsAway } from "../../core/errors.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import { inListOrder } from "../../store/store.ts";
 import { bookmarkText, DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
-import { countsOf, type Row, RunPages, sum } from "./run-pages.ts";
+import type { HeldRow, RunList } from "./replies.ts";
+import { countsOf, RunPages, sum } from "./run-pages.ts";
 
 export class Overview {
-  private readonly shelves: RunPages[];
+  private readonly stores: RunPages[];
 
   constructor(private readonly runtimes: StoreRuntimes) {
-    this.shelves = runtimes.map((runtime) => new RunPages(runtime));
+    this.stores = runtimes.map((runtime) => new RunPages(runtime));
   }
 
-  async list(query: Query) {
-    const { runtimes, shelves } = this;
-    const parts = await Promise.all(shelves.map((pages) => readShelf(pages, query).catch(unlessStoreIsAway)));
+  async list(query: Query): Promise<RunList> {
+    const { runtimes, stores } = this;
+    const parts = await Promise.all(stores.map((pages) => readStore(pages, query).catch(unlessStoreIsAway)));
     const known = parts.filter((part) => part !== undefined);
     const main = parts.at(-1);
     const listed = known.flatMap(({ listed }) => listed).sort(inListOrder);
     const page = listed.slice(0, PAGE_SIZE);
     const last = listed.length > PAGE_SIZE ? page.at(-1) : undefined;
-    const driven = shelves.flatMap((pages, at) => pages.driven(query, parts[at] !== undefined));
-    const runs = byId([
+    const driven = stores.flatMap((pages, at) => pages.driven(query, parts[at] !== undefined));
+    const rows = [
       ...page.flatMap(({ row }) => row ?? []),
       ...(query.after ? [] : driven.slice(0, PAGE_SIZE)),
-    ]);
+    ];
+    const runs = new Map(rows.map((row) => [row.id, row]));
     const held = await Promise.all(
       query.held.filter((id) => !runs.has(id)).map((id) => this.row(id, main !== undefined)),
     );
@@ -49,9 +51,8 @@ export class Overview {
     };
   }
 
-  /** The id alone, if there is no more to say. */
-  private async row(id: string, storeAnswers: boolean): Promise<Row | { id: string }> {
-    for (const pages of storeAnswers ? this.shelves : this.shelves.slice(0, 1)) {
+  private async row(id: string, storeAnswers: boolean): Promise<HeldRow> {
+    for (const pages of storeAnswers ? this.stores : this.stores.slice(0, 1)) {
       const row = await pages.row(id).catch(unlessStoreIsAway);
       if (row) return row;
     }
@@ -59,13 +60,9 @@ export class Overview {
   }
 }
 
-/** The counts come after the page, which may have put some of them right. */
-async function readShelf(pages: RunPages, query: Query) {
+/** Counts after reading the page, because reading it corrects stale index entries. */
+async function readStore(pages: RunPages, query: Query) {
   const listed = await pages.page(query);
-  const [census, replicas] = await Promise.all([pages.census(query), pages.replicas()]);
-  return { listed, replicas, ...census };
-}
-
-function byId(rows: Row[]): Map<string, Row> {
-  return new Map(rows.map((row) => [row.id, row]));
+  const [totals, replicas] = await Promise.all([pages.totals(query), pages.replicas()]);
+  return { listed, replicas, ...totals };
 }

@@ -6,7 +6,7 @@ import type { Bookmark } from "../../store/store.ts";
 
 export const PAGE_SIZE = 50;
 
-/** A page, and as many runs that the store has lost. */
+/** The page shows at most a page of stored runs, and as many runs that the store has lost. */
 const MOST_HELD = 2 * PAGE_SIZE;
 
 /** No upstream can have this name. */
@@ -18,7 +18,7 @@ export interface Query {
   upstream?: string;
   endpoint?: string;
   after?: Bookmark;
-  /** Runs that the page still shows, and needs news of even if they have left the list. */
+  /** Runs that the page still shows, and must keep up to date even if they have left the list. */
   held: string[];
 }
 

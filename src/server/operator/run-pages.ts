@@ -1,6 +1,6 @@
-/** The runs of one store, a page at a time. What that costs depends on the page, and not on how many are kept. */
+/** The runs of one store, a page at a time. A page costs the same however many runs are stored. */
 import { LRUCache } from "lru-cache";
-import { type ErrorCode, GatewayError, unlessStoreIsAway } from "../../core/errors.ts";
+import { GatewayError, unlessStoreIsAway } from "../../core/errors.ts";
 import { type Outline, outlineOf, type RunStatus } from "../../core/log/report.ts";
 import { handleOf } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntime } from "../../runtime/readers/store-runtime.ts";
@@ -8,23 +8,21 @@ import { EVERY_RUN, listOf, removalFrom, STATES, type State, stateOf } from "../
 import { readOutline } from "../../store/outlines.ts";
 import { type Bookmark, EARLIER_RUNS, inListOrder, NOBODY, type StoredRun } from "../../store/store.ts";
 import { DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
-
-export type Row = Outline | { id: string; unreadable: ErrorCode };
-export type Counts = Record<State, number>;
+import type { Counts, Row } from "./replies.ts";
 
 export interface Listed extends Bookmark {
-  /** That of the list that it was found in. */
+  /** The state of the list in which the run was found, which may be stale. */
   state?: State;
   row?: Row;
 }
 
 export class RunPages {
-  /** For runs of format 1, which have no summary, and whose whole log is not worth reading at every poll. */
+  /** Runs of format 1 have no summary. This cache avoids replaying their whole logs at every poll. */
   private readonly replayed = new LRUCache<string, RunStatus>({ max: 16 * PAGE_SIZE });
 
   constructor(private readonly runtime: StoreRuntime) {}
 
-  /** One more than a page, if there is more. Entries that prove to be out of date are put right on the way. */
+  /** Returns a page, plus one entry if another page follows. Corrects the stale index entries that it finds. */
   async page(query: Query): Promise<Listed[]> {
     const listed = await this.read(query);
     const stale = listed.filter(
@@ -43,7 +41,7 @@ export class RunPages {
     return this.read(query);
   }
 
-  async census(query: Query) {
+  async totals(query: Query) {
     const { catalog } = this.runtime.replica.store;
     const count = async (scopes: string[]) => {
       const counts = await catalog.count(
@@ -75,7 +73,7 @@ export class RunPages {
     );
   }
 
-  /** The runs that this replica drives, for when the store cannot speak for them. */
+  /** The runs that this replica drives, for when the store is away or has lost them. */
   driven({ status = "live", upstream, endpoint }: Query, onlyLost: boolean): Outline[] {
     const { drivers, replica } = this.runtime;
     return drivers
@@ -105,11 +103,11 @@ export class RunPages {
   private async replay(id: string, stored: StoredRun): Promise<Outline> {
     const { spec } = handleOf(this.runtime, id, stored).header;
     const key = `${id} ${stored.length}`;
-    const standing =
+    const status =
       this.replayed.get(key) ??
       (await this.runtime.replays.read(spec, stored, ({ state }) => state.summary(spec)));
-    this.replayed.set(key, standing);
-    return outlineOf(spec, standing, stored.fence.replica);
+    this.replayed.set(key, status);
+    return outlineOf(spec, status, stored.fence.replica);
   }
 
   private async read(query: Query): Promise<Listed[]> {

@@ -1,9 +1,11 @@
-/** The state of the fleet, and all that the page cannot know. */
-import { byId, element, update } from "./draw.js";
-import { counted, duration, number } from "./words.js";
+/** The state of the replicas and the store, and warnings that the list may be incomplete. */
+import type { RunList } from "../replies.ts";
+import type { Feed } from "./api.ts";
+import { byId, type Child, element, update } from "./draw.ts";
+import { counted, duration, number } from "./words.ts";
 
-export function drawFleet({ data, stale }) {
-  const chip = (up, ...content) =>
+export function drawFleet({ data, stale }: Feed<RunList>) {
+  const chip = (up: boolean, ...content: Child[]) =>
     element("li", { className: stale ? "unknown" : up ? "up" : "down" }, ...content);
   if (!data) return update(byId("fleet"), []);
   const { store, replicas } = data;
@@ -18,12 +20,12 @@ export function drawFleet({ data, stale }) {
   ]);
 }
 
-export function drawNotices({ data, error, stale, age }) {
-  const notice = (className, ...content) => element("p", { className }, ...content);
-  // Its age changes every second, which a screen reader should not keep announcing.
+export function drawNotices({ data, error, stale, age }: Feed<RunList>): void {
+  const notice = (className: string, ...content: Child[]) => element("p", { className }, ...content);
+  // The age changes every second, which a screen reader should not keep announcing.
   const old = data && element("span", { ariaLive: "off" }, ` What you see is ${duration(age)} old.`);
-  const { earlier, unsearchable, onlyHere } = data?.uncounted ?? {};
-  const unreadable = data?.runs.some((run) => run.unreadable === "secret_mismatch");
+  const { earlier = 0, unsearchable = 0, onlyHere = 0 } = data?.uncounted ?? {};
+  const unreadable = data?.runs.some((run) => "unreadable" in run && run.unreadable === "secret_mismatch");
   document.body.classList.toggle("stale", stale);
   update(byId("notices"), [
     stale && notice("alarm", error?.message ?? "The gateway does not answer.", old),

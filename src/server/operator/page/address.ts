@@ -2,20 +2,22 @@
 
 const FILTERS = ["status", "upstream", "endpoint", "after"];
 
+export type Filter = Record<string, string>;
+
 /** The id in whatever was pasted: quotes, a log line, a URL, or an id that a terminal has wrapped. */
-export const idIn = (text) => /resp_tl[0-9a-f]{56}/.exec(text.toLowerCase().replace(/\s/g, ""))?.[0];
+export const idIn = (text: string) => /resp_tl[0-9a-f]{56}/.exec(text.toLowerCase().replace(/\s/g, ""))?.[0];
 
 export const selectedId = () => idIn(location.hash);
 
-export function filter() {
+export function filter(): Filter {
   return Object.fromEntries(
     [...new URLSearchParams(location.search)].filter(([name, value]) => value && FILTERS.includes(name)),
   );
 }
 
-export function setFilter(wanted) {
+export function setFilter(wanted: Filter): void {
   const url = new URL(location.href);
-  url.search = new URLSearchParams(Object.entries(wanted).filter(([, value]) => value));
-  // By its query alone, since the address may have a password in it that `location` leaves out.
+  url.search = new URLSearchParams(Object.entries(wanted).filter(([, value]) => value)).toString();
+  // A relative URL, because the real address may hold a password that `location` leaves out.
   if (url.search !== location.search) history.pushState(null, "", `${url.search || "?"}${url.hash}`);
 }

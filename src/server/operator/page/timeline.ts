@@ -1,13 +1,15 @@
 /** Where a run's time went. */
-import { element } from "./draw.js";
-import { duration, markText, SPANS, spanText } from "./words.js";
+import type { Mark, Span } from "../../../core/log/format.ts";
+import type { RunDetail } from "../replies.ts";
+import { element } from "./draw.ts";
+import { duration, markText, SPANS, spanText } from "./words.ts";
 
 const TICKS = 4;
 
-const lengthOf = ({ from, to }, run) => (to ?? run.now) - from;
+export const lengthOf = ({ from, to }: Span, run: RunDetail) => (to ?? run.now) - from;
 
-export function totalsOf(run) {
-  const total = (is) =>
+export function totalsOf(run: RunDetail) {
+  const total = (is: string) =>
     run.spans.filter((span) => span.is === is).reduce((sum, span) => sum + lengthOf(span, run), 0);
   const items = Object.entries(SPANS)
     .filter(([is]) => is !== "unknown" || total(is) > 0)
@@ -24,39 +26,39 @@ export function totalsOf(run) {
 }
 
 /** One lane for each replica that worked, one for the time in which none did, then what happened, then the axis. */
-export function timelineOf(run) {
+export function timelineOf(run: RunDetail) {
   const length = Math.max(1, (run.endedAt ?? run.now) - run.createdAt);
-  const share = (ms) => `${Math.min(100, Math.max(0, (100 * ms) / length)).toFixed(2)}%`;
-  const placed = (node, from, width) => {
+  const share = (ms: number) => `${Math.min(100, Math.max(0, (100 * ms) / length)).toFixed(2)}%`;
+  const placed = (node: HTMLElement, from: number, width?: number) => {
     node.style.left = share(from - run.createdAt);
     if (width !== undefined) node.style.width = share(width);
     return node;
   };
-  const lane = (className, label, nodes) =>
+  const lane = (className: string, label: string, nodes: HTMLElement[]) =>
     element(
       "div",
       { className: `lane ${className}` },
       element("code", {}, label),
       element("div", { className: "track" }, ...nodes),
     );
-  const bar = (span) => {
-    const { is, leg, why, to } = span;
+  const bar = (span: Span) => {
+    const { is, leg, why = "", to } = span;
     const className = `bar ${is}${is === "work" && ["interrupted", "retry"].includes(why) ? " cut" : ""}${to ? "" : " open"}`;
     const title = `${spanText(span)}: ${duration(lengthOf(span, run))}`;
     const label = is === "work" && element("span", {}, `Leg ${leg}`);
     return placed(element("span", { className, title }, label), span.from, lengthOf(span, run));
   };
-  const pin = (mark) =>
+  const pin = (mark: Mark) =>
     placed(element("span", { className: `mark ${mark.kind}`, title: markText(mark) }), mark.at);
-  const tick = (_, index) =>
+  const tick = (_: unknown, index: number) =>
     placed(
       element("span", {}, index ? duration((length * index) / TICKS) : "0"),
       run.createdAt + (length * index) / TICKS,
     );
 
-  const laneOf = ({ is, replica }) => (is === "work" || is === "unknown" ? replica : undefined);
-  const barsOn = (replica) => run.spans.filter((span) => laneOf(span) === replica).map(bar);
-  const replicas = [...new Set(run.spans.map(laneOf))].filter(Boolean);
+  const laneOf = ({ is, replica }: Span) => (is === "work" || is === "unknown" ? replica : undefined);
+  const barsOn = (replica?: string) => run.spans.filter((span) => laneOf(span) === replica).map(bar);
+  const replicas = [...new Set(run.spans.flatMap((span) => laneOf(span) || []))];
   return element(
     "div",
     {
@@ -72,8 +74,9 @@ export function timelineOf(run) {
 }
 
 /** The marks, and the pauses that are long enough to matter. */
-export function storyOf(run) {
-  const worthTelling = (span) => span.is !== "work" && (span.is !== "wait" || lengthOf(span, run) >= 500);
+export function storyOf(run: RunDetail) {
+  const worthTelling = (span: Span) =>
+    span.is !== "work" && (span.is !== "wait" || lengthOf(span, run) >= 500);
   const pauses = run.spans.filter(worthTelling).map((span) => ({
     at: span.from,
     sign: `swatch ${span.is}`,

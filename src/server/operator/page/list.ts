@@ -1,42 +1,46 @@
-/** The filters and the rows. While someone is aiming at the rows, each stays where it is and only its text changes. */
-import { filter, selectedId } from "./address.js";
-import { badge, byId, element, morph, update } from "./draw.js";
-import { clock, counted, duration, number, targetOf, whyEnded } from "./words.js";
+/** The filters and the rows. While the pointer or the focus is on the rows, they keep their places and only their text changes. */
+import type { Counts, HeldRow, RunList } from "../replies.ts";
+import { filter, selectedId } from "./address.ts";
+import type { Feed } from "./api.ts";
+import { badge, byId, type Child, element, update } from "./draw.ts";
+import { clock, counted, duration, number, targetOf, whyEnded } from "./words.ts";
 
 const STATUSES = ["", "live", "failed", "cancelled", "incomplete", "completed"];
 const MOST_HELD = 100;
 
 const rows = byId("runs");
-const form = byId("filters");
+const fields = byId<HTMLFormElement>("filters").elements;
+const upstreamField = fields.namedItem("upstream") as HTMLSelectElement;
+const endpointField = fields.namedItem("endpoint") as HTMLInputElement;
 
-export const shownIds = () => [...rows.children].map((row) => row.dataset.id).slice(0, MOST_HELD);
+const rowsById = () => new Map([...rows.querySelectorAll("li")].map((row) => [row.dataset.id ?? "", row]));
 
-/** A finger gives no warning of where it is aimed. */
+export const shownIds = () => [...rowsById().keys()].slice(0, MOST_HELD);
+
+/** A touch screen cannot tell where the next tap will land, so its rows always count as aimed at. */
 const isAimedAt = () => rows.matches(":hover, :focus-within") || matchMedia("(hover: none)").matches;
 
-export function fillFilters() {
+export function fillFilters(): void {
   const { upstream = "", endpoint = "" } = filter();
   drawFilters();
-  form.elements.upstream.value = upstream;
-  form.elements.endpoint.value = endpoint;
+  upstreamField.value = upstream;
+  endpointField.value = endpoint;
 }
 
-export function drawList({ data, error }, catchUp = false) {
+export function drawList({ data, error }: Feed<RunList>, catchUp = false): void {
   drawFilters(data);
   const runs = data?.runs ?? [];
   const ids = runs.map(({ id }) => id);
   const held = data && !catchUp && rows.children.length > 0 && isAimedAt();
   if (!held) arrange(ids);
   const known = new Map([...runs, ...(data?.held ?? [])].map((run) => [run.id, run]));
-  for (const row of rows.children) {
-    // The answer was asked for before this row was shown.
-    if (!known.has(row.dataset.id)) continue;
-    const link = linkTo(known.get(row.dataset.id), data);
-    if (row.firstChild) morph(row.firstChild, link);
-    else row.append(link);
+  for (const [id, row] of rowsById()) {
+    // A reply lacks a row that was first shown after its request was sent.
+    const run = known.get(id);
+    if (data && run) update(row, [linkTo(run, data)]);
   }
 
-  const shown = [...rows.children].map((row) => row.dataset.id);
+  const shown = [...rowsById().keys()];
   const fresh = ids.filter((id) => !shown.includes(id)).length;
   byId("changes").textContent = fresh > 0 ? `Show ${fresh} new` : "Show changes";
   byId("changes").ariaDisabled = String(shown.join() === ids.join());
@@ -47,28 +51,28 @@ export function drawList({ data, error }, catchUp = false) {
   byId("empty").textContent = data ? whyEmpty(data) : "";
 }
 
-function arrange(ids) {
-  for (const row of [...rows.children]) if (!ids.includes(row.dataset.id)) row.remove();
-  const kept = new Map([...rows.children].map((row) => [row.dataset.id, row]));
+function arrange(ids: string[]): void {
+  const shown = rowsById();
+  for (const [id, row] of shown) if (!ids.includes(id)) row.remove();
   for (const [position, id] of ids.entries()) {
-    const row = kept.get(id) ?? element("li", {});
+    const row = shown.get(id) ?? element("li", {});
     row.dataset.id = id;
     if (rows.children[position] !== row) rows.insertBefore(row, rows.children[position] ?? null);
   }
 }
 
-function countOf(counts, status) {
-  return status ? counts[status] : Object.values(counts).reduce((sum, count) => sum + count);
+function countOf(counts: Counts, status?: string): number {
+  return status ? counts[status as keyof Counts] : Object.values(counts).reduce((sum, count) => sum + count);
 }
 
-function tallyOf({ counts, uncounted }) {
+function tallyOf({ counts, uncounted }: RunList): string {
   const { status } = filter();
   if (!counts) return "Count unknown";
   if (status === "earlier") return `Earlier release: newest ${number(uncounted.earlier)}`;
   return counted(countOf(counts, status), status ? `${status} run` : "run");
 }
 
-function whyEmpty({ counts, uncounted }) {
+function whyEmpty({ counts, uncounted }: RunList): string {
   if (!counts) return "There may be runs that cannot be seen from here.";
   if (uncounted.earlier + uncounted.unsearchable > 0)
     return "None among the runs that this replica can list.";
@@ -77,7 +81,7 @@ function whyEmpty({ counts, uncounted }) {
     : "No runs yet. They appear here as requests come in.";
 }
 
-function drawFilters(data) {
+function drawFilters(data?: RunList): void {
   const { status: wanted = "", upstream } = filter();
   update(
     byId("statuses"),
@@ -91,35 +95,36 @@ function drawFilters(data) {
       ),
     ),
   );
-  for (const radio of form.elements.status) radio.checked = radio.value === wanted;
-  const select = form.elements.upstream;
-  const listed = [...select.options].map(({ value }) => value);
+  for (const radio of byId("statuses").querySelectorAll("input")) radio.checked = radio.value === wanted;
+  const listed = [...upstreamField.options].map(({ value }) => value);
   for (const name of new Set(["", ...(data?.upstreams ?? []), upstream ?? ""])) {
-    if (!listed.includes(name)) select.append(element("option", { value: name }, name || "Any upstream"));
+    if (!listed.includes(name))
+      upstreamField.append(element("option", { value: name }, name || "Any upstream"));
   }
-  if (!data || document.activeElement === form.elements.endpoint) return;
-  const endpoints = new Set(data.runs.map(({ endpoint }) => endpoint).filter(Boolean));
+  if (!data || document.activeElement === endpointField) return;
+  const endpoints = new Set(data.runs.flatMap((run) => ("endpoint" in run && run.endpoint) || []));
   update(
     byId("endpoints"),
     [...endpoints].sort().map((value) => element("option", { value })),
   );
 }
 
-function linkTo(run, { now, replicas, counts }) {
-  const part = (className, ...content) => element("span", { className }, ...content);
-  const link = (...parts) =>
+function linkTo(run: HeldRow, { now, replicas, counts }: RunList) {
+  const part = (className: string, ...content: Child[]) => element("span", { className }, ...content);
+  const link = (...parts: Child[]) =>
     element(
       "a",
       { href: `#${run.id}`, ariaCurrent: String(run.id === selectedId()) },
       ...parts,
       element("code", { className: "id" }, `…${run.id.slice(-8)}`),
     );
-  if (!run.status) {
-    const why = run.unreadable
-      ? `Cannot be read here: ${run.unreadable}`
-      : counts
-        ? "No longer stored"
-        : "Not known while Redis is away";
+  if (!("status" in run)) {
+    const why =
+      "unreadable" in run
+        ? `Cannot be read here: ${run.unreadable}`
+        : counts
+          ? "No longer stored"
+          : "Not known while Redis is away";
     return link(part("target", why), badge({ status: "unknown" }));
   }
   const live = run.endedAt === undefined;

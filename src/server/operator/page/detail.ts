@@ -1,27 +1,34 @@
 /** The selected run. */
-import { badge, byId, element, update } from "./draw.js";
-import { storyOf, timelineOf, totalsOf } from "./timeline.js";
-import { clock, duration, targetOf, whyEnded } from "./words.js";
+import type { Leg } from "../../../core/log/format.ts";
+import type { RunDetail } from "../replies.ts";
+import type { Feed } from "./api.ts";
+import { badge, byId, type Child, element, update } from "./draw.ts";
+import { lengthOf, storyOf, timelineOf, totalsOf } from "./timeline.ts";
+import { clock, duration, targetOf, whyEnded } from "./words.ts";
 
-const SOURCES = {
+const SOURCES: Partial<Record<RunDetail["source"], string>> = {
   report:
     "The run itself has been erased, as one is that was refused or has store: false. This record of it stays.",
   driver: "This is from the memory of the replica that drives it. Redis is away or has lost it.",
 };
 
-const NEXT_STEPS = {
+const NEXT_STEPS: Record<string, string> = {
   store_unavailable: "This page cannot know whether the run exists until Redis is back.",
   secret_mismatch: "Nothing has been lost. Open it on a replica that has the secret.",
 };
 
-/** `cancelling` is what there is to say of the last cancel. */
-export function drawDetail(id, { data: run, error, stale, age }, cancelling) {
+/** `cancelNotice` says that a cancel is under way, or that it failed. */
+export function drawDetail(
+  id: string | undefined,
+  { data: run, error, stale, age }: Feed<RunDetail>,
+  cancelNotice?: string,
+) {
   document.body.classList.toggle("selected", id !== undefined);
-  const blank = (text) => element("p", { className: "blank" }, text);
+  const blank = (text: string) => element("p", { className: "blank" }, text);
   const back = element("a", { id: "back", href: "#" }, "← All runs");
   if (!id) return update(byId("detail"), [blank("Choose a run, or paste a response id above.")]);
   if (!run) {
-    const why = error ? `${error.message} ${NEXT_STEPS[error.code] ?? ""}` : "Loading…";
+    const why = error ? `${error.message} ${NEXT_STEPS[error.code ?? ""] ?? ""}` : "Loading…";
     return update(byId("detail"), [
       back,
       element("div", { className: "heading" }, element("code", {}, id)),
@@ -29,7 +36,7 @@ export function drawDetail(id, { data: run, error, stale, age }, cancelling) {
     ]);
   }
   const live = run.endedAt === undefined;
-  const notice = (text) => text && element("p", { className: "caution" }, text);
+  const notice = (text: Child<string>) => text && element("p", { className: "caution" }, text);
   update(byId("detail"), [
     back,
     element(
@@ -48,7 +55,7 @@ export function drawDetail(id, { data: run, error, stale, age }, cancelling) {
           `${error?.message ?? "The gateway does not answer."} This run is shown as it was ${duration(age)} ago.`,
       ),
       notice(SOURCES[run.source]),
-      notice(cancelling),
+      notice(cancelNotice),
     ),
     verdictOf(run),
     factsOf(run),
@@ -64,12 +71,12 @@ export function drawDetail(id, { data: run, error, stale, age }, cancelling) {
   ]);
 }
 
-/** It copies the element before it. */
-function copyButton(what) {
+/** A click copies the text of the element before the button. */
+function copyButton(what: string) {
   return element("button", { className: "copy", type: "button", ariaLabel: `Copy the ${what}` }, "Copy");
 }
 
-function requestIdOf({ requestId, number }) {
+function requestIdOf({ requestId, number }: Leg): Child[] {
   if (!requestId) return ["None given"];
   return [
     element("code", {}, requestId),
@@ -77,7 +84,7 @@ function requestIdOf({ requestId, number }) {
   ];
 }
 
-function verdictOf(run) {
+function verdictOf(run: RunDetail) {
   return element(
     "div",
     { id: "verdict", className: run.reason === "steered" ? "steered" : run.status, hidden: !run.advice },
@@ -91,9 +98,10 @@ function verdictOf(run) {
   );
 }
 
-function factsOf(run) {
+function factsOf(run: RunDetail) {
   const { upstreamStatus, upstreamCode } = run.cause ?? {};
-  const fact = (name, ...value) => element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
+  const fact = (name: string, ...value: Child[]) =>
+    element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
   const failed = run.status === "failed";
   const lastLeg = run.legs.at(-1);
   return element(
@@ -117,10 +125,10 @@ function factsOf(run) {
   );
 }
 
-function legsOf(run) {
-  const line = (leg) => {
+function legsOf(run: RunDetail) {
+  const line = (leg: Leg) => {
     const work = run.spans.filter((span) => span.is === "work" && span.leg === leg.number);
-    const took = work.reduce((sum, { from, to = run.now }) => sum + to - from, 0);
+    const took = work.reduce((sum, span) => sum + lengthOf(span, run), 0);
     return element(
       "li",
       {},
