@@ -1,4 +1,4 @@
-/** The changes to a run that its conversation must share. Each is decided on what was read, and tried until that holds. */
+/** Ending or erasing a run also changes its conversation. If another replica changes it first, these functions read it again and retry. */
 import {
   type Conversation,
   deleting,
@@ -11,21 +11,21 @@ import type { Appended, Fence, KeptReport, RunStore, Write } from "./store.ts";
 
 export interface ClosePlan {
   keepRunFor: number;
-  legacy: TurnResult;
+  turnResult: TurnResult;
   report?: KeptReport;
 }
 
-/** The conversation as it was last seen is nearly always how it still is, which spares reading it first. */
+/** The first try uses the conversation as the driver last saw it. That is nearly always current, and saves a read. */
 export async function closeRun(
   runs: RunStore,
   id: string,
   known: QueuePosition & { fence: Fence; conversation?: Conversation },
   write: Write,
-  { keepRunFor, legacy, report }: ClosePlan,
+  { keepRunFor, turnResult, report }: ClosePlan,
 ): Promise<Appended> {
-  const read = async () => leaving(await runs.conversation(tagOf(id)), id, known, legacy);
+  const read = async () => leaving(await runs.conversation(tagOf(id)), id, known, turnResult);
   for (
-    let revision = leaving(known.conversation, id, known, legacy) ?? (await read());
+    let revision = leaving(known.conversation, id, known, turnResult) ?? (await read());
     ;
     revision = await read()
   ) {

@@ -1,4 +1,4 @@
-/** Listeners by channel. `onFirst` and `onLast` let a store subscribe only to what someone wants. */
+/** Listeners by channel. `onFirst` and `onLast` let a store subscribe only to channels that have a listener. */
 export class Hints {
   private readonly listeners = new Map<string, Set<(message: string) => void>>();
 
@@ -22,7 +22,7 @@ export class Hints {
     };
   }
 
-  tell(channel: string, message = ""): void {
+  notify(channel: string, message = ""): void {
     for (const listener of this.listeners.get(channel) ?? []) listener(message);
   }
 }

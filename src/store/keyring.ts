@@ -1,5 +1,5 @@
 /**
- * Sealing. A sealed value is
+ * Seals (encrypts and authenticates) what is stored. A sealed value is
  *
  *     format (1 byte) | secret's id (4) | nonce (12) | AES-256-GCM ciphertext | tag (16)
  *
@@ -21,7 +21,7 @@ const ID_BYTES = 4;
 const LABEL_BYTES = 1 + ID_BYTES;
 const NONCE_BYTES = 12;
 const TAG_BYTES = 16;
-const SLICES_IN_A_TURN = 8;
+const SLICES_BEFORE_YIELD = 8;
 
 const PLAIN = "\0";
 const DEFLATED = "\u0001";
@@ -43,7 +43,7 @@ interface Secret {
   id: Buffer;
 }
 
-/** The 1 is not the format: keys and names must stay the same for ever, or all that they name is orphaned. */
+/** The 1 is not the format, and must never change: stored runs could no longer be found or opened. */
 function derive(secret: string, purpose: string, text: string): Buffer {
   return createHmac("sha256", secret).update(`throughline/1/${purpose}\n`).update(text).digest();
 }
@@ -51,12 +51,12 @@ function derive(secret: string, purpose: string, text: string): Buffer {
 export class Keyring {
   private readonly secrets: Secret[];
 
-  /** What never leaves the process needs no configured secret. */
+  /** The random default serves the in-process store, whose data never leaves the process. */
   constructor(secrets = [randomBytes(32).toString("hex")]) {
     this.secrets = secrets.map((text) => ({ text, id: derive(text, "id", "").subarray(0, ID_BYTES) }));
   }
 
-  /** A keyed hash under each secret. Write the first and look for all, and names survive a rotation. */
+  /** A keyed hash under each secret. Callers write the first and look up all, so that names survive a rotation. */
   names(...parts: unknown[]): [string, ...string[]] {
     const text = JSON.stringify(parts);
     return this.secrets.map((secret) => derive(secret.text, "name", text).toString("hex")) as [
@@ -78,7 +78,7 @@ export class Sealer {
     private readonly runId: string,
   ) {}
 
-  /** A `level` deflates it first. Never for a credential: what deflates well together gives away what it has in common. */
+  /** A `level` above 0 deflates the text first. Never deflate a credential: the compressed size can give it away. */
   seal(slot: string, text: string, level = 0): Buffer {
     const { cipher, parts } = this.begin(slot);
     const body = cipher.update(
@@ -102,7 +102,7 @@ export class Sealer {
     const { cipher, parts } = this.begin(slot);
     parts.push(cipher.update(PLAIN));
     for (const slice of slices)
-      if (parts.push(cipher.update(slice)) % SLICES_IN_A_TURN === 0) await setImmediate();
+      if (parts.push(cipher.update(slice)) % SLICES_BEFORE_YIELD === 0) await setImmediate();
     return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);
   }
 

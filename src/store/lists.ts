@@ -1,10 +1,10 @@
 /**
- * Which lists of the catalog a run is in. For its state, it is in three: of all runs, of its
- * upstream's, and of its endpoint's there. Only the first has a name that needs no secret, so that a
- * replica which lacks one can still count what it cannot read.
+ * Decides which of the catalog's lists hold a run. There is a list for each state and scope, and a run
+ * has three scopes: all runs, its upstream, and its endpoint on that upstream. The last two are named
+ * by keyed hashes. The first is not, so a replica that lacks a secret can still count every run.
  *
- * An entry lasts as long as its run can. That orders live runs by their start, and after them the
- * rest by their end.
+ * Lists are sorted by expiry, and an entry expires when its run does at the latest. So live runs come
+ * first, sorted by their start, and ended runs follow, sorted by their end.
  */
 import { LRUCache } from "lru-cache";
 import type { Config } from "../config/config.ts";
@@ -17,8 +17,8 @@ export type State = (typeof STATES)[number];
 
 export const EVERY_RUN = "all";
 
-const NAMES_KEPT = 1000;
-const LONGEST_KEPT = 256;
+const CACHED_SCOPES = 1000;
+const LONGEST_CACHED_KEY = 256;
 const NAME_LENGTH = 32;
 
 export function listOf(state: State, scope: string): string {
@@ -30,20 +30,20 @@ export function stateOf({ status }: Pick<Outline, "status">): State {
 }
 
 export class Lists {
-  private readonly scopes = new LRUCache<string, string[]>({ max: NAMES_KEPT });
+  private readonly scopes = new LRUCache<string, string[]>({ max: CACHED_SCOPES });
 
   constructor(
     private readonly keyring: Keyring,
     private readonly config: Pick<Config, "runTimeout" | "retention">,
   ) {}
 
-  /** One under each secret, that which seals first. */
+  /** The scope's name under each secret, the current secret's first. */
   scopesOf(upstream: string | undefined, endpoint?: string): string[] {
     const key = JSON.stringify([upstream, endpoint]);
     const known = this.scopes.get(key);
     if (known) return known;
     const scopes = this.keyring.names("list", key).map((name) => name.slice(0, NAME_LENGTH));
-    if (key.length <= LONGEST_KEPT) this.scopes.set(key, scopes);
+    if (key.length <= LONGEST_CACHED_KEY) this.scopes.set(key, scopes);
     return scopes;
   }
 
@@ -55,13 +55,13 @@ export class Lists {
     return {
       id: run.id,
       into: own.map((scope) => listOf(state, scope)),
-      // During a rotation, another replica may have filed it under another secret.
+      // During a rotation, another replica may have listed the run under another secret.
       outOf: [...left.map((scope) => listOf("live", scope)), ...others.map((scope) => listOf(state, scope))],
       keepFor: (run.endedAt ?? run.createdAt + runTimeout) + retention - Date.now(),
     };
   }
 
-  /** For a run that may be listed under any state: Redis can lose an ending, and keep its filing. */
+  /** For a run that may be listed under any state: Redis can lose a run's ending but keep its index update. */
   correctionOf(run: Outline): IndexUpdate {
     const indexUpdate = this.indexUpdateOf(run);
     return {

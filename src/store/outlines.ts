@@ -1,4 +1,4 @@
-/** Reads how a run stands, without its log. */
+/** Reads a run's status without reading its log. */
 import type { Report } from "../core/log/format.ts";
 import { type Outline, outlineIn, outlineOf } from "../core/log/report.ts";
 import { RunState } from "../core/log/state.ts";
@@ -11,7 +11,7 @@ export async function readReport(runs: RunStore, keyring: Keyring, id: string): 
   return sealed && new Records(keyring, id).open("report", sealed);
 }
 
-/** `stored` is what `inspect` gave. A run that has expired may have left a report. One of format 1 passes for new. */
+/** `stored` comes from `inspect`. An expired run may have left a report. A run of format 1 has no summary, so it looks new. */
 export async function readOutline(
   runs: RunStore,
   keyring: Keyring,
@@ -24,6 +24,6 @@ export async function readOutline(
   }
   const records = new Records(keyring, id);
   const { spec } = records.open("header", stored.header);
-  const standing = stored.summary ? records.open("summary", stored.summary) : new RunState().summary(spec);
-  return outlineOf(spec, standing, stored.fence.replica);
+  const status = stored.summary ? records.open("summary", stored.summary) : new RunState().summary(spec);
+  return outlineOf(spec, status, stored.fence.replica);
 }

@@ -1,5 +1,4 @@
-/** Seals and opens the parts of one run. `log/format.ts` says what they are. */
-
+/** Seals and opens the parts of one run. `core/log/format.ts` defines them. */
 import { lengthOf, slicesOf } from "../core/json/slices.ts";
 import type { Json, Slots, StoredFact, TurnRecord } from "../core/log/format.ts";
 import { headerOfFormat1 } from "./format-1/header.ts";
@@ -7,9 +6,9 @@ import { formatOf, type Keyring, type Sealer } from "./keyring.ts";
 import type { StoredEntry } from "./store.ts";
 
 const WORTH_DEFLATING = 1024;
-/** A harder try takes three times as long for a tenth less. That pays for a short answer, which is one entry. */
-const WORTH_EFFORT = 64 * 1024;
-/** Less than this is deflated in a few milliseconds. */
+/** Level 4 takes three times as long as level 1, and saves a tenth. That pays for a short answer, which is one entry. */
+const LEVEL_4_BELOW = 64 * 1024;
+/** Shorter text is deflated in a few milliseconds, so it need not leave the main thread. */
 const WORTH_SLICING = 256 * 1024;
 
 export class Records {
@@ -33,7 +32,7 @@ export class Records {
     return this.sealDeflated("turn", JSON.stringify(turn));
   }
 
-  /** Of these, only the header differs in format 1. */
+  /** Of the slots, only the header has another shape in format 1. */
   open<S extends keyof Slots>(slot: S, sealed: Buffer): Slots[S] {
     const text = this.sealer.open(slot, sealed);
     return (
@@ -59,10 +58,7 @@ export class Records {
   }
 
   private sealDeflated(slot: string, text: string): Buffer {
-    return this.sealer.seal(
-      slot,
-      text,
-      text.length < WORTH_DEFLATING ? 0 : text.length < WORTH_EFFORT ? 4 : 1,
-    );
+    if (text.length < WORTH_DEFLATING) return this.sealer.seal(slot, text);
+    return this.sealer.seal(slot, text, text.length < LEVEL_4_BELOW ? 4 : 1);
   }
 }

@@ -25,7 +25,7 @@ export class Replay {
   /** How many writes have been played, and how long they were. */
   length = 0;
   bytes = 0;
-  /** Whether the last was of format 1. Once its state has been asked for, no more of those can follow. */
+  /** Whether the last write was of format 1. After `playback` has been read, no more such writes can be played. */
   inFormat1 = false;
   private readonly played: Playback;
   private format1?: Format1Log;
@@ -43,7 +43,7 @@ export class Replay {
     return this.played;
   }
 
-  /** About how many bytes it holds. */
+  /** About how many bytes of memory the replay holds. */
   get size(): number {
     return this.played.state.size + (this.format1 ? this.bytes : 0);
   }
@@ -52,7 +52,7 @@ export class Replay {
     return this.records.openEntry(entry);
   }
 
-  /** A piece for each of the entry's writes that has not been played. It may be left at any of them. */
+  /** A piece for each of the entry's writes that has not been played. The caller may stop after any piece. */
   *play(entry: StoredEntry, text: string, withFrames: boolean): Generator<Piece> {
     try {
       yield* this.piecesOf(entry, text, withFrames);
@@ -85,7 +85,7 @@ export class Replay {
     }
   }
 
-  /** Plays all that the store has and this has not. `beforeEach` hears how many bytes the next entry may add. */
+  /** Plays the stored entries that have not been played yet. `beforeEach` is told how many bytes the next entry may add. */
   async catchUp(runs: RunStore, beforeEach = (_bytes: number) => {}): Promise<this> {
     for (;;) {
       const page = await runs.read(this.spec.id, this.length);

@@ -11,12 +11,12 @@ export interface Store {
   readonly roster: Roster;
   readonly joins: JoinIndex;
   readonly catalog: Catalog;
-  /** Whether other processes see it, and so whether a run can outlive this one. */
+  /** Whether other processes see the store, so that a run can outlive this process. */
   readonly shared: boolean;
   close(): Promise<void>;
 }
 
-/** The store is there and has said no, as Redis does to a command that its ACL lacks. Only an operator can mend that. */
+/** The store refused a command, as Redis does when its ACL lacks one. Retrying will not help until an operator acts. */
 export class StoreRefusal extends GatewayError {
   constructor() {
     super({
@@ -47,30 +47,30 @@ export interface NewRun extends QueuePosition {
   request: Buffer;
   credential: Buffer;
   delivery: string;
-  /** These two are kept unsealed, so that a replica which cannot open the run can still clear it away. */
+  /** `joinKey` and `usefulFor` are kept unsealed, so that a replica which cannot open the run can still clear it away. */
   joinKey?: string;
-  /** How long from now it could be of any use, were it never ended. */
+  /** Milliseconds until the run may be removed even if it never ends. */
   usefulFor?: number;
 }
 
 export interface StoredRun extends QueuePosition {
   header: Buffer;
   fence: Fence;
-  /** A run of format 1 has none, nor has one with an empty log. */
+  /** Missing for a run of format 1, and while the log is empty. */
   summary?: Buffer;
-  /** Writes to its log. */
+  /** How many writes the log has. */
   length: number;
   ended: boolean;
-  /** By whom, unless an earlier release stored it. */
+  /** Who cancelled the run. An earlier release stored only `true`. */
   cancelled: boolean | Canceller;
-  /** Milliseconds since it was last read, claimed, ended or given a new delivery state. */
+  /** Milliseconds since the run was last read, claimed, ended or given a new delivery state. */
   unreadFor: number;
   delivery: string;
-  /** These two are gone once the run has ended. */
+  /** `credential` and `spares` are erased when the run ends. */
   credential?: Buffer;
   spares?: Buffer;
   joinKey?: string;
-  /** What is left of the time that it was created with. */
+  /** What is left of `NewRun.usefulFor`. */
   usefulFor?: number;
   conversation?: Conversation;
 }
@@ -90,7 +90,7 @@ export interface Closing {
   report?: KeptReport;
 }
 
-/** It outlasts its run, unless that is erased. */
+/** A report stays after its run expires. `erase` removes both. */
 export interface KeptReport {
   sealed: Buffer;
   keepFor: number;
@@ -100,7 +100,7 @@ export interface KeptReport {
 export type Appended = "stored" | "fenced" | "lost";
 
 export interface StoredEntry {
-  /** That of the last write that it holds. */
+  /** The index of the last write that the entry holds. */
   index: number;
   sealed: Buffer;
 }
@@ -111,7 +111,7 @@ export interface Page {
   ended: boolean;
 }
 
-export type Amendment = { cancelled: true | Canceller } | { spares: Buffer } | { header: Buffer };
+export type Amendment = { cancelled: Canceller } | { spares: Buffer } | { header: Buffer };
 
 /** A page ends with the entry that takes it past this size. */
 export const PAGE_BYTES = 256 * 1024;
@@ -120,16 +120,16 @@ export interface RunStore {
   conversation(tag: string): Promise<Conversation | undefined>;
   /** The slot and those that it follows, as far as they are kept and `most` allows, the oldest first. */
   lineage(tag: string, slot: number, most?: number): Promise<Slot[]>;
-  /** False if the conversation has moved on. */
+  /** False if the conversation has changed since it was read. */
   revise(tag: string, revision: Revision): Promise<boolean>;
-  /** Stores the run, at epoch 1. False, with nothing done, if its conversation has moved on. */
+  /** Stores the run, at epoch 1. False, with nothing done, if its conversation has changed since it was read. */
   create(run: NewRun, revision: Revision): Promise<boolean>;
   /** `asReader` resets `unreadFor`. */
   inspect(id: string, asReader?: boolean): Promise<StoredRun | undefined>;
   request(id: string): Promise<Buffer | undefined>;
   report(id: string): Promise<Buffer | undefined>;
   append(id: string, fence: Fence, write: Write): Promise<Appended>;
-  /** Appends the last write. `moved`: nothing was done, since the conversation has moved on. */
+  /** Appends the last write. `moved`: nothing was done, since the conversation has changed since it was read. */
   end(id: string, fence: Fence, write: Write, closing: Closing): Promise<Appended | "moved">;
   /** The entries that hold the writes from `from` on. `asReader` also asks that later appends be announced to `watch`. */
   read(id: string, from: number, asReader?: boolean): Promise<Page | undefined>;
@@ -143,7 +143,7 @@ export interface RunStore {
   swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean>;
   /** Moves the expiry of a run that has ended, if it is not within the bound already. */
   keep(id: string, bound: "at_least" | "at_most", time: number): Promise<void>;
-  /** Takes its report too. Does nothing to a run that has not ended. */
+  /** Erases the run's report too. Does nothing to a run that has not ended. */
   erase(id: string): Promise<void>;
 }
 
@@ -183,7 +183,7 @@ export interface Roster {
   listen(replica: string, onPoke: (id: string) => void): () => void;
 }
 
-/** A change to the lists that a run is in. Where it is listed already, it keeps its place. */
+/** A change to the lists that hold a run. In a list that already holds the run, it keeps its place. */
 export interface IndexUpdate {
   id: string;
   into: string[];
@@ -197,15 +197,16 @@ export interface Bookmark {
   id: string;
 }
 
-/** Earlier releases kept their newest 200 runs here, by their start. Nothing is filed in it, and it expires as a whole. */
+/** The list in which an earlier release kept its newest 200 runs, scored by their start. It is only read, and expires as a whole. */
 export const EARLIER_RUNS = "recent";
 
 /** Named lists of runs, for operators. No call costs more for the entries that it does not return. */
 export interface Catalog {
-  /** Only while the roster has the run under `replica`, so that a late call cannot undo `close`. */
+  /** Lists a live run, but only while the roster has it under `replica`, so that a late call cannot undo `close`. */
   open(replica: string, indexUpdate: IndexUpdate): Promise<void>;
-  /** Also takes the run off the replica's roster, so that a run which is not there has been filed. */
+  /** Lists an ended run and takes it off the replica's roster in one step, so that a crash cannot leave it listed as live. */
   close(replica: string, indexUpdate: IndexUpdate): Promise<void>;
+  /** Changes the lists, whatever the roster says. */
   refile(indexUpdate: IndexUpdate): Promise<void>;
   count(lists: string[]): Promise<number[]>;
   /** For each list, its first entries past `after`. */
@@ -219,7 +220,7 @@ export function inListOrder(a: Bookmark, b: Bookmark): number {
 /** How many runs under one key a retry can choose from. */
 export const JOIN_CANDIDATES = 16;
 
-/** As a time to stay listed: until that is changed. Such a key has no expiry, so Redis cannot evict it. */
+/** A `keepFor` that lists a run until further notice. Its key then has no expiry, so Redis cannot evict it. */
 export const WHILE_LIVE = 1e13;
 
 /** The runs that a retried POST might be meant for. */

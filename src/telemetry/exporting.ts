@@ -1,4 +1,4 @@
-/** Sets OpenTelemetry's SDK up from its own variables, and gives what it has to say to the gateway's log. */
+/** Sets OpenTelemetry's SDK up from its own variables, and sends its warnings to the gateway's log. */
 import { DiagLogLevel, diag } from "@opentelemetry/api";
 import { setGlobalErrorHandler } from "@opentelemetry/core";
 import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace-otlp-http";
@@ -31,20 +31,20 @@ export function providerFor(
 }
 
 function listenToSdk(log: Logger): void {
-  const said = new LRUCache<string, true>({ max: 100, ttl: REPEAT_AFTER });
-  const say = (message: string, reason: string) => {
-    if (said.has(reason)) return;
-    said.set(reason, true);
+  const logged = new LRUCache<string, true>({ max: 100, ttl: REPEAT_AFTER });
+  const logOnce = (message: string, reason: string) => {
+    if (logged.has(reason)) return;
+    logged.set(reason, true);
     log.warn({ reason }, message);
   };
-  const warn = (reason: string) => say("OpenTelemetry warns", reason);
+  const warn = (reason: string) => logOnce("OpenTelemetry warns", reason);
   const ignore = () => {};
-  // That it has dropped all of this variable is only a remark for debugging.
+  // The SDK reports only at debug level that it has ignored a malformed OTEL_RESOURCE_ATTRIBUTES.
   const debug = (remark: string) => remark.includes("OTEL_RESOURCE_ATTRIBUTES") && warn(remark);
   const options = { logLevel: DiagLogLevel.DEBUG, suppressOverrideMessage: true };
   diag.setLogger({ error: warn, warn, debug, info: ignore, verbose: ignore }, options);
   setGlobalErrorHandler((error) => {
     const { message = String(error), code = "" } = error as { message?: string; code?: string | number };
-    say("spans could not be exported", `${code} ${message}`.trim());
+    logOnce("spans could not be exported", `${code} ${message}`.trim());
   });
 }

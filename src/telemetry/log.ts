@@ -16,7 +16,7 @@ export function createLogger(level: string, destination?: DestinationStream): Lo
   );
 }
 
-/** An error's message can quote what it choked on, so only its kind and its place are logged. */
+/** An error's message can quote a prompt or a credential, so only its type, code and stack are logged. */
 function describeError(error: unknown) {
   if (!(error instanceof Error)) return { type: typeof error };
   const at = error.stack

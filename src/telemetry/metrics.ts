@@ -1,7 +1,7 @@
 /** Every label takes its values from a fixed list in the code or from the settings. None comes from a request. */
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
 
-/** What is true of the process now, read at each scrape. */
+/** The gauges' current values, read at each scrape. */
 export interface Levels {
   runs: number;
   queued: number;
@@ -42,21 +42,13 @@ export class Metrics {
     "From the end of a leg at a checkpoint to the next leg's first event.",
   );
 
-  /** `upstreams` are their names. */
-  constructor(upstreams: (string | undefined)[] = [undefined]) {
+  constructor(upstreamNames: (string | undefined)[] = [undefined]) {
+    const counters = [this.checkpoints, this.takeovers, this.handovers, this.steers, this.notDurable];
     // A series that first appears at 1 shows no increase, so its first event would raise no alert.
-    for (const label of upstreams.map((upstream) => labelOf({ upstream }))) {
+    for (const label of upstreamNames.map((upstream) => labelOf({ upstream }))) {
       for (const outcome of OUTCOMES) this.runs.inc({ ...label, outcome }, 0);
       this.failures.inc({ ...label, code: "outcome_unknown" }, 0);
-      for (const counter of [
-        this.checkpoints,
-        this.takeovers,
-        this.handovers,
-        this.steers,
-        this.notDurable,
-      ]) {
-        counter.inc(label, 0);
-      }
+      for (const counter of counters) counter.inc(label, 0);
       for (const histogram of [this.firstEvent, this.checkpointGap]) histogram.zero(label);
     }
     this.gauge("resident_memory_bytes", "The process's resident memory.", () => process.memoryUsage.rss());

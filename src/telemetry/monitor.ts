@@ -16,26 +16,29 @@ export class Monitor {
 
   started(spec: RunSpec, fellBack: boolean): void {
     const { background, queued } = spec;
-    this.log.info({ ...about(spec), background, queued, ...(fellBack && { durable: false }) }, "run started");
+    this.log.info(
+      { ...logFields(spec), background, queued, ...(fellBack && { durable: false }) },
+      "run started",
+    );
     if (fellBack) this.metrics.notDurable.inc(labelOf(spec));
   }
 
   troubled(spec: RunSpec, trouble: "fenced" | "lost" | "unavailable"): void {
-    this.log.warn({ ...about(spec), detail: trouble }, "the store no longer takes this run's writes");
+    this.log.warn({ ...logFields(spec), detail: trouble }, "the store no longer takes this run's writes");
     if (trouble !== "fenced") this.metrics.notDurable.inc(labelOf(spec));
   }
 
   handedOver(spec: RunSpec): void {
-    this.log.info(about(spec), "run handed over");
+    this.log.info(logFields(spec), "run handed over");
   }
 
   endedUnread(spec: RunSpec, { code }: Failure): void {
-    this.log.warn({ ...about(spec), detail: code }, "run ended");
+    this.log.warn({ ...logFields(spec), detail: code }, "run ended");
     this.metrics.runs.inc({ ...labelOf(spec), outcome: "failed" });
     this.metrics.failures.inc({ ...labelOf(spec), code });
   }
 
-  /** With no collector there are none, and the client's own `traceparent` goes upstream. */
+  /** Empty if spans are not exported, so that the client's own `traceparent` goes upstream. */
   traceHeaders({ spec, state }: Run): HeaderMap {
     return this.traces ? { traceparent: this.traces.traceparentFor(spec, state.timeline.counts.legs) } : {};
   }
@@ -55,7 +58,7 @@ export class Monitor {
     const { timeline, ending } = run.state;
     const leg = timeline.lastLeg;
     const level = kind === "ending" && ending && needsOperator(ending) ? "warn" : "info";
-    this.log[level]({ ...about(spec), leg: leg?.number, detail }, kind === "ending" ? "run ended" : kind);
+    this.log[level]({ ...logFields(spec), leg: leg?.number, detail }, kind === "ending" ? "run ended" : kind);
 
     const endsLeg =
       kind === "checkpoint" || kind === "interruption" || (kind === "ending" && leg?.end === "ended");
@@ -74,7 +77,7 @@ export class Monitor {
   }
 }
 
-function about({ id, upstream }: RunSpec) {
+function logFields({ id, upstream }: RunSpec) {
   return { run: id, upstream };
 }
 

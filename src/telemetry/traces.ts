@@ -1,7 +1,7 @@
 /**
  * A span for each run and each leg. This module, and the SDK with it, is only loaded when spans are
- * exported. Span ids are derived from the run's id and spans are written when they end, so a successor
- * completes the trace of a dead driver without having been told anything.
+ * exported. Span ids are derived from the run's id and spans are written when they end, so after a
+ * takeover the new driver can complete the trace with no state from the old one.
  */
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -36,7 +36,7 @@ interface FinishedSpan {
 
 const TRACEPARENT = /^00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})$/;
 /** A collector that is away must not hold a shutdown up. */
-const LAST_EXPORT = 2000;
+const LAST_EXPORT_TIMEOUT = 2000;
 
 export class Traces {
   private readonly provider: BasicTracerProvider;
@@ -95,7 +95,10 @@ export class Traces {
   }
 
   async close(): Promise<void> {
-    await Promise.race([this.provider.shutdown().catch(() => {}), sleep(LAST_EXPORT, 0, { ref: false })]);
+    await Promise.race([
+      this.provider.shutdown().catch(() => {}),
+      sleep(LAST_EXPORT_TIMEOUT, 0, { ref: false }),
+    ]);
   }
 
   /** Starting the run's span, and never ending it, is how to ask the sampler about it. */

@@ -47,10 +47,10 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       await create(store.runs, id, await store.runs.conversation(tag), more);
       return id;
     };
-    const end = async (id, { keepRunFor = LONG, ...legacy } = {}) => {
+    const end = async (id, { keepRunFor = LONG, ...turnResult } = {}) => {
       const closePlan = {
         keepRunFor,
-        legacy: { history: "append", record: bytes(id), keepFor: LONG, ...legacy },
+        turnResult: { history: "append", record: bytes(id), keepFor: LONG, ...turnResult },
       };
       return closeRun(store.runs, id, await store.runs.inspect(id), write(0), closePlan);
     };
@@ -82,7 +82,7 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
   test("knows nothing of a run that it was never given", async () => {
     const { runs } = await open();
     const id = newId();
-    await runs.amend(id, { cancelled: true });
+    await runs.amend(id, { cancelled: "caller" });
     const answers = [
       runs.inspect(id, true),
       runs.read(id, 0, true),
@@ -180,7 +180,7 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     expect([await runs.end(id, A1, write(0), stale), (await runs.inspect(id)).length]).toEqual(["moved", 0]);
     await closeRun(runs, id, known, write(0), {
       keepRunFor: LONG,
-      legacy: { history: "append", keepFor: 1 },
+      turnResult: { history: "append", keepFor: 1 },
     });
     expect((await runs.conversation(tag)).queue).toEqual([{ id: next, steers: false }]);
   });

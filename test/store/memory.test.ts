@@ -39,8 +39,8 @@ async function begin({ runs }) {
 async function finish({ runs, joins, catalog }, id, report) {
   const stored = await runs.inspect(id);
   const write = { index: stored.length, entry: pooled(900), summary: pooled(200) };
-  const legacy = { history: "append", record: pooled(300), keepFor: LONG };
-  await closeRun(runs, id, stored, write, { keepRunFor: LONG, legacy, report });
+  const turnResult = { history: "append", record: pooled(300), keepFor: LONG };
+  await closeRun(runs, id, stored, write, { keepRunFor: LONG, turnResult, report });
   await joins.add(stored.joinKey, id, LONG);
   await catalog.refile({ id, into: ["all", "upstream", "endpoint"], outOf: [], keepFor: LONG });
 }

@@ -2,7 +2,7 @@
 import { memberSpans, pieces } from "./text.ts";
 import { type JsonObject, parseObject } from "./value.ts";
 
-/** Gives what `parseObject` would. What makes a request long is its history, a list at its top. */
+/** Returns what `parseObject` would. A long request is mostly its history, so top-level lists are parsed in steps. */
 export function* parsingObject(text: string, step = 512 * 1024): Generator<void, JsonObject | undefined> {
   if (text.length <= step) return parseObject(text);
   try {

@@ -3,7 +3,7 @@ import { escaped } from "./text.ts";
 
 const SLICE = 64 * 1024;
 
-/** About the length of its JSON. */
+/** Estimates the length of the value's JSON. */
 export function lengthOf(value: unknown): number {
   if (typeof value === "string") return value.length + 3;
   if (typeof value !== "object" || value === null) return 8;
@@ -14,7 +14,7 @@ export function lengthOf(value: unknown): number {
   );
 }
 
-/** Its JSON, in slices that are each worth a write. */
+/** The value's JSON, in slices of at least `SLICE` characters, except the last. */
 export function* slicesOf(value: unknown): Generator<string> {
   let slice = "";
   for (const token of tokensOf(value)) {
@@ -49,7 +49,7 @@ function* tokensOf(value: unknown): Generator<string> {
   }
 }
 
-/** A long list of these is not worth going through. */
+/** Checks only the ends of the list, because walking a long list of numbers costs more than serialising it. */
 function isNumbers(value: unknown): value is unknown[] {
   return Array.isArray(value) && typeof value[0] === "number" && typeof value.at(-1) === "number";
 }

@@ -9,11 +9,11 @@
 import { closingQuote, escapeLineSeparators, type Span } from "./text.ts";
 import { parseJson } from "./value.ts";
 
-/** What stands for the content of the first and the second string. No valid JSON has any blank bare. */
+/** The blanks for the content of the first and the second string. Valid JSON has no unescaped control character to mistake for one. */
 export const BLANKS = ["\u0001", "\u0002"];
-/** Stands for a whole number, which is no value: each side numbers its events in its own way. */
+/** The blank for a sequence number. `match` skips it, because the gateway numbers its events itself. */
 export const NUMBER = "\u0004";
-/** Stands for spaces outside a string, which `match` gives as the second value. To `fill` they are a value like any other. */
+/** The blank for spaces outside a string. `match` returns them as the second value, so `fill` can put them back. */
 export const PADDING = "\u0005";
 
 // biome-ignore-start lint/suspicious/noControlCharactersInRegex: JSON forbids these in a string
@@ -37,7 +37,7 @@ export function withBlanks(sample: string, blanks: [Span, string][]): string {
   return template + sample.slice(at);
 }
 
-/** The text's values, still escaped. Nothing if it differs from the template in any other way. */
+/** The values that the text has in the template's blanks, still escaped. `undefined` if the text differs anywhere else. */
 export function match(template: string, text: string): string[] | undefined {
   let first = "";
   let second: string | undefined;

@@ -4,6 +4,7 @@
  * Except for `nestsDeeperThan` and `parsedSize`, everything here expects valid JSON.
  */
 
+/** Character codes. Setting the bit `SQUARE_TO_CURLY` turns `[` into `{` and `]` into `}`. */
 const [QUOTE, OPENING, CLOSING, SQUARE_TO_CURLY] = [0x22, 0x7b, 0x7d, 0x20];
 /** A tool's output is often JSON in a string, with a quote every few characters. The bound keeps the matcher's stack small. */
 const WITHIN_STRING = /[^"\\]*(?:\\.[^"\\]*){0,4096}/sy;
@@ -78,7 +79,7 @@ export function textOfMembers(members: Members): string {
   return `{${listed(Array.from(members, ([key, value]) => `${JSON.stringify(key)}:${value}`))}}`;
 }
 
-/** With commas between. Unlike `join`, `+` copies nothing until the result is read, and a value may be 30 MB. */
+/** Joins with commas. Unlike `join`, `+` copies nothing until the result is read, and a value may be 30 MB. */
 export function listed(texts: readonly string[]): string {
   return texts.length === 0 ? "" : texts.reduce((list, text) => `${list},${text}`);
 }
@@ -97,7 +98,7 @@ export function patch(json: string, changes: Record<string, unknown>): string {
   return textOfMembers(change(membersOf(json), changes));
 }
 
-/** Sets members, and leaves every other byte as it was. `spans` spares a caller that has them the search. */
+/** Sets members, and leaves every other byte as it was. A caller that already has `spans` can pass them to save a scan. */
 export function splice(json: string, values: Record<string, string>, spans = memberSpans(json)): string {
   const end = json.lastIndexOf("}");
   let members = spans.size;
@@ -187,7 +188,7 @@ function closingBracket(text: string, opening: number): number {
   return at;
 }
 
-/** Outside any string. */
+/** The position of the next bracket or brace that is not in a string. */
 function nextBracket(text: string, from: number): number {
   for (let at = from; at < text.length; at++) {
     const code = text.charCodeAt(at);

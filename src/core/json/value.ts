@@ -1,4 +1,4 @@
-/** Reading parsed JSON whose shape nobody has promised. */
+/** Reading parsed JSON of unknown shape. */
 
 export type JsonObject = Record<string, unknown>;
 
@@ -39,7 +39,7 @@ export function isFilled(value: unknown): boolean {
   return typeof value === "object" && value !== null ? Object.keys(value).length > 0 : Boolean(value);
 }
 
-/** Two objects of counts as one. Numbers are summed, a few levels deep; of anything else the later stands. */
+/** Adds two objects of counts, such as usage. Numbers are summed, a few levels deep. For other values, `more` wins. */
 export function addUp(total: JsonObject, more: JsonObject, depth = 4): JsonObject {
   const sums = new Map(Object.entries(total));
   for (const [key, value] of Object.entries(more)) {
@@ -51,7 +51,7 @@ export function addUp(total: JsonObject, more: JsonObject, depth = 4): JsonObjec
   return Object.fromEntries(sums);
 }
 
-/** The later object's members in place of the earlier one's, but for those that it leaves `null`. */
+/** Merges two objects. The later one wins, except that its `null` does not replace an earlier value. */
 export function overlay(earlier: JsonObject, later: JsonObject): JsonObject {
   const given = Object.entries(later).filter(([key, value]) => value !== null || !(key in earlier));
   return { ...earlier, ...Object.fromEntries(given) };

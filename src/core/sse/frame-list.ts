@@ -6,9 +6,9 @@ const JOIN_AT = 32 * 1024;
 export class FrameList {
   length = 0;
   private list: (string | Buffer)[] = [];
-  /** The list ends in so many short strings. One built by `+=` would be a tree for the collector to walk. */
-  private loose = 0;
-  private looseLength = 0;
+  /** How many short strings at the end of `list` are not joined yet. `+=` would build a tree for the garbage collector to walk. */
+  private unjoined = 0;
+  private unjoinedLength = 0;
 
   get parts(): readonly (string | Buffer)[] {
     this.join();
@@ -24,7 +24,7 @@ export class FrameList {
     return this;
   }
 
-  /** Those after the frame that `endOf` finds, given a text of whole frames. All, if it finds none. */
+  /** The frames after the one whose end `endOf` finds in a text of whole frames. All frames, if it finds none. */
   after(endOf: (frames: string) => number | undefined): FrameList {
     for (const [position, part] of this.parts.entries()) {
       const text = part.toString();
@@ -37,21 +37,21 @@ export class FrameList {
 
   private addPart(part: string | Buffer): this {
     if (part.length === 0) return this;
-    if (typeof part !== "string" || this.looseLength > JOIN_AT) this.join();
+    if (typeof part !== "string" || this.unjoinedLength > JOIN_AT) this.join();
     // Most lists hold one frame, and a first `push` makes room for 17.
     if (this.length === 0) this.list = [part];
     else this.list.push(part);
     if (typeof part === "string") {
-      this.loose++;
-      this.looseLength += part.length;
+      this.unjoined++;
+      this.unjoinedLength += part.length;
     }
     this.length += part.length;
     return this;
   }
 
   private join(): void {
-    if (this.loose > 1) this.list.push(this.list.splice(-this.loose).join(""));
-    this.loose = 0;
-    this.looseLength = 0;
+    if (this.unjoined > 1) this.list.push(this.list.splice(-this.unjoined).join(""));
+    this.unjoined = 0;
+    this.unjoinedLength = 0;
   }
 }

@@ -38,7 +38,7 @@ export interface FrameListener {
   onOversizedFrame(): void;
 }
 
-/** After the last whole frame, only white space and whole comments can be let pass. */
+/** After the last whole frame, anything but white space and whole comments is a torn frame. */
 const BETWEEN_FRAMES = /(^|\n\n)([ \t]*\n|:.*\n)*[ \t]*$/;
 const TAIL_LENGTH = 200;
 
@@ -49,7 +49,7 @@ export class FrameParser {
   private readonly parser: EventSourceParser;
   private begun = false;
   private oversized = false;
-  private told = 0;
+  private frameCount = 0;
   private tail = "";
 
   constructor(
@@ -60,7 +60,7 @@ export class FrameParser {
       maxBufferSize: maxFrameLength,
       onEvent: ({ data, event }) => {
         if (data === "" && event !== "error") return;
-        this.told++;
+        this.frameCount++;
         if (data.length > maxFrameLength) listener.onOversizedFrame();
         else listener.onFrame(data, event);
       },
@@ -85,14 +85,14 @@ export class FrameParser {
 
   /** The body ended properly. Servers often leave out the last blank line. */
   end(): void {
-    const { told, tail } = this;
+    const { frameCount, tail } = this;
     this.feed(Buffer.from("\n\n"));
-    const torn = !BETWEEN_FRAMES.test(tail.replace(/\r\n?/g, "\n")) && this.told === told;
+    const torn = !BETWEEN_FRAMES.test(tail.replace(/\r\n?/g, "\n")) && this.frameCount === frameCount;
     if (torn && !this.oversized) this.listener.onStrayLine("");
   }
 }
 
-/** Whether a body that begins so is a stream, whatever its label. Nothing if it is too early to say. */
+/** Whether a body with this start is a stream, whatever its content type. `undefined` if more bytes are needed. */
 export function opensStream(start: string): boolean | undefined {
   const fields = ["data:", "event:", "id:", "retry:", ":"];
   if (fields.some((field) => start.startsWith(field))) return true;

@@ -14,7 +14,7 @@ import type { Logger } from "../../telemetry/log.ts";
 const PLACEHOLDER = Buffer.alloc(1);
 const PARTING: ClosePlan = {
   keepRunFor: 60_000,
-  legacy: { history: "append", record: PLACEHOLDER, keepFor: 1 },
+  turnResult: { history: "append", record: PLACEHOLDER, keepFor: 1 },
 };
 
 const POSTPONED_FOR = 10_000;

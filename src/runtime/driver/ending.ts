@@ -60,7 +60,7 @@ export async function closePlanOf(
       ? undefined
       : records.sealTurn(run.legs.conversation?.record() ?? { input: [], output: [], unsettled: [] });
   };
-  const legacy = {
+  const turnResult = {
     history: fate === "nothing" ? "append" : fate,
     record: await recordOf(),
     // A withdrawn turn leaves another one the newest, and a conversation with a name or forks outlasts `store: false`.
@@ -69,7 +69,7 @@ export async function closePlanOf(
   const report = keptReport(header, ending, records, config, () =>
     reportOf(run.spec, run.state, fence.replica),
   );
-  return { keepRunFor, legacy, report };
+  return { keepRunFor, turnResult, report };
 }
 
 /** The last write of a run whose log does not lead up to its ending. */
@@ -123,10 +123,10 @@ export async function endWithoutStore(
     revision,
   );
   // Without the turns before it, its history must count as missing and not as short.
-  const legacy = { ...closePlan.legacy, ...(suppliesHistory && { keepFor: 0 }) };
+  const turnResult = { ...closePlan.turnResult, ...(suppliesHistory && { keepFor: 0 }) };
   await closeRun(fallback.runs, id, { ...position, fence: { replica: replica.id, epoch: 1 } }, write, {
     ...closePlan,
-    legacy,
+    turnResult,
   });
   await fallback.catalog.refile(indexUpdate());
 }

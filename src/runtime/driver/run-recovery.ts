@@ -222,7 +222,7 @@ export class RunRecovery {
       ...outline,
       spans: [],
     }));
-    const closePlan = { keepRunFor, report, legacy: { history: "append", keepFor: keepRunFor } } as const;
+    const closePlan = { keepRunFor, report, turnResult: { history: "append", keepFor: keepRunFor } } as const;
     await replica.retry(() => closeRun(runs, spec.id, { ...stored, fence }, write, closePlan));
     this.parts.monitor.endedUnread(spec, failure);
     replica.inBackground(tidyUp(replica, header, ending, config, () => lists.indexUpdateOf(outline)));

@@ -6,7 +6,7 @@ import type { Phase } from "../../core/log/state.ts";
 import type { LegNotes } from "../../protocols/supervisor/notes.ts";
 import type { HistoryField } from "../../protocols/supervisor/request.ts";
 
-/** Whole in every entry. */
+/** Every entry holds these records in full. */
 export interface LedgerRecords {
   run: {
     phase: Phase;

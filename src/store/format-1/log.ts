@@ -8,7 +8,7 @@ import { PART_DONE } from "../../protocols/responses-format/events.ts";
 import type { LegNotes, RunNotes } from "../../protocols/supervisor/notes.ts";
 import { type Changes, Ledger, type LedgerItem } from "./ledger.ts";
 
-/** The first line of an entry. Its frames follow. */
+/** The first line of an entry. The entry's frames follow it. */
 interface Entry {
   cursor: number;
   opened: boolean;

@@ -66,7 +66,7 @@ export class MemoryRoster implements Roster {
 
   async poke(replica: string, id: string): Promise<void> {
     this.rows.get(replica)?.pokes.add(id);
-    this.hints.tell(replica, id);
+    this.hints.notify(replica, id);
   }
 
   listen(replica: string, onPoke: (id: string) => void): () => void {

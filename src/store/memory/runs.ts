@@ -18,7 +18,7 @@ import {
   supersedes,
   type Write,
 } from "../store.ts";
-import { ROW_BYTES, RUN_BYTES, SLOT_BYTES, sizeOf, unshared, WRITE_BYTES } from "./weights.ts";
+import { ROW_BYTES, RUN_BYTES, SLOT_BYTES, sizeOf, unshared, WRITE_BYTES } from "./sizes.ts";
 
 interface Sized {
   bytes: number;
@@ -43,7 +43,7 @@ export class MemoryRuns implements RunStore {
   private readonly runs = new Map<string, RunRow>();
   private readonly conversations = new Map<string, ConversationRow>();
   private readonly reports = new Map<string, Sized & { sealed: Buffer }>();
-  /** Finished runs, reports and idle conversations, in the order in which they became so. */
+  /** Finished runs, reports and idle conversations, the oldest first. */
   private readonly evictable = new Map<Sized, () => void>();
   private readonly hints = new Hints();
   private bytes = 0;
@@ -130,7 +130,7 @@ export class MemoryRuns implements RunStore {
     return this.write(id, row, write);
   }
 
-  /** An ending always fits, since it is what makes a run's room free to take. */
+  /** An ending is never refused for lack of memory, because only an ended run can be evicted. */
   async end(
     id: string,
     fence: Fence,
@@ -139,9 +139,9 @@ export class MemoryRuns implements RunStore {
   ): Promise<Appended | "moved"> {
     const row = this.writable(id, fence, write);
     if (typeof row === "string") return row;
-    if (revision && !this.isAt(tagOf(id), revision.from)) return "moved";
+    if (revision && !this.isUnchanged(tagOf(id), revision.from)) return "moved";
     // First, so that the run is evicted before its conversation is.
-    this.retire(row, keepFor, () => this.runs.delete(id));
+    this.expireAfter(row, keepFor, () => this.runs.delete(id));
     if (revision) this.reviseNow(tagOf(id), revision);
     if (report) this.keepReport(id, report);
     this.resize(row, -sizeOf(row.request));
@@ -209,10 +209,10 @@ export class MemoryRuns implements RunStore {
     const row = { bytes: 0, expiresAt: Infinity, sealed: unshared(sealed) };
     this.reports.set(id, row);
     this.resize(row, ROW_BYTES + sizeOf(sealed));
-    this.retire(row, keepFor, () => this.reports.delete(id));
+    this.expireAfter(row, keepFor, () => this.reports.delete(id));
   }
 
-  /** The run's row, or else the answer. */
+  /** The run's row if the write should be made, or else the result to return. */
   private writable(id: string, fence: Fence, { index }: Write): RunRow | Appended {
     const row = this.row(id);
     if (!row || row.run.fence.epoch < fence.epoch) return "lost";
@@ -227,7 +227,7 @@ export class MemoryRuns implements RunStore {
     row.entries.fill(undefined, index - replaces).push(unshared(entry));
     row.run.length = index + 1;
     if (summary) this.change(row, { summary });
-    this.hints.tell(id);
+    this.hints.notify(id);
     return "stored";
   }
 
@@ -237,13 +237,13 @@ export class MemoryRuns implements RunStore {
     this.resize(row, sizeOfRun(row.run) - before);
   }
 
-  private isAt(tag: string, seen: Conversation | undefined): boolean {
+  private isUnchanged(tag: string, seen: Conversation | undefined): boolean {
     const now = this.conversationRow(tag)?.conversation;
     return now?.head === seen?.head && isDeepStrictEqual(now?.queue, seen?.queue);
   }
 
   private reviseNow(tag: string, { from, to, write, expiry }: Revision): boolean {
-    if (!this.isAt(tag, from)) return false;
+    if (!this.isUnchanged(tag, from)) return false;
     const known = this.conversationRow(tag);
     if (!to) {
       if (known) this.evict(known);
@@ -269,7 +269,7 @@ export class MemoryRuns implements RunStore {
       this.evictable.delete(row);
     } else if (expiry) {
       const time = "after" in expiry ? expiry.after : Math.min(expiry.atMost, row.expiresAt - Date.now());
-      this.retire(row, time, () => this.conversations.delete(tag));
+      this.expireAfter(row, time, () => this.conversations.delete(tag));
     }
     return true;
   }
@@ -294,7 +294,7 @@ export class MemoryRuns implements RunStore {
     return undefined;
   }
 
-  private retire(row: Sized, keepFor: number, remove: () => void): void {
+  private expireAfter(row: Sized, keepFor: number, remove: () => void): void {
     row.expiresAt = Date.now() + keepFor;
     this.evictable.set(row, remove);
   }

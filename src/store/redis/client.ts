@@ -1,4 +1,8 @@
-/** One ioredis client for a single node, Sentinel or Cluster, made to tell of the faults that it would hide. */
+/**
+ * One ioredis client for a single node, Sentinel or Cluster. ioredis hides some faults, so this file and
+ * socket-errors.ts hook its internals to report them. A minor release may change those internals, so
+ * package.json holds ioredis to one minor version. Check each hook before raising it.
+ */
 import type { ConnectionOptions } from "node:tls";
 import { Cluster, Redis, type RedisOptions, SentinelConnector } from "ioredis";
 import type { Config } from "../../config/config.ts";
@@ -84,31 +88,31 @@ function cluster({ nodes, tls, report }: Target, redisOptions: Omit<RedisOptions
   // ioredis asks for the slots on a copy of a node's connection and drops that copy's errors. Nor does
   // it say why it finds a Cluster not ready.
   return client.on("+node", (node: Redis) => {
-    const tell = (error: Error) => report(error, { node: `${node.options.host}:${node.options.port}` });
+    const reportHere = (error: Error) => report(error, { node: `${node.options.host}:${node.options.port}` });
     const checkState = (info: string) => {
-      if (info.includes("cluster_state:fail")) tell(new Error("CLUSTERDOWN The cluster is down"));
+      if (info.includes("cluster_state:fail")) reportHere(new Error("CLUSTERDOWN The cluster is down"));
     };
     const duplicate = node.duplicate.bind(node);
     node.duplicate = ((override?: RedisOptions) => {
-      const copy = duplicate(override).on("error", tell);
-      if (client.status !== "ready") copy.cluster("INFO").then(checkState, tell);
+      const copy = duplicate(override).on("error", reportHere);
+      if (client.status !== "ready") copy.cluster("INFO").then(checkState, reportHere);
       return copy;
     }) as Redis["duplicate"];
-    // It also leaves a refusal of ASKING unhandled.
+    // ioredis also leaves a refusal of ASKING unhandled.
     const asking = node.asking.bind(node);
-    node.asking = (() => asking().catch(tell)) as Redis["asking"];
+    node.asking = (() => asking().catch(reportHere)) as Redis["asking"];
   });
 }
 
-/** ioredis keeps this method to itself, but has no other way to reach the connection to one Sentinel. */
-const OpenConnector = SentinelConnector as unknown as new (
+/** This method is private in ioredis, but there is no other way to reach the connection to one Sentinel. */
+const HookableConnector = SentinelConnector as unknown as new (
   options: unknown,
 ) => { connectToSentinel(sentinel: Address, options?: RedisOptions): Redis };
 
 function throughSentinels({ nodes, tls, report }: Target, settings: RedisSettings) {
-  class Connector extends OpenConnector {
+  class Connector extends HookableConnector {
     override connectToSentinel({ host, port }: Address, options?: RedisOptions): Redis {
-      const tell = (error: Error) => report(error, { sentinel: `${host}:${port}` });
+      const reportHere = (error: Error) => report(error, { sentinel: `${host}:${port}` });
       const client = super.connectToSentinel(
         { host, port },
         {
@@ -116,13 +120,13 @@ function throughSentinels({ nodes, tls, report }: Target, settings: RedisSetting
           tls: tls?.(host),
           // The only place where a refused subscription to failovers shows.
           reconnectOnError(error) {
-            tell(error);
+            reportHere(error);
             return false;
           },
         },
       );
       // Hanging up in the middle of a TLS handshake brings an error that is no fault of the Sentinel's.
-      return client.on("error", (error) => client.stream?.writableEnded || tell(error));
+      return client.on("error", (error) => client.stream?.writableEnded || reportHere(error));
     }
   }
   return {

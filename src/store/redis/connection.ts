@@ -1,7 +1,7 @@
 /**
  * The connections to Redis, be it a single node, Sentinel or Cluster. Replies on a connection come in
- * order, so large values travel on one of their own, where they hold nobody up and need not arrive
- * within the time-out. Lease renewals, which must never wait, have another, and so have hints.
+ * order, so there are four: for ordinary commands; for large values, which would delay other replies
+ * and may outlast the usual time-out; for lease renewals, which must never wait; and for hints.
  */
 import { readdirSync, readFileSync } from "node:fs";
 import { Cluster, Redis } from "ioredis";
@@ -25,6 +25,8 @@ const SCRIPTS = new URL("scripts/", import.meta.url);
 export class Connection {
   readonly hints: Hints;
   readonly prefix: string;
+  /** The keys of the roster and of the catalog share one Cluster slot. */
+  readonly rosterKey = (name: string) => `${this.prefix}:{roster}:${name}`;
   private readonly client: Client;
   private readonly leases: Client;
   private readonly bulk: Client;
@@ -48,7 +50,7 @@ export class Connection {
     });
     this.leases = connect(settings, this.report);
     this.bulk = connect(settings, this.report, BULK_TIMEOUT);
-    // It would not notice for minutes by itself that Redis has gone silent.
+    // With its long time-out, `bulk` would take minutes to notice that Redis has gone silent.
     this.leases.on("close", () => this.bulk.status === "ready" && !this.closed && this.bulk.disconnect(true));
     const script = (file: string) => readFileSync(new URL(file, SCRIPTS), "utf8");
     for (const file of readdirSync(SCRIPTS)) {
@@ -64,10 +66,10 @@ export class Connection {
     );
     this.subscriber = connect(settings, this.report);
     this.subscriber.on("ready", () => this.hints.channels().forEach(subscribe));
-    this.subscriber.on("message", (channel: string, message: string) => this.hints.tell(channel, message));
+    this.subscriber.on("message", (channel: string, message: string) => this.hints.notify(channel, message));
   }
 
-  /** Resolves once Redis is ready or has had its chance. The gateway starts either way. */
+  /** Resolves once each connection is ready, has failed or has timed out. The gateway starts either way. */
   async settled(): Promise<void> {
     const attempts = this.clients.map(
       (client) =>
@@ -84,8 +86,8 @@ export class Connection {
     return this.run(large ? this.bulk : this.client, name, keys, args);
   }
 
-  /** For a script that takes, before its other arguments, a size past which it only answers 'large'. */
-  async fetch(name: string, keys: string[], ...args: Argument[]): Promise<Result> {
+  /** Runs a script whose first argument is a size limit. If it answers 'large', runs it again on `bulk` with no limit. */
+  async readScript(name: string, keys: string[], ...args: Argument[]): Promise<Result> {
     const result = await this.run(this.client, name, keys, [LARGE_BYTES, ...args]);
     return Buffer.isBuffer(result)
       ? this.run(this.bulk, name, keys, [Number.MAX_SAFE_INTEGER, ...args])
@@ -97,7 +99,7 @@ export class Connection {
   }
 
   async command<T>(send: (client: Client) => Promise<T>, script?: string): Promise<T> {
-    this.gather();
+    this.batchWrites();
     try {
       return await send(this.client);
     } catch (error) {
@@ -126,16 +128,16 @@ export class Connection {
   }
 
   /** Commands of one turn of the event loop leave in one packet, which spares both ends a system call for each. */
-  private gather(): void {
+  private batchWrites(): void {
     const socket = this.client instanceof Redis ? this.client.stream : undefined;
     if (!socket || socket.writableCorked) return;
     socket.cork();
     setImmediate(() => socket.uncork());
   }
 
-  /** Finds at once what would otherwise show late or never. */
+  /** Logs faults in the set-up of Redis that would otherwise show late or never. */
   private async checkServer(): Promise<void> {
-    // Scripts go on when they may not publish, and cannot say so.
+    // Scripts ignore a refused PUBLISH, so only this command shows that the ACL lacks it.
     this.client.publish(`${this.prefix}:check`, "").catch(this.report);
     const nodes = this.client instanceof Cluster ? this.client.nodes("master") : [this.client];
     // INFO, because managed services tend to forbid CONFIG.

@@ -1,4 +1,4 @@
-/** What the log says of Redis: each cause with its remedy, never a password, and seldom twice. */
+/** Logs Redis's faults with their remedies. A cause is logged at most once a minute, and never with a password. */
 import { LRUCache } from "lru-cache";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Origin, RedisSettings } from "./client.ts";
@@ -6,7 +6,8 @@ import type { Origin, RedisSettings } from "./client.ts";
 const QUIET_FOR = 60_000;
 
 /** These follow from another fault, which is reported by itself. */
-const ECHO = /enableOfflineQueue|maxRetriesPerRequest|Failed to refresh slots cache|Cluster is disconnect/;
+const FOLLOW_ON_ERROR =
+  /enableOfflineQueue|maxRetriesPerRequest|Failed to refresh slots cache|Cluster is disconnect/;
 
 const DENIED = /NOPERM|ACL failure|user executing the script/;
 /** A command that the server lacks or has renamed, a Cluster taken for one node, and a key of another program's. */
@@ -33,7 +34,7 @@ const REMEDIES: [RegExp, string][] = [
 const SENTINEL_LOGIN = /WRONGPASS|NOAUTH/;
 
 export class Faults {
-  /** Each cause that was logged of late, and whether Redis itself gave it. */
+  /** Each cause that was logged recently, and whether it was a reply from Redis. */
   private readonly recent = new LRUCache<string, boolean>({ max: 200, ttl: QUIET_FOR });
   private readonly passwords: string[];
   private saidConnected = false;
@@ -46,19 +47,19 @@ export class Faults {
     this.passwords = given.flatMap((password) => password || []).sort((a, b) => b.length - a.length);
   }
 
-  /** The message alone: an ioredis error carries its command's arguments, which may be a password. */
+  /** Logs only the message: an ioredis error carries its command's arguments, which may be a password. */
   report(error: Error, origin: Origin = {}): void {
     const message = messageOf(error);
     // Keys, slots and scripts differ from one command to the next while the cause stays.
     const cause = message.replace(/'[^' ]*:[^' ]*'|\b[\da-f]{40}\b|\d+/g, "");
-    if (ECHO.test(message) || this.recent.has(cause)) return;
+    if (FOLLOW_ON_ERROR.test(message) || this.recent.has(cause)) return;
     this.recent.set(cause, error.name === "ReplyError");
     this.saidConnected = false;
     const reason = this.passwords.reduce((text, password) => text.replaceAll(password, "…"), message);
     this.log.warn({ reason, ...origin, remedy: remedyFor(message, origin) }, "Redis failed");
   }
 
-  /** The next outage is news. A refusal is not, since one such as READONLY comes with every connection. */
+  /** Lets the next outage be logged at once. Refusals stay muted, since one such as READONLY comes with every connection. */
   connected(): void {
     for (const [cause, refusal] of [...this.recent]) if (!refusal) this.recent.delete(cause);
     if (!this.saidConnected) this.log.info("connected to Redis");

@@ -17,56 +17,52 @@ export class RedisRoster implements Roster {
   }
 
   async resign(replica: string): Promise<void> {
-    await this.redis.command((client) => client.zadd(this.key("leases"), 0, replica));
+    await this.redis.command((client) => client.zadd(this.redis.rosterKey("leases"), 0, replica));
   }
 
   async leaseEnd(replica: string): Promise<number | undefined> {
-    return ((await this.on(replica, "lease-end")) as number | null) ?? undefined;
+    return ((await this.runScript(replica, "lease-end")) as number | null) ?? undefined;
   }
 
   replicas(): Promise<string[]> {
-    return this.redis.command((client) => client.zrevrange(this.key("leases"), 0, -1));
+    return this.redis.command((client) => client.zrevrange(this.redis.rosterKey("leases"), 0, -1));
   }
 
   async forget(replica: string): Promise<void> {
-    await this.on(replica, "forget");
+    await this.runScript(replica, "forget");
   }
 
   async enlist(replica: string, ids: string[]): Promise<void> {
-    await this.on(replica, "enlist", ...ids);
+    await this.runScript(replica, "enlist", ...ids);
   }
 
   async delist(replica: string, id: string): Promise<void> {
-    await this.redis.command((client) => client.srem(this.key(`runs:${replica}`), id));
+    await this.redis.command((client) => client.srem(this.redis.rosterKey(`runs:${replica}`), id));
   }
 
   runsOf(replica: string): Promise<string[]> {
-    return this.redis.command((client) => client.smembers(this.key(`runs:${replica}`)));
+    return this.redis.command((client) => client.smembers(this.redis.rosterKey(`runs:${replica}`)));
   }
 
   async presence(replica: string): Promise<Presence> {
-    const [listed, leaseLeft] = (await this.on(replica, "presence")) as [number, number | null];
+    const [listed, leaseLeft] = (await this.runScript(replica, "presence")) as [number, number | null];
     return { listed, leaseLeft: leaseLeft ?? undefined };
   }
 
   async poke(replica: string, id: string): Promise<void> {
-    await this.on(replica, "poke", id, this.channel(replica));
+    await this.runScript(replica, "poke", id, this.channel(replica));
   }
 
   listen(replica: string, onPoke: (id: string) => void): () => void {
     return this.redis.hints.listen(this.channel(replica), onPoke);
   }
 
-  private on(replica: string, script: string, ...args: (string | number)[]): Promise<Result> {
+  private runScript(replica: string, script: string, ...args: (string | number)[]): Promise<Result> {
     return this.redis.script(script, this.keysOf(replica), replica, ...args);
   }
 
   private keysOf(replica: string): string[] {
-    return [this.key("leases"), this.key(`runs:${replica}`), this.key(`pokes:${replica}`)];
-  }
-
-  private key(name: string): string {
-    return `${this.redis.prefix}:{roster}:${name}`;
+    return ["leases", `runs:${replica}`, `pokes:${replica}`].map(this.redis.rosterKey);
   }
 
   private channel(replica: string): string {

@@ -30,7 +30,12 @@ export class RedisRuns implements RunStore {
   }
 
   async lineage(tag: string, slot: number, most = Number.MAX_SAFE_INTEGER): Promise<Slot[]> {
-    const slots = (await this.redis.fetch("lineage", [this.conversationKey(tag)], slot, most)) as Result[][];
+    const slots = (await this.redis.readScript(
+      "lineage",
+      [this.conversationKey(tag)],
+      slot,
+      most,
+    )) as Result[][];
     return slots
       .map(([id, record, parent]) => ({
         id: String(id),
@@ -60,11 +65,11 @@ export class RedisRuns implements RunStore {
       joinKey,
       usefulFor,
     ];
-    return String(await this.on(id, "create", ...fields, ...argumentsOf(revision))) === "created";
+    return String(await this.runScript(id, "create", ...fields, ...argumentsOf(revision))) === "created";
   }
 
   async inspect(id: string, asReader = false): Promise<StoredRun | undefined> {
-    const result = (await this.on(id, "inspect", Number(asReader))) as Result[][] | null;
+    const result = (await this.runScript(id, "inspect", Number(asReader))) as Result[][] | null;
     if (!result) return undefined;
     const [[header, replica, epoch, length, ended, cancelled, delivery, ...rest] = [], conversation = []] =
       result;
@@ -89,7 +94,7 @@ export class RedisRuns implements RunStore {
   }
 
   async request(id: string): Promise<Buffer | undefined> {
-    return bytesIn(((await this.redis.fetch("request", [this.runKey(id)])) as Result[])[0]);
+    return bytesIn(((await this.redis.readScript("request", [this.runKey(id)])) as Result[])[0]);
   }
 
   async report(id: string): Promise<Buffer | undefined> {
@@ -111,7 +116,7 @@ export class RedisRuns implements RunStore {
   }
 
   async read(id: string, from: number, asReader = false): Promise<Page | undefined> {
-    const result = await this.redis.fetch("read", [this.runKey(id)], from, PAGE_BYTES, Number(asReader));
+    const result = await this.redis.readScript("read", [this.runKey(id)], from, PAGE_BYTES, Number(asReader));
     if (!result) return undefined;
     const [length, ended, ...entries] = result as [Buffer, Buffer | null, ...[number, Buffer][]];
     return {
@@ -126,20 +131,20 @@ export class RedisRuns implements RunStore {
   }
 
   async claim(id: string, epoch: number, replica: string): Promise<boolean> {
-    return String(await this.on(id, "claim", epoch, replica)) === "claimed";
+    return String(await this.runScript(id, "claim", epoch, replica)) === "claimed";
   }
 
   async amend(id: string, change: Amendment): Promise<void> {
-    const [[field, value]] = Object.entries(change) as [[string, Buffer | true]];
-    await this.on(id, "amend", field, value === true ? 1 : value);
+    const [[field, value]] = Object.entries(change) as [[string, Argument]];
+    await this.runScript(id, "amend", field, value);
   }
 
   async keep(id: string, bound: "at_least" | "at_most", time: number): Promise<void> {
-    await this.on(id, "keep", bound, time);
+    await this.runScript(id, "keep", bound, time);
   }
 
   async swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean> {
-    return String(await this.on(id, "swap-delivery", expected ?? "", next)) === "swapped";
+    return String(await this.runScript(id, "swap-delivery", expected ?? "", next)) === "swapped";
   }
 
   async erase(id: string): Promise<void> {
@@ -165,7 +170,7 @@ export class RedisRuns implements RunStore {
     return String(result) as Appended | "moved";
   }
 
-  private on(id: string, script: string, ...args: Argument[]): Promise<Result> {
+  private runScript(id: string, script: string, ...args: Argument[]): Promise<Result> {
     return this.redis.script(script, [this.runKey(id), this.conversationKey(tagOf(id))], ...args);
   }
 
@@ -207,16 +212,16 @@ function conversationIn([head, queue, first, last]: Result[]): Conversation | un
 }
 
 /** Each id is followed by a space, and before that by `!` if its turn steers or `~` if it forks. */
-function wordsOf(queue: QueuedTurn[] = []): string {
+function queueText(queue: QueuedTurn[] = []): string {
   return queue.map(({ id, steers, forks }) => `${id}${steers ? "!" : ""}${forks ? "~" : ""} `).join("");
 }
 
-/** As `revise` in the prelude takes them. */
+/** The arguments of `revise` in scripts/prelude.lua. */
 function argumentsOf({ from, to, write, expiry }: Revision): Argument[] {
   const [[expires = "", time = ""] = []] = typeof expiry === "object" ? Object.entries(expiry) : [[expiry]];
   return [
-    ...[from?.head ?? "", wordsOf(from?.queue)],
-    ...[to?.head ?? "", wordsOf(to?.queue), to?.first ?? "", to?.last ?? ""],
+    ...[from?.head ?? "", queueText(from?.queue)],
+    ...[to?.head ?? "", queueText(to?.queue), to?.first ?? "", to?.last ?? ""],
     ...[
       write?.slot ?? "",
       write?.id ?? "",

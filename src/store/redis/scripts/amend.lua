@@ -1,4 +1,4 @@
--- Sets one field of a live run, or the header of any.
+-- Sets one field of a live run, or the header of any run.
 -- KEYS    run, conversation
 -- ARGV    field, value
 local header, ended = unpack(redis.call('HMGET', KEYS[1], 'header', 'ended'))

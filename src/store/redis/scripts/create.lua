@@ -1,7 +1,7 @@
 -- Stores a new run together with its place in its conversation.
 -- KEYS    run, conversation
 -- ARGV    replica, header, request, credential, delivery, slot, previous head or '', join key or '',
---         ms for which it could be of use or '', a revision
+--         ms until it may be removed or '', a revision
 -- Result  'created' or 'moved'
 local run = KEYS[1]
 if redis.call('EXISTS', run) == 1 then return 'created' end

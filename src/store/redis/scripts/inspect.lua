@@ -1,4 +1,4 @@
--- A run's standing and its conversation's, without their content.
+-- The state of a run and of its conversation, without their content.
 -- KEYS    run, conversation
 -- ARGV    '1' if a reader asks
 -- Result  nil, or {header, replica, epoch, length, ended, cancelled, delivery, credential, unread ms,

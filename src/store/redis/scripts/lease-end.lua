@@ -2,5 +2,5 @@
 -- KEYS    leases, the replica's runs, its pokes
 -- ARGV    replica
 -- Result  the time, or nil if it has passed
-local lease_end = tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1]) or 0)
+local lease_end = lease_end_of(KEYS[1], ARGV[1])
 return lease_end > now() and lease_end

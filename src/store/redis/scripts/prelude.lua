@@ -4,6 +4,11 @@ local function now()
   return time[1] * 1000 + math.floor(time[2] / 1000)
 end
 
+-- When a replica's lease ends, or 0 if it has none.
+local function lease_end_of(leases, replica)
+  return tonumber(redis.call('ZSCORE', leases, replica) or 0)
+end
+
 -- A join key lives as long as the run that stays listed longest. A live run's score lies centuries
 -- ahead, and then the key has no expiry at all: with one, a `volatile` policy could evict it.
 local function expire_with_last(key)

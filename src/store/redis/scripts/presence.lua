@@ -1,6 +1,6 @@
--- How a replica stands.
+-- How many runs a replica has, and how long its lease lasts.
 -- KEYS    leases, the replica's runs, its pokes
 -- ARGV    replica
 -- Result  how many runs are listed, ms until its lease ends or nil if it has none
-local lease_end = tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1]) or 0)
+local lease_end = lease_end_of(KEYS[1], ARGV[1])
 return {redis.call('SCARD', KEYS[2]), lease_end > 0 and lease_end - now()}

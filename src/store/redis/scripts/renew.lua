@@ -1,11 +1,11 @@
--- Renews a replica's lease and collects what was left for it.
+-- Renews a replica's lease and collects its pokes.
 -- KEYS    leases, the replica's runs, its pokes
 -- ARGV    replica, lease ms
 -- Result  'unbroken' or 'broken', {poked run...}, how many runs are listed, {lapsed replica...},
 --         ms until the next lease ends
 local time = now()
-local before = tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1]) or 0)
--- Never the same end twice: others take a change as the sign that this replica lives.
+local before = lease_end_of(KEYS[1], ARGV[1])
+-- The end must always change: other replicas take the change as proof that this one is alive.
 redis.call('ZADD', KEYS[1], math.max(time + ARGV[2], before + 1), ARGV[1])
 
 local pokes = redis.call('SMEMBERS', KEYS[3])

@@ -1,4 +1,4 @@
--- Changes a conversation by itself.
+-- Changes a conversation without touching a run.
 -- KEYS    conversation
 -- ARGV    a revision
 -- Result  'revised' or 'moved'

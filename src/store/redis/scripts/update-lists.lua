@@ -12,7 +12,7 @@ if keep <= 0 then return end
 local time = now()
 for position = 2, last_entered do
   local list = KEYS[position]
-  -- An older ACL refuses this command. Were it to come after ZADD, the list would grow with no expiry.
+  -- Before ZADD: an ACL may refuse this command, and the list would then grow with no expiry.
   redis.call('ZREMRANGEBYSCORE', list, '-inf', time)
   redis.call('ZADD', list, 'NX', time + keep, id)
   if redis.call('PTTL', list) < keep then redis.call('PEXPIRE', list, keep) end
