@@ -4,6 +4,6 @@
 export const UNNUMBERED = '"none"';
 
 /** The view of the runs that an earlier release made. It gives every event a number and every item an index itself. */
-export function isFirstForeground({ view }: { view: string }): boolean {
+export function usesFirstView({ view }: { view: string }): boolean {
   return view === "foreground";
 }

@@ -22,6 +22,7 @@ import type {
   UpstreamReply,
 } from "../../core/run/legs.ts";
 import type { Options } from "./admission.ts";
+import { asBreak, asReported, isDeliberate } from "./failure-forms.ts";
 import {
   CANCELLED_UPSTREAM,
   createLost,
@@ -30,10 +31,9 @@ import {
   NOT_KEPT,
   UNKNOWN_STATUS,
 } from "./failures.ts";
-import { isFirstForeground } from "./foreground.ts";
-import { asBreak, asReported, isDeliberate } from "./handing-over.ts";
+import { usesFirstView } from "./foreground.ts";
 import { Notes, type Outcome } from "./notes.ts";
-import { Reading } from "./reading.ts";
+import { ResponseReader } from "./reader.ts";
 import { isAction, Request } from "./request.ts";
 
 export interface Settings {
@@ -46,7 +46,7 @@ const LONGEST_POLL_PAUSE = 2000;
 /** After so many streams in a row with nothing but keep-alives, a poll comes next. */
 const IDLE_STREAMS = 3;
 /** About half a minute. A foreground response whose connection broke may be called `in_progress` for ever. */
-const POLLS_IN_DOUBT = 20;
+const UNCONFIRMED_POLLS = 20;
 /** How long a body may stay open after what looks like its last frame. */
 const LINGER = 1000;
 const AT_ONCE = 1;
@@ -58,17 +58,17 @@ const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
 export class BackgroundLegs implements Legs, Remote {
   readonly remote: Remote = this;
   readonly peekEvery: number;
-  private readonly lingerInDoubt: number;
+  private readonly lingerIfUnconfirmed: number;
   private readonly notes: Notes;
   private readonly request: Request;
-  private readonly reading: Reading;
+  private readonly reader: ResponseReader;
   private readonly options: Options;
   /** The request in flight, or the next. */
-  private doing: "stream" | "poll" = "stream";
+  private requestType: "stream" | "poll" = "stream";
   private reattached = false;
   /** How far the two streams had come as that request left. */
   private atStart = { read: -1, shown: -1 };
-  private progressAtLook = -1;
+  private progressAtLastPeek = -1;
   private idleStreams = 0;
   private polled = false;
   private polls = 0;
@@ -82,11 +82,11 @@ export class BackgroundLegs implements Legs, Remote {
     this.options = spec.options as Options;
     this.notes = new Notes(log);
     this.request = new Request(firstLeg, this.options);
-    this.reading = new Reading(spec, log, this.notes, this.request);
+    this.reader = new ResponseReader(spec, log, this.notes, this.request);
     this.peekEvery = settings.pollAfter;
     // A client that streams has had the events, and with no gateway would read on for as long as the body lasts.
-    this.lingerInDoubt = spec.streams ? settings.idleTimeout : settings.pollAfter;
-    if (this.notes.run.pollsOnly) this.doing = "poll";
+    this.lingerIfUnconfirmed = spec.streams ? settings.idleTimeout : settings.pollAfter;
+    if (this.notes.run.pollsOnly) this.requestType = "poll";
   }
 
   get isWorking(): boolean {
@@ -94,7 +94,7 @@ export class BackgroundLegs implements Legs, Remote {
   }
 
   get ignoresBackground(): boolean {
-    return this.reading.heard && !this.keepsWork;
+    return this.reader.anyEvent && !this.keepsWork;
   }
 
   get isQueued(): boolean {
@@ -108,12 +108,12 @@ export class BackgroundLegs implements Legs, Remote {
 
   /** An agent's tool may take minutes between two lifecycles, so then only the end of the body counts. */
   get lingerFor(): number | undefined {
-    const { reading, log } = this;
+    const { reader, log } = this;
     // A doomed run has only waited for the first frame, to hear what there is to cancel.
-    if (log.state.pendingFailure && reading.heard && !this.reattached) return AT_ONCE;
+    if (log.state.pendingFailure && reader.anyEvent && !this.reattached) return AT_ONCE;
     // Only a response that the upstream keeps is known to be over when it says so.
-    const linger = reading.saidDone || this.hasConfirmed ? LINGER : this.lingerInDoubt;
-    if (reading.saidLastWord) return linger;
+    const linger = reader.endsInDone || this.hasConfirmed ? LINGER : this.lingerIfUnconfirmed;
+    if (reader.endsInDoneOrError) return linger;
     const { terminal, wentOn } = this.notes.run;
     return terminal && !terminal.mayGoOn && !wentOn && !this.request.hasAgentPath ? linger : undefined;
   }
@@ -128,24 +128,24 @@ export class BackgroundLegs implements Legs, Remote {
       const cancels = this.mayBeWorking && (this.keepsWork || !state.retry);
       return cancels ? { method: "POST", path: `${this.path}/cancel`, query: [] } : undefined;
     }
-    const { cursor } = this.reading;
+    const { cursor } = this.reader;
     const streaming: ResumeRequest["query"] = [["stream", "true"]];
     if (cursor >= 0) streaming.push(["starting_after", String(cursor)]);
-    return this.retrieval(this.doing === "stream" ? streaming : []);
+    return this.retrieval(this.requestType === "stream" ? streaming : []);
   }
 
   peekIfQuiet(): ResumeRequest | undefined {
     // Events without numbers do not move the cursor.
     const progress = this.log.cursor + this.log.state.output.size;
-    const quiet = this.progressAtLook === progress;
-    this.progressAtLook = progress;
+    const quiet = this.progressAtLastPeek === progress;
+    this.progressAtLastPeek = progress;
     return quiet && this.keepsWork && this.notes.run.id !== undefined ? this.retrieval([]) : undefined;
   }
 
   readPeek({ status, body }: UpstreamReply): Signal | undefined {
     const text = new TextDecoder().decode(body);
     const response = status === 200 && !this.log.state.pendingFailure ? parseObject(text) : undefined;
-    return typeof response?.status === "string" ? this.reading.readPoll(text) : undefined;
+    return typeof response?.status === "string" ? this.reader.readPoll(text) : undefined;
   }
 
   nextLeg(): string {
@@ -153,20 +153,20 @@ export class BackgroundLegs implements Legs, Remote {
   }
 
   legStarted(): void {
-    this.atStart = { read: this.reading.cursor, shown: this.log.cursor };
+    this.atStart = { read: this.reader.cursor, shown: this.log.cursor };
     this.polled = false;
     this.reattached = this.notes.run.id !== undefined;
-    this.reading.connect(this.reattached);
+    this.reader.connect(this.reattached);
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
-    const signal = this.reading.readFrame(data, name);
-    return this.log.state.pendingFailure && this.reading.heard ? "done" : signal;
+    const signal = this.reader.readFrame(data, name);
+    return this.log.state.pendingFailure && this.reader.anyEvent ? "done" : signal;
   }
 
   readWhole({ body }: UpstreamReply): Signal | undefined {
     this.polled = true;
-    return this.reading.readPoll(new TextDecoder().decode(body));
+    return this.reader.readPoll(new TextDecoder().decode(body));
   }
 
   judgeReply({ status, body }: UpstreamReply): ReplyVerdict {
@@ -185,25 +185,25 @@ export class BackgroundLegs implements Legs, Remote {
         : { is: "refused", failure };
     // A response that is not found may not have reached all of the upstream's replicas yet.
     const isWorthWaiting = keepsWork && (passing || status === 404);
-    if (this.doing === "poll") {
-      if (!keepsWork) return { is: this.reading.endedAfterTerminal ? "lost" : "refused", failure: NOT_KEPT };
+    if (this.requestType === "poll") {
+      if (!keepsWork) return { is: this.reader.endedAfterTerminal ? "lost" : "refused", failure: NOT_KEPT };
       return { is: isWorthWaiting || status < 300 ? "busy" : "refused", failure };
     }
     if (!isWorthWaiting && status >= 300) this.notes.onRun({ pollsOnly: true });
     // A poll may get through where a stream does not.
-    if (isWorthWaiting) this.doing = "poll";
+    if (isWorthWaiting) this.requestType = "poll";
     return { is: isWorthWaiting ? "busy" : "lost", failure };
   }
 
   endLeg(stop: Stop): LegVerdict {
-    const { reading, notes, log } = this;
-    if (this.reattached && reading.cursor > this.atStart.read && !this.polled)
+    const { reader, notes, log } = this;
+    if (this.reattached && reader.cursor > this.atStart.read && !this.polled)
       notes.onRun({ keepsWork: true, confirmed: true });
-    reading.conclude(stop, this.keepsWork);
-    if (reading.final) return this.verdictOn(reading.final);
+    reader.conclude(stop, this.keepsWork);
+    if (reader.final) return this.verdictOn(reader.final);
     const { id, pollsOnly } = notes.run;
     if (id !== undefined && (this.keepsWork || this.isWorthAsking(stop)))
-      return { is: "detached", pause: this.planResumeRequest(stop, !pollsOnly && !reading.saidDone) };
+      return { is: "detached", pause: this.planResumeRequest(stop, !pollsOnly && !reader.endsInDone) };
     const { reported } = this;
     if (reported) return { is: "failed", failure: errorIn(reported, "The upstream reported an error.") };
     const lost = log.cursor < 0 && id === undefined && !notes.run.disorderly;
@@ -212,14 +212,14 @@ export class BackgroundLegs implements Legs, Remote {
 
   cutShort(why: Failure): Conclusion {
     if (isDeliberate(why)) return {};
-    const { reading, reported, spec, request, notes } = this;
+    const { reader, reported, spec, request, notes } = this;
     const { output, worked, phase } = this.log.state;
-    const toldOtherwise = reported && (reading.showError() || notes.run.terminal?.status === "failed");
-    if (isFirstForeground(spec)) return { toldOtherwise };
+    const toldOtherwise = reported && (reader.showError() || notes.run.terminal?.status === "failed");
+    if (usesFirstView(spec)) return { toldOtherwise };
     // The create has not left, and the failure has a status of its own.
     if (!worked && phase !== "leg") return {};
     const isAgent = notes.run.stamped === true || request.isToAgent;
-    const hasOutput = output.count > 0 || reading.lifecycles.listsAction;
+    const hasOutput = output.count > 0 || reader.lifecycles.listsAction;
     // Nobody has seen what the upstream did after a break.
     if (!reported)
       return asBreak(why, { hasOutput, acted: isAgent || this.acted || request.hasToolsThatAct });
@@ -230,21 +230,21 @@ export class BackgroundLegs implements Legs, Remote {
 
   /** The release that wrote the first view did not note this, and took it for granted. */
   private get keepsWork(): boolean {
-    return this.notes.run.keepsWork === true || isFirstForeground(this.spec);
+    return this.notes.run.keepsWork === true || usesFirstView(this.spec);
   }
 
   private get hasConfirmed(): boolean {
-    return this.notes.run.confirmed === true || isFirstForeground(this.spec);
+    return this.notes.run.confirmed === true || usesFirstView(this.spec);
   }
 
   private get mayBeWorking(): boolean {
     const { id, terminal } = this.notes.run;
-    return id !== undefined && !this.reading.final && (!terminal || terminal.mayGoOn === true);
+    return id !== undefined && !this.reader.final && (!terminal || terminal.mayGoOn === true);
   }
 
   /** What holds the upstream's own error, if that is its last word. */
   private get reported(): JsonObject | undefined {
-    const outcome = this.reading.final ?? this.notes.run.terminal;
+    const outcome = this.reader.final ?? this.notes.run.terminal;
     const event = this.notes.run.error;
     if (outcome?.status === "failed") return parseObject(outcome.error ?? event ?? "") ?? {};
     return event && !outcome ? (parseObject(event) ?? { message: event }) : undefined;
@@ -253,7 +253,7 @@ export class BackgroundLegs implements Legs, Remote {
   private get acted(): boolean {
     const { open, finished } = this.log.state.output;
     return (
-      this.reading.lifecycles.listsAction ||
+      this.reader.lifecycles.listsAction ||
       [...open.values()].some(({ type }) => isAction(type)) ||
       [...finished.values()].some((item) => isAction(stringIn(member(item, "type")) ?? "message"))
     );
@@ -264,20 +264,21 @@ export class BackgroundLegs implements Legs, Remote {
     if (!this.reattached)
       return this.log.state.pendingFailure !== undefined || (stop !== "silence" && !this.reported);
     if (this.log.state.pendingFailure) return false;
-    return this.polled ? this.polls < POLLS_IN_DOUBT : this.doing === "stream" && stop !== "silence";
+    return this.polled ? this.polls < UNCONFIRMED_POLLS : this.requestType === "stream" && stop !== "silence";
   }
 
   /** Chooses between a stream and a poll. Returns the pause before it, unless the last visit came to nothing. */
   private planResumeRequest(stop: Stop, mayStream: boolean): number | undefined {
-    const { polled, reading, atStart } = this;
-    const heard = reading.cursor > atStart.read || stop === "takeover" || stop === "handover";
-    const answered = reading.saidDone || stop.startsWith("status_") || stop === "unreadable";
+    const { polled, reader, atStart } = this;
+    const anyEvent = reader.cursor > atStart.read || stop === "takeover" || stop === "handover";
+    const answered = reader.endsInDone || stop.startsWith("status_") || stop === "unreadable";
     const showedMore = this.log.cursor > atStart.shown;
     this.idleStreams = showedMore || polled ? 0 : this.idleStreams + 1;
-    this.doing = mayStream && (polled || (heard && this.idleStreams < IDLE_STREAMS)) ? "stream" : "poll";
+    this.requestType =
+      mayStream && (polled || (anyEvent && this.idleStreams < IDLE_STREAMS)) ? "stream" : "poll";
     if (showedMore) this.polls = 0;
     if (polled) return Math.min(FIRST_POLL_PAUSE * 2 ** this.polls++, LONGEST_POLL_PAUSE);
-    return heard || showedMore || answered || !this.reattached || !this.keepsWork ? 0 : undefined;
+    return anyEvent || showedMore || answered || !this.reattached || !this.keepsWork ? 0 : undefined;
   }
 
   private get path(): string {

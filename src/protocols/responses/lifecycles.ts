@@ -7,11 +7,11 @@ import { asArray, asObject, asString, type JsonObject, parseObject } from "../..
 import type { Json } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { CREATED, itemOf, TEXT_DELTA, type UpstreamEvent } from "../responses-format/events.ts";
-import type { CatchingUp } from "./catching-up.ts";
+import type { EventRecorder } from "./event-recorder.ts";
+import type { MissedEvents } from "./missed-events.ts";
 import type { Notes, Outcome } from "./notes.ts";
-import type { Numbering } from "./numbering.ts";
 import { isAction, type Request } from "./request.ts";
-import type { Showing } from "./showing.ts";
+import type { SequenceNumbers } from "./sequence-numbers.ts";
 
 export function outcomeOf(response: JsonObject, status: string): Outcome {
   const reason = asString(asObject(response.incomplete_details)?.reason);
@@ -32,9 +32,9 @@ export class Lifecycles {
   constructor(
     private readonly log: RunLog,
     private readonly notes: Notes,
-    private readonly numbering: Numbering,
-    private readonly show: Showing,
-    private readonly catchUp: CatchingUp,
+    private readonly numbers: SequenceNumbers,
+    private readonly events: EventRecorder,
+    private readonly missed: MissedEvents,
     private readonly request: Request,
   ) {}
 
@@ -47,11 +47,11 @@ export class Lifecycles {
   open(event: UpstreamEvent): void {
     const { openings = [], closed, terminal } = this.notes.run;
     const isSecond = event.type === CREATED && openings.includes(CREATED);
-    if (closed && isSecond && !(terminal && this.show.repeatsCreated(event))) {
-      this.goOn();
+    if (closed && isSecond && !(terminal && this.events.repeatsCreated(event))) {
+      this.resumeAfterTerminal();
       this.notes.onRun({ closed: false, shift: 0 });
     }
-    this.show.opening(event, this.numbering.take(event));
+    this.events.opening(event, this.numbers.take(event));
   }
 
   close(event: UpstreamEvent): void {
@@ -59,11 +59,11 @@ export class Lifecycles {
     const named = (event.type ?? "").slice("response.".length);
     // Some servers end every response with `response.completed`, and let its status tell.
     const status = ["incomplete", "failed", "cancelled"].find((one) => one === response.status);
-    const mayGoOn = isRelayed(event) || this.awaitsAgent(response);
+    const mayGoOn = isRelayed(event) || this.hasUnansweredAgentCall(response);
     const terminal = { ...outcomeOf(response, named === "completed" ? (status ?? named) : named), mayGoOn };
     this.last = event;
     this.noteActionsIn(response);
-    this.show.closing(event.data, this.numbering.take(event));
+    this.events.closing(event.data, this.numbers.take(event));
     this.notes.onRun({ closed: true, terminal });
   }
 
@@ -74,7 +74,7 @@ export class Lifecycles {
   }
 
   /** An event about an item that the terminal event has covered is only late. */
-  goOnIfNew(event: UpstreamEvent): void {
+  resumeIfNewWork(event: UpstreamEvent): void {
     const { terminal } = this.notes.run;
     if (!terminal || (terminal.status !== "completed" && !terminal.mayGoOn)) return;
     const item = itemOf(event)?.value;
@@ -87,30 +87,30 @@ export class Lifecycles {
     const covered =
       [...open.values()].some((one) => one.id === id && (item?.type ?? one.type) === one.type) ||
       [...this.listed, ...finished.values()].some((text) => isSame(parseObject(text)));
-    if (!covered) this.goOn();
+    if (!covered) this.resumeAfterTerminal();
   }
 
   /** The work goes on after a terminal event, so the log must have all that the event listed. */
-  goOn(): void {
+  resumeAfterTerminal(): void {
     if (!this.notes.run.terminal) return;
-    this.catchUp.unseen(this.listed);
+    this.missed.recordWithoutEvents(this.listed);
     this.notes.onRun({ terminal: null, wentOn: true });
   }
 
   /** Unless the last terminal event is the whole answer, tells what is, for a client that does not stream. */
-  sumUp(): void {
+  recordFinalOutput(): void {
     const { wentOn, terminal } = this.notes.run;
     const listed = terminal ? this.listed : [];
     // A successor that has not seen the event leaves its response as it is.
     if (terminal && !wentOn && (!this.last || (listed.length > 0 && !isRelayed(this.last)))) return;
     const status = terminal?.status ?? "completed";
     if (status === "failed" || status === "cancelled") return;
-    this.catchUp.unseen(listed);
+    this.missed.recordWithoutEvents(listed);
     if (wentOn || terminal)
-      this.tellOutput(wentOn || listed.length === 0 ? this.show.streamed(status) : listed);
+      this.recordOutput(wentOn || listed.length === 0 ? this.events.streamed(status) : listed);
   }
 
-  tellOutput(items: Json[]): void {
+  recordOutput(items: Json[]): void {
     this.log.tell({ type: "field", of: "response", name: "output", text: rawArray(items).text });
   }
 
@@ -119,7 +119,7 @@ export class Lifecycles {
   }
 
   /** Whether the output has an unanswered call that is not the client's to run. */
-  private awaitsAgent({ output }: JsonObject): boolean {
+  private hasUnansweredAgentCall({ output }: JsonObject): boolean {
     const { finished, count } = this.log.state.output;
     const last = asObject(asArray(output).at(-1)) ?? parseObject(finished.get(count - 1) ?? "{}");
     const calls = [...asArray(output).map(asObject), last].filter((item) => item?.type === "function_call");

@@ -8,7 +8,7 @@ import type { Json } from "../../core/log/format.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
 import { type Text, textAt, textsOf } from "./parts.ts";
 
-export interface Known {
+export interface ComparableItem {
   item: Json;
   id?: string;
   type: string;
@@ -18,19 +18,19 @@ export interface Known {
   texts: Text[];
 }
 
-export function known(item: Json): Known {
+export function comparable(item: Json): ComparableItem {
   const [id, type = "message", callId, name, status] = ["id", "type", "call_id", "name", "status"].map(
     (key) => stringIn(member(item, key)),
   );
   return { item, id, type, callId, name, incomplete: status === "incomplete", texts: textsOf(item) };
 }
 
-const textOf = ({ texts }: Known) => texts.map(({ text }) => text).join("");
+const textOf = ({ texts }: ComparableItem) => texts.map(({ text }) => text).join("");
 
-const contentOf = (item: Known) => JSON.stringify([item.type, item.name, textOf(item)]);
+const contentOf = (item: ComparableItem) => JSON.stringify([item.type, item.name, textOf(item)]);
 
 /** The surest first. Each is tried on the items that those before it have left. */
-const KEYS: ((item: Known) => string | undefined)[] = [
+const KEYS: ((item: ComparableItem) => string | undefined)[] = [
   (item) => `${item.id} ${item.callId} ${contentOf(item)}`,
   ({ id, type, callId }) => id && `${id} ${type} ${callId}`,
   ({ type, callId }) => callId && `${type} ${callId}`,
@@ -39,13 +39,13 @@ const KEYS: ((item: Known) => string | undefined)[] = [
 ];
 
 /** Those of `items` that are not among the finished ones. */
-export function lackingOf(items: Known[], finished: Known[]): Known[] {
-  const lacking = new Set(items);
+export function missingFrom(items: ComparableItem[], finished: ComparableItem[]): ComparableItem[] {
+  const missing = new Set(items);
   // An item that was voided says nothing about a second try, though that may have its id.
   const countsIncomplete = items.some(({ incomplete }) => incomplete);
   const unmatched = new Set(finished.filter(({ incomplete }) => countsIncomplete || !incomplete));
   for (const keyOf of KEYS) {
-    const byKey = new Map<string | undefined, Known[]>();
+    const byKey = new Map<string | undefined, ComparableItem[]>();
     for (const item of [...unmatched].reverse()) {
       const key = keyOf(item);
       const alike = byKey.get(key) ?? [];
@@ -53,25 +53,25 @@ export function lackingOf(items: Known[], finished: Known[]): Known[] {
       byKey.set(key, alike);
     }
     byKey.delete(undefined);
-    for (const item of lacking) {
+    for (const item of missing) {
       const twin = byKey.get(keyOf(item))?.pop();
       if (!twin) continue;
       unmatched.delete(twin);
-      lacking.delete(item);
+      missing.delete(item);
     }
   }
-  return [...lacking];
+  return [...missing];
 }
 
 /** The open items, but for deltas that were never announced and whose message then came under another id. */
 export function stillOpen({ open, finished }: Output): OpenItem[] {
-  let next: Known | undefined;
+  let next: ComparableItem | undefined;
   // Each delta may have had an id of its own, so several in a row can be pieces of the same message.
   return [...open.values()]
     .reverse()
     .filter(({ index, announced, parts }) => {
       const following = finished.get(index + 1);
-      if (!open.has(index + 1)) next = following === undefined ? undefined : known(following);
+      if (!open.has(index + 1)) next = following === undefined ? undefined : comparable(following);
       const message = announced === undefined && next?.type === "message" ? textOf(next) : undefined;
       return message === undefined || !parts.every(({ text }) => message.includes(text));
     })
@@ -81,7 +81,7 @@ export function stillOpen({ open, finished }: Output): OpenItem[] {
 const announced = (start: OpenItem, key: string) => stringIn(member(start.announced, key));
 
 /** What shows that an item is the one that is open, the surest first. */
-const CLUES: ((item: Known, start: OpenItem) => boolean)[] = [
+const CLUES: ((item: ComparableItem, start: OpenItem) => boolean)[] = [
   (item, start) => item.id === start.id && item.callId === (announced(start, "call_id") || item.callId),
   (item, start) => item.callId !== undefined && item.callId === announced(start, "call_id"),
   (item, start) => item.id === start.id,
@@ -89,8 +89,8 @@ const CLUES: ((item: Known, start: OpenItem) => boolean)[] = [
 ];
 
 /** For each item that goes on with an open one, that one. */
-export function startsOf(items: Known[], open: OpenItem[]): Map<Known, OpenItem> {
-  const starts = new Map<Known, OpenItem>();
+export function pairWithOpen(items: ComparableItem[], open: OpenItem[]): Map<ComparableItem, OpenItem> {
+  const starts = new Map<ComparableItem, OpenItem>();
   const rest = new Set(open);
   for (const clue of CLUES) {
     for (const start of rest) {
@@ -103,7 +103,7 @@ export function startsOf(items: Known[], open: OpenItem[]): Map<Known, OpenItem>
   return starts;
 }
 
-function goesOn(item: Known, start: OpenItem): boolean {
+function goesOn(item: ComparableItem, start: OpenItem): boolean {
   return item.type === start.type && asStreamed(item.texts, start) !== undefined;
 }
 

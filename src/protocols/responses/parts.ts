@@ -78,7 +78,7 @@ export function stageAfter(type: string): Stage | undefined {
 }
 
 /** A whole item as it would have been announced. */
-export function emptied(item: Json): Json {
+export function asAnnounced(item: Json): Json {
   const texts = textsOf(item).map(({ partStem, field }) => [
     LISTS.find(({ stem }) => stem === partStem)?.list ?? field,
     partStem ? [] : "",

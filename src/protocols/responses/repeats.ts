@@ -1,8 +1,8 @@
 /** Which events of one connection the gateway has caused to come again. Any other repeat is the client's to see. */
 import type { UpstreamEvent } from "../responses-format/events.ts";
-import { numberOf } from "./numbering.ts";
+import { numberOf } from "./sequence-numbers.ts";
 
-export class Repeats {
+export class RepeatFilter {
   private lastDropped?: number;
   private firstEvent?: string;
 

@@ -13,20 +13,20 @@ import {
   isEnding,
   type UpstreamEvent,
 } from "../responses-format/events.ts";
-import type { CatchingUp } from "./catching-up.ts";
+import type { EventRecorder } from "./event-recorder.ts";
+import type { MissedEvents } from "./missed-events.ts";
 import type { Notes } from "./notes.ts";
-import type { Numbering } from "./numbering.ts";
 import type { Request } from "./request.ts";
-import type { Showing } from "./showing.ts";
+import type { SequenceNumbers } from "./sequence-numbers.ts";
 
 export class Restarts {
   private held: UpstreamEvent[] = [];
 
   constructor(
     private readonly notes: Notes,
-    private readonly numbering: Numbering,
-    private readonly show: Showing,
-    private readonly catchUp: CatchingUp,
+    private readonly numbers: SequenceNumbers,
+    private readonly events: EventRecorder,
+    private readonly missed: MissedEvents,
     private readonly request: Request,
   ) {}
 
@@ -35,7 +35,7 @@ export class Restarts {
     const { id, openings = [], closed, keepsWork } = this.notes.run;
     const comesAgain = openings.includes(event.type ?? "") || this.held.length > 0;
     if (closed || !comesAgain || asObject(event.value.response)?.id !== id) return false;
-    const createdAnew = keepsWork && event.type === CREATED && !this.show.repeatsCreated(event);
+    const createdAnew = keepsWork && event.type === CREATED && !this.events.repeatsCreated(event);
     const holds = reattached || createdAnew || this.held.length > 0 || this.request.isToAgent;
     if (holds) this.held.push(event);
     return holds;
@@ -62,8 +62,8 @@ export class Restarts {
 
   /** The upstream's output is now `kept`, and it will use the later indexes again. */
   private startAgain(event: UpstreamEvent, kept: Json[]): void {
-    this.catchUp.with(kept, "restarted");
-    this.numbering.makeRoomAfter(event);
-    this.notes.onRun({ shift: this.show.nextIndex - kept.length });
+    this.missed.send(kept, "restarted");
+    this.numbers.raiseNumbersAfter(event);
+    this.notes.onRun({ shift: this.events.nextIndex - kept.length });
   }
 }

@@ -16,7 +16,7 @@ import type { Rendering, View } from "../../core/log/view.ts";
 import type { FrameList } from "../../core/sse/frame-list.ts";
 import { BLANK_LINES, frame } from "../../core/sse/frames.ts";
 import { errorEvent } from "../responses-format/errors.ts";
-import { isFirstForeground, UNNUMBERED } from "./foreground.ts";
+import { UNNUMBERED, usesFirstView } from "./foreground.ts";
 
 export const foregroundView: View = {
   start: (spec, state) => new ForegroundRendering(spec, state),
@@ -39,7 +39,7 @@ function endOfFrame(frames: string, cursor: number): number | undefined {
 }
 
 /** A number that does not rise is no place to resume at. A space after its event hides it from `endOfFrame`. */
-function uncounted(data: string): string {
+function hiddenFromCursor(data: string): string {
   return /"sequence_number":\d+\}$/.test(data) ? `${data} ` : data;
 }
 
@@ -62,7 +62,7 @@ class ForegroundRendering implements Rendering {
   render(fact: Fact, out: FrameList | undefined): void {
     if (fact.type === "frames_named") this.named = true;
     if (fact.type === "numbers_skipped") this.cursor += fact.count;
-    if (fact.type === "opaque") out?.add(frame(uncounted(fact.data), fact.name));
+    if (fact.type === "opaque") out?.add(frame(hiddenFromCursor(fact.data), fact.name));
     if (fact.type === "delta") this.renderDelta(fact, out);
     const event = this.eventOf(fact);
     if (!event) return;
@@ -78,7 +78,7 @@ class ForegroundRendering implements Rendering {
     const { closed } = this;
     // An agent may go on after a terminal event, and may fail after it.
     const stands = ending && (!failure || member(closed, "status") === '"failed"');
-    if (closed && (stands || isFirstForeground(this.spec))) {
+    if (closed && (stands || usesFirstView(this.spec))) {
       const id = stringIn(fields.get("id"));
       return listed ? patch(closed, { ...(id && { id }), status, output: new Raw(listed) }) : closed;
     }
@@ -132,14 +132,14 @@ class ForegroundRendering implements Rendering {
 
   /** Whether the event takes the next number. One that is stored with a number keeps that. */
   private counts(event: Json): boolean {
-    return isFirstForeground(this.spec) || member(event, "sequence_number") === undefined;
+    return usesFirstView(this.spec) || member(event, "sequence_number") === undefined;
   }
 
   /** A number that counts is always the event's last member. An item from a poll may have line breaks. */
   private frameOf(event: Json, number: number | string | undefined): string {
     const type = this.named ? /^"([\w.:-]+)"$/.exec(member(event, "type") ?? "")?.[1] : undefined;
     const keepsOwn = number === undefined && member(event, "sequence_number") !== UNNUMBERED;
-    const bare = keepsOwn ? uncounted(event) : patch(event, { sequence_number: undefined });
+    const bare = keepsOwn ? hiddenFromCursor(event) : patch(event, { sequence_number: undefined });
     const numbered = number === undefined ? bare : patch(bare, { sequence_number: new Raw(`${number}`) });
     return frame(escapeLineSeparators(numbered.replace(/[\r\n]/g, " ")), type);
   }

@@ -77,7 +77,7 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
     turn,
     references:
       runs.length > 0 || presentation.tools === "hosted"
-        ? { runs, resolve: (found) => withOwnWords(firstLeg, options, found, settings.maxHistoryBytes) }
+        ? { runs, resolve: (found) => withUpstreamItems(firstLeg, options, found, settings.maxHistoryBytes) }
         : undefined,
     // An endpoint that rejects what the gateway added is no Supervisor, and is better left to its client.
     passesThroughOn: (status, refusal) => !needsGateway && blamesAddition(status, refusal, additions),
@@ -85,7 +85,7 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
 }
 
 /** The first leg with the upstream's own items in place of the gateway's. */
-function withOwnWords(firstLeg: string, options: Options, found: Map<string, Output>, limit: number) {
+function withUpstreamItems(firstLeg: string, options: Options, found: Map<string, Output>, limit: number) {
   const { field, tools } = options;
   const members = membersOf(firstLeg);
   const input = historyIn(members, field);

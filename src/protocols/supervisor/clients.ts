@@ -9,7 +9,7 @@ interface Needs extends Pick<Presentation, "ownIds" | "omitsUsage"> {
   tools: Tools;
 }
 
-interface Asking {
+interface ClientHints {
   agent: string;
   helper?: string;
   stream: unknown;
@@ -17,7 +17,7 @@ interface Asking {
 
 /** The first row that fits counts. Any other client takes the upstream's own stream. */
 // biome-ignore format: a table reads best with one client to a line
-const CLIENTS: [name: string, fits: (asking: Asking) => boolean, needs: Needs][] = [
+const CLIENTS: [name: string, fits: (hints: ClientHints) => boolean, needs: Needs][] = [
   ["OpenAI's Agents SDK", ({ agent }) => /(^| )agents\//.test(agent), { dialect: "openai", tools: "hosted" }],
   ["The AI SDK's OpenAI provider, streaming", ({ agent }) => /(^| )ai-sdk[/-]openai\//.test(agent), { dialect: "openai", tools: "hosted", ownIds: true }],
   ["The same, not streaming", ({ agent, stream }) => /(^| )ai\//.test(agent) && stream === undefined, { dialect: "openai", tools: "hosted", ownIds: true }],
@@ -30,12 +30,12 @@ const AS_SENT: Needs = { dialect: "upstream", tools: "calls" };
 
 export function presentationFor(candidate: Candidate, body: JsonObject, settings: Settings) {
   const header = (name: string) => candidate.header(name)?.trim().toLowerCase();
-  const asking = {
+  const hints = {
     agent: header("user-agent") ?? "",
     helper: header("x-stainless-helper-method"),
     stream: body.stream,
   };
-  const needs = CLIENTS.find(([, fits]) => fits(asking))?.[2] ?? AS_SENT;
+  const needs = CLIENTS.find(([, fits]) => fits(hints))?.[2] ?? AS_SENT;
 
   // Whoever reads a background run may be another client than the one that made it.
   const background = body.background === true ? "openai" : undefined;

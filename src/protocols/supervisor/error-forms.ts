@@ -24,8 +24,8 @@ const FAILED: unknown[] = ["failed", "cancelled", "error"];
 
 /** The error that an event inside a 200 stream reports, if it reports one. */
 export function errorInStream({ value, type, name, data }: UpstreamEvent): Failure | undefined {
-  const riding = asObject(value.databricks_output)?.error;
-  if (riding) return describe(riding, reported(data));
+  const attached = asObject(value.databricks_output)?.error;
+  if (attached) return describe(attached, reported(data));
   const untyped = value.type === undefined;
   const response = untyped && value.object === "response" ? value : asObject(value.response);
   if (type === "response.failed" || type === "response.cancelled" || hasFailed(response)) {

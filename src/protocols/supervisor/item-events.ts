@@ -24,10 +24,10 @@ import {
   typeOfItem,
   type UpstreamEvent,
 } from "../responses-format/events.ts";
+import { ItemFinder } from "../responses-format/item-finder.ts";
 import { chatChunkOf } from "./chat.ts";
-import { Items } from "./items.ts";
+import type { Streamed } from "./matching.ts";
 import type { Notes } from "./notes.ts";
-import type { Streamed } from "./recap.ts";
 
 /** An item that the upstream finished, in the upstream's own words, with its place in the run. */
 export interface Finished extends Item {
@@ -49,7 +49,7 @@ const STAGE_AFTER: Record<string, Stage> = {
 const NO_EVENT: PlacedEvent = { data: "{}", value: {} };
 
 export class ItemEvents {
-  readonly items: Items;
+  readonly items: ItemFinder;
   /** The last frame, if it was a delta. */
   deltas?: DeltaPattern;
   private readonly output: Output;
@@ -59,7 +59,7 @@ export class ItemEvents {
     private readonly notes: Notes,
   ) {
     this.output = log.state.output;
-    this.items = new Items(this.output);
+    this.items = new ItemFinder(this.output);
   }
 
   /** Handles a delta that is like the last one. If it is not, the caller goes on to `read`. */
@@ -111,7 +111,7 @@ export class ItemEvents {
   }
 
   /** Finishes an item that only a response object tells whole: the one open at `index`, if given. */
-  finishFromRecap(source: Item, index: number | undefined, by: "recap" | "answer"): Finished {
+  finishFromListing(source: Item, index: number | undefined, by: "recap" | "answer"): Finished {
     return this.finish(
       this.output.open.get(index ?? -1) ?? this.itemFinishedBy(NO_EVENT, source),
       source,
@@ -183,7 +183,7 @@ export class ItemEvents {
     const part = item ? partOf(event, item) : 0;
     const stage = STAGE_AFTER[type];
     if (item && stage && stage !== "added")
-      this.catchUp(item, part, asString(text ?? args ?? asObject(closed)?.text));
+      this.addRestOfText(item, part, asString(text ?? args ?? asObject(closed)?.text));
     this.log.tell({ type: "detail", item: item?.index, part, stage, event: this.placed(event, item) });
   }
 
@@ -196,13 +196,13 @@ export class ItemEvents {
     if (!chunk) return undefined;
     const item =
       this.items.find(event, true) ?? (chunk.text ? this.open(event, "message", undefined) : undefined);
-    if (item && chunk.isWhole) this.catchUp(item, 0, chunk.text);
+    if (item && chunk.isWhole) this.addRestOfText(item, 0, chunk.text);
     else if (item) this.addText(item, 0, chunk.text);
     return item && chunk.finishReason ? this.finish(item, this.soFar(item), "leg_end") : undefined;
   }
 
   /** Adds what the whole text has beyond its deltas. */
-  private catchUp(item: OpenItem, part: number, whole = ""): void {
+  private addRestOfText(item: OpenItem, part: number, whole = ""): void {
     const had = item.parts[part]?.text ?? "";
     if (whole.startsWith(had)) this.addText(item, part, whole.slice(had.length));
   }

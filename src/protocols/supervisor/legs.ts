@@ -22,16 +22,16 @@ import { answerTo, CONTINUE_MESSAGE, mentionsCheckpoint } from "./checkpoint.ts"
 import { errorInReply, errorInStream } from "./error-forms.ts";
 import { NOT_A_RESPONSE, NOT_ASSEMBLED, NOT_FINAL } from "./failures.ts";
 import { FollowUpField } from "./follow-up-field.ts";
+import { LegReader } from "./leg-reader.ts";
 import { Notes } from "./notes.ts";
 import type { Options, Settings } from "./options.ts";
-import { Reading } from "./reading.ts";
 import { historyIn, withHistory } from "./request.ts";
 import { composeHistory } from "./turns.ts";
 
 export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   readonly continuation: Continuation = this;
   readonly conversation: ConversationTurn = this;
-  private leg: Reading;
+  private leg: LegReader;
   private readonly options: Options;
   private readonly state: RunState;
   private readonly notes: Notes;
@@ -50,7 +50,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     this.notes = new Notes(log);
     this.calls = new Calls(log);
     this.field = new FollowUpField(this.notes, this.options.field, settings.followUpField);
-    this.leg = this.newReading();
+    this.leg = this.newLegReader();
   }
 
   get anyEvent(): boolean {
@@ -95,7 +95,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   }
 
   legStarted(): void {
-    this.leg = this.newReading();
+    this.leg = this.newLegReader();
   }
 
   legAccepted(): void {
@@ -145,7 +145,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     const verdict = this.leg.judge(stop);
     if (verdict === "interrupted") return { is: verdict };
     if (typeof verdict !== "string") return { is: "failed", failure: verdict };
-    if (verdict === "cut_after_approval") this.closeLooseEnds("discard");
+    if (verdict === "cut_after_approval") this.closeOpenItemsAndCalls("discard");
     else this.leg.finishOpen(stop);
     return verdict === "checkpoint" ? this.answerCheckpoint() : this.conclude();
   }
@@ -157,18 +157,18 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     this.leg.itemEvents.cutOpen("discard");
     // A leg that finished nothing goes again as it was, and has no calls of its own to close.
     if (finishedItems === 0) return;
-    this.closeLooseEnds("discard");
+    this.closeOpenItemsAndCalls("discard");
     this.log.tell({ type: "aside", text: CONTINUE_MESSAGE });
   }
 
   cutShort(): Conclusion {
-    this.closeLooseEnds("keep");
+    this.closeOpenItemsAndCalls("keep");
     return { asWritten: this.leg.soleTerminal === "response.failed" };
   }
 
   closeForSteer(): void {
     if (this.state.phase === "leg" && this.state.leg.checkpoint) this.leg.finishOpen();
-    this.closeLooseEnds("discard");
+    this.closeOpenItemsAndCalls("discard");
   }
 
   record(): TurnRecord {
@@ -190,8 +190,8 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     return this.foundMembers;
   }
 
-  private newReading(): Reading {
-    return new Reading(this.log, this.notes, this.calls, this.options.relaysAll);
+  private newLegReader(): LegReader {
+    return new LegReader(this.log, this.notes, this.calls, this.options.relaysAll);
   }
 
   private answerCheckpoint(): LegVerdict {
@@ -217,7 +217,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   }
 
   /** The client sees each closing too, so that a history which it sends back has no orphan call. */
-  private closeLooseEnds(openItems: "discard" | "keep"): void {
+  private closeOpenItemsAndCalls(openItems: "discard" | "keep"): void {
     this.leg.itemEvents.cutOpen(openItems);
     if (!this.state.opened) return;
     for (const callId of this.state.output.unsettled.keys()) {

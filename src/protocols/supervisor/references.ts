@@ -16,7 +16,7 @@ import type { Presentation } from "./presentation.ts";
 const MOST_RUNS = 2000;
 
 /** An item of the history. Those that are known to come from a run have their place in it. */
-interface Line {
+interface HistoryEntry {
   text: Json;
   run?: string;
   place?: number;
@@ -51,11 +51,11 @@ export function resolve(
 ): { history: Json[]; approvals: Presentation["approvals"] } {
   const runs = new Map([...found].map(([run, output]) => [run, new RunItems(run, output)]));
   const items = input.map(readItem);
-  const history = inOrderOfRuns(items.flatMap((item) => linesFor(item, runs)));
+  const history = inOrderOfRuns(items.flatMap((item) => entriesFor(item, runs)));
   return { history, approvals: approvalsIn(items, runs) };
 }
 
-function linesFor({ text, value }: Item, runs: Map<string, RunItems>): Line[] {
+function entriesFor({ text, value }: Item, runs: Map<string, RunItems>): HistoryEntry[] {
   if (value.type === "mcp_approval_response") {
     const request = originalOf(value.approval_request_id, runs);
     return [{ text: request ? patch(text, { approval_request_id: request.value.id }) : text }];
@@ -64,9 +64,9 @@ function linesFor({ text, value }: Item, runs: Map<string, RunItems>): Line[] {
   const run = named && runs.get(named.run);
   if (!named) return [{ text }];
   if (isReference(value) || value.type === "mcp_call") {
-    const lines = run?.linesOf(named.item) ?? fromItself({ text, value });
-    if (!lines) throw expired(value.id);
-    return lines;
+    const entries = run?.entriesOf(named.item) ?? entriesOfMcpCall({ text, value });
+    if (!entries) throw expired(value.id);
+    return entries;
   }
   // The client's own version stands, since it may have edited the text. Only the id is the gateway's doing.
   const original = run?.at(named.item);
@@ -75,8 +75,8 @@ function linesFor({ text, value }: Item, runs: Map<string, RunItems>): Line[] {
 
 /** One run's finished items. */
 class RunItems {
-  private readonly items = new Map<number, Item & Required<Line>>();
-  private readonly outputs = new Map<string, Line>();
+  private readonly items = new Map<number, Item & Required<HistoryEntry>>();
+  private readonly outputs = new Map<string, HistoryEntry>();
 
   constructor(
     private readonly run: string,
@@ -95,7 +95,7 @@ class RunItems {
   }
 
   /** A call brings its output. An item that was cut off is no part of any history. Nothing if it never was. */
-  linesOf(index: number): Line[] | undefined {
+  entriesOf(index: number): HistoryEntry[] | undefined {
     const item = this.at(index);
     if (!item) return index < this.output.count ? [] : undefined;
     const callId = item.value.type === "function_call" && asString(item.value.call_id);
@@ -107,7 +107,7 @@ class RunItems {
 }
 
 /** An `mcp_call` that comes back with its result has all that its call and its output had. */
-function fromItself({ text, value }: Item): Line[] | undefined {
+function entriesOfMcpCall({ text, value }: Item): HistoryEntry[] | undefined {
   const output = asString(value.error) ?? asString(value.output);
   if (value.type !== "mcp_call" || output === undefined) return undefined;
   const callId = asString(value.approval_request_id) ?? value.id;
@@ -122,12 +122,12 @@ function fromItself({ text, value }: Item): Line[] | undefined {
 }
 
 /** A hand-off's output follows the messages within it, and a client may name an item twice in a row. */
-function inOrderOfRuns(lines: Line[]): Json[] {
-  const stretches: Line[][] = [];
-  for (const line of lines) {
+function inOrderOfRuns(entries: HistoryEntry[]): Json[] {
+  const stretches: HistoryEntry[][] = [];
+  for (const entry of entries) {
     const last = stretches.at(-1);
-    if (last && line.run !== undefined && last[0]?.run === line.run) last.push(line);
-    else stretches.push([line]);
+    if (last && entry.run !== undefined && last[0]?.run === entry.run) last.push(entry);
+    else stretches.push([entry]);
   }
   return stretches.flatMap((stretch) => {
     const byPlace = new Map(stretch.map(({ place = 0, text }) => [place, text]));

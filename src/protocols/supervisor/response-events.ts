@@ -6,7 +6,7 @@ import type { UpstreamEvent } from "../responses-format/events.ts";
 import type { Notes } from "./notes.ts";
 
 /** Fields that ride on a stream's events, and that a reply without a stream has at its top. */
-const RIDERS = ["custom_outputs", "databricks_output"];
+const TOP_LEVEL_FIELDS = ["custom_outputs", "databricks_output"];
 
 /** A trace can be megabytes, and the response object carries those of all legs. */
 const HIDDEN_OUTPUT_LENGTH = 16 * 1024 * 1024;
@@ -26,8 +26,8 @@ export class ResponseEvents {
     log.tell({ type: "frames_named" });
   }
 
-  keepRiders({ data, value }: UpstreamEvent): void {
-    for (const name of RIDERS) {
+  keepTopLevelFields({ data, value }: UpstreamEvent): void {
+    for (const name of TOP_LEVEL_FIELDS) {
       const text = value[name] == null ? undefined : member(data, name);
       if (text && text !== this.log.state.fields.get(name))
         this.log.tell({ type: "field", of: "response", name, text });

@@ -12,10 +12,10 @@ import { endedOnUnknown, NOT_ASSEMBLED } from "./failures.ts";
 import { natureOf } from "./unfamiliar.ts";
 
 /** What keeps a leg from being read any further. */
-export type Setback = Failure | "unreadable";
+export type ReadFailure = Failure | "unreadable";
 
 /** Where in the run an event falls. */
-export interface Setting {
+export interface EventContext {
   speaksResponses: boolean;
   inItem: boolean;
   /** How many items the run has so far. */
@@ -28,9 +28,9 @@ const UNKNOWN_FIELD = /^(?!data:)[a-z][\w-]*:[^{]*$/i;
 const CONTENT = /text|content|answer|message|chunk|token|refusal|audio/;
 
 export class SuspectedErrors {
-  standing?: Failure;
+  suspected?: Failure;
   /** The index of the first item whose finishing shows that the work went on. */
-  private dispelledFrom = 0;
+  private clearedFromIndex = 0;
   /** Whether an event that was not understood may have held the answer. */
   anyUnknown = false;
   /** Whether an answer has come in another format. */
@@ -42,25 +42,25 @@ export class SuspectedErrors {
   constructor(private readonly relaysAll: boolean) {}
 
   /** The upstream has gone on with its work: it has sent new text, or finished the item at `index`. */
-  dispel(index = Infinity): void {
-    if (index < this.dispelledFrom) return;
-    this.standing = undefined;
-    this.dispelledFrom = 0;
+  clear(index = Infinity): void {
+    if (index < this.clearedFromIndex) return;
+    this.suspected = undefined;
+    this.clearedFromIndex = 0;
   }
 
   /** A Responses event that finishes no item. */
-  weighDetail(event: UpstreamEvent, type: string, setting: Setting): undefined {
+  weighDetail(event: UpstreamEvent, type: string, context: EventContext): undefined {
     const hasDelta = isFilled(event.value.delta);
-    if (type === TEXT_DELTA && hasDelta) this.dispel();
-    if (!isKnownDetail(type) && !event.value.item) this.noteTrouble(event, setting);
+    if (type === TEXT_DELTA && hasDelta) this.clear();
+    if (!isKnownDetail(type) && !event.value.item) this.noteTrouble(event, context);
     // Of a refusal, audio or the like, a response object has only what a finished item brings.
     const isOtherContent = type !== TEXT_DELTA && CONTENT.test(type) && !type.includes("reasoning");
-    if (isOtherContent && hasDelta && !this.relaysAll) this.standing ??= NOT_ASSEMBLED;
+    if (isOtherContent && hasDelta && !this.relaysAll) this.suspected ??= NOT_ASSEMBLED;
   }
 
   weighChat(chunk: ChatChunk): Failure | undefined {
     if (chunk.text === "" && !chunk.hasMore && !chunk.finishReason) return undefined;
-    if (chunk.text !== "") this.dispel();
+    if (chunk.text !== "") this.clear();
     this.anyForeign = true;
     this.awaitsFinishReason = chunk.announcesEnd && !chunk.finishReason;
     this.incompleteReason = incompleteReasonOf(chunk);
@@ -68,48 +68,48 @@ export class SuspectedErrors {
   }
 
   /** A JSON object of no format that the gateway knows. */
-  weighObject(event: UpstreamEvent, setting: Setting): undefined {
-    const { speaksResponses, inItem, items } = setting;
+  weighObject(event: UpstreamEvent, context: EventContext): undefined {
+    const { speaksResponses, inItem, items } = context;
     const nature = natureOf(event);
     const type = asString(event.value.type);
     const isAnswer = nature === "answer" && (type === undefined || CONTENT.test(type));
     // A stream in a format of its own may well speak of errors.
     if (isAnswer && !speaksResponses && !inItem) {
-      this.dispel();
+      this.clear();
       this.anyForeign = true;
-    } else this.noteTrouble(event, setting);
+    } else this.noteTrouble(event, context);
     if (nature === "aside") return;
     this.anyUnknown = true;
-    if (isAnswer && !this.relaysAll && !this.standing) {
-      this.standing = NOT_ASSEMBLED;
-      if (!speaksResponses) this.dispelledFrom = items;
+    if (isAnswer && !this.relaysAll && !this.suspected) {
+      this.suspected = NOT_ASSEMBLED;
+      if (!speaksResponses) this.clearedFromIndex = items;
     }
-    this.standing ??= bareMessageIn(event);
+    this.suspected ??= bareMessageIn(event);
     // After half an answer it may be anything, so `[DONE]` alone does not make that answer whole.
-    if (type === undefined && inItem) this.standing ??= endedOnUnknown(quote(event.data));
+    if (type === undefined && inItem) this.suspected ??= endedOnUnknown(quote(event.data));
   }
 
   /** A frame that holds no JSON object. Only an upstream with a format of its own can mean anything by it. */
-  weighText(text: string, { speaksResponses, inItem }: Setting): Setback | undefined {
+  weighText(text: string, { speaksResponses, inItem }: EventContext): ReadFailure | undefined {
     const error = errorInText(text);
     if (speaksResponses && /^\s*(null|[\d.]+)\s*$/.test(text)) return undefined;
     if (speaksResponses || inItem || /^\s*[{[]/.test(text)) return error ?? "unreadable";
-    this.standing = error;
+    this.suspected = error;
     this.anyUnknown = true;
     this.anyForeign = true;
     return undefined;
   }
 
   /** A server that has failed may still close its open items tidily, which is no more work. */
-  private noteTrouble(event: UpstreamEvent, { inItem, items }: Setting): void {
+  private noteTrouble(event: UpstreamEvent, { inItem, items }: EventContext): void {
     const trouble = troubleIn(event);
     if (!trouble) return;
-    this.standing = trouble;
-    this.dispelledFrom = inItem ? items : 0;
+    this.suspected = trouble;
+    this.clearedFromIndex = inItem ? items : 0;
   }
 }
 
-export function weighStrayLine(line: string): Setback | undefined {
+export function weighStrayLine(line: string): ReadFailure | undefined {
   const error = errorInStream(readEvent(line)) ?? errorInText(line);
   return error ?? (UNKNOWN_FIELD.test(line) ? undefined : "unreadable");
 }

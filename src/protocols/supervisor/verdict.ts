@@ -21,11 +21,11 @@ export interface Evidence {
   /** Whether a `response.created` has yet to get its terminal event. */
   inLifecycle: boolean;
   /** Whether it has finished nothing since a checkpoint, which said that it had more to do. */
-  owesWork: boolean;
+  expectsMoreWork: boolean;
   /** Whether the upstream has shown that it marks its end in some way, and has not done so. */
-  owesEnding: boolean;
+  expectsEndMarker: boolean;
   /** Whether a Supervisor's last item came with what only the last item of its response has. */
-  signedOff: boolean;
+  hasFinalMarker: boolean;
   /** Whether the leg has brought an answer in another format than the Responses API's. */
   foreign: boolean;
 }
@@ -46,14 +46,14 @@ export function judge(stop: Stop, evidence: Evidence): Verdict {
   if (stop === "done") return isAtRest(evidence) ? "finished" : "interrupted";
   // Only the `[DONE]` is missing. An agent that was asked to continue would give its answer a second time.
   const hasAnswered = last === "message" && openItems.length === 0 && !inLifecycle && !evidence.anyUnsettled;
-  if (evidence.signedOff && hasAnswered && stop !== "unreadable") return "finished";
-  if (!ended || inLifecycle || evidence.owesEnding || evidence.anyUnsettled) return "interrupted";
+  if (evidence.hasFinalMarker && hasAnswered && stop !== "unreadable") return "finished";
+  if (!ended || inLifecycle || evidence.expectsEndMarker || evidence.anyUnsettled) return "interrupted";
   return evidence.foreign || (last === "message" && openItems.length === 0) ? "finished" : "interrupted";
 }
 
 /** Servers send `[DONE]` after a crash too. Only a sparse upstream's message can be whole without its done event. */
-function isAtRest({ last, openItems, inLifecycle, anyUnsettled, owesWork }: Evidence): boolean {
+function isAtRest({ last, openItems, inLifecycle, anyUnsettled, expectsMoreWork }: Evidence): boolean {
   if (inLifecycle) return openItems.length === 0 && (last === "message" || anyUnsettled);
-  if (last === undefined) return !owesWork;
+  if (last === undefined) return !expectsMoreWork;
   return !openItems.some((type) => type === "function_call" || (type !== "message" && last === "other"));
 }

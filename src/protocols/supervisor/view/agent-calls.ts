@@ -9,9 +9,9 @@ import { type Members, membersOf, objectText, Raw, stringIn } from "../../../cor
 import { asObject, asString, parseJson } from "../../../core/json/value.ts";
 import type { Fact, ItemFinished, ItemOpened, Json } from "../../../core/log/format.ts";
 import { ITEM_ADDED, ITEM_DONE } from "../../responses-format/events.ts";
+import type { ShownItem, ShownItems } from "../../responses-format/render/shown-items.ts";
+import type { SyntheticEvents } from "../../responses-format/render/synthetic-events.ts";
 import type { Presentation } from "../presentation.ts";
-import type { Scaffold } from "./scaffold.ts";
-import type { ShownItem, ShownItems } from "./shown-items.ts";
 
 interface HostedCall {
   item: ShownItem;
@@ -44,7 +44,7 @@ export class AgentCalls {
   constructor(
     private readonly presentation: Presentation,
     private readonly items: ShownItems,
-    private readonly scaffold: Scaffold,
+    private readonly synthetic: SyntheticEvents,
   ) {}
 
   /** Handles what is about the agent's calls, and has `show` render the rest. */
@@ -124,17 +124,17 @@ export class AgentCalls {
     this.running.add(call);
     this.byCallId.set(callId, call);
     item.announced = textOf(call, RUNNING);
-    this.scaffold.send(ITEM_ADDED, item, { item: new Raw(item.announced) });
+    this.synthetic.send(ITEM_ADDED, item, { item: new Raw(item.announced) });
     return call;
   }
 
   /** An output that comes after its call was closed can only reach the response as a whole. */
   private finish(call: HostedCall, result: Result): void {
     const { item } = call;
-    if (call.state !== "done") this.scaffold.send(ITEM_DONE, item, { item: new Raw(textOf(call, result)) });
+    if (call.state !== "done") this.synthetic.send(ITEM_DONE, item, { item: new Raw(textOf(call, result)) });
     call.state = "done";
     this.running.delete(call);
-    this.items.closeMade(item, () => textOf(call, result));
+    this.items.closeSynthetic(item, () => textOf(call, result));
   }
 }
 

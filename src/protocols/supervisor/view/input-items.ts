@@ -2,7 +2,7 @@
 import { GatewayError } from "../../../core/errors.ts";
 import { member, objectText, patch, rawArray, stringIn } from "../../../core/json/text.ts";
 import type { Json } from "../../../core/log/format.ts";
-import { strictOutput } from "./strict.ts";
+import { strictOutput } from "../../responses-format/render/strict.ts";
 
 const MOST = 100;
 

@@ -18,11 +18,11 @@ import type { Ending, Fact, Json, RunSpec } from "../../../core/log/format.ts";
 import type { RunState } from "../../../core/log/state.ts";
 import { errorEvent } from "../../responses-format/errors.ts";
 import { hasText, readItem } from "../../responses-format/events.ts";
+import { type Frames, withRunId } from "../../responses-format/render/frames.ts";
+import type { ShownItems } from "../../responses-format/render/shown-items.ts";
+import { strictOutput } from "../../responses-format/render/strict.ts";
 import type { Presentation } from "../presentation.ts";
-import { type Frames, withRunId } from "./frames.ts";
-import { fillRequired, wholeUsage } from "./required.ts";
-import type { ShownItems } from "./shown-items.ts";
-import { strictOutput } from "./strict.ts";
+import { fillRequired, wholeUsage } from "./required-fields.ts";
 
 export class Lifecycle {
   /** The types of the opening events that the client has had. */

@@ -8,15 +8,15 @@ import type { Rendering, View } from "../../../core/log/view.ts";
 import type { FrameList } from "../../../core/sse/frame-list.ts";
 import { BLANK_LINES, DONE, frame, PING } from "../../../core/sse/frames.ts";
 import { errorEvent } from "../../responses-format/errors.ts";
+import { Frames } from "../../responses-format/render/frames.ts";
+import { ItemRenderer } from "../../responses-format/render/item-renderer.ts";
+import { ShownItems } from "../../responses-format/render/shown-items.ts";
+import { SyntheticEvents } from "../../responses-format/render/synthetic-events.ts";
 import type { Presentation } from "../presentation.ts";
 import { AgentCalls } from "./agent-calls.ts";
 import { endOfFrame } from "./cursor.ts";
-import { Frames } from "./frames.ts";
 import { inputItems } from "./input-items.ts";
-import { ItemEvents } from "./item-events.ts";
 import { Lifecycle } from "./lifecycle.ts";
-import { Scaffold } from "./scaffold.ts";
-import { ShownItems } from "./shown-items.ts";
 
 export function responsesView(dialect: "upstream" | "openai"): View {
   const strict = dialect === "openai";
@@ -34,7 +34,7 @@ export function responsesView(dialect: "upstream" | "openai"): View {
 class ResponsesRendering implements Rendering {
   private readonly frames: Frames;
   private readonly items: ShownItems;
-  private readonly itemEvents: ItemEvents;
+  private readonly itemRenderer: ItemRenderer;
   private readonly lifecycle: Lifecycle;
   private readonly agentCalls?: AgentCalls;
 
@@ -42,10 +42,10 @@ class ResponsesRendering implements Rendering {
     const presentation: Presentation = spec.options;
     this.frames = new Frames(strict);
     this.items = new ShownItems(state.output, spec.id, strict, presentation.ownIds === true);
-    const scaffold = new Scaffold(this.items, this.frames, spec.id, strict);
-    this.itemEvents = new ItemEvents(this.items, this.frames, scaffold, spec.id, strict);
+    const synthetic = new SyntheticEvents(this.items, this.frames, spec.id, strict);
+    this.itemRenderer = new ItemRenderer(this.items, this.frames, synthetic, spec.id, strict);
     this.lifecycle = new Lifecycle(spec, state, this.items, this.frames, strict);
-    if (presentation.tools) this.agentCalls = new AgentCalls(presentation, this.items, scaffold);
+    if (presentation.tools) this.agentCalls = new AgentCalls(presentation, this.items, synthetic);
   }
 
   get cursor(): number {
@@ -59,7 +59,7 @@ class ResponsesRendering implements Rendering {
   }
 
   deltaTemplate(last: Delta): string | undefined {
-    return this.itemEvents.deltaTemplate(last);
+    return this.itemRenderer.deltaTemplate(last);
   }
 
   response(waiting?: number): Json {
@@ -67,7 +67,7 @@ class ResponsesRendering implements Rendering {
   }
 
   private readonly show = (fact: Fact): void => {
-    this.itemEvents.render(fact);
+    this.itemRenderer.render(fact);
     if (fact.type === "delta") return;
     this.frames.note(fact);
     this.items.note(fact);

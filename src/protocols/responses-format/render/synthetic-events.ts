@@ -22,13 +22,13 @@ import {
   TEXT_DELTA,
   TEXT_DONE,
   textPart,
-} from "../../responses-format/events.ts";
+} from "../events.ts";
 import type { Frames } from "./frames.ts";
 import type { ShownItem, ShownItems } from "./shown-items.ts";
 
 const PARAGRAPH_BREAK = "\n\n";
 
-export class Scaffold {
+export class SyntheticEvents {
   constructor(
     private readonly items: ShownItems,
     private readonly frames: Frames,
@@ -84,13 +84,13 @@ export class Scaffold {
     const { items, frames, runId } = this;
     item.indexed ||= items.upstreamIndexes;
     // Where items have indexes, clients throw on one that was not announced.
-    const scaffold = item.indexed ? new Scaffold(items, frames, runId, true) : this;
-    scaffold.openPart(item, 0);
-    scaffold.cut(item, "discard");
+    const synthetic = item.indexed ? new SyntheticEvents(items, frames, runId, true) : this;
+    synthetic.openPart(item, 0);
+    synthetic.cut(item, "discard");
   }
 
   /** Sends what must come before the item's done event. A strict client builds its text from these. */
-  leadUpTo(item: ShownItem, done: Json, sent = this.items.textsOf(item)): void {
+  sendBeforeDone(item: ShownItem, done: Json, sent = this.items.textsOf(item)): void {
     const wasAnnounced = item.announced !== undefined;
     this.announce(item, done);
     if (item.type === "message") {
@@ -103,17 +103,17 @@ export class Scaffold {
         this.closePart(item, part, partText, sent[part] ?? (text.startsWith(had) ? had : ""));
       }
     } else if (this.strict && wasAnnounced && item.type === "function_call" && item.parts[0] !== "done") {
-      this.catchUp(item, 0, sent[0] ?? "", stringIn(member(done, "arguments")) ?? "");
+      this.sendRestOfText(item, 0, sent[0] ?? "", stringIn(member(done, "arguments")) ?? "");
     }
   }
 
   sendDone(item: ShownItem, done: Json, sent?: string[]): void {
-    this.leadUpTo(item, done, sent);
+    this.sendBeforeDone(item, done, sent);
     this.send(ITEM_DONE, item, { item: new Raw(done) });
   }
 
   /** Makes up a delta for the rest of a text. No event can take any back. */
-  private catchUp(item: ShownItem, part: number, sent: string, whole: string): void {
+  private sendRestOfText(item: ShownItem, part: number, sent: string, whole: string): void {
     if (whole !== sent && whole.startsWith(sent)) this.sendDelta(item, part, whole.slice(sent.length));
   }
 
@@ -125,7 +125,7 @@ export class Scaffold {
     if (stage === "none" || stage === "done") return;
     if (stage === "added" && isText) {
       const text = stringIn(fields.get("text")) ?? "";
-      this.catchUp(item, part, sent, text);
+      this.sendRestOfText(item, part, sent, text);
       this.sendAbout(TEXT_DONE, item, part, { text });
     }
     this.sendAbout(PART_DONE, item, part, { part: new Raw(partText) });

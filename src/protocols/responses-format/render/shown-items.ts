@@ -3,8 +3,8 @@ import { member, objectText, patch, stringIn } from "../../../core/json/text.ts"
 import type { JsonObject } from "../../../core/json/value.ts";
 import type { Fact, ItemOpened, ItemsRevised, Json, Stage } from "../../../core/log/format.ts";
 import type { Output } from "../../../core/log/output.ts";
-import { APPROVAL, itemSoFar } from "../../responses-format/events.ts";
-import { itemId } from "../item-ids.ts";
+import { itemId } from "../../supervisor/item-ids.ts";
+import { APPROVAL, itemSoFar } from "../events.ts";
 import { freeId, strictItem } from "./strict.ts";
 
 export interface ShownItem {
@@ -22,7 +22,7 @@ export interface ShownItem {
   parts: (Stage | "none")[];
   annotations: number;
   /** Set if its id is the gateway's own, or from format 1, and so the same in all its events. */
-  pinned: boolean;
+  hasFixedId: boolean;
 }
 
 export class ShownItems {
@@ -77,7 +77,7 @@ export class ShownItems {
 
   /** The id that a finished item is shown with. That of its done event may differ from that of its deltas. */
   idWhenDone(item: ShownItem, text: Json): string | undefined {
-    return this.strict || item.pinned ? item.id : this.ownIdInLeg(text);
+    return this.strict || item.hasFixedId ? item.id : this.ownIdInLeg(text);
   }
 
   /** An item closed without its text stays out of the output. */
@@ -87,7 +87,7 @@ export class ShownItems {
   }
 
   /** For an item that the view has made out of others. */
-  closeMade({ index, place }: ShownItem, text: () => Json): void {
+  closeSynthetic({ index, place }: ShownItem, text: () => Json): void {
     this.opened.delete(index);
     this.finished.set(index, { place, text });
   }
@@ -118,10 +118,14 @@ export class ShownItems {
   }
 
   private open({ item: index, itemType: type, id: upstreamId, indexed, fields, knownAs }: ItemOpened): void {
-    const pinnedId = knownAs ?? (this.ownIds ? itemId(this.runId, index, type) : undefined);
+    const fixedId = knownAs ?? (this.ownIds ? itemId(this.runId, index, type) : undefined);
     const id =
-      pinnedId ?? (this.strict ? this.uniqueId(upstreamId, index, type) : this.idInLeg(upstreamId, type));
-    const shown = { place: this.count++, indexed: this.strict || !!indexed, pinned: pinnedId !== undefined };
+      fixedId ?? (this.strict ? this.uniqueId(upstreamId, index, type) : this.idInLeg(upstreamId, type));
+    const shown = {
+      place: this.count++,
+      indexed: this.strict || !!indexed,
+      hasFixedId: fixedId !== undefined,
+    };
     this.upstreamIndexes ||= indexed === true;
     this.opened.set(index, { index, type, id, fields, parts: [], annotations: 0, ...shown });
   }

@@ -4,16 +4,23 @@ import type { Json } from "../../core/log/format.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { ANNOTATION_ADDED, ITEM_ADDED, ITEM_DONE, TEXT_DELTA } from "../responses-format/events.ts";
-import { asStreamed, type Known, known, lackingOf, startsOf, stillOpen } from "./matching.ts";
-import { emptied, leftIncomplete, type Text, textsOf } from "./parts.ts";
-import type { Showing } from "./showing.ts";
+import type { EventRecorder } from "./event-recorder.ts";
+import {
+  asStreamed,
+  type ComparableItem,
+  comparable,
+  missingFrom,
+  pairWithOpen,
+  stillOpen,
+} from "./matching.ts";
+import { asAnnounced, leftIncomplete, type Text, textsOf } from "./parts.ts";
 
-export class CatchingUp {
+export class MissedEvents {
   private readonly output: Output;
 
   constructor(
     private readonly log: RunLog,
-    private readonly show: Showing,
+    private readonly events: EventRecorder,
   ) {
     this.output = log.state.output;
   }
@@ -21,15 +28,15 @@ export class CatchingUp {
   /** Whether these go on with every item that is open. */
   continuesAll(items: Json[]): boolean {
     const open = stillOpen(this.output);
-    return startsOf(this.lackingOf(items), open).size === open.length;
+    return pairWithOpen(this.missingFrom(items), open).size === open.length;
   }
 
   /** Closes the log's items as a terminal event lists them, with no event. A message that had only deltas is whole. */
-  unseen(listed: Json[]): void {
-    const lacking = this.lackingOf(listed);
-    const starts = startsOf(lacking, stillOpen(this.output));
-    for (const one of lacking) {
-      const { index } = starts.get(one) ?? this.show.open(one.type, one.id);
+  recordWithoutEvents(listed: Json[]): void {
+    const missing = this.missingFrom(listed);
+    const starts = pairWithOpen(missing, stillOpen(this.output));
+    for (const one of missing) {
+      const { index } = starts.get(one) ?? this.events.open(one.type, one.id);
       this.log.tell({ type: "item_finished", item: index, text: one.item, by: "recap" });
     }
     for (const item of listed.length > 0 ? [] : stillOpen(this.output)) {
@@ -44,15 +51,15 @@ export class CatchingUp {
    * `work` is how far the upstream is with these. Unless it has `stopped` short, an open item that they do not
    * go on with is closed as incomplete. What was in progress when it `restarted` is void.
    */
-  with(items: Json[], work: "completed" | "stopped" | "restarted"): void {
+  send(items: Json[], work: "completed" | "stopped" | "restarted"): void {
     const isUnfinished = (item: Json) => work !== "completed" && member(item, "status") === '"in_progress"';
-    const lacking = this.lackingOf(items).filter(({ item }) => work !== "restarted" || !isUnfinished(item));
+    const missing = this.missingFrom(items).filter(({ item }) => work !== "restarted" || !isUnfinished(item));
     const open = stillOpen(this.output);
-    const starts = startsOf(lacking, open);
+    const starts = pairWithOpen(missing, open);
     const continued = new Set(starts.values());
     for (const item of work === "stopped" ? [] : open.filter((one) => !continued.has(one)))
-      this.show.own(item.index, { type: ITEM_DONE, item: new Raw(leftIncomplete(item)) });
-    for (const one of lacking) {
+      this.events.synthesize(item.index, { type: ITEM_DONE, item: new Raw(leftIncomplete(item)) });
+    for (const one of missing) {
       const start = starts.get(one) ?? this.announce(one.item);
       // Clients pair an item's end with its start by the id.
       const item = start.id === one.id ? one.item : patch(one.item, { id: start.id });
@@ -60,13 +67,13 @@ export class CatchingUp {
     }
   }
 
-  private lackingOf(items: Json[]): Known[] {
-    return lackingOf(items.map(known), this.output.items().map(known));
+  private missingFrom(items: Json[]): ComparableItem[] {
+    return missingFrom(items.map(comparable), this.output.items().map(comparable));
   }
 
   private announce(item: Json): OpenItem {
     const place = this.output.count;
-    this.show.own(place, { type: ITEM_ADDED, item: new Raw(emptied(item)) });
+    this.events.synthesize(place, { type: ITEM_ADDED, item: new Raw(asAnnounced(item)) });
     return this.output.open.get(place) as OpenItem;
   }
 
@@ -75,7 +82,7 @@ export class CatchingUp {
     const name = stringIn(member(item, "name"));
     const texts = asStreamed(textsOf(item), open) ?? textsOf(item);
     for (const text of texts) this.finishText(text, open, cutShort && text === texts.at(-1), name);
-    if (!cutShort) this.show.own(open.index, { type: ITEM_DONE, item: new Raw(item) });
+    if (!cutShort) this.events.synthesize(open.index, { type: ITEM_DONE, item: new Raw(item) });
   }
 
   private finishText(
@@ -85,7 +92,7 @@ export class CatchingUp {
     name: string | undefined,
   ): void {
     const send = (type: string, members: Record<string, unknown>) =>
-      this.show.own(open.index, { type, item_id: open.id, ...address, ...members });
+      this.events.synthesize(open.index, { type, item_id: open.id, ...address, ...members });
     const { stage, text: had = "" } = open.parts[part] ?? {};
     const annotations = elements(member(holder, "annotations"));
     const logprobs = `${stem}.delta` === TEXT_DELTA ? { logprobs: [] } : {};
@@ -103,7 +110,7 @@ export class CatchingUp {
       send(`${stem}.delta`, { delta: text.slice(had.length), ...logprobs });
     if (cutShort || !framed) return;
     if (textIsOpen) {
-      for (let at = this.show.annotationsOf(open.index, part); at < annotations.length; at++) {
+      for (let at = this.events.annotationsOf(open.index, part); at < annotations.length; at++) {
         send(ANNOTATION_ADDED, { annotation_index: at, annotation: new Raw(annotations[at] as Json) });
       }
       send(`${stem}.done`, { name, [field]: text, ...logprobs });

@@ -23,11 +23,11 @@ export function numberOf({ value: { sequence_number: number } }: UpstreamEvent):
     : undefined;
 }
 
-export class Numbering {
+export class SequenceNumbers {
   /** A successor reads the hidden events after the last shown one again, which does no harm. */
   private lastRead = -1;
   /** The last event's number if that did not rise, or empty if it had none. */
-  private stuckAt?: string;
+  private staleNumber?: string;
 
   constructor(
     private readonly log: RunLog,
@@ -46,7 +46,9 @@ export class Numbering {
   /** Whether this frame is numbered in the same way as the last one that was shown. */
   follows(data: string): boolean {
     const number = NUMBER.exec(data)?.[1];
-    return this.stuckAt === undefined ? Number(number) === this.shown + 1 : this.stuckAt === (number ?? "");
+    return this.staleNumber === undefined
+      ? Number(number) === this.shown + 1
+      : this.staleNumber === (number ?? "");
   }
 
   /** Returns whether the event's number rises. */
@@ -63,16 +65,16 @@ export class Numbering {
   take(event: UpstreamEvent): StoredNumber {
     const skipped = (numberOf(event) ?? -Infinity) - this.shown - 1;
     if (skipped > 0) this.log.tell({ type: "numbers_skipped", count: skipped });
-    this.stuckAt = undefined;
+    this.staleNumber = undefined;
     if (skipped >= 0) return NEXT_NUMBER;
     const own = member(event.data, "sequence_number");
-    this.stuckAt = own ?? "";
+    this.staleNumber = own ?? "";
     this.notes.onRun({ pollsOnly: true, disorderly: true });
     return { sequence_number: new Raw(own ?? UNNUMBERED) };
   }
 
   /** Events of the gateway's own have used up numbers, so those after this event must be raised. */
-  makeRoomAfter(event: UpstreamEvent): void {
+  raiseNumbersAfter(event: UpstreamEvent): void {
     const needed = this.log.cursor - (numberOf(event) ?? Infinity);
     this.notes.onRun({ offset: Math.max(this.notes.run.offset ?? 0, needed) });
   }

@@ -15,7 +15,7 @@ export interface Streamed {
 type Clue = (item: JsonObject, position: number) => string | undefined;
 
 /** Enough of an item to know it again, where its id cannot be trusted. */
-export function gistOf(item: JsonObject): string {
+export function contentKeyOf(item: JsonObject): string {
   const type = typeOfItem(item);
   const identity =
     type === "message" ? withoutFootnotes(textOfMessage(item)).trim() : (item.call_id ?? item.id);
@@ -35,7 +35,7 @@ const sameType: Clue = (item) =>
  * For each item of the recap, the streamed item that it is, if any. The surest clue is used first.
  * `sparse`: the upstream repeats message ids, and its recap may hold only what it never streamed.
  */
-export function matchRecap(
+export function matchListed(
   recap: JsonObject[],
   streamed: Streamed[],
   sparse: boolean,
@@ -59,7 +59,7 @@ export function matchRecap(
 
   const listsAll = recap.length === streamed.length;
   const trusted = ({ value }: Streamed) => !sparse || typeOfItem(value) !== "message";
-  pair(gistOf);
+  pair(contentKeyOf);
   pair(sameId, (item) => listsAll || item.open || trusted(item));
   if (listsAll) pair(samePlace, trusted);
   pair(sameType);

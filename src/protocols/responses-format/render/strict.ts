@@ -1,7 +1,7 @@
 /** The fields that strict clients need on every item and that a sparse upstream leaves out. */
 import { change, elements, membersOf, rawArray, stringIn, textOfMembers } from "../../../core/json/text.ts";
 import type { Json } from "../../../core/log/format.ts";
-import { APPROVAL, textPart } from "../../responses-format/events.ts";
+import { APPROVAL, textPart } from "../events.ts";
 
 /** Only messages and calls need a status. Some upstreams refuse any other item that comes back with one. */
 const HAS_STATUS = /^message$|_call(_output)?$/;

@@ -6,19 +6,13 @@
  */
 import { asNumber, asObject, asString, parseObject } from "../../core/json/value.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
-import {
-  type Item,
-  textOfMessage,
-  typeOfItem,
-  type UpstreamEvent,
-  withoutFootnotes,
-} from "../responses-format/events.ts";
+import { type Item, textOfMessage, typeOfItem, type UpstreamEvent, withoutFootnotes } from "./events.ts";
 
 const ABOUT_TEXT = /^response\.(output_text|refusal)\./;
 /** Reasoning has such parts too. */
 const ABOUT_PART = /^response\.content_part\./;
 
-export class Items {
+export class ItemFinder {
   private readonly byUpstreamIndex = new Map<number, number>();
   private readonly byUpstreamId = new Map<string, number>();
 

@@ -17,25 +17,25 @@ import {
   typeOfItem,
   type UpstreamEvent,
 } from "../responses-format/events.ts";
-import { isFirstForeground } from "./foreground.ts";
+import { usesFirstView } from "./foreground.ts";
 import type { Notes } from "./notes.ts";
-import { NEXT_NUMBER, type StoredNumber } from "./numbering.ts";
 import { bringsText, partOf, stageAfter } from "./parts.ts";
+import { NEXT_NUMBER, type StoredNumber } from "./sequence-numbers.ts";
 
-export class Showing {
+export class EventRecorder {
   /** The last event, if it was a delta. */
   deltas?: DeltaPattern;
   private named = false;
   /** The response of the last `response.created`. */
   private created?: Json;
-  private readonly showsPlaces: boolean;
+  private readonly usesLogIndexes: boolean;
 
   constructor(
     private readonly log: RunLog,
     private readonly notes: Notes,
     spec: RunSpec,
   ) {
-    this.showsPlaces = isFirstForeground(spec);
+    this.usesLogIndexes = usesFirstView(spec);
   }
 
   /** The `output_index` that follows the last item's. */
@@ -86,7 +86,7 @@ export class Showing {
   }
 
   /** An event of the gateway's own making, about the item at this place. */
-  own(place: number, members: Record<string, unknown>): void {
+  synthesize(place: number, members: Record<string, unknown>): void {
     const index = place < this.log.state.output.count ? this.indexOf(place) : this.nextIndex;
     this.show(readEvent(objectText({ ...members, output_index: index })), NEXT_NUMBER, index, place);
     this.deltas = undefined;
@@ -102,7 +102,7 @@ export class Showing {
   open(itemType: string, id: string | undefined, index = this.nextIndex): OpenItem {
     const { output } = this.log.state;
     const item = output.count;
-    if (index !== item && !this.showsPlaces) this.notes.onRun({ [`index:${item}`]: index });
+    if (index !== item && !this.usesLogIndexes) this.notes.onRun({ [`index:${item}`]: index });
     this.log.tell({ type: "item_opened", item, itemType, id });
     return output.open.get(item) as OpenItem;
   }
@@ -130,7 +130,7 @@ export class Showing {
     // A sparse stream announces nothing, and a message begins with its first delta.
     const opens = whole ? type === ITEM_ADDED || !known : isDelta && !known && type === TEXT_DELTA;
     const item = opens ? this.open(whole ? typeOfItem(whole.value) : "message", idIn(event), index) : known;
-    const shown = this.showsPlaces && item && index !== undefined ? item.index : index;
+    const shown = this.usesLogIndexes && item && index !== undefined ? item.index : index;
     const moved = shown !== undefined && shown !== value.output_index ? { output_index: shown } : {};
     const placed = (changes = {}) => patch(data, { ...moved, ...changes, ...number });
     const part = partOf(value);

@@ -26,20 +26,20 @@ import {
   readItem,
   TEXT_DELTA,
   textOfMessage,
-} from "../../responses-format/events.ts";
+} from "../events.ts";
 import { type Frames, withRunId } from "./frames.ts";
-import type { Scaffold } from "./scaffold.ts";
 import type { ShownItem, ShownItems } from "./shown-items.ts";
 import { strictPart } from "./strict.ts";
+import type { SyntheticEvents } from "./synthetic-events.ts";
 
-export class ItemEvents {
+export class ItemRenderer {
   /** How the last delta was shown, if at all, for as long as nothing else has happened. */
   private repeat?: { like: Delta; template?: string };
 
   constructor(
     private readonly items: ShownItems,
     private readonly frames: Frames,
-    private readonly scaffold: Scaffold,
+    private readonly synthetic: SyntheticEvents,
     private readonly runId: string,
     private readonly strict: boolean,
   ) {}
@@ -79,15 +79,15 @@ export class ItemEvents {
     if (form === undefined) {
       // Only a strict client needs it told again.
       const item = this.items.at(index);
-      if (this.strict) this.scaffold.sendDelta(item, part, new Raw(`"${values[0]}"`));
-      else if (item.type === "message") this.scaffold.openPart(item, part);
+      if (this.strict) this.synthetic.sendDelta(item, part, new Raw(`"${values[0]}"`));
+      else if (item.type === "message") this.synthetic.openPart(item, part);
       return;
     }
     if (!this.isRepeat(delta)) {
       const event = membersOf(form);
       const type = typeOf(event);
       const item = this.items.at(index);
-      if (type === TEXT_DELTA && !delta.apart) this.scaffold.openPart(item, part);
+      if (type === TEXT_DELTA && !delta.apart) this.synthetic.openPart(item, part);
       const shown = this.within(item, part, event);
       this.repeat = { like: delta, template: shown && this.frames.templateOf(type, shown) };
     }
@@ -113,8 +113,8 @@ export class ItemEvents {
     const type = typeOf(event);
     if (!isKnownDetail(type)) return undefined;
     if (item.type !== "message") return this.rewrite(event, item, { item_id: item.id });
-    if (type === PART_ADDED) this.scaffold.announce(item);
-    else this.scaffold.openPart(item, part);
+    if (type === PART_ADDED) this.synthetic.announce(item);
+    else this.synthetic.openPart(item, part);
     if (type === ANNOTATION_ADDED && !event.has("annotation_index"))
       change(event, { annotation_index: item.annotations++ });
     const partText = event.get("part");
@@ -127,13 +127,13 @@ export class ItemEvents {
   }
 
   private finished(fact: ItemFinished): void {
-    const { items, scaffold } = this;
+    const { items, synthetic } = this;
     const { text, by } = fact;
     const item = items.at(fact.item);
     if (by === "leg_end") {
       const told = item.announced !== undefined;
       const shown = items.asSent(item, told ? "completed" : undefined);
-      if (told) scaffold.sendDone(item, shown);
+      if (told) synthetic.sendDone(item, shown);
       items.close(item, shown, item.id);
       return;
     }
@@ -141,9 +141,9 @@ export class ItemEvents {
     const shown = items.shown(text, id);
     if (by === "gateway") {
       item.indexed ||= items.upstreamIndexes;
-      scaffold.sendDone(item, shown);
+      synthetic.sendDone(item, shown);
     } else {
-      if (this.strict) scaffold.leadUpTo(item, shown);
+      if (this.strict) synthetic.sendBeforeDone(item, shown);
       const event = fact.event === undefined ? this.doneEventFor(item, fact) : membersOf(fact.event);
       // One with no type has been relayed as it came.
       if (event && (this.strict || event.has("type"))) {
@@ -168,10 +168,10 @@ export class ItemEvents {
 
   private cut({ item: index, fate }: ItemCut): void {
     const item = this.items.at(index);
-    if (fate === "break") this.scaffold.sendParagraphBreak(item);
-    else if (fate !== "merge") this.scaffold.cut(item, fate);
+    if (fate === "break") this.synthetic.sendParagraphBreak(item);
+    else if (fate !== "merge") this.synthetic.cut(item, fate);
     else {
-      if (this.strict) this.scaffold.sendDone(item, this.items.asSent(item, "incomplete"));
+      if (this.strict) this.synthetic.sendDone(item, this.items.asSent(item, "incomplete"));
       this.items.close(item);
     }
   }
@@ -189,7 +189,7 @@ export class ItemEvents {
     if (item && /^\d/.test(event.get("output_index") ?? "")) change(event, { output_index: item.place });
     const itemId = stringIn(event.get("item_id"));
     if (itemId === undefined) return event;
-    return change(event, { item_id: item?.pinned ? item.id : this.items.idInLeg(itemId) });
+    return change(event, { item_id: item?.hasFixedId ? item.id : this.items.idInLeg(itemId) });
   }
 }
 

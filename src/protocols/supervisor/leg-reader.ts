@@ -30,15 +30,15 @@ import {
 } from "./checkpoint.ts";
 import { errorInStream, errorInText } from "./error-forms.ts";
 import { type Finished, ItemEvents, type PlacedEvent } from "./item-events.ts";
+import { ListedOutput } from "./listed-output.ts";
 import type { Notes } from "./notes.ts";
-import { Recapping } from "./recapping.ts";
 import { ResponseEvents } from "./response-events.ts";
 import { Steps } from "./steps.ts";
-import { type Setback, type Setting, SuspectedErrors, weighStrayLine } from "./suspected-errors.ts";
+import { type EventContext, type ReadFailure, SuspectedErrors, weighStrayLine } from "./suspected-errors.ts";
 import { isKeepAlive } from "./unfamiliar.ts";
 import { endsProperly, judge, type Verdict } from "./verdict.ts";
 
-export class Reading {
+export class LegReader {
   readonly itemEvents: ItemEvents;
   readonly suspectedErrors: SuspectedErrors;
   // These only bear on a leg that is read to its end, so they are not stored.
@@ -48,7 +48,7 @@ export class Reading {
   private lifecycles = 0;
   private inLifecycle = false;
   /** Whether the last finished item came with `databricks_output`, which only a response's last does. */
-  private signedOff = false;
+  private hasFinalMarker = false;
   /** An error that is held back for the terminal event, which has the leg's usage. */
   private error?: Failure;
 
@@ -56,7 +56,7 @@ export class Reading {
   private readonly filter = new CheckpointFilter();
   private readonly steps: Steps;
   private readonly response: ResponseEvents;
-  private readonly recapping: Recapping;
+  private readonly listedOutput: ListedOutput;
 
   constructor(
     private readonly log: RunLog,
@@ -69,7 +69,7 @@ export class Reading {
     this.suspectedErrors = new SuspectedErrors(relaysAll);
     this.steps = new Steps(notes, calls);
     this.response = new ResponseEvents(log, notes);
-    this.recapping = new Recapping(log, this.itemEvents, calls);
+    this.listedOutput = new ListedOutput(log, this.itemEvents, calls);
   }
 
   get lingerFor(): number | undefined {
@@ -100,17 +100,17 @@ export class Reading {
     return this.read(event);
   }
 
-  readStrayLine(line: string): Setback | undefined {
+  readStrayLine(line: string): ReadFailure | undefined {
     return this.isTrailer(line) ? undefined : weighStrayLine(line);
   }
 
   /** Reads a response object as if it had come as a stream. */
-  readWhole(body: string): Setback | undefined {
-    const riding = member(body, "databricks_output");
+  readWhole(body: string): ReadFailure | undefined {
+    const attached = member(body, "databricks_output");
     const terminal = objectText({
       type: "response.completed",
       response: new Raw(body),
-      databricks_output: riding && new Raw(riding),
+      databricks_output: attached && new Raw(attached),
     });
     return this.read(readEvent(terminal));
   }
@@ -119,9 +119,9 @@ export class Reading {
     const { output, leg } = this.state;
     const { last, incomplete = false, foreign = false } = this.notes.leg;
     const { sendsDone = false, highestStep } = this.notes.run;
-    const { standing: doubt, awaitsFinishReason } = this.suspectedErrors;
+    const { suspected, awaitsFinishReason } = this.suspectedErrors;
     if (this.error) return this.error;
-    if (doubt && !leg.checkpoint && endsProperly(stop)) return doubt;
+    if (suspected && !leg.checkpoint && endsProperly(stop)) return suspected;
     // Only a Supervisor numbers its steps, and its silence at the end of a message says nothing.
     const isSupervisor = highestStep !== undefined;
     return judge(stop, {
@@ -132,9 +132,9 @@ export class Reading {
       openItems: [...output.open.values()].map(({ type }) => type),
       anyUnsettled: output.unsettled.size > 0,
       inLifecycle: this.inLifecycle,
-      owesWork: (output.endsInAside ?? CONTINUE_MESSAGE) !== CONTINUE_MESSAGE,
-      owesEnding: sendsDone || (isSupervisor && !this.signedOff) || awaitsFinishReason,
-      signedOff: isSupervisor && this.signedOff,
+      expectsMoreWork: (output.endsInAside ?? CONTINUE_MESSAGE) !== CONTINUE_MESSAGE,
+      expectsEndMarker: sendsDone || (isSupervisor && !this.hasFinalMarker) || awaitsFinishReason,
+      hasFinalMarker: isSupervisor && this.hasFinalMarker,
       foreign,
     });
   }
@@ -145,7 +145,7 @@ export class Reading {
     for (const finished of this.itemEvents.finishOpen(before)) this.keep(finished, undefined);
   }
 
-  private read(event: PlacedEvent): Setback | undefined {
+  private read(event: PlacedEvent): ReadFailure | undefined {
     const { itemEvents, response, notes } = this;
     const failure = errorInStream(event) ?? this.error;
     if (failure) return this.readError(event, failure);
@@ -162,16 +162,16 @@ export class Reading {
     }
 
     if (this.filter.hides(event)) return this.readHidden(event);
-    response.keepRiders(event);
+    response.keepTopLevelFields(event);
     if (isTerminal(event.type)) return this.readTerminal(event);
     if (isOpening(event.type)) return this.readOpening(event);
-    const setback = this.weigh(event);
+    const problem = this.weigh(event);
     // Text that is let pass among Responses events would only make their clients throw.
-    if (setback || (event.unparsed && notes.run.speaksResponses)) return setback;
+    if (problem || (event.unparsed && notes.run.speaksResponses)) return problem;
     const finished = itemEvents.read(event);
     if (finished) this.record(finished, event.step);
     else if (this.anyOpen && (event.type !== undefined || chatChunkOf(event.value))) this.noteWork("other");
-    this.signedOff = event.value.databricks_output != null || (this.signedOff && !finished);
+    this.hasFinalMarker = event.value.databricks_output != null || (this.hasFinalMarker && !finished);
     return undefined;
   }
 
@@ -192,12 +192,12 @@ export class Reading {
     this.keep(finished, step);
     this.noteWork(typeOfItem(finished.value) === "message" ? "message" : "other");
     this.notes.onLeg({ incomplete: finished.value.status === "incomplete" });
-    this.suspectedErrors.dispel(finished.index);
+    this.suspectedErrors.clear(finished.index);
   }
 
   private keep(finished: Finished, step: number | undefined): void {
     this.calls.readItem(finished.value, step ?? this.notes.run.highestStep);
-    this.recapping.noteFinished(finished);
+    this.listedOutput.noteFinished(finished);
   }
 
   private noteWork(last: "message" | "other"): void {
@@ -243,22 +243,22 @@ export class Reading {
     this.log.tell({ type: "response_opened", event: event.data, first });
   }
 
-  private weigh(event: UpstreamEvent): Setback | undefined {
+  private weigh(event: UpstreamEvent): ReadFailure | undefined {
     const { suspectedErrors, notes } = this;
     const speaksResponses = notes.run.speaksResponses === true;
-    const setting: Setting = { speaksResponses, inItem: this.anyOpen, items: this.state.output.count };
+    const context: EventContext = { speaksResponses, inItem: this.anyOpen, items: this.state.output.count };
     const chunk = chatChunkOf(event.value);
     const bringsWork = chunk || event.type === TEXT_DELTA || Array.isArray(event.value.output);
     if (!bringsWork && this.isTrailer(event.unparsed ? event.data : "")) return undefined;
-    if (event.type !== undefined) return suspectedErrors.weighDetail(event, event.type, setting);
-    let setback: Setback | undefined;
-    if (event.unparsed) setback = suspectedErrors.weighText(event.data, setting);
-    else if (Array.isArray(event.value.output)) setback = this.readResponseObject(event);
-    else if (chunk) setback = suspectedErrors.weighChat(chunk);
+    if (event.type !== undefined) return suspectedErrors.weighDetail(event, event.type, context);
+    let problem: ReadFailure | undefined;
+    if (event.unparsed) problem = suspectedErrors.weighText(event.data, context);
+    else if (Array.isArray(event.value.output)) problem = this.readResponseObject(event);
+    else if (chunk) problem = suspectedErrors.weighChat(chunk);
     else if (event.value.type !== undefined || !event.value.item)
-      setback = suspectedErrors.weighObject(event, setting);
+      problem = suspectedErrors.weighObject(event, context);
     notes.onLeg({ foreign: suspectedErrors.anyForeign && !notes.run.speaksResponses });
-    return setback;
+    return problem;
   }
 
   /** After a terminal event, only what is a plain error or could be half an event is worth a doubt. */
@@ -305,7 +305,7 @@ export class Reading {
     this.notes.onLeg({ last: "terminal", incomplete });
     this.soleTerminal = isSole ? event.type : undefined;
     this.inLifecycle = false;
-    if (!this.anyOpen) this.suspectedErrors.dispel(0);
+    if (!this.anyOpen) this.suspectedErrors.clear(0);
     if (this.state.leg.checkpoint) this.response.keepHiddenOutput(event);
     return failure;
   }
@@ -313,8 +313,8 @@ export class Reading {
   /** `sole`: unless it holds a checkpoint, this response object is the run's whole answer. */
   private readOutput(output: Item[], sole: boolean): Failure | undefined {
     const checkpoint = output.findLast((item) => isCheckpoint(item.value));
-    this.recapping.apply(output, !this.inLifecycle, (item, openAt) => {
-      const finished = this.itemEvents.finishFromRecap(
+    this.listedOutput.apply(output, !this.inLifecycle, (item, openAt) => {
+      const finished = this.itemEvents.finishFromListing(
         item,
         openAt,
         sole && !checkpoint ? "answer" : "recap",

@@ -4,9 +4,9 @@ import { hasText, type Item } from "../responses-format/events.ts";
 import type { Calls } from "./calls.ts";
 import { isContinuation } from "./checkpoint.ts";
 import type { Finished, ItemEvents } from "./item-events.ts";
-import { gistOf, matchRecap, type Streamed } from "./recap.ts";
+import { contentKeyOf, matchListed, type Streamed } from "./matching.ts";
 
-export class Recapping {
+export class ListedOutput {
   /** Finished since the leg's last recap. */
   private streamed: Streamed[] = [];
   /** Finished before it. A later recap may list these again. */
@@ -30,14 +30,14 @@ export class Recapping {
   apply(output: Item[], sparse: boolean, finish: (item: Item, openAt: number | undefined) => number): void {
     const recap = output.filter(({ value }) => !isContinuation(value));
     const streamed = recap.length > 0 ? [...this.streamed, ...this.itemEvents.openItems()] : [];
-    const matches = matchRecap(
+    const matches = matchListed(
       recap.map(({ value }) => value),
       streamed,
       sparse,
     );
     const listed = recap.flatMap((item, position) => {
       const match = matches[position];
-      if (match ? hasText(match.value) && !hasText(item.value) : this.earlier.has(gistOf(item.value)))
+      if (match ? hasText(match.value) && !hasText(item.value) : this.earlier.has(contentKeyOf(item.value)))
         return [];
       if (match) this.calls.rename(match.value, item.value);
       return { item: match && !match.open ? match.index : finish(item, match?.index), text: item.text };
@@ -49,7 +49,7 @@ export class Recapping {
       .map((version, position) => ({ ...version, place: places[position] as number }))
       .filter(({ item, place, text }) => item !== place || text !== this.log.state.output.finished.get(item));
     if (versions.length > 0) this.log.tell({ type: "items_revised", versions });
-    for (const { value } of [...this.streamed, ...recap]) this.earlier.add(gistOf(value));
+    for (const { value } of [...this.streamed, ...recap]) this.earlier.add(contentKeyOf(value));
     this.streamed = [];
   }
 }

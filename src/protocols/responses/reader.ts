@@ -18,21 +18,21 @@ import {
   readEvent,
   type UpstreamEvent,
 } from "../responses-format/events.ts";
-import { CatchingUp } from "./catching-up.ts";
+import { EventRecorder } from "./event-recorder.ts";
 import { OUTPUT_DIFFERS, OUTPUT_MISSING } from "./failures.ts";
 import { isRelayed, Lifecycles, outcomeOf } from "./lifecycles.ts";
 import { stillOpen } from "./matching.ts";
+import { MissedEvents } from "./missed-events.ts";
 import type { Notes, Outcome } from "./notes.ts";
-import { NEXT_NUMBER, Numbering } from "./numbering.ts";
-import { Repeats } from "./repeats.ts";
+import { RepeatFilter } from "./repeats.ts";
 import type { Request } from "./request.ts";
 import { Restarts } from "./restarts.ts";
-import { Showing } from "./showing.ts";
+import { NEXT_NUMBER, SequenceNumbers } from "./sequence-numbers.ts";
 
 /** What dies with one request to the upstream. */
 interface Connection {
   reattached: boolean;
-  repeats: Repeats;
+  repeats: RepeatFilter;
   /**
    * Frames that mean something else if they are the last: an error that is only the connection's, half
    * an event, an early `[DONE]`. They are shown as soon as another frame follows.
@@ -49,19 +49,19 @@ const isKeepAlive = ({ value, name }: UpstreamEvent) =>
 const isError = ({ type, value, name }: UpstreamEvent) =>
   value.type === "error" || name === "error" || (!type && Boolean(value.error));
 
-export class Reading {
+export class ResponseReader {
   /** How the response has ended upstream, once nothing can follow. */
   final?: Outcome;
   /** Whether any frame but a keep-alive has come. */
-  heard = false;
+  anyEvent = false;
   /** Whether the last connection that brought a terminal event then ended properly. */
   endedAfterTerminal = false;
   readonly lifecycles: Lifecycles;
-  private connection: Connection = { reattached: false, repeats: new Repeats(false), withheld: [] };
+  private connection: Connection = { reattached: false, repeats: new RepeatFilter(false), withheld: [] };
   private reachedDone = false;
-  private readonly numbering: Numbering;
-  private readonly show: Showing;
-  private readonly catchUp: CatchingUp;
+  private readonly numbers: SequenceNumbers;
+  private readonly events: EventRecorder;
+  private readonly missed: MissedEvents;
   private readonly restarts: Restarts;
 
   constructor(
@@ -70,42 +70,42 @@ export class Reading {
     private readonly notes: Notes,
     request: Request,
   ) {
-    this.numbering = new Numbering(log, notes);
-    this.show = new Showing(log, notes, spec);
-    this.catchUp = new CatchingUp(log, this.show);
-    this.restarts = new Restarts(notes, this.numbering, this.show, this.catchUp, request);
-    this.lifecycles = new Lifecycles(log, notes, this.numbering, this.show, this.catchUp, request);
+    this.numbers = new SequenceNumbers(log, notes);
+    this.events = new EventRecorder(log, notes, spec);
+    this.missed = new MissedEvents(log, this.events);
+    this.restarts = new Restarts(notes, this.numbers, this.events, this.missed, request);
+    this.lifecycles = new Lifecycles(log, notes, this.numbers, this.events, this.missed, request);
   }
 
   get cursor(): number {
-    return this.numbering.cursor;
+    return this.numbers.cursor;
   }
 
   /** Whether the last frame of this connection is `[DONE]`. */
-  get saidDone(): boolean {
+  get endsInDone(): boolean {
     return this.connection.withheld.some(isDone);
   }
 
   /** Whether its last frame is one after which a stream ends. */
-  get saidLastWord(): boolean {
+  get endsInDoneOrError(): boolean {
     const { withheld } = this.connection;
     return withheld.length > 0 && withheld.some((event) => isDone(event) || isError(event));
   }
 
   connect(reattached: boolean): void {
-    this.connection = { reattached, repeats: new Repeats(reattached), withheld: [] };
-    this.show.deltas = undefined;
+    this.connection = { reattached, repeats: new RepeatFilter(reattached), withheld: [] };
+    this.events.deltas = undefined;
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
-    const delta = this.show.deltas?.read(data, name);
-    if (delta && this.numbering.follows(data)) {
+    const delta = this.events.deltas?.read(data, name);
+    if (delta && this.numbers.follows(data)) {
       this.log.tell(delta);
       return undefined;
     }
-    this.show.deltas = undefined;
+    this.events.deltas = undefined;
     const event = readEvent(data, name);
-    this.heard ||= !isKeepAlive(event);
+    this.anyEvent ||= !isKeepAlive(event);
     const verdict = event.unparsed ? "new" : this.connection.repeats.judge(event, this.cursor);
     if (verdict === "repeat") return undefined;
     if (verdict === "unsure") {
@@ -113,10 +113,10 @@ export class Reading {
       return "unreadable";
     }
     const { withheld } = this.connection;
-    if (!isDone(event) || this.saidDone || !withheld.some(isError)) this.release();
-    const rises = this.numbering.read(event);
+    if (!isDone(event) || this.endsInDone || !withheld.some(isError)) this.release();
+    const rises = this.numbers.read(event);
     this.noteResponse(asObject(event.value.response), event);
-    if (name !== undefined) this.show.nameFrames();
+    if (name !== undefined) this.events.nameFrames();
     if (isError(event)) this.readError(event);
     else if (event.unparsed) withheld.push(event);
     else this.read(event, rises);
@@ -134,21 +134,21 @@ export class Reading {
     const { openings = [], terminal, disorderly, closed } = this.notes.run;
     const isSilent = this.log.cursor < 0 && !disorderly;
     const hasLifecycle = isSilent || openings.length > 0 || closed === true;
-    if (isSilent) this.show.nameFrames();
+    if (isSilent) this.events.nameFrames();
     if (hasLifecycle && !closed && this.log.state.output.count === 0) this.openFrom(text);
 
     const before = this.log.cursor;
     const items = elements(member(text, "output"));
-    if (terminal?.mayGoOn) this.lifecycles.goOn();
+    if (terminal?.mayGoOn) this.lifecycles.resumeAfterTerminal();
     const failure = terminal && !terminal.mayGoOn ? undefined : this.catchUpWith(items, status, hasLifecycle);
     if (failure) return failure;
     this.lifecycles.noteActionsIn(response);
     if (status === "failed") this.showError();
     const isNews = this.log.cursor > before || terminal?.status !== status;
     if (hasLifecycle && isNews && isEnding(`response.${status}`)) this.closeFrom(text, status, items);
-    else if (status === "completed") this.sumUpFrom(items);
+    else if (status === "completed") this.recordFinalOutputFrom(items);
     if (status === "completed" && (!hasLifecycle || this.notes.run.stamped))
-      this.show.verbatim({ data: DONE });
+      this.events.verbatim({ data: DONE });
     return "done";
   }
 
@@ -163,11 +163,11 @@ export class Reading {
     if (this.connection.sawTerminal) this.endedAfterTerminal = stop === "body_ended";
     const endedProperly = this.endedAfterTerminal && !(stamped && canPoll);
     const isWhole = terminal
-      ? !terminal.mayGoOn || this.saidDone || endedProperly
-      : this.saidDone && this.trustsDone(canPoll);
+      ? !terminal.mayGoOn || this.endsInDone || endedProperly
+      : this.endsInDone && this.trustsDone(canPoll);
     if (!isWhole) return;
     this.final = terminal ?? { status: "completed" };
-    this.lifecycles.sumUp();
+    this.lifecycles.recordFinalOutput();
     this.release();
   }
 
@@ -176,7 +176,7 @@ export class Reading {
     const { error, errorShown } = this.notes.run;
     if (!error) return false;
     const isWithheld = this.connection.withheld.some(isError);
-    if (isWithheld || (errorShown && this.saidDone)) this.release();
+    if (isWithheld || (errorShown && this.endsInDone)) this.release();
     else if (!errorShown) this.showAsItCame(readEvent(error, parseObject(error)?.type ? undefined : "error"));
     this.notes.onRun({ errorShown: true });
     return true;
@@ -208,12 +208,12 @@ export class Reading {
 
   private readWork(event: UpstreamEvent): void {
     this.releaseOpenings(event);
-    this.lifecycles.goOnIfNew(event);
+    this.lifecycles.resumeIfNewWork(event);
     if (event.type === undefined) this.showAsItCame(event);
     else {
       this.notes.onRun({ queued: false, reopening: false });
       if (this.notes.run.error) this.notes.onRun({ error: "" });
-      this.show.event(event, this.numbering.take(event));
+      this.events.event(event, this.numbers.take(event));
     }
   }
 
@@ -228,7 +228,8 @@ export class Reading {
   private readError(event: UpstreamEvent): void {
     const { terminal, keepsWork } = this.notes.run;
     // A response that the upstream keeps does not change once it has ended. An agent may fail between two calls.
-    if (terminal && terminal.status !== "failed" && (terminal.mayGoOn || !keepsWork)) this.lifecycles.goOn();
+    if (terminal && terminal.status !== "failed" && (terminal.mayGoOn || !keepsWork))
+      this.lifecycles.resumeAfterTerminal();
     this.notes.onRun({ error: event.data, errorShown: false });
     this.connection.withheld.push(event);
   }
@@ -250,42 +251,46 @@ export class Reading {
 
   /** For a frame that is about no item. One without a type is known to its client by its `event:` line alone. */
   private showAsItCame(event: UpstreamEvent): void {
-    const number = event.unparsed ? undefined : this.numbering.take(event);
+    const number = event.unparsed ? undefined : this.numbers.take(event);
     if (number === NEXT_NUMBER && (event.value.type !== undefined || event.name === undefined))
       this.log.tell({ type: "detail", part: 0, event: patch(event.data, number) });
-    else this.show.verbatim(event);
+    else this.events.verbatim(event);
   }
 
   private openFrom(poll: Json): void {
     const begun = { status: "in_progress", output: [], usage: null, error: null, incomplete_details: null };
     for (const type of [CREATED, IN_PROGRESS].filter((one) => !this.notes.run.openings?.includes(one)))
-      this.show.opening(readEvent(objectText({ type, response: new Raw(patch(poll, begun)) })), NEXT_NUMBER);
+      this.events.opening(
+        readEvent(objectText({ type, response: new Raw(patch(poll, begun)) })),
+        NEXT_NUMBER,
+      );
   }
 
   private catchUpWith(items: Json[], status: string, hasLifecycle: boolean): Failure | undefined {
     const { output } = this.log.state;
-    if (status !== "completed") this.catchUp.with(items, "stopped");
+    if (status !== "completed") this.missed.send(items, "stopped");
     else if (items.length === 0 && stillOpen(output).length > 0)
       return hasLifecycle || !this.reachedDone ? OUTPUT_MISSING : undefined;
     // Events were doubled or out of order, so a text that differs was not started again, and must not come twice.
-    else if (this.notes.run.disorderly && this.spec.streams && !this.catchUp.continuesAll(items))
+    else if (this.notes.run.disorderly && this.spec.streams && !this.missed.continuesAll(items))
       return OUTPUT_DIFFERS;
-    else this.catchUp.with(items, "completed");
+    else this.missed.send(items, "completed");
     return undefined;
   }
 
   /** Some servers leave out of a poll what they have streamed, but a client may read nothing but this event. */
   private closeFrom(poll: Json, status: string, items: Json[]): void {
-    const response = items.length > 0 ? poll : patch(poll, { output: rawArray(this.show.streamed(status)) });
-    this.show.closing(objectText({ type: `response.${status}`, response: new Raw(response) }), NEXT_NUMBER);
+    const response =
+      items.length > 0 ? poll : patch(poll, { output: rawArray(this.events.streamed(status)) });
+    this.events.closing(objectText({ type: `response.${status}`, response: new Raw(response) }), NEXT_NUMBER);
     this.notes.onRun({ closed: true, terminal: { status } });
   }
 
   /** With no terminal event to list the output, a client that does not stream would get a crashed try's too. */
-  private sumUpFrom(items: Json[]): void {
-    if (items.length === 0) this.lifecycles.sumUp();
+  private recordFinalOutputFrom(items: Json[]): void {
+    if (items.length === 0) this.lifecycles.recordFinalOutput();
     else if (this.notes.run.closed || items.length < this.log.state.output.finished.size)
-      this.lifecycles.tellOutput(items);
+      this.lifecycles.recordOutput(items);
   }
 
   /** `event` is the one that has the response, unless that is a poll's. */
