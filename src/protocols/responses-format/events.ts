@@ -1,5 +1,5 @@
 /** The events and items of the Responses API, as far as the gateway needs to know them. */
-import { member, patch } from "../../core/json/text.ts";
+import { member, objectText, patch } from "../../core/json/text.ts";
 import { asArray, asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
 
 export interface UpstreamEvent {
@@ -70,7 +70,7 @@ export function responsesType(event: JsonObject): string | undefined {
 }
 
 export function isOpening(type: string | undefined): boolean {
-  return type === "response.created" || type === "response.queued" || type === "response.in_progress";
+  return type === CREATED || type === "response.queued" || type === IN_PROGRESS;
 }
 
 export function isTerminal(type: string | undefined): boolean {
@@ -102,6 +102,11 @@ export function itemOf(event: UpstreamEvent): Item | undefined {
   return value && { text: member(event.data, "item") as string, value };
 }
 
+/** The item of an `output_item.added` or `output_item.done` event. */
+export function addedOrDoneItem(event: UpstreamEvent): Item | undefined {
+  return event.type === ITEM_ADDED || event.type === ITEM_DONE ? itemOf(event) : undefined;
+}
+
 /** Messages may leave their type out. */
 export function typeOfItem(item: JsonObject): string {
   return asString(item.type) ?? "message";
@@ -120,10 +125,18 @@ export function textPart(text: string) {
   return { type: "output_text", text, annotations: [] };
 }
 
-/** An item that is still open: how it was announced, with the text that its deltas have brought. */
-export function itemSoFar(announced: string, type: string, texts: string[], status?: string): string {
-  if (type === "function_call") return patch(announced, { status, arguments: texts[0] ?? "" });
-  return patch(announced, { status, ...(type === "message" && { content: texts.map(textPart) }) });
+type BegunItem = { type: string; id?: string; announced?: string };
+
+/** An open item as it was announced, or a stand-in if it never was. */
+export function startOf({ announced, type, id }: BegunItem): string {
+  return announced ?? objectText({ type, id, role: "assistant" });
+}
+
+/** An open item with the texts that its deltas have brought. */
+export function itemSoFar(item: BegunItem, texts: string[], status?: string): string {
+  const { type } = item;
+  if (type === "function_call") return patch(startOf(item), { status, arguments: texts[0] ?? "" });
+  return patch(startOf(item), { status, ...(type === "message" && { content: texts.map(textPart) }) });
 }
 
 /** A done message repeats its deltas, but for the footnotes that citations add. */

@@ -1,30 +1,30 @@
 /** Turns the events that a client is to see into facts, and keeps track of which item each is about. */
-import { elements, member, objectText, patch, Raw } from "../../core/json/text.ts";
+
+import { member, objectText, patch, Raw } from "../../core/json/text.ts";
 import { asNumber, asString } from "../../core/json/value.ts";
-import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { Json, RunSpec } from "../../core/log/format.ts";
 import type { OpenItem } from "../../core/log/output.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
-import { deltasLike } from "../responses-format/deltas.ts";
 import {
   ANNOTATION_ADDED,
+  addedOrDoneItem,
   CREATED,
   ITEM_ADDED,
-  ITEM_DONE,
   itemOf,
   readEvent,
   TEXT_DELTA,
   typeOfItem,
   type UpstreamEvent,
 } from "../responses-format/events.ts";
+import { ItemRecorder } from "../responses-format/item-recorder.ts";
+import { closedFact } from "../responses-format/terminal-output.ts";
 import { usesFirstView } from "./foreground.ts";
 import type { Notes } from "./notes.ts";
 import { bringsText, partOf, stageAfter } from "./parts.ts";
 import { NEXT_NUMBER, type StoredNumber } from "./sequence-numbers.ts";
 
 export class EventRecorder {
-  /** The last event, if it was a delta. */
-  deltas?: DeltaPattern;
+  readonly items: ItemRecorder;
   private named = false;
   /** The response of the last `response.created`. */
   private created?: Json;
@@ -35,6 +35,7 @@ export class EventRecorder {
     private readonly notes: Notes,
     spec: RunSpec,
   ) {
+    this.items = new ItemRecorder(log);
     this.usesLogIndexes = usesFirstView(spec);
   }
 
@@ -65,20 +66,12 @@ export class EventRecorder {
     this.log.tell({ type: "response_opened", event, first: openings.length === 0 });
   }
 
-  /** The items that the log has already are stored as their places. */
-  closing(event: Json, number: StoredNumber): void {
-    const own = member(event, "response");
-    if (!own?.startsWith("{")) {
-      this.log.tell({ type: "detail", part: 0, event: patch(event, number) });
-      return;
-    }
-    const places = new Map([...this.log.state.output.finished].map(([place, text]) => [text, place]));
-    const listed = member(own, "output");
-    const output = listed?.startsWith("[")
-      ? elements(listed).map((item) => places.get(item) ?? item)
-      : undefined;
-    const response = new Raw(patch(inForeground(own), output ? { output: [] } : {}));
-    this.log.tell({ type: "response_closed", event: patch(event, { response, ...number }), output });
+  closing(data: Json, number: StoredNumber): void {
+    const response = member(data, "response");
+    const event = patch(data, number);
+    if (response?.startsWith("{"))
+      this.log.tell(closedFact(event, inForeground(response), this.log.state.output));
+    else this.log.tell({ type: "detail", part: 0, event });
   }
 
   verbatim({ data, name }: Pick<UpstreamEvent, "data" | "name">): void {
@@ -89,7 +82,7 @@ export class EventRecorder {
   synthesize(place: number, members: Record<string, unknown>): void {
     const index = place < this.log.state.output.count ? this.indexOf(place) : this.nextIndex;
     this.show(readEvent(objectText({ ...members, output_index: index })), NEXT_NUMBER, index, place);
-    this.deltas = undefined;
+    this.items.deltas = undefined;
   }
 
   event(event: UpstreamEvent, number: StoredNumber): void {
@@ -100,11 +93,9 @@ export class EventRecorder {
 
   /** Adds an item to the log, with no event. */
   open(itemType: string, id: string | undefined, index = this.nextIndex): OpenItem {
-    const { output } = this.log.state;
-    const item = output.count;
+    const item = this.log.state.output.count;
     if (index !== item && !this.usesLogIndexes) this.notes.onRun({ [`index:${item}`]: index });
-    this.log.tell({ type: "item_opened", item, itemType, id });
-    return output.open.get(item) as OpenItem;
+    return this.items.open(itemType, id);
   }
 
   annotationsOf(item: number, part: number): number {
@@ -124,7 +115,7 @@ export class EventRecorder {
     const { type = "", value, data } = event;
     const { log } = this;
     const known = log.state.output.open.get(place ?? -1);
-    const given = type === ITEM_ADDED || type === ITEM_DONE ? itemOf(event) : undefined;
+    const given = addedOrDoneItem(event);
     const whole = given && !this.isRepeat(type, given.text, index, known) ? given : undefined;
     const isDelta = bringsText(type) && typeof value.delta === "string";
     // A sparse stream announces nothing, and a message begins with its first delta.
@@ -132,23 +123,16 @@ export class EventRecorder {
     const item = opens ? this.open(whole ? typeOfItem(whole.value) : "message", idIn(event), index) : known;
     const shown = this.usesLogIndexes && item && index !== undefined ? item.index : index;
     const moved = shown !== undefined && shown !== value.output_index ? { output_index: shown } : {};
-    const placed = (changes = {}) => patch(data, { ...moved, ...changes, ...number });
+    const stored = (changes = {}) => patch(data, { ...moved, ...changes, ...number });
     const part = partOf(value);
 
-    if (item && whole) {
-      const about = { item: item.index, text: whole.text, event: placed({ item: 0 }) };
-      log.tell(
-        type === ITEM_ADDED
-          ? { type: "item_announced", ...about }
-          : { type: "item_finished", by: "event", ...about },
-      );
-    } else if (item && isDelta) {
-      this.deltas = deltasLike(event, { item: item.index, part }, placed);
-      log.tell(this.deltas.first);
-    } else {
+    if (item && whole && type === ITEM_ADDED) this.items.announce(item, whole.text, stored);
+    else if (item && whole) this.items.finish(item, whole.text, "event", stored);
+    else if (item && isDelta) this.items.delta(event, { item: item.index, part }, stored);
+    else {
       if (item && type === ANNOTATION_ADDED)
         this.notes.onRun({ annotated: [item.index, part, this.annotationsOf(item.index, part) + 1] });
-      log.tell({ type: "detail", item: item?.index, part, event: placed(), stage: stageAfter(type) });
+      log.tell({ type: "detail", item: item?.index, part, event: stored(), stage: stageAfter(type) });
     }
   }
 

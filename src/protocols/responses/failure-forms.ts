@@ -28,7 +28,7 @@ export function isDeliberate({ code }: Failure): boolean {
   return DELIBERATE.includes(code);
 }
 
-export function asBreak({ code }: Failure, { acted }: Work): Conclusion {
+export function asBreak({ code }: Failure, acted: boolean): Conclusion {
   return { breaks: true, mayRepeat: acted || LASTING.includes(code) ? undefined : true };
 }
 

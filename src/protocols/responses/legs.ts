@@ -54,6 +54,7 @@ const AT_ONCE = 1;
 const ONLY_AT_CREATE = "reasoning.encrypted_content";
 /** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
 const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
+const FAILED_UPSTREAM = "The response failed upstream.";
 
 export class BackgroundLegs implements Legs, Remote {
   readonly remote: Remote = this;
@@ -219,12 +220,11 @@ export class BackgroundLegs implements Legs, Remote {
     // The create has not left, and the failure has a status of its own.
     if (!worked && phase !== "leg") return {};
     const isAgent = notes.run.stamped === true || request.isToAgent;
-    const hasOutput = output.count > 0 || reader.lifecycles.listsAction;
+    const acted = isAgent || this.acted;
     // Nobody has seen what the upstream did after a break.
-    if (!reported)
-      return asBreak(why, { hasOutput, acted: isAgent || this.acted || request.hasToolsThatAct });
-    const work = { hasOutput, acted: isAgent || this.acted };
-    const failure = errorIn(reported, "The response failed upstream.");
+    if (!reported) return asBreak(why, acted || request.hasToolsThatAct);
+    const work = { hasOutput: output.count > 0 || reader.lifecycles.listsAction, acted };
+    const failure = errorIn(reported, FAILED_UPSTREAM);
     return { toldOtherwise, ...asReported(reported, failure, work, spec.streams === true) };
   }
 
@@ -298,8 +298,7 @@ export class BackgroundLegs implements Legs, Remote {
       const incompleteReason = KNOWN_REASONS.includes(reason) ? reason : "other";
       return { is: "incomplete", conclusion: { incompleteReason } };
     }
-    if (status === "failed")
-      return { is: "failed", failure: errorIn(this.reported, "The response failed upstream.") };
+    if (status === "failed") return { is: "failed", failure: errorIn(this.reported, FAILED_UPSTREAM) };
     if (status !== "cancelled") return { is: "failed", failure: UNKNOWN_STATUS };
     // An upstream that ignores `background` cancels a response when its connection breaks.
     return { is: "failed", failure: this.keepsWork || !this.reattached ? CANCELLED_UPSTREAM : NOT_KEPT };

@@ -3,9 +3,11 @@
  * give none, some give every item the same, and some make new ones for the stored response. A call may
  * get another `call_id` as it ends, and a part may be stored at another index than it was streamed at.
  */
+
 import { member, stringIn } from "../../core/json/text.ts";
 import type { Json } from "../../core/log/format.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
+import { Pairing } from "../responses-format/pairing.ts";
 import { type Text, textAt, textsOf } from "./parts.ts";
 
 export interface ComparableItem {
@@ -40,27 +42,14 @@ const KEYS: ((item: ComparableItem) => string | undefined)[] = [
 
 /** Those of `items` that are not among the finished ones. */
 export function missingFrom(items: ComparableItem[], finished: ComparableItem[]): ComparableItem[] {
-  const missing = new Set(items);
   // An item that was voided says nothing about a second try, though that may have its id.
   const countsIncomplete = items.some(({ incomplete }) => incomplete);
-  const unmatched = new Set(finished.filter(({ incomplete }) => countsIncomplete || !incomplete));
-  for (const keyOf of KEYS) {
-    const byKey = new Map<string | undefined, ComparableItem[]>();
-    for (const item of [...unmatched].reverse()) {
-      const key = keyOf(item);
-      const alike = byKey.get(key) ?? [];
-      alike.push(item);
-      byKey.set(key, alike);
-    }
-    byKey.delete(undefined);
-    for (const item of missing) {
-      const twin = byKey.get(keyOf(item))?.pop();
-      if (!twin) continue;
-      unmatched.delete(twin);
-      missing.delete(item);
-    }
-  }
-  return [...missing];
+  const pairing = new Pairing(
+    items,
+    finished.filter(({ incomplete }) => countsIncomplete || !incomplete),
+  );
+  for (const keyOf of KEYS) pairing.by(keyOf, keyOf);
+  return items.filter((item) => !pairing.pairs.has(item));
 }
 
 /** The open items, but for deltas that were never announced and whose message then came under another id. */

@@ -2,7 +2,6 @@
 import { elements, member, patch, Raw, stringIn } from "../../core/json/text.ts";
 import type { Json } from "../../core/log/format.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
-import type { RunLog } from "../../core/log/recorder.ts";
 import { ANNOTATION_ADDED, ITEM_ADDED, ITEM_DONE, TEXT_DELTA } from "../responses-format/events.ts";
 import type { EventRecorder } from "./event-recorder.ts";
 import {
@@ -13,17 +12,13 @@ import {
   pairWithOpen,
   stillOpen,
 } from "./matching.ts";
-import { asAnnounced, leftIncomplete, type Text, textsOf } from "./parts.ts";
+import { asAnnounced, closedAs, type Text, textsOf } from "./parts.ts";
 
 export class MissedEvents {
-  private readonly output: Output;
-
   constructor(
-    private readonly log: RunLog,
+    private readonly output: Output,
     private readonly events: EventRecorder,
-  ) {
-    this.output = log.state.output;
-  }
+  ) {}
 
   /** Whether these go on with every item that is open. */
   continuesAll(items: Json[]): boolean {
@@ -35,16 +30,13 @@ export class MissedEvents {
   recordWithoutEvents(listed: Json[]): void {
     const missing = this.missingFrom(listed);
     const starts = pairWithOpen(missing, stillOpen(this.output));
-    for (const one of missing) {
-      const { index } = starts.get(one) ?? this.events.open(one.type, one.id);
-      this.log.tell({ type: "item_finished", item: index, text: one.item, by: "recap" });
-    }
+    const { items } = this.events;
+    for (const one of missing)
+      items.finish(starts.get(one) ?? this.events.open(one.type, one.id), one.item, "recap");
     for (const item of listed.length > 0 ? [] : stillOpen(this.output)) {
-      const text = patch(leftIncomplete(item), { status: "completed" });
-      if (item.type === "message")
-        this.log.tell({ type: "item_finished", item: item.index, text, by: "leg_end" });
+      if (item.type === "message") items.finish(item, closedAs(item, "completed"), "leg_end");
     }
-    for (const item of this.output.open.keys()) this.log.tell({ type: "item_cut", item, fate: "discard" });
+    items.cut("discard");
   }
 
   /**
@@ -58,7 +50,7 @@ export class MissedEvents {
     const starts = pairWithOpen(missing, open);
     const continued = new Set(starts.values());
     for (const item of work === "stopped" ? [] : open.filter((one) => !continued.has(one)))
-      this.events.synthesize(item.index, { type: ITEM_DONE, item: new Raw(leftIncomplete(item)) });
+      this.events.synthesize(item.index, { type: ITEM_DONE, item: new Raw(closedAs(item, "incomplete")) });
     for (const one of missing) {
       const start = starts.get(one) ?? this.announce(one.item);
       // Clients pair an item's end with its start by the id.

@@ -1,8 +1,10 @@
 /** The texts of an item that are streamed in deltas, and where each lies in the log's numbering of parts. */
+
 import { elements, member, objectText, patch, Raw, rawArray, stringIn } from "../../core/json/text.ts";
 import type { JsonObject } from "../../core/json/value.ts";
 import type { Json, Stage } from "../../core/log/format.ts";
 import type { OpenItem } from "../../core/log/output.ts";
+import { startOf } from "../responses-format/events.ts";
 
 /** By the type of a part or a call: the stem of its events' types, and the member that holds its text. */
 const TEXTS = new Map([
@@ -90,7 +92,8 @@ export function asAnnounced(item: Json): Json {
 }
 
 /** An open item with the text that it has had, as one that will get no more. */
-export function leftIncomplete({ announced, type, id, parts }: OpenItem): Json {
+export function closedAs(item: OpenItem, status: "completed" | "incomplete"): Json {
+  const { type, parts } = item;
   const listed = (first: number, partType: string, more = {}) =>
     rawArray(
       parts
@@ -98,8 +101,8 @@ export function leftIncomplete({ announced, type, id, parts }: OpenItem): Json {
         .map(({ escaped }) => objectText({ type: partType, text: new Raw(`"${escaped}"`), ...more })),
     );
   const field = TEXTS.get(type)?.field;
-  return patch(announced ?? objectText({ type, id, role: "assistant" }), {
-    status: "incomplete",
+  return patch(startOf(item), {
+    status,
     ...(field && { [field]: parts[0]?.text ?? "" }),
     ...(type === "message" && { content: listed(0, "output_text", { annotations: [] }) }),
     ...(type === "reasoning" && { summary: listed(1, "summary_text") }),

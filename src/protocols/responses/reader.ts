@@ -72,7 +72,7 @@ export class ResponseReader {
   ) {
     this.numbers = new SequenceNumbers(log, notes);
     this.events = new EventRecorder(log, notes, spec);
-    this.missed = new MissedEvents(log, this.events);
+    this.missed = new MissedEvents(log.state.output, this.events);
     this.restarts = new Restarts(notes, this.numbers, this.events, this.missed, request);
     this.lifecycles = new Lifecycles(log, notes, this.numbers, this.events, this.missed, request);
   }
@@ -88,22 +88,21 @@ export class ResponseReader {
 
   /** Whether its last frame is one after which a stream ends. */
   get endsInDoneOrError(): boolean {
-    const { withheld } = this.connection;
-    return withheld.length > 0 && withheld.some((event) => isDone(event) || isError(event));
+    return this.connection.withheld.some((event) => isDone(event) || isError(event));
   }
 
   connect(reattached: boolean): void {
     this.connection = { reattached, repeats: new RepeatFilter(reattached), withheld: [] };
-    this.events.deltas = undefined;
+    this.events.items.deltas = undefined;
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
-    const delta = this.events.deltas?.read(data, name);
+    const delta = this.events.items.deltas?.read(data, name);
     if (delta && this.numbers.follows(data)) {
       this.log.tell(delta);
       return undefined;
     }
-    this.events.deltas = undefined;
+    this.events.items.deltas = undefined;
     const event = readEvent(data, name);
     this.anyEvent ||= !isKeepAlive(event);
     const verdict = event.unparsed ? "new" : this.connection.repeats.judge(event, this.cursor);

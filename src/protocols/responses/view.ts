@@ -1,9 +1,10 @@
 /** A response that runs in the background upstream, as the foreground one that its client asked for. */
-import { errorBody } from "../../core/errors.ts";
+
 import { fill, NUMBER } from "../../core/json/template.ts";
 import {
   escapeLineSeparators,
   member,
+  membersOf,
   objectText,
   patch,
   Raw,
@@ -15,7 +16,9 @@ import type { RunState } from "../../core/log/state.ts";
 import type { Rendering, View } from "../../core/log/view.ts";
 import type { FrameList } from "../../core/sse/frame-list.ts";
 import { BLANK_LINES, frame } from "../../core/sse/frames.ts";
-import { errorEvent } from "../responses-format/errors.ts";
+import { errorEvent, errorFrame, responseError } from "../responses-format/errors.ts";
+import { numberedFrame } from "../responses-format/render/frames.ts";
+import { listedItems } from "../responses-format/terminal-output.ts";
 import { UNNUMBERED, usesFirstView } from "./foreground.ts";
 
 export const foregroundView: View = {
@@ -23,7 +26,7 @@ export const foregroundView: View = {
   retrievable: true,
   heartbeat: BLANK_LINES,
   lastFrame: "",
-  errorFrame: (failure) => frame(errorEvent(failure)),
+  errorFrame,
   endOfFrame,
 };
 
@@ -85,9 +88,8 @@ class ForegroundRendering implements Rendering {
     const { id, model } = this.spec;
     const known =
       this.latest ?? objectText({ id: stringIn(fields.get("id")) ?? id, object: "response", model });
-    const error = failure && { code: errorBody(failure).error.code, message: failure.message };
     const items = listed ? new Raw(listed) : rawArray(output.items());
-    return patch(known, { status, output: items, ...(error && { error }) });
+    return patch(known, { status, output: items, ...(failure && { error: responseError(failure) }) });
   }
 
   private eventOf(fact: Fact): Json | undefined {
@@ -101,14 +103,8 @@ class ForegroundRendering implements Rendering {
       case "detail":
         return fact.event;
       case "response_closed": {
-        const { finished } = this.state.output;
-        const items = (fact.output ?? []).map((item) =>
-          typeof item === "number" ? (finished.get(item) as Json) : item,
-        );
-        this.latest = patch(
-          member(fact.event, "response") as Json,
-          fact.output ? { output: rawArray(items) } : {},
-        );
+        const items = listedItems(fact, this.state.output);
+        this.latest = patch(member(fact.event, "response") as Json, items ? { output: rawArray(items) } : {});
         this.closed = this.latest;
         return patch(fact.event, { response: new Raw(this.latest) });
       }
@@ -139,8 +135,7 @@ class ForegroundRendering implements Rendering {
   private frameOf(event: Json, number: number | string | undefined): string {
     const type = this.named ? /^"([\w.:-]+)"$/.exec(member(event, "type") ?? "")?.[1] : undefined;
     const keepsOwn = number === undefined && member(event, "sequence_number") !== UNNUMBERED;
-    const bare = keepsOwn ? hiddenFromCursor(event) : patch(event, { sequence_number: undefined });
-    const numbered = number === undefined ? bare : patch(bare, { sequence_number: new Raw(`${number}`) });
-    return frame(escapeLineSeparators(numbered.replace(/[\r\n]/g, " ")), type);
+    const line = (keepsOwn ? hiddenFromCursor(event) : event).replace(/[\r\n]/g, " ");
+    return keepsOwn ? frame(escapeLineSeparators(line), type) : numberedFrame(membersOf(line), number, type);
   }
 }

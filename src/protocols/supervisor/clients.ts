@@ -2,7 +2,7 @@
 import { asArray, asObject, asString, type JsonObject } from "../../core/json/value.ts";
 import { type Candidate, choiceIn } from "../../core/run/admission.ts";
 import type { Dialect, Settings } from "./options.ts";
-import { type Presentation, TOOLS, type Tools } from "./presentation.ts";
+import { type Presentation, TOOLS, type Tools } from "./options.ts";
 
 interface Needs extends Pick<Presentation, "ownIds" | "omitsUsage"> {
   dialect: Dialect;

@@ -1,15 +1,13 @@
 /** Turns one leg's events about items into facts. */
-import { escaped, objectText, patch } from "../../core/json/text.ts";
+import { escaped, patch } from "../../core/json/text.ts";
 import { asNumber, asObject, asString } from "../../core/json/value.ts";
-import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { ItemCut, ItemFinished, Stage } from "../../core/log/format.ts";
+import type { ItemFinished, Stage } from "../../core/log/format.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
-import { deltasLike } from "../responses-format/deltas.ts";
 import {
   ARGUMENTS_DELTA,
   ARGUMENTS_DONE,
-  ITEM_ADDED,
+  addedOrDoneItem,
   ITEM_DONE,
   type Item,
   isKnownDetail,
@@ -25,6 +23,7 @@ import {
   type UpstreamEvent,
 } from "../responses-format/events.ts";
 import { ItemFinder } from "../responses-format/item-finder.ts";
+import { ItemRecorder, type StoredForm } from "../responses-format/item-recorder.ts";
 import { chatChunkOf } from "./chat.ts";
 import type { Streamed } from "./matching.ts";
 import type { Notes } from "./notes.ts";
@@ -49,9 +48,8 @@ const STAGE_AFTER: Record<string, Stage> = {
 const NO_EVENT: PlacedEvent = { data: "{}", value: {} };
 
 export class ItemEvents {
-  readonly items: ItemFinder;
-  /** The last frame, if it was a delta. */
-  deltas?: DeltaPattern;
+  readonly finder: ItemFinder;
+  readonly recorder: ItemRecorder;
   private readonly output: Output;
 
   constructor(
@@ -59,20 +57,21 @@ export class ItemEvents {
     private readonly notes: Notes,
   ) {
     this.output = log.state.output;
-    this.items = new ItemFinder(this.output);
+    this.finder = new ItemFinder(this.output);
+    this.recorder = new ItemRecorder(log);
   }
 
   /** Handles a delta that is like the last one. If it is not, the caller goes on to `read`. */
   readQuickly(data: string, name: string | undefined): boolean {
-    const delta = this.deltas?.read(data, name);
+    const delta = this.recorder.deltas?.read(data, name);
     if (delta) this.log.tell(delta);
-    else this.deltas = undefined;
+    else this.recorder.deltas = undefined;
     return delta !== undefined;
   }
 
   read(event: PlacedEvent): Finished | undefined {
     if (event.type === undefined) return this.readForeign(event);
-    const item = event.type === ITEM_ADDED || event.type === ITEM_DONE ? itemOf(event) : undefined;
+    const item = addedOrDoneItem(event);
     if (item && event.type === ITEM_DONE) return this.readDone(event, item);
     if (item) this.readAdded(event, item);
     else if (event.type === TEXT_DELTA && typeof event.value.delta === "string") this.readText(event);
@@ -94,12 +93,8 @@ export class ItemEvents {
       type === "message" || (type === "function_call" && parts[0]?.stage === "done");
     const whole = [...this.output.open.values()].filter((item) => isWhole(item) && item.index < before);
     const finished = whole.map((item) => this.finish(item, this.soFar(item), "leg_end"));
-    this.cutOpen("discard");
+    this.recorder.cut("discard");
     return finished;
-  }
-
-  cutOpen(fate: ItemCut["fate"]): void {
-    for (const item of this.output.open.keys()) this.log.tell({ type: "item_cut", item, fate });
   }
 
   openItems(): Streamed[] {
@@ -112,69 +107,61 @@ export class ItemEvents {
 
   /** Finishes an item that only a response object tells whole: the one open at `index`, if given. */
   finishFromListing(source: Item, index: number | undefined, by: "recap" | "answer"): Finished {
-    return this.finish(
-      this.output.open.get(index ?? -1) ?? this.itemFinishedBy(NO_EVENT, source),
-      source,
-      by,
-    );
+    const item = this.output.open.get(index ?? -1) ?? this.itemFinishedBy(NO_EVENT, source);
+    return this.finish(item, source, by);
   }
 
-  private finish({ index }: OpenItem, source: Item, by: ItemFinished["by"], event?: string): Finished {
-    this.log.tell({ type: "item_finished", item: index, text: source.text, by, event });
-    return { ...source, index };
+  private finish(item: OpenItem, source: Item, by: ItemFinished["by"], stored?: StoredForm): Finished {
+    this.recorder.finish(item, source.text, by, stored);
+    return { ...source, index: item.index };
   }
 
-  private soFar({ index, type, id, announced }: OpenItem): Item {
-    const base = announced ?? objectText({ type, id, role: "assistant" });
-    return readItem(itemSoFar(base, type, this.output.textsOf(index)));
+  private soFar(item: OpenItem): Item {
+    return readItem(itemSoFar(item, this.output.textsOf(item.index)));
   }
 
   private readAdded(event: PlacedEvent, { text, value }: Item): void {
     const item = this.open(event, typeOfItem(value), asString(value.id));
     const start = item.type === "function_call" ? escaped(asString(value.arguments) ?? "") : undefined;
-    const stored = this.placed(event, item, { item: 0 });
-    this.log.tell({ type: "item_announced", item: item.index, text, start, event: stored });
+    this.recorder.announce(item, text, this.storedForm(event, item), start);
     if (item.type === "message") this.addText(item, 0, textOfMessage(value));
   }
 
   private readDone(event: PlacedEvent, source: Item): Finished {
     const item = this.itemFinishedBy(event, source);
-    return this.finish(item, source, "event", this.placed(event, item, { item: 0 }));
+    return this.finish(item, source, "event", this.storedForm(event, item));
   }
 
   private itemFinishedBy(event: PlacedEvent, source: Item): OpenItem {
-    const fragments = this.items.finishedBy(event, source);
+    const fragments = this.finder.finishedBy(event, source);
     const item = fragments.pop() ?? this.open(event, typeOfItem(source.value), asString(source.value.id));
-    for (const { index } of fragments) this.log.tell({ type: "item_cut", item: index, fate: "merge" });
+    this.recorder.cut("merge", fragments);
     return item;
   }
 
   private readText(event: PlacedEvent): void {
-    const known = this.items.find(event, true);
+    const known = this.finder.find(event, true);
     // Agents send empty deltas while they build a tool call. No message ever comes of those.
     if (!known && event.value.delta === "" && event.value.output_index === undefined) {
-      this.log.tell({ type: "detail", part: 0, event: this.placed(event, undefined) });
+      this.log.tell({ type: "detail", part: 0, event: this.storedForm(event, undefined)({}) });
     } else this.readDelta(event, known ?? this.open(event, "message", asString(event.value.item_id)));
   }
 
   private readDelta(event: PlacedEvent, item: OpenItem, apart?: true): void {
     const part = item.type === "message" ? partOf(event, item) : 0;
-    const deltas = deltasLike(event, { item: item.index, part, apart }, (blanks) =>
-      this.placed(event, item, blanks),
-    );
-    this.log.tell(deltas.first);
+    this.recorder.delta(event, { item: item.index, part, apart }, this.storedForm(event, item));
     // After an empty delta, the next must be read in full, which notes that the work goes on.
-    if (event.value.delta !== "") this.deltas = deltas;
+    if (event.value.delta === "") this.recorder.deltas = undefined;
   }
 
   /** Any other event within an item: content parts, annotations, arguments, reasoning. */
   private readDetail(event: PlacedEvent, type: string): void {
     const { item_id, delta, text, arguments: args, part: closed } = event.value;
     const itemId = asString(item_id);
-    const opensMessage = type === PART_ADDED || (type === TEXT_DONE && !this.items.isFinished(itemId));
+    const opensMessage = type === PART_ADDED || (type === TEXT_DONE && !this.finder.isFinished(itemId));
     const item =
-      this.items.find(event, true) ??
-      this.items.find(event, false) ??
+      this.finder.find(event, true) ??
+      this.finder.find(event, false) ??
       (opensMessage ? this.open(event, "message", itemId) : undefined);
     if (item && typeof delta === "string" && type.endsWith(".delta") && isKnownDetail(type)) {
       this.readDelta(event, item, type === ARGUMENTS_DELTA && item.type !== "message" ? undefined : true);
@@ -184,7 +171,13 @@ export class ItemEvents {
     const stage = STAGE_AFTER[type];
     if (item && stage && stage !== "added")
       this.addRestOfText(item, part, asString(text ?? args ?? asObject(closed)?.text));
-    this.log.tell({ type: "detail", item: item?.index, part, stage, event: this.placed(event, item) });
+    this.log.tell({
+      type: "detail",
+      item: item?.index,
+      part,
+      stage,
+      event: this.storedForm(event, item)({}),
+    });
   }
 
   /** What can be understood of these is also kept as output, since a reply without a stream has nothing else. */
@@ -195,7 +188,7 @@ export class ItemEvents {
     const chunk = chatChunkOf(event.value);
     if (!chunk) return undefined;
     const item =
-      this.items.find(event, true) ?? (chunk.text ? this.open(event, "message", undefined) : undefined);
+      this.finder.find(event, true) ?? (chunk.text ? this.open(event, "message", undefined) : undefined);
     if (item && chunk.isWhole) this.addRestOfText(item, 0, chunk.text);
     else if (item) this.addText(item, 0, chunk.text);
     return item && chunk.finishReason ? this.finish(item, this.soFar(item), "leg_end") : undefined;
@@ -213,33 +206,31 @@ export class ItemEvents {
   }
 
   private open(event: PlacedEvent, itemType: string, id: string | undefined): OpenItem {
-    const { output, log } = this;
+    const { recorder } = this;
     const fields = event.step === undefined ? undefined : { step: event.step };
     if (itemType === "message" && this.notes.run.breakDue) {
-      const item = output.count;
       this.notes.onRun({ breakDue: false });
-      log.tell({ type: "item_opened", item, itemType, id: `msg_break_${item}`, fields });
-      log.tell({ type: "item_cut", item, fate: "break" });
+      recorder.cut("break", [recorder.open(itemType, `msg_break_${this.output.count}`, { fields })]);
     }
     const upstreamIndex = asNumber(event.value.output_index);
     const indexed = upstreamIndex === undefined ? undefined : true;
-    log.tell({ type: "item_opened", item: output.count, itemType, id, indexed, fields });
-    const item = output.open.get(output.count - 1) as OpenItem;
-    this.items.opened(item, upstreamIndex);
+    const item = recorder.open(itemType, id, { indexed, fields });
+    this.finder.opened(item, upstreamIndex);
     return item;
   }
 
   /** The event with the run's step and place for the leg's, and without the leg's number. */
-  private placed({ data, value, step }: PlacedEvent, item: OpenItem | undefined, changes = {}): string {
+  private storedForm({ data, value, step }: PlacedEvent, item: OpenItem | undefined): StoredForm {
     const upstreamIndex = asNumber(value.output_index);
     const place =
-      upstreamIndex === undefined ? undefined : (item?.index ?? this.items.placeOf(upstreamIndex));
-    return patch(data, {
-      sequence_number: undefined,
-      ...changes,
-      ...(step !== undefined && step !== value.step && { step }),
-      ...(place !== undefined && { output_index: place }),
-    });
+      upstreamIndex === undefined ? undefined : (item?.index ?? this.finder.placeOf(upstreamIndex));
+    return (changes) =>
+      patch(data, {
+        sequence_number: undefined,
+        ...changes,
+        ...(step !== undefined && step !== value.step && { step }),
+        ...(place !== undefined && { output_index: place }),
+      });
   }
 }
 

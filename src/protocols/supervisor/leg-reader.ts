@@ -7,6 +7,7 @@ import type { RunState } from "../../core/log/state.ts";
 import type { Signal, Stop } from "../../core/run/legs.ts";
 import { DONE } from "../../core/sse/frames.ts";
 import {
+  CREATED,
   ITEM_DONE,
   type Item,
   isFinal,
@@ -230,9 +231,9 @@ export class LegReader {
   }
 
   private readOpening(event: UpstreamEvent): undefined {
-    const created = event.type === "response.created";
+    const created = event.type === CREATED;
     if (created) {
-      this.itemEvents.items.startLifecycle();
+      this.itemEvents.finder.startLifecycle();
       this.lifecycles++;
       this.inLifecycle = true;
     }
@@ -294,10 +295,8 @@ export class LegReader {
   }
 
   private readTerminal(event: UpstreamEvent): Failure | undefined {
-    const failure = this.readOutput(
-      outputOf(member(event.data, "response"), event.value.response),
-      this.isSole,
-    );
+    const output = outputOf(member(event.data, "response"), event.value.response);
+    const failure = this.readOutput(output, this.isSole);
     const { isSole } = this;
     this.response.close(event, isSole);
     const incomplete =
@@ -313,12 +312,9 @@ export class LegReader {
   /** `sole`: unless it holds a checkpoint, this response object is the run's whole answer. */
   private readOutput(output: Item[], sole: boolean): Failure | undefined {
     const checkpoint = output.findLast((item) => isCheckpoint(item.value));
+    const by = sole && !checkpoint ? "answer" : "recap";
     this.listedOutput.apply(output, !this.inLifecycle, (item, openAt) => {
-      const finished = this.itemEvents.finishFromListing(
-        item,
-        openAt,
-        sole && !checkpoint ? "answer" : "recap",
-      );
+      const finished = this.itemEvents.finishFromListing(item, openAt, by);
       this.record(finished, undefined);
       return finished.index;
     });

@@ -107,7 +107,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   }
 
   get deltas(): DeltaPattern | undefined {
-    return this.leg.itemEvents.deltas;
+    return this.leg.itemEvents.recorder.deltas;
   }
 
   readStrayLine(line: string): Signal | undefined {
@@ -154,7 +154,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     const { finishedItems } = this.state.leg;
     // The agent may say its last message again, and that must not run on from the first time.
     if (finishedItems > 0 && this.notes.leg.last !== "other") this.notes.onRun({ breakDue: true });
-    this.leg.itemEvents.cutOpen("discard");
+    this.leg.itemEvents.recorder.cut("discard");
     // A leg that finished nothing goes again as it was, and has no calls of its own to close.
     if (finishedItems === 0) return;
     this.closeOpenItemsAndCalls("discard");
@@ -218,7 +218,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
 
   /** The client sees each closing too, so that a history which it sends back has no orphan call. */
   private closeOpenItemsAndCalls(openItems: "discard" | "keep"): void {
-    this.leg.itemEvents.cutOpen(openItems);
+    this.leg.itemEvents.recorder.cut(openItems);
     if (!this.state.opened) return;
     for (const callId of this.state.output.unsettled.keys()) {
       const output = readItem(interruptedOutput(callId));

@@ -28,15 +28,12 @@ export class ListedOutput {
    * those that the stream never finished, and returns their index.
    */
   apply(output: Item[], sparse: boolean, finish: (item: Item, openAt: number | undefined) => number): void {
-    const recap = output.filter(({ value }) => !isContinuation(value));
-    const streamed = recap.length > 0 ? [...this.streamed, ...this.itemEvents.openItems()] : [];
-    const matches = matchListed(
-      recap.map(({ value }) => value),
-      streamed,
-      sparse,
-    );
-    const listed = recap.flatMap((item, position) => {
-      const match = matches[position];
+    const items = output.filter(({ value }) => !isContinuation(value));
+    const streamed = items.length > 0 ? [...this.streamed, ...this.itemEvents.openItems()] : [];
+    const values = items.map(({ value }) => value);
+    const matches = matchListed(values, streamed, sparse);
+    const listed = items.flatMap((item) => {
+      const match = matches.get(item.value);
       if (match ? hasText(match.value) && !hasText(item.value) : this.earlier.has(contentKeyOf(item.value)))
         return [];
       if (match) this.calls.rename(match.value, item.value);
@@ -49,7 +46,7 @@ export class ListedOutput {
       .map((version, position) => ({ ...version, place: places[position] as number }))
       .filter(({ item, place, text }) => item !== place || text !== this.log.state.output.finished.get(item));
     if (versions.length > 0) this.log.tell({ type: "items_revised", versions });
-    for (const { value } of [...this.streamed, ...recap]) this.earlier.add(contentKeyOf(value));
+    for (const { value } of [...this.streamed, ...items]) this.earlier.add(contentKeyOf(value));
     this.streamed = [];
   }
 }

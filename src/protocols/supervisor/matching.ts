@@ -2,8 +2,10 @@
  * A terminal response lists its items again, and has the last word on them. Its version may be
  * reworded, sealed anew or under another id, so telling which item is which takes several clues.
  */
+
 import type { JsonObject } from "../../core/json/value.ts";
 import { textOfMessage, typeOfItem, withoutFootnotes } from "../responses-format/events.ts";
+import { Pairing } from "../responses-format/pairing.ts";
 
 /** An item that the stream has told of, in whole or in part, under the upstream's id. */
 export interface Streamed {
@@ -36,32 +38,23 @@ const sameType: Clue = (item) =>
  * `sparse`: the upstream repeats message ids, and its recap may hold only what it never streamed.
  */
 export function matchListed(
-  recap: JsonObject[],
+  listed: JsonObject[],
   streamed: Streamed[],
   sparse: boolean,
-): (Streamed | undefined)[] {
-  const matches: (Streamed | undefined)[] = recap.map(() => undefined);
-  const unmatched = new Map(
-    streamed.toSorted((a, b) => a.index - b.index).map((item, position) => [item, position]),
-  );
-  const pair = (clue: Clue, eligible: (item: Streamed) => boolean = () => true) => {
-    const candidates = new Map<string | undefined, Streamed[]>();
-    for (const [item, position] of [...unmatched].reverse()) {
-      const key = eligible(item) ? clue(item.value, position) : undefined;
-      if (!candidates.get(key)?.push(item)) candidates.set(key, [item]);
-    }
-    candidates.delete(undefined);
-    for (const [position, value] of recap.entries()) {
-      matches[position] ??= candidates.get(clue(value, position))?.pop();
-      unmatched.delete(matches[position] as Streamed);
-    }
-  };
+): Map<JsonObject, Streamed> {
+  const inOrder = streamed.toSorted((a, b) => a.index - b.index);
+  const positions = new Map(inOrder.map((item, position) => [item, position]));
+  const pairing = new Pairing(listed, inOrder);
+  const pair = (clue: Clue, eligible: (item: Streamed) => boolean = () => true) =>
+    pairing.by(clue, (item) =>
+      eligible(item) ? clue(item.value, positions.get(item) as number) : undefined,
+    );
 
-  const listsAll = recap.length === streamed.length;
+  const listsAll = listed.length === streamed.length;
   const trusted = ({ value }: Streamed) => !sparse || typeOfItem(value) !== "message";
   pair(contentKeyOf);
   pair(sameId, (item) => listsAll || item.open || trusted(item));
   if (listsAll) pair(samePlace, trusted);
   pair(sameType);
-  return matches;
+  return pairing.pairs;
 }

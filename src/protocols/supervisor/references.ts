@@ -10,7 +10,7 @@ import type { Output } from "../../core/log/output.ts";
 import { APPROVAL, type Item, readItem, typeOfItem } from "../responses-format/events.ts";
 import { answeredCall, interruptedOutput } from "./calls.ts";
 import { readItemId } from "./item-ids.ts";
-import type { Presentation } from "./presentation.ts";
+import type { Presentation } from "./options.ts";
 
 /** Each is a look-up in the store. No history that an upstream takes has this many turns. */
 const MOST_RUNS = 2000;

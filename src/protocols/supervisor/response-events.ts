@@ -1,8 +1,10 @@
 /** Turns what an event says of the response as a whole into facts. */
-import { elements, member, patch, Raw } from "../../core/json/text.ts";
+
+import { member } from "../../core/json/text.ts";
 import { asObject, asString, type JsonObject } from "../../core/json/value.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { UpstreamEvent } from "../responses-format/events.ts";
+import { closedFact } from "../responses-format/terminal-output.ts";
 import type { Notes } from "./notes.ts";
 
 /** Fields that ride on a stream's events, and that a reply without a stream has at its top. */
@@ -59,14 +61,7 @@ export class ResponseEvents {
       this.log.tell({ type: "response_closed", event: data });
       return;
     }
-    const response = member(data, "response") as string;
-    const event = patch(data, { response: new Raw(patch(response, { output: [] })) });
-    const output = sole ? this.byPlace(elements(member(response, "output"))) : undefined;
-    this.log.tell({ type: "response_closed", event, output });
-  }
-
-  private byPlace(items: string[]): (number | string)[] {
-    const places = new Map([...this.log.state.output.finished].map(([place, text]) => [text, place]));
-    return items.map((text) => places.get(text) ?? text);
+    const fact = closedFact(data, member(data, "response") as string, this.log.state.output);
+    this.log.tell(sole ? fact : { ...fact, output: undefined });
   }
 }

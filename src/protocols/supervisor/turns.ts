@@ -2,7 +2,7 @@
 import { GatewayError } from "../../core/errors.ts";
 import { asString } from "../../core/json/value.ts";
 import type { TurnRecord } from "../../core/log/format.ts";
-import { type Item, readItem } from "../responses-format/events.ts";
+import { APPROVAL, type Item, readItem } from "../responses-format/events.ts";
 import { answeredCall, interruptedOutput } from "./calls.ts";
 
 const EMPTY_TURN: TurnRecord = { input: [], output: [], unsettled: [] };
@@ -48,7 +48,7 @@ function join(previous: TurnRecord, input: Item[]): { history: string[]; strayAn
 }
 
 function approvalAsked({ value }: Item): string | undefined {
-  return value.type === "mcp_approval_request" ? asString(value.id) : undefined;
+  return value.type === APPROVAL ? asString(value.id) : undefined;
 }
 
 function approvalAnswered({ value }: Item): string | undefined {

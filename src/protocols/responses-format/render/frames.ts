@@ -28,15 +28,13 @@ export class Frames {
   }
 
   send(type: string, event: Members, changes: Record<string, unknown> = {}): void {
-    change(event, { type, ...changes, sequence_number: undefined });
-    event.set("sequence_number", String(this.next++));
-    this.out?.add(escapeLineSeparators(`${this.lead(type)}${textOfMembers(event)}\n\n`));
+    const number = this.next++;
+    this.out?.add(numberedFrame(change(event, { type, ...changes }), number, this.named ? type : undefined));
   }
 
   /** The template of the frame for an event with blanks. */
   templateOf(type: string, form: Members): string {
-    const unclosed = escapeLineSeparators(textOfMembers(form)).slice(0, -1);
-    return `${this.lead(type)}${unclosed},"sequence_number":${NUMBER}}\n\n`;
+    return numberedFrame(form, NUMBER, this.named ? type : undefined);
   }
 
   sendFilled(template: string, values: string[]): void {
@@ -50,10 +48,14 @@ export class Frames {
     const rival = this.cursor >= 0 && "sequence_number" in (parseObject(data) ?? {});
     this.out.add(frame(rival ? patch(data, { sequence_number: undefined }) : data, name));
   }
+}
 
-  private lead(type: string): string {
-    return this.named ? `event: ${type}\ndata: ` : "data: ";
-  }
+/** Replaces the event's own number. The new one is the last member, so that a cursor can be found without parsing. */
+export function numberedFrame(event: Members, number: number | string | undefined, name?: string): string {
+  event.delete("sequence_number");
+  if (number !== undefined) event.set("sequence_number", String(number));
+  const lead = name === undefined ? "" : `event: ${name}\n`;
+  return escapeLineSeparators(`${lead}data: ${textOfMembers(event)}\n\n`);
 }
 
 /** Gives a forwarded event the run's id for the leg's. */

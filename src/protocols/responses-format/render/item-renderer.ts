@@ -30,19 +30,21 @@ import {
 import { type Frames, withRunId } from "./frames.ts";
 import type { ShownItem, ShownItems } from "./shown-items.ts";
 import { strictPart } from "./strict.ts";
-import type { SyntheticEvents } from "./synthetic-events.ts";
+import { SyntheticEvents } from "./synthetic-events.ts";
 
 export class ItemRenderer {
   /** How the last delta was shown, if at all, for as long as nothing else has happened. */
   private repeat?: { like: Delta; template?: string };
+  readonly synthetic: SyntheticEvents;
+  private readonly strict: boolean;
 
   constructor(
     private readonly items: ShownItems,
     private readonly frames: Frames,
-    private readonly synthetic: SyntheticEvents,
-    private readonly runId: string,
-    private readonly strict: boolean,
-  ) {}
+  ) {
+    this.strict = items.strict;
+    this.synthetic = new SyntheticEvents(items, frames, items.strict);
+  }
 
   render(fact: Fact): void {
     if (fact.type === "delta") {
@@ -50,6 +52,8 @@ export class ItemRenderer {
       return;
     }
     this.repeat = undefined;
+    this.frames.note(fact);
+    this.items.note(fact);
     if (fact.type === "item_announced") this.announced(fact);
     else if (fact.type === "detail") this.detail(fact);
     else if (fact.type === "item_finished") this.finished(fact);
@@ -157,7 +161,7 @@ export class ItemRenderer {
   private doneEventFor(item: ShownItem, { text, by }: ItemFinished): Members | undefined {
     if (!this.strict && (by === "answer" || this.hasHadWhole(item, text))) return undefined;
     const index = item.indexed || this.items.upstreamIndexes ? item.place : undefined;
-    return membersOf(objectText({ type: ITEM_DONE, item: 0, id: this.runId, output_index: index }));
+    return membersOf(objectText({ type: ITEM_DONE, item: 0, id: this.items.runId, output_index: index }));
   }
 
   /** A sparse upstream's client needs no done event for a message that its deltas have brought. */
@@ -181,7 +185,7 @@ export class ItemRenderer {
     item: ShownItem | undefined,
     changes: Record<string, unknown> = {},
   ): Members {
-    change(withRunId(event, this.runId), changes);
+    change(withRunId(event, this.items.runId), changes);
     if (this.strict) {
       if (event.get("error") === "null") event.delete("error");
       return change(event, { output_index: item?.place });

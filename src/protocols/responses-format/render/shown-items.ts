@@ -1,9 +1,8 @@
 /** The run's items as the client knows them: by which id, and how much of each it has had. */
-import { member, objectText, patch, stringIn } from "../../../core/json/text.ts";
+import { member, patch, stringIn } from "../../../core/json/text.ts";
 import type { JsonObject } from "../../../core/json/value.ts";
 import type { Fact, ItemOpened, ItemsRevised, Json, Stage } from "../../../core/log/format.ts";
 import type { Output } from "../../../core/log/output.ts";
-import { itemId } from "../../supervisor/item-ids.ts";
 import { APPROVAL, itemSoFar } from "../events.ts";
 import { freeId, strictItem } from "./strict.ts";
 
@@ -38,9 +37,10 @@ export class ShownItems {
 
   constructor(
     private readonly output: Output,
-    private readonly runId: string,
-    private readonly strict: boolean,
-    private readonly ownIds: boolean,
+    readonly runId: string,
+    readonly strict: boolean,
+    /** Given if every item is to have an id of the gateway's own. */
+    private readonly ownId?: (index: number, type: string) => string,
   ) {}
 
   note(fact: Fact): void {
@@ -65,8 +65,7 @@ export class ShownItems {
 
   /** The item as the client has it so far. */
   asSent(item: ShownItem, status?: string, texts = this.textsOf(item)): Json {
-    const announced = item.announced ?? objectText({ type: item.type, id: item.id, role: "assistant" });
-    return itemSoFar(announced, item.type, texts, status);
+    return itemSoFar(item, texts, status);
   }
 
   /** The upstream's item as the client is to see it. */
@@ -77,7 +76,7 @@ export class ShownItems {
 
   /** The id that a finished item is shown with. That of its done event may differ from that of its deltas. */
   idWhenDone(item: ShownItem, text: Json): string | undefined {
-    return this.strict || item.hasFixedId ? item.id : this.ownIdInLeg(text);
+    return this.strict || item.hasFixedId ? item.id : this.idOfItemInLeg(text);
   }
 
   /** An item closed without its text stays out of the output. */
@@ -113,12 +112,12 @@ export class ShownItems {
     return fresh || type === APPROVAL ? upstreamId : `${upstreamId}_leg${this.requests}`;
   }
 
-  private ownIdInLeg(text: Json): string | undefined {
+  private idOfItemInLeg(text: Json): string | undefined {
     return this.idInLeg(stringIn(member(text, "id")), stringIn(member(text, "type")));
   }
 
   private open({ item: index, itemType: type, id: upstreamId, indexed, fields, knownAs }: ItemOpened): void {
-    const fixedId = knownAs ?? (this.ownIds ? itemId(this.runId, index, type) : undefined);
+    const fixedId = knownAs ?? this.ownId?.(index, type);
     const id =
       fixedId ?? (this.strict ? this.uniqueId(upstreamId, index, type) : this.idInLeg(upstreamId, type));
     const shown = {
@@ -140,7 +139,7 @@ export class ShownItems {
         index,
         place: known.place,
         text,
-        id: this.strict || this.ownIds ? known.id : this.ownIdInLeg(text),
+        id: this.strict || this.ownId ? known.id : this.idOfItemInLeg(text),
         stays: false,
       };
     });

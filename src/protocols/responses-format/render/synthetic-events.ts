@@ -32,7 +32,6 @@ export class SyntheticEvents {
   constructor(
     private readonly items: ShownItems,
     private readonly frames: Frames,
-    private readonly runId: string,
     private readonly strict: boolean,
   ) {}
 
@@ -81,10 +80,10 @@ export class SyntheticEvents {
 
   /** A finished message can take no more text, so the break is an empty message that is cut at once. */
   sendParagraphBreak(item: ShownItem): void {
-    const { items, frames, runId } = this;
+    const { items, frames } = this;
     item.indexed ||= items.upstreamIndexes;
     // Where items have indexes, clients throw on one that was not announced.
-    const synthetic = item.indexed ? new SyntheticEvents(items, frames, runId, true) : this;
+    const synthetic = item.indexed ? new SyntheticEvents(items, frames, true) : this;
     synthetic.openPart(item, 0);
     synthetic.cut(item, "discard");
   }
@@ -138,7 +137,7 @@ export class SyntheticEvents {
   send(type: string, item: ShownItem, fields: Record<string, unknown>): void {
     const index = item.indexed ? item.place : undefined;
     // A sparse upstream names the response on every event, and its clients rely on that.
-    const id = this.strict ? undefined : this.runId;
+    const id = this.strict ? undefined : this.items.runId;
     this.frames.send(type, new Map(), { output_index: index, ...fields, id, ...item.fields });
   }
 }

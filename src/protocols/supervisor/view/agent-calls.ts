@@ -11,7 +11,7 @@ import type { Fact, ItemFinished, ItemOpened, Json } from "../../../core/log/for
 import { ITEM_ADDED, ITEM_DONE } from "../../responses-format/events.ts";
 import type { ShownItem, ShownItems } from "../../responses-format/render/shown-items.ts";
 import type { SyntheticEvents } from "../../responses-format/render/synthetic-events.ts";
-import type { Presentation } from "../presentation.ts";
+import type { Presentation } from "../options.ts";
 
 interface HostedCall {
   item: ShownItem;

@@ -1,6 +1,5 @@
 /** The response as a whole: one opening, one ending, and the object that both carry. */
 
-import { errorBody } from "../../../core/errors.ts";
 import {
   change,
   elements,
@@ -16,12 +15,13 @@ import {
 import { addUp, type JsonObject } from "../../../core/json/value.ts";
 import type { Ending, Fact, Json, RunSpec } from "../../../core/log/format.ts";
 import type { RunState } from "../../../core/log/state.ts";
-import { errorEvent } from "../../responses-format/errors.ts";
+import { errorEvent, responseError } from "../../responses-format/errors.ts";
 import { hasText, readItem } from "../../responses-format/events.ts";
 import { type Frames, withRunId } from "../../responses-format/render/frames.ts";
 import type { ShownItems } from "../../responses-format/render/shown-items.ts";
 import { strictOutput } from "../../responses-format/render/strict.ts";
-import type { Presentation } from "../presentation.ts";
+import { listedItems } from "../../responses-format/terminal-output.ts";
+import type { Presentation } from "../options.ts";
 import { fillRequired, wholeUsage } from "./required-fields.ts";
 
 export class Lifecycle {
@@ -60,13 +60,10 @@ export class Lifecycle {
       case "response_opened":
         this.opening(fact.event, fact.first);
         break;
-      case "response_closed": {
-        const textOf = (item: number | Json) =>
-          typeof item === "number" ? (this.state.output.finished.get(item) as Json) : item;
+      case "response_closed":
         this.keepResponse(fact.event);
-        this.terminal = { event: fact.event, output: fact.output?.map(textOf) };
+        this.terminal = { event: fact.event, output: listedItems(fact, this.state.output) };
         break;
-      }
       case "usage":
         this.usage = addUp(this.usage ?? {}, fact.usage);
         break;
@@ -151,7 +148,7 @@ export class Lifecycle {
       output: rawArray(output),
       ...(!written && { usage: this.usageShown() }),
       ...(this.strict && status === "completed" && { completed_at: Math.floor((ending?.at ?? 0) / 1000) }),
-      ...(failure && { error: { code: errorBody(failure).error.code, message: failure.message } }),
+      ...(failure && { error: responseError(failure) }),
       // An earlier leg's reason must not outlive that leg.
       ...(status !== "incomplete" && upstream.has("incomplete_details") && { incomplete_details: null }),
       ...(incompleteReason && { incomplete_details: { reason: incompleteReason } }),

@@ -28,11 +28,9 @@ export function fillRequired(response: Members, request: Json): void {
       (CLIENTS_OWN.includes(key) ? (clients ?? upstreams) : (upstreams ?? clients)) ?? JSON.stringify(usual),
     );
   }
-  const [tools, text, reasoning] = ["tools", "text", "reasoning"].map((key) => response.get(key) as Json) as [
-    Json,
-    Json,
-    Json,
-  ];
+  const [tools, text = "{}", reasoning = "null"] = ["tools", "text", "reasoning"].map((key) =>
+    response.get(key),
+  );
   change(response, {
     tools: rawArray(elements(tools).map(wholeTool)),
     text: new Raw(withDefaults(text, ECHOED.text)),

@@ -2,17 +2,18 @@
  * A run as one stream of the Responses API. The `upstream` dialect changes only what the seams between
  * legs would betray. The `openai` dialect also fills in all that strict clients need.
  */
+
 import type { Delta, Fact, Json, RunSpec } from "../../../core/log/format.ts";
 import type { RunState } from "../../../core/log/state.ts";
 import type { Rendering, View } from "../../../core/log/view.ts";
 import type { FrameList } from "../../../core/sse/frame-list.ts";
 import { BLANK_LINES, DONE, frame, PING } from "../../../core/sse/frames.ts";
-import { errorEvent } from "../../responses-format/errors.ts";
+import { errorFrame } from "../../responses-format/errors.ts";
 import { Frames } from "../../responses-format/render/frames.ts";
 import { ItemRenderer } from "../../responses-format/render/item-renderer.ts";
 import { ShownItems } from "../../responses-format/render/shown-items.ts";
-import { SyntheticEvents } from "../../responses-format/render/synthetic-events.ts";
-import type { Presentation } from "../presentation.ts";
+import { itemId } from "../item-ids.ts";
+import type { Presentation } from "../options.ts";
 import { AgentCalls } from "./agent-calls.ts";
 import { endOfFrame } from "./cursor.ts";
 import { inputItems } from "./input-items.ts";
@@ -25,7 +26,7 @@ export function responsesView(dialect: "upstream" | "openai"): View {
     retrievable: true,
     heartbeat: strict ? PING : BLANK_LINES,
     lastFrame: frame(DONE),
-    errorFrame: (failure) => frame(errorEvent(failure)),
+    errorFrame,
     endOfFrame,
     inputItems,
   };
@@ -33,7 +34,6 @@ export function responsesView(dialect: "upstream" | "openai"): View {
 
 class ResponsesRendering implements Rendering {
   private readonly frames: Frames;
-  private readonly items: ShownItems;
   private readonly itemRenderer: ItemRenderer;
   private readonly lifecycle: Lifecycle;
   private readonly agentCalls?: AgentCalls;
@@ -41,11 +41,12 @@ class ResponsesRendering implements Rendering {
   constructor(spec: RunSpec, state: RunState, strict: boolean) {
     const presentation: Presentation = spec.options;
     this.frames = new Frames(strict);
-    this.items = new ShownItems(state.output, spec.id, strict, presentation.ownIds === true);
-    const synthetic = new SyntheticEvents(this.items, this.frames, spec.id, strict);
-    this.itemRenderer = new ItemRenderer(this.items, this.frames, synthetic, spec.id, strict);
-    this.lifecycle = new Lifecycle(spec, state, this.items, this.frames, strict);
-    if (presentation.tools) this.agentCalls = new AgentCalls(presentation, this.items, synthetic);
+    const ownId = (index: number, type: string) => itemId(spec.id, index, type);
+    const items = new ShownItems(state.output, spec.id, strict, presentation.ownIds ? ownId : undefined);
+    this.itemRenderer = new ItemRenderer(items, this.frames);
+    this.lifecycle = new Lifecycle(spec, state, items, this.frames, strict);
+    if (presentation.tools)
+      this.agentCalls = new AgentCalls(presentation, items, this.itemRenderer.synthetic);
   }
 
   get cursor(): number {
@@ -68,9 +69,6 @@ class ResponsesRendering implements Rendering {
 
   private readonly show = (fact: Fact): void => {
     this.itemRenderer.render(fact);
-    if (fact.type === "delta") return;
-    this.frames.note(fact);
-    this.items.note(fact);
-    this.lifecycle.render(fact);
+    if (fact.type !== "delta") this.lifecycle.render(fact);
   };
 }
