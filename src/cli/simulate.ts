@@ -5,7 +5,8 @@ import { SWITCHES as MESSAGES_SWITCHES } from "../simulator/messages/switches.ts
 import { startBackgroundSimulator } from "../simulator/responses/simulator.ts";
 import { SWITCHES as BACKGROUND_SWITCHES } from "../simulator/responses/switches.ts";
 import { startSimulator } from "../simulator/supervisor/simulator.ts";
-import { SWITCHES, type Switch } from "../simulator/supervisor/switches.ts";
+import { SWITCHES } from "../simulator/supervisor/switches.ts";
+import type { Switch } from "../simulator/switches.ts";
 import { UsageError } from "./usage.ts";
 
 interface Simulated {

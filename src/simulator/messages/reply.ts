@@ -1,123 +1,54 @@
-/** Writes one reply, with the fault that a test has asked for. */
-import type { IncomingHttpHeaders, ServerResponse } from "node:http";
+/** Sends a message, whole or as a stream, with the faults that only this simulator has. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Block, type Fields, isServerResult } from "./request.ts";
+import type { Fields, WireEvent } from "../json.ts";
+import { Refusal } from "../model-api.ts";
+import type { Reply } from "../reply.ts";
+import { type Block, isServerResult } from "./request.ts";
 import type { Switches } from "./switches.ts";
-import { errorOf, frameOf, newId, type WireEvent } from "./wire.ts";
 
-export interface Received {
-  path: string;
-  headers: IncomingHttpHeaders;
-  /** The body as it came, and parsed if it is JSON. */
-  text: string;
-  body: unknown;
-  /** 0 until the reply begins. */
-  status: number;
-  /** The reply's body so far. */
-  sent: Buffer;
-  held?: boolean;
+export interface MessageFault {
+  /** Sends an error of this `type` after so many events. */
+  errorAfter?: number;
+  type?: string;
+  /** Waits for `until` after so many events. */
+  holdAfter?: number;
+  until?: Promise<unknown>;
+  /** Sets that switch for this one request. */
+  afterQuote?: Switches["afterQuote"];
 }
 
-type Failure =
-  | { cutAt: number; how: "reset" | "end" }
-  | { errorAfter: number; type?: string }
-  | { holdAfter: number; until: Promise<unknown> }
-  | { status: number; type?: string; headers?: Record<string, string> };
+export function errorBody({ code, message }: Refusal, { headers }: Reply): WireEvent {
+  return { type: "error", error: { type: code ?? "api_error", message }, request_id: headers["request-id"] };
+}
 
-/** Sets that switch for one request, which may also fail. */
-type Answering = Pick<Switches, "afterQuote">;
+const overloaded = ({ type = "overloaded_error" }: MessageFault) =>
+  new Refusal(529, "Overloaded", null, type);
 
-export type Fault = Answering | (Failure & Partial<Answering>);
+/** With no events to count, a hold or an error comes before the whole message. */
+export async function sendWhole(reply: Reply, message: Fields, fault: MessageFault): Promise<void> {
+  if (fault.errorAfter !== undefined) throw overloaded(fault);
+  if (fault.holdAfter !== undefined) await hold(reply, fault);
+  await reply.json(message);
+}
 
-const RATE_LIMITS = {
-  "anthropic-ratelimit-requests-limit": "1000",
-  "anthropic-ratelimit-requests-remaining": "999",
-  "anthropic-ratelimit-tokens-limit": "2000000",
-  "anthropic-ratelimit-tokens-remaining": "1999000",
-};
-
-export class Reply {
-  fault?: Fault;
-  private readonly requestId = newId("req");
-
-  constructor(
-    private readonly response: ServerResponse,
-    private readonly received: Received,
-  ) {}
-
-  refuse(status: number, type: string, message: string, headers?: Record<string, string>): Promise<void> {
-    return this.json(errorOf(type, message, this.requestId), status, headers);
+export async function sendStream(reply: Reply, events: WireEvent[], fault: MessageFault, switches: Switches) {
+  await reply.openStream({ "cache-control": "no-cache" });
+  for (let at = 0; at <= events.length && !reply.closed; at++) {
+    if (fault.holdAfter === at) await hold(reply, fault);
+    const event = fault.errorAfter === at ? errorBody(overloaded(fault), reply) : events[at];
+    if (!event) break;
+    const wait = waitBefore(event, switches);
+    if (wait > 0) await sleep(wait);
+    // The API pads its JSON with spaces. This padding is not random, so byte offsets repeat between replies.
+    await reply.frame(`${JSON.stringify(event).slice(0, -1)}${" ".repeat(at % 3)}}`, event.type);
+    if (event.type === "error") break;
   }
+  reply.end();
+}
 
-  async json(body: Fields, status = 200, headers?: Record<string, string>): Promise<void> {
-    this.open(status, { "content-type": "application/json", ...headers });
-    await this.write(JSON.stringify(body));
-    this.finish();
-  }
-
-  /** With no events to count, a hold or an error comes before the whole message. */
-  async whole(message: Fields): Promise<void> {
-    const { fault } = this;
-    if (fault && "errorAfter" in fault)
-      return this.refuse(529, fault.type ?? "overloaded_error", "Overloaded");
-    if (fault && "holdAfter" in fault) await this.hold(fault.until);
-    await this.json(message);
-  }
-
-  async stream(events: WireEvent[], switches: Switches): Promise<void> {
-    const { fault } = this;
-    this.open(200, { "content-type": "text/event-stream; charset=utf-8", "cache-control": "no-cache" });
-    for (let at = 0; at <= events.length; at++) {
-      if (fault && "holdAfter" in fault && fault.holdAfter === at) await this.hold(fault.until);
-      const fails = fault && "errorAfter" in fault && fault.errorAfter === at;
-      const event = fails
-        ? errorOf(fault.type ?? "overloaded_error", "Overloaded", this.requestId)
-        : events[at];
-      if (!event) break;
-      const wait = waitBefore(event, switches);
-      if (wait > 0) await sleep(wait);
-      const more = await this.write(frameOf(event, at));
-      if (fails || !more) break;
-    }
-    this.finish();
-  }
-
-  private async hold(until: Promise<unknown>): Promise<void> {
-    this.received.held = true;
-    await until;
-  }
-
-  private open(status: number, headers: Record<string, string>): void {
-    this.received.status = status;
-    this.response
-      .writeHead(status, { "request-id": this.requestId, ...RATE_LIMITS, ...headers })
-      .flushHeaders();
-  }
-
-  /** Resolves once the bytes have left, with whether more may follow. */
-  private async write(text: string): Promise<boolean> {
-    const { response, received, fault } = this;
-    if (response.destroyed) return false;
-    const memoryBudget =
-      fault && "cutAt" in fault ? fault.cutAt - received.sent.length : Number.POSITIVE_INFINITY;
-    const bytes = Buffer.from(text).subarray(0, memoryBudget);
-    received.sent = Buffer.concat([received.sent, bytes]);
-    // A write's callback never comes if the connection closes first.
-    await new Promise<void>((resolve) => {
-      response.once("close", resolve);
-      response.write(bytes, () => {
-        response.off("close", resolve);
-        resolve();
-      });
-    });
-    return bytes.length < memoryBudget;
-  }
-
-  private finish(): void {
-    const { fault, response } = this;
-    if (fault && "cutAt" in fault && fault.how === "reset") response.destroy();
-    else response.end();
-  }
+async function hold({ received }: Reply, { until }: MessageFault): Promise<void> {
+  received.held = true;
+  await until;
 }
 
 function waitBefore(event: WireEvent, { deltaMs, toolMs }: Switches): number {

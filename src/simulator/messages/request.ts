@@ -1,6 +1,7 @@
 /** Reads the body of a request, and refuses one of the wrong shape. */
+import { type Fields, isFields, objectsIn } from "../json.ts";
+import { Refusal } from "../model-api.ts";
 
-export type Fields = Record<string, unknown>;
 export type Block = Fields & { type: string };
 
 export interface Message {
@@ -19,10 +20,11 @@ export interface MessagesRequest {
   clientTool?: string;
 }
 
-export class InvalidRequest extends Error {}
-
-export const isFields = (value: unknown): value is Fields =>
-  typeof value === "object" && value !== null && !Array.isArray(value);
+export class InvalidRequest extends Refusal {
+  constructor(message: string) {
+    super(400, message, null, "invalid_request_error");
+  }
+}
 
 export function readRequest(body: unknown): MessagesRequest {
   if (!isFields(body)) throw new InvalidRequest("The request body must be a JSON object.");
@@ -30,7 +32,7 @@ export function readRequest(body: unknown): MessagesRequest {
   if (typeof model !== "string") throw new InvalidRequest("model: Field required");
   if (typeof maxTokens !== "number") throw new InvalidRequest("max_tokens: Field required");
   const container = isFields(body.container) ? body.container.id : body.container;
-  const tool = (Array.isArray(tools) ? tools : []).filter(isFields).find((each) => "input_schema" in each);
+  const tool = objectsIn(tools).find((each) => "input_schema" in each);
   return {
     model,
     maxTokens,

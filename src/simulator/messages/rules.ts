@@ -1,12 +1,6 @@
 /** What the API demands of any history, whatever task it belongs to. */
-import {
-  type Block,
-  InvalidRequest,
-  isFields,
-  isServerResult,
-  type Message,
-  type MessagesRequest,
-} from "./request.ts";
+import { isFields, objectsIn } from "../json.ts";
+import { type Block, InvalidRequest, isServerResult, type Message, type MessagesRequest } from "./request.ts";
 import { CODE_TOOL, codeCallId } from "./script.ts";
 import { seal, signatureOf } from "./seals.ts";
 import type { Switches } from "./switches.ts";
@@ -29,13 +23,12 @@ export function checkHistory({ messages, container }: MessagesRequest, switches:
 }
 
 function faultIn(block: Block, sign: (thinking: unknown) => string): string | undefined {
-  const listed = (value: unknown) => (Array.isArray(value) ? value.filter(isFields) : []);
   if (block.type === "thinking" && block.signature !== sign(block.thinking)) {
     return "Invalid `signature` in `thinking` block";
   }
   if (block.type === "server_tool_use" && !isFields(block.input)) return "`input` must be an object";
   if (block.type === "web_search_tool_result") {
-    const changed = listed(block.content).some(
+    const changed = objectsIn(block.content).some(
       (page) => page.encrypted_content !== seal(block.tool_use_id, page.url),
     );
     if (changed) return "Invalid `encrypted_content` in `web_search_result` block";
@@ -44,7 +37,7 @@ function faultIn(block: Block, sign: (thinking: unknown) => string): string | un
   if (typeof block.text !== "string" || !/\S/.test(block.text)) {
     return "text content blocks must be non-empty";
   }
-  const changed = listed(block.citations).some(
+  const changed = objectsIn(block.citations).some(
     ({ type, encrypted_index, cited_text }) =>
       type === "web_search_result_location" && encrypted_index !== seal(cited_text),
   );

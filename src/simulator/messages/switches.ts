@@ -1,5 +1,5 @@
 /** How the simulated Messages API behaves. Each thing that no recording or document settles is a switch. */
-import { amount, pick, type Switch, whether } from "../supervisor/switches.ts";
+import { amount, defaultsOf, pick, type ValuesOf, whether } from "../switches.ts";
 
 // biome-ignore format: a table reads best with one switch to a line
 export const SWITCHES = {
@@ -12,10 +12,6 @@ export const SWITCHES = {
   refusesMergedTurns: whether(false, "Whether a user message is refused after an assistant message that holds several legs."),
 };
 
-export type Switches = {
-  [K in keyof typeof SWITCHES]: (typeof SWITCHES)[K] extends Switch<infer T> ? T : never;
-};
+export type Switches = ValuesOf<typeof SWITCHES>;
 
-export const DEFAULT_SWITCHES = Object.fromEntries(
-  Object.entries(SWITCHES).map(([name, { fallback }]) => [name, fallback]),
-) as Switches;
+export const DEFAULT_SWITCHES = defaultsOf(SWITCHES);

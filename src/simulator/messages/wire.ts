@@ -1,11 +1,11 @@
 /** One leg as a message, and as the events that stream it. */
+
 import { randomBytes } from "node:crypto";
-import { type Block, type Fields, isServerResult, type MessagesRequest } from "./request.ts";
+import type { Fields, WireEvent } from "../json.ts";
+import { type Block, isServerResult, type MessagesRequest } from "./request.ts";
 import { CODE_TOOL, CONTAINER, type Line } from "./script.ts";
 import { signatureOf } from "./seals.ts";
 import type { Switches } from "./switches.ts";
-
-export type WireEvent = Fields & { type: string };
 
 export const newId = (prefix: string) => `${prefix}_${randomBytes(4).toString("hex")}`;
 
@@ -93,13 +93,4 @@ function split(text: string, size: number): string[] {
   return Array.from({ length: Math.ceil(text.length / size) }, (_, at) =>
     text.slice(at * size, (at + 1) * size),
   );
-}
-
-/** The API pads its JSON with spaces. Here the padding depends on the place alone, so that offsets repeat. */
-export function frameOf(event: WireEvent, at: number): string {
-  return `event: ${event.type}\ndata: ${JSON.stringify(event).slice(0, -1)}${" ".repeat(at % 3)}}\n\n`;
-}
-
-export function errorOf(type: string, message: string, requestId: string): WireEvent {
-  return { type: "error", error: { type, message }, request_id: requestId };
 }

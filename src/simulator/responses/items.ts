@@ -1,9 +1,8 @@
 /** The events that make one output item. */
 import { randomBytes } from "node:crypto";
-import type { Fields } from "./request.ts";
+import type { Fields, WireEvent } from "../json.ts";
+import { newId } from "../openai.ts";
 import type { Step } from "./script.ts";
-
-export type WireEvent = Fields & { type: string };
 
 /** An event, and the item as it stands after it. */
 export type Change = [event: WireEvent, item: Fields];
@@ -11,13 +10,6 @@ export type Change = [event: WireEvent, item: Fields];
 export const ITEM_DONE = "response.output_item.done";
 
 const CITATION = { type: "url_citation", start_index: 0, end_index: 8, url: "http://a.test", title: "A" };
-
-let ids = 0;
-
-/** Ids have one length, so that a byte offset means the same in every response. */
-export function newId(prefix: string): string {
-  return `${prefix}_${(ids++).toString(36).padStart(4, "0")}`;
-}
 
 export function* changesOf(step: Step, output_index: number): Generator<Change> {
   for (const [{ type, ...fields }, item] of changesIn(step)) {

@@ -1,6 +1,8 @@
 /** The API's routes, under any prefix, and the responses that it keeps. */
-import type { Received, Reply } from "./reply.ts";
-import { type Fields, Refusal, readCreate } from "./request.ts";
+import type { Fields } from "../json.ts";
+import { hasKey, Refusal } from "../model-api.ts";
+import type { Received, Reply } from "../reply.ts";
+import { readCreate } from "./request.ts";
 import { ANSWER } from "./script.ts";
 import { stream } from "./stream.ts";
 import type { Settled } from "./switches.ts";
@@ -21,6 +23,7 @@ const OTHER_APIS: Record<string, Fields> = {
 const ROUTE = /\/(responses(?:\/([^/]+)(?:\/cancel)?)?|invocations|chat\/completions|embeddings|files)$/;
 
 export class Routes {
+  /** One for each create that was accepted. */
   readonly responses: SimulatedResponse[] = [];
   private readonly stored = new Map<string, Work>();
 
@@ -32,7 +35,7 @@ export class Routes {
   serve({ method, path, headers, body }: Received, reply: Reply): Promise<void> {
     const { flavour } = this.switches;
     const { pathname, searchParams: query } = new URL(`http://upstream${path}`);
-    if (!headers["api-key"] && !/^Bearer \S/i.test(headers.authorization ?? "")) {
+    if (!hasKey(headers, "api-key")) {
       throw new Refusal(401, "No API key was given.", null, "invalid_api_key");
     }
     if (flavour === "foundry" && !query.get("api-version")) {

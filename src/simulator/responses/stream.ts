@@ -1,13 +1,13 @@
 /** Follows a response's log on one connection. */
-import type { WireEvent } from "./items.ts";
-import type { Reply } from "./reply.ts";
+import type { WireEvent } from "../json.ts";
+import type { Reply } from "../reply.ts";
 import type { Settled } from "./switches.ts";
 import type { Work } from "./work.ts";
 
 export async function stream(work: Work, from: number, reply: Reply, switches: Settled): Promise<void> {
   const { events } = work.state;
   const send = (event: WireEvent) =>
-    reply.frame(`${switches.bareFrames ? "" : `event: ${event.type}\n`}data: ${JSON.stringify(event)}\n\n`);
+    reply.frame(JSON.stringify(event), switches.bareFrames ? undefined : event.type);
   const repeats = switches.repeatsFirstEvent && work.request.background && from === 0;
   await reply.openStream();
   for (let next = from; !reply.closed; ) {
@@ -19,7 +19,7 @@ export async function stream(work: Work, from: number, reply: Reply, switches: S
       next++;
     } else if (work.ended && !work.hidesEnding) {
       const succeeded = work.state.status !== "failed" && work.state.status !== "cancelled";
-      if (switches.endsWithDone && succeeded) await reply.frame("data: [DONE]\n\n");
+      if (switches.endsWithDone && succeeded) await reply.frame("[DONE]");
       reply.end();
     } else if (!(await work.changed(switches.keepaliveMs)) && !reply.closed) {
       if (work.ended && work.hidesEnding) work.keepAlive();

@@ -1,5 +1,5 @@
 /** How the simulated Responses upstream behaves. Each way in which real ones differ is a switch. */
-import { amount, pick, type Switch, whether } from "../supervisor/switches.ts";
+import { amount, pick, type Switch, type ValuesOf, whether } from "../switches.ts";
 
 const quirk = (about: string): Switch<boolean | "auto"> => ({
   fallback: "auto",
@@ -33,10 +33,9 @@ export const SWITCHES = {
   refusesCancel: quirk("Whether a cancel is refused with 501."),
 };
 
-export type Switches = {
-  [K in keyof typeof SWITCHES]: (typeof SWITCHES)[K] extends Switch<infer T> ? T : never;
-};
+export type Switches = ValuesOf<typeof SWITCHES>;
 
+/** The switches, with each `auto` replaced by what the flavour does. */
 export type Settled = { [K in keyof Switches]: Exclude<Switches[K], "auto"> };
 
 export function settle(given: Partial<Switches>): Settled {

@@ -1,7 +1,10 @@
 /** One response. Its events are made once, into its own log, whatever its connections do. */
+
 import { setTimeout as sleep } from "node:timers/promises";
-import { changesOf, ITEM_DONE, newId, type WireEvent } from "./items.ts";
-import type { Create, Fields } from "./request.ts";
+import type { Fields, WireEvent } from "../json.ts";
+import { newId } from "../openai.ts";
+import { changesOf, ITEM_DONE } from "./items.ts";
+import type { Create } from "./request.ts";
 import { FAILURE, type Task, taskFor } from "./script.ts";
 import type { Settled } from "./switches.ts";
 

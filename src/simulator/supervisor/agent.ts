@@ -2,7 +2,7 @@
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { PAUSE_NOTE, type Progress } from "./history.ts";
-import type { Line, Task, WireItem } from "./script.ts";
+import { assistantMessage, type Line, type Task, type WireItem } from "./script.ts";
 import type { Switches } from "./switches.ts";
 import type { Wire, WireEvent } from "./wire.ts";
 
@@ -23,6 +23,9 @@ export interface Leg {
 }
 
 export type LegEnd = "answer" | "approval" | "checkpoint" | "out_of_time" | "error";
+
+/** The `last` item of a leg carries Databricks' request id and trace. */
+type ItemOptions = { step?: number; streamed?: boolean; last?: boolean };
 
 export class Agent {
   private readonly firstStep: number;
@@ -76,9 +79,9 @@ export class Agent {
     }
     if (line.role === "result" && switches.toolMs > 0) await sleep(switches.toolMs);
     if (line.role === "say" && switches.reasoning) {
-      await this.emit({ type: "reasoning", id: `rs_${randomUUID()}`, summary: [] }, line.step, false, false);
+      await this.emit({ type: "reasoning", id: `rs_${randomUUID()}`, summary: [] }, { step: line.step });
     }
-    await this.emit(item, line.own ? line.step : undefined, line.role === "say", last);
+    await this.emit(item, { step: line.own ? line.step : undefined, streamed: line.role === "say", last });
     if (line.role === "call") this.leg.runTool(line.step, String(item.call_id));
   }
 
@@ -90,38 +93,23 @@ export class Agent {
   }
 
   private async stopAtLimit(step: number): Promise<LegEnd> {
-    const note = (text: string) => ({
-      type: "message",
-      id: `msg_${randomUUID()}`,
-      role: "assistant",
-      content: [{ type: "output_text", text }],
-    });
+    const note = (text: string) => assistantMessage(text, { id: `msg_${randomUUID()}` });
     if (!this.leg.longTask) {
-      await this.emit(note(OUT_OF_TIME), step + 1, true, false);
+      await this.emit(note(OUT_OF_TIME), { step: step + 1, streamed: true });
       return "out_of_time";
     }
     await this.checkpoint(step);
     if (this.leg.switches.afterCheckpoint === "message") {
-      await this.emit(note(PAUSE_NOTE), undefined, false, false);
+      await this.emit(note(PAUSE_NOTE));
     }
     return "checkpoint";
   }
 
   private checkpoint(step: number): Promise<void> {
-    return this.emit(
-      { type: "task_continue_request", id: `continue_${randomUUID()}`, step },
-      undefined,
-      false,
-      true,
-    );
+    return this.emit({ type: "task_continue_request", id: `continue_${randomUUID()}`, step }, { last: true });
   }
 
-  private async emit(
-    item: WireItem,
-    step: number | undefined,
-    streamed: boolean,
-    last: boolean,
-  ): Promise<void> {
+  private async emit(item: WireItem, { step, streamed = false, last = false }: ItemOptions = {}) {
     const { switches, wire, requestId, traced } = this.leg;
     const shownStep = step !== undefined && switches.stepRestarts ? step - this.firstStep + 1 : step;
     const events = wire.item(item, shownStep, streamed);

@@ -62,12 +62,7 @@ export function scriptOf(task: Task, prompt: string, turn: number, switches: Swi
     if (switches.ids === "missing") return {};
     return { id: switches.ids === "unique" ? `${kind}_${seed}_${count++}` : `${kind}_${seed}` };
   };
-  const message = (text: string) => ({
-    type: "message",
-    ...id("msg"),
-    role: "assistant",
-    content: [{ type: "output_text", text }],
-  });
+  const message = (text: string) => assistantMessage(text, id("msg"));
 
   const lines = task.steps.flatMap(({ kind, say, result }, index): Line[] => {
     const step = index + 1;
@@ -103,6 +98,10 @@ export function scriptOf(task: Task, prompt: string, turn: number, switches: Swi
     ];
   });
   return [...lines, { role: "say", item: message(task.answer), step: task.steps.length + 1, own: true }];
+}
+
+export function assistantMessage(text: string, id: { id?: string }): WireItem {
+  return { type: "message", ...id, role: "assistant", content: [{ type: "output_text", text }] };
 }
 
 export function textOf(item: WireItem): string {

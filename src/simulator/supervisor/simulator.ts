@@ -2,9 +2,9 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
-import { EventStream, failPromptly, openBody } from "../body.ts";
-import { startServing } from "../serving.ts";
+import { type Address, type Serving, startServing } from "../serving.ts";
 import { Agent } from "./agent.ts";
+import { EventStream, failPromptly, openBody } from "./body.ts";
 import { BadHistory, checkOrder, isInterruption, lastTurn, progressOf } from "./history.ts";
 import { defaultTask, scriptOf, type Task, type WireItem } from "./script.ts";
 import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
@@ -27,9 +27,7 @@ export interface ToolCall {
   callId: string;
 }
 
-export interface SimulatorOptions extends Partial<Switches> {
-  host?: string;
-  port?: number;
+export interface SimulatorOptions extends Partial<Switches>, Address {
   task?(prompt: string): Task;
   /** May answer the request itself. */
   onInvocation?(invocation: Invocation): void | Promise<void>;
@@ -38,11 +36,9 @@ export interface SimulatorOptions extends Partial<Switches> {
   onCall?(call: ToolCall): void;
 }
 
-export interface Simulator {
-  url: string;
+export interface Simulator extends Serving {
   /** The newest tool calls that it ran, also at `GET /simulator/calls`. */
   calls: ToolCall[];
-  close(): Promise<void>;
 }
 
 interface Body {
@@ -104,12 +100,8 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
       return refuse(response, 404, "ENDPOINT_NOT_FOUND", "No such API.");
     }
     if (bytes.length > switches.maxRequestBytes) {
-      return refuse(
-        response,
-        400,
-        "BAD_REQUEST",
-        `Request size cannot exceed ${switches.maxRequestBytes} bytes.`,
-      );
+      const message = `Request size cannot exceed ${switches.maxRequestBytes} bytes.`;
+      return refuse(response, 400, "BAD_REQUEST", message);
     }
     await invoke(request, response, bytes.toString(), switches, { record, inOutage });
   }
@@ -117,15 +109,9 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
   const serving = await startServing(options, (request, response) =>
     route(request, response).catch((error) => {
       if (error instanceof Torn) return;
+      const message = error instanceof BadHistory ? error.message : "Malformed request.";
       if (response.headersSent || error instanceof ClientLeft) response.destroy();
-      else {
-        refuse(
-          response,
-          400,
-          "INVALID_PARAMETER_VALUE",
-          error instanceof BadHistory ? error.message : "Malformed request.",
-        );
-      }
+      else refuse(response, 400, "INVALID_PARAMETER_VALUE", message);
     }),
   );
   return { ...serving, calls };

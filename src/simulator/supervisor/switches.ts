@@ -2,24 +2,7 @@
  * How the simulated Supervisor behaves. No real checkpoint has been recorded in public, so each
  * thing that is not known about one is a switch, and so is each form that an error can take.
  */
-
-export interface Switch<T> {
-  fallback: T;
-  options?: readonly T[];
-  about: string;
-}
-
-export const pick = <const T extends string>(options: readonly [T, ...T[]], about: string): Switch<T> => ({
-  fallback: options[0],
-  options,
-  about,
-});
-export const amount = (fallback: number, about: string): Switch<number> => ({ fallback, about });
-export const whether = (fallback: boolean, about: string): Switch<boolean> => ({
-  fallback,
-  options: [true, false],
-  about,
-});
+import { amount, defaultsOf, pick, type ValuesOf, whether } from "../switches.ts";
 
 // biome-ignore format: a table reads best with one switch to a line
 export const SWITCHES = {
@@ -65,10 +48,6 @@ export const SWITCHES = {
   refuseBody: pick(["json", "html", "text", "empty"], "The refusal's body."),
 };
 
-export type Switches = {
-  [K in keyof typeof SWITCHES]: (typeof SWITCHES)[K] extends Switch<infer T> ? T : never;
-};
+export type Switches = ValuesOf<typeof SWITCHES>;
 
-export const DEFAULT_SWITCHES = Object.fromEntries(
-  Object.entries(SWITCHES).map(([name, { fallback }]) => [name, fallback]),
-) as Switches;
+export const DEFAULT_SWITCHES = defaultsOf(SWITCHES);

@@ -1,6 +1,6 @@
 /** The simulated Supervisor, with its faults and its record. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { failPromptly } from "../../../dist/simulator/body.js";
+import { failPromptly } from "../../../dist/simulator/supervisor/body.js";
 import { startSimulator } from "../../../dist/simulator/supervisor/simulator.js";
 import { APPROVED, LEFT, SLOW, SLOW_FOR, taskOf } from "../task.js";
 import { Breaks } from "./breaks.js";

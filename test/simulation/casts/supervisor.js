@@ -1,5 +1,5 @@
 /** A Supervisor, and clients that use all that the gateway offers for one. Most worlds have this cast. */
-import { failPromptly } from "../../../dist/simulator/body.js";
+import { failPromptly } from "../../../dist/simulator/supervisor/body.js";
 import { startSimulator } from "../../../dist/simulator/supervisor/simulator.js";
 import { aWhile, reset, someConnectionsTo } from "../faults.js";
 import { below, oneIn, pick } from "../scheduler.js";

@@ -1,9 +1,11 @@
 /** A reply's bytes: its label, its compression, its line ends, and the writes that it is cut into. */
+
 import type { ServerResponse } from "node:http";
 import type { Writable } from "node:stream";
 import { constants, createBrotliCompress, createDeflate, createGzip } from "node:zlib";
-import type { Switches } from "./supervisor/switches.ts";
-import type { WireEvent } from "./supervisor/wire.ts";
+import { sseFrame, writeAndWait } from "../reply.ts";
+import type { Switches } from "./switches.ts";
+import type { WireEvent } from "./wire.ts";
 
 const PRELUDES = { none: "", bom: "\uFEFF", "blank-line": "\n", comment: ": hello\n\n" };
 const LABELS = { "event-stream": "text/event-stream", plain: "text/plain", none: undefined };
@@ -58,16 +60,11 @@ export class EventStream {
 
   private frameOf(event: WireEvent | "[DONE]"): string {
     const { lifecycle, lineEnd } = this.switches;
-    const named = event !== "[DONE]" && lifecycle !== "sparse" && event.type;
-    // As Python's servers write them.
+    const newline = lineEnd === "crlf" ? "\r\n" : "\n";
+    if (event === "[DONE]") return sseFrame(event, undefined, newline);
+    // Python's servers escape the line separator.
     const json = JSON.stringify(event).replaceAll("\u2028", "\\u2028");
-    const lines = [
-      ...(named ? [`event: ${named}`] : []),
-      `data: ${event === "[DONE]" ? event : json}`,
-      "",
-      "",
-    ];
-    return lines.join(lineEnd === "crlf" ? "\r\n" : "\n");
+    return sseFrame(json, lifecycle === "sparse" ? undefined : (event.type as string | undefined), newline);
   }
 
   private async write(text: string): Promise<void> {
@@ -75,14 +72,7 @@ export class EventStream {
     const bytes = Buffer.from(text);
     const size = this.switches.splitBytes || bytes.length;
     for (let at = 0; at < bytes.length && !response.destroyed; at += size) {
-      // A write's callback never comes if the connection closes first.
-      await new Promise<void>((resolve) => {
-        response.once("close", resolve);
-        body.write(bytes.subarray(at, at + size), () => {
-          response.off("close", resolve);
-          resolve();
-        });
-      });
+      await writeAndWait(response, bytes.subarray(at, at + size), body);
     }
   }
 }
