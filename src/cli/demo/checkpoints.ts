@@ -1,14 +1,11 @@
-import { loadConfig } from "../../config/config.ts";
 import { asArray, asObject } from "../../core/json/value.ts";
-import { startGateway } from "../../server/gateway.ts";
 import { startSimulator } from "../../simulator/supervisor/simulator.ts";
+import { startDemoGateway } from "./gateway.ts";
 import { heading, INVOCATIONS, post, remark, retrieve, runIdOf, Screen } from "./screen.ts";
 
 export async function checkpointDemo(): Promise<void> {
   const simulator = await startSimulator({ steps: 5, stepsPerLeg: 2, deltaMs: 45, toolMs: 300 });
-  const gateway = await startGateway(
-    loadConfig({ UPSTREAM_URL: simulator.url, PORT: "0", LOG_LEVEL: "error" }),
-  );
+  const gateway = await startDemoGateway(simulator);
   const request = { input: [{ role: "user", content: "How did Q3 go?" }], stream: true };
   console.log("A simulated Supervisor Agent has a task of 5 steps, and time for 2 in one request.");
 
@@ -28,5 +25,4 @@ export async function checkpointDemo(): Promise<void> {
   );
 
   await gateway.stop();
-  await simulator.close();
 }

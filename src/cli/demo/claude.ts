@@ -1,15 +1,12 @@
-import { loadConfig } from "../../config/config.ts";
 import { asObject, asString } from "../../core/json/value.ts";
-import { startGateway } from "../../server/gateway.ts";
 import { ANSWER, startMessagesSimulator } from "../../simulator/messages/simulator.ts";
 import { eventsIn } from "../events.ts";
+import { startDemoGateway } from "./gateway.ts";
 import { heading, post, remark, Screen } from "./screen.ts";
 
 export async function claudeDemo(): Promise<void> {
   const simulator = await startMessagesSimulator({ deltaMs: 150, toolMs: 400 });
-  const gateway = await startGateway(
-    loadConfig({ UPSTREAM_URL: simulator.url, UPSTREAM_KIND: "anthropic", PORT: "0", LOG_LEVEL: "error" }),
-  );
+  const gateway = await startDemoGateway(simulator, { UPSTREAM_KIND: "anthropic" });
   console.log("A simulated Claude has a task with server tools, and pauses twice on the way.");
 
   heading("1. Directly");
@@ -21,7 +18,6 @@ export async function claudeDemo(): Promise<void> {
   remark("green", `One message from ${simulator.requests.length - direct} legs: ${outcome}.`);
 
   await gateway.stop();
-  await simulator.close();
 }
 
 /** A client that knows nothing of pauses: it sends one request, and shows what comes back. */

@@ -6,14 +6,10 @@ import { openaiDemo } from "./openai.ts";
 import { steeringDemo } from "./steering.ts";
 
 export async function demo(args: string[]): Promise<void> {
+  const flag = { type: "boolean" } as const;
   const { values } = parseArgs({
     args,
-    options: {
-      failover: { type: "boolean" },
-      steer: { type: "boolean" },
-      claude: { type: "boolean" },
-      openai: { type: "boolean" },
-    },
+    options: { failover: flag, steer: flag, claude: flag, openai: flag },
   });
   // All of it is on loopback, where a company's proxy cannot reach.
   process.env.no_proxy = "*";

@@ -1,8 +1,7 @@
-import { loadConfig } from "../../config/config.ts";
 import { asObject, asString } from "../../core/json/value.ts";
 import { TEXT_DELTA } from "../../protocols/responses-format/events.ts";
-import { startGateway } from "../../server/gateway.ts";
 import { ANSWER, startBackgroundSimulator } from "../../simulator/responses/simulator.ts";
+import { startDemoGateway } from "./gateway.ts";
 import { heading, post, remark, Screen } from "./screen.ts";
 
 /** Enough to reach the middle of the answer's text. */
@@ -13,9 +12,7 @@ export async function openaiDemo(): Promise<void> {
     deltaMs: 300,
     fault: () => ({ cutAfter: EVENTS_PER_CONNECTION, how: "reset" }),
   });
-  const gateway = await startGateway(
-    loadConfig({ UPSTREAM_URL: simulator.url, UPSTREAM_KIND: "openai", PORT: "0", LOG_LEVEL: "error" }),
-  );
+  const gateway = await startDemoGateway(simulator, { UPSTREAM_KIND: "openai" });
   console.log(`A simulated OpenAI resets every connection after ${EVENTS_PER_CONNECTION} events.`);
 
   heading("1. Directly");
@@ -29,7 +26,6 @@ export async function openaiDemo(): Promise<void> {
   remark("green", `${creates} create and ${again} re-attach by cursor: ${outcome}.`);
 
   await gateway.stop();
-  await simulator.close();
 }
 
 /** A client that knows nothing of background mode: it sends one request, and shows what comes back. */

@@ -1,8 +1,7 @@
-import { loadConfig } from "../../config/config.ts";
 import { asObject } from "../../core/json/value.ts";
-import { startGateway } from "../../server/gateway.ts";
 import type { Task } from "../../simulator/supervisor/script.ts";
 import { startSimulator } from "../../simulator/supervisor/simulator.ts";
+import { startDemoGateway } from "./gateway.ts";
 import { heading, INVOCATIONS, post, remark, retrieve, runIdOf, Screen } from "./screen.ts";
 
 function trip(prompt: string): Task {
@@ -28,8 +27,7 @@ export async function steeringDemo(): Promise<void> {
       if (prompt.includes("Paris")) historyLength ||= history.length;
     },
   });
-  const env = { UPSTREAM_URL: simulator.url, PORT: "0", LOG_LEVEL: "error", THROUGHLINE_STEERING: "steer" };
-  const gateway = await startGateway(loadConfig(env));
+  const gateway = await startDemoGateway(simulator, { THROUGHLINE_STEERING: "steer" });
   const turn = (content: string) =>
     post(gateway.url + INVOCATIONS, {
       input: [{ role: "user", content }],
@@ -54,5 +52,4 @@ export async function steeringDemo(): Promise<void> {
   await new Screen().show((await paris) as Response);
   remark("green", `The second turn began with all ${historyLength} items of the conversation so far.`);
   await gateway.stop();
-  await simulator.close();
 }

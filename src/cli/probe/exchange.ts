@@ -1,24 +1,17 @@
-/** Sends one request straight to a Responses upstream, and reads as much of the reply as is needed. */
-import { asObject, asString, type JsonObject, parseObject } from "../../../core/json/value.ts";
-import { type Connections, unreachable } from "../../../upstream/connections.ts";
-import { eventsIn } from "../../events.ts";
+/** Sends one request straight to the upstream, and reads as much of the reply as is needed. */
+import { type JsonObject, parseObject } from "../../core/json/value.ts";
+import { type Connections, unreachable } from "../../upstream/connections.ts";
+import { eventsIn } from "../events.ts";
 
-export interface Target {
-  upstream: Connections;
-  credentials: Record<string, string>;
-  /** Where a create goes. Every request repeats the query, for Azure's `api-version`. */
-  path: string;
-  query: URLSearchParams;
-}
-
-export interface Question {
+export interface ProbeRequest {
   method: "GET" | "POST";
-  /** What follows the target's path. */
-  under?: string;
-  query?: Record<string, string>;
+  path: string;
+  headers: Record<string, string>;
   body?: JsonObject;
-  /** Set for a stream, which is closed at the first event that is enough. */
+  /** Set for a stream. Once this returns true the connection is closed, so that no more is paid for. */
   enough?(event: JsonObject): boolean;
+  /** Words the failure for a status of 300 or more. */
+  describeRefusal(refused: Exchange): string;
 }
 
 export interface Exchange {
@@ -29,21 +22,20 @@ export interface Exchange {
   failure?: string;
 }
 
-export async function exchange(target: Target, question: Question): Promise<Exchange> {
-  const { method, under = "", body, enough } = question;
-  const query = new URLSearchParams([...target.query, ...Object.entries(question.query ?? {})]);
+export async function exchange(upstream: Connections, request: ProbeRequest): Promise<Exchange> {
+  const { method, path, headers, body, enough, describeRefusal } = request;
   const seen: Exchange = { events: [] };
   try {
-    const reply = await target.upstream.request({
+    const reply = await upstream.request({
       method,
-      path: `${target.path}${under}${query.size > 0 ? `?${query}` : ""}`,
-      headers: { ...target.credentials, ...(body && { "content-type": "application/json" }) },
+      path,
+      headers: { ...headers, ...(body && { "content-type": "application/json" }) },
       body: body && JSON.stringify(body),
     });
     seen.status = reply.statusCode;
     if (seen.status >= 300 || !enough) {
       seen.body = parseObject(await reply.body.text());
-      if (seen.status >= 300) return { ...seen, failure: refusalIn(seen) };
+      if (seen.status >= 300) return { ...seen, failure: describeRefusal(seen) };
       return seen.body ? seen : { ...seen, failure: "its reply was no JSON object" };
     }
     for await (const event of eventsIn(reply.body)) {
@@ -54,12 +46,4 @@ export async function exchange(target: Target, question: Question): Promise<Exch
     return { ...seen, failure: seen.status ? "its reply broke off" : unreachable(error).message };
   }
   return seen.events.length > 0 ? seen : { ...seen, failure: "its reply had no events" };
-}
-
-/** The message is left out, since it can quote the prompt or the key. */
-function refusalIn({ status, body }: Exchange): string {
-  const error = asObject(body?.error);
-  const param = asString(error?.param);
-  const parts = [status, asString(error?.code) ?? asString(error?.type), param && `about \`${param}\``];
-  return parts.filter(Boolean).join(", ");
 }

@@ -17,6 +17,23 @@ export const contradicted = (note: string, setting?: string): Judged => ({
 });
 export const notSeen = (note: string): Judged => ({ verdict: "not seen", note });
 
+/** Each assumption, with the function that judges it. */
+export type Questions<Evidence> = Record<string, (evidence: Evidence) => Judged | Promise<Judged>>;
+
+/** Asks one question at a time, since a question may send a request. */
+export async function findingsOf<Evidence>(questions: Questions<Evidence>, evidence: Evidence) {
+  const findings: Finding[] = [];
+  for (const [assumption, judge] of Object.entries(questions))
+    findings.push({ assumption, ...(await judge(evidence)) });
+  return findings;
+}
+
+/** Says that the probe's own task failed, and makes the command fail. */
+export function printFailure(what: string, why: string): void {
+  console.log(`\n${what} failed: ${why}`);
+  process.exitCode = 1;
+}
+
 export function printFindings(findings: Finding[]): void {
   console.log();
   for (const { verdict, assumption, note } of findings) {
@@ -24,7 +41,8 @@ export function printFindings(findings: Finding[]): void {
   }
 }
 
-export function printSettings(settings: string[]): void {
+export function printSettings(findings: Finding[], others: string[] = []): void {
+  const settings = [...new Set(findings.flatMap(({ setting }) => setting ?? [])), ...others];
   console.log(
     settings.length > 0
       ? `\nSettings to use:\n  ${settings.join("\n  ")}`

@@ -1,8 +1,8 @@
 /** Tries each thing that the gateway assumes of the Messages API, with the blocks of a task that has run. */
 import type { JsonObject } from "../../../core/json/value.ts";
-import { confirmed, contradicted, type Finding, type Judged, notSeen } from "../verdicts.ts";
+import { confirmed, contradicted, type Judged, notSeen, type Questions } from "../verdicts.ts";
 import type { Recording } from "./record.ts";
-import { type Seam, trySeam } from "./seam.ts";
+import type { Seam } from "./seam.ts";
 import { allAnswered, assistant, blocksOf, type Task, user } from "./task.ts";
 
 const NO_MENDING = "THROUGHLINE_ON_INTERRUPT=fail";
@@ -12,7 +12,7 @@ const NEXT_TURN = user("Reply with the word OK. Do not call any tool.");
 /** A history is refused before anything is streamed, so the first event settles it. */
 const atOnce = () => true;
 
-const QUESTIONS: Record<string, (task: Task, seam?: Seam) => Judged | Promise<Judged>> = {
+export const QUESTIONS: Questions<Task & { seam?: Seam }> = {
   "A long turn of server tools stops with `pause_turn`"({ legs }) {
     const pauses = legs.filter(({ stop }) => stop === "pause_turn").length;
     return pauses > 0
@@ -36,7 +36,7 @@ const QUESTIONS: Record<string, (task: Task, seam?: Seam) => Judged | Promise<Ju
     return judge(await send([assistant(blocks.slice(0, at + 1))], atOnce), NO_MENDING);
   },
 
-  "Asked to go on with a cut text, the model first repeats its last words"(_, seam) {
+  "Asked to go on with a cut text, the model first repeats its last words"({ seam }) {
     if (!seam) return notSeen("It needs a task with text to cut.");
     if (seam.reply.failure) return judge(seam.reply, NO_MENDING);
     return seam.mended
@@ -44,10 +44,10 @@ const QUESTIONS: Record<string, (task: Task, seam?: Seam) => Judged | Promise<Ju
       : contradicted("The gateway discards such a reply, so its client would get the break.");
   },
 
-  async "The next turn is accepted after a mended text, without the hidden message and the thinking after it"(
-    { send },
+  async "The next turn is accepted after a mended text, without the hidden message and the thinking after it"({
+    send,
     seam,
-  ) {
+  }) {
     if (!seam?.mended) return notSeen("It needs a text that was mended.");
     return judge(await send([assistant(seam.mended), NEXT_TURN], atOnce), NO_MENDING);
   },
@@ -58,15 +58,6 @@ const QUESTIONS: Record<string, (task: Task, seam?: Seam) => Judged | Promise<Ju
     return judge(await send([assistant(blocksOf(legs)), NEXT_TURN], atOnce));
   },
 };
-
-export async function findingsOf(task: Task): Promise<Finding[]> {
-  const seam = await trySeam(task);
-  const findings: Finding[] = [];
-  for (const [assumption, tryIt] of Object.entries(QUESTIONS)) {
-    findings.push({ assumption, ...(await tryIt(task, seam)) });
-  }
-  return findings;
-}
 
 /** Only a 400 is about the history. A rate limit or an outage says nothing either way. */
 function judge({ status, failure }: Recording, setting?: string): Judged {

@@ -1,11 +1,11 @@
 /** Runs one task against the real Messages API, and reports whether the gateway's reading of it holds. */
+
 import { parseArgs } from "node:util";
-import { loadConfig } from "../../../config/config.ts";
-import { Connections } from "../../../upstream/connections.ts";
-import { loadEnvironment } from "../../environment.ts";
 import { UsageError } from "../../usage.ts";
-import { printFindings, printSettings } from "../verdicts.ts";
-import { findingsOf } from "./findings.ts";
+import { nameAndPrompt, type ProbeContext } from "../command.ts";
+import { findingsOf, printFailure, printFindings, printSettings } from "../verdicts.ts";
+import { QUESTIONS } from "./findings.ts";
+import { trySeam } from "./seam.ts";
 import { runTask } from "./task.ts";
 
 export const USAGE = `Usage: throughline probe <model> [--prompt <task>] [--max-legs <number>]
@@ -22,38 +22,32 @@ const PROMPT =
   "for its result before the next: Oslo, Lima, Accra, Hanoi, Quito, Riga, Perth, Porto, Osaka, Tunis, " +
   "Leeds, Graz, Cork. Then list the figures.";
 
-export async function probeAnthropic(args: string[]): Promise<void> {
+export async function probeAnthropic(args: string[], { env, upstream }: ProbeContext): Promise<void> {
   const options = {
     prompt: { type: "string", default: PROMPT },
     "max-legs": { type: "string", default: "4" },
   } as const;
   const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
-  const model = positionals[0]?.trim();
-  if (!model || positionals.length > 1 || !values.prompt.trim()) throw new UsageError(USAGE);
+  const [model, prompt] = nameAndPrompt(positionals, values.prompt, USAGE);
   const maxLegs = Number(values["max-legs"]);
   if (!Number.isInteger(maxLegs) || maxLegs < 2) {
     throw new UsageError("--max-legs must be a whole number, 2 or more");
   }
 
-  const env = loadEnvironment();
-  const config = loadConfig(env);
-  const [setting] = config.upstreams;
   const key = env.ANTHROPIC_API_KEY?.trim();
-  if (!setting || !key) throw new UsageError("The probe needs UPSTREAM_URL and ANTHROPIC_API_KEY.");
-  const upstream = new Connections(setting, config);
+  if (!key) throw new UsageError("The probe needs UPSTREAM_URL and ANTHROPIC_API_KEY.");
   console.log(
     `This costs tokens and searches on your key: up to ${maxLegs} legs and four more requests, ` +
       "each of which can read 400,000 input tokens or more.\n",
   );
 
-  const task = await runTask({ upstream, key }, model, values.prompt, maxLegs);
+  const task = await runTask({ upstream, key }, model, prompt, maxLegs);
   const { failure, stop } = task.legs.at(-1) ?? {};
   const trouble = failure ?? (stop === "pause_turn" && "It paused, and --max-legs allows no more.");
-  console.log(trouble ? `\nLeg ${task.legs.length} failed: ${trouble}` : `\nLegs: ${task.legs.length}.`);
-  if (trouble) process.exitCode = 1;
+  if (trouble) printFailure(`Leg ${task.legs.length}`, trouble);
+  else console.log(`\nLegs: ${task.legs.length}.`);
 
-  const findings = await findingsOf(task);
-  await upstream.close();
+  const findings = await findingsOf(QUESTIONS, { ...task, seam: await trySeam(task) });
   printFindings(findings);
-  printSettings([...new Set(findings.flatMap(({ setting }) => setting ?? []))]);
+  printSettings(findings);
 }

@@ -1,7 +1,7 @@
 /** Sends one request straight to the Messages API, and builds the blocks that it streams. */
 import { asArray, asObject, asString, type JsonObject, parseObject } from "../../../core/json/value.ts";
-import { type Connections, unreachable } from "../../../upstream/connections.ts";
-import { eventsIn } from "../../events.ts";
+import type { Connections } from "../../../upstream/connections.ts";
+import { exchange } from "../exchange.ts";
 
 export interface Recording {
   /** Unset if the upstream never answered. */
@@ -25,40 +25,38 @@ export async function record(
   enough: (blocks: JsonObject[]) => boolean = () => false,
 ): Promise<Recording> {
   const seen: Recording = { blocks: [] };
-  try {
-    const reply = await upstream.request({
-      method: "POST",
-      path: "/v1/messages",
-      headers: { "content-type": "application/json", "anthropic-version": "2023-06-01", "x-api-key": key },
-      body: JSON.stringify({ ...body, stream: true }),
-    });
-    seen.status = reply.statusCode;
-    if (seen.status !== 200) {
-      return { ...seen, failure: `${seen.status}, ${errorIn(parseObject(await reply.body.text()))}` };
+  let block: JsonObject = {};
+  let input = "";
+  let finished = false;
+
+  function read(event: JsonObject): boolean {
+    const delta = asObject(event.delta) ?? {};
+    if (event.type === "error") seen.failure = errorIn(event);
+    if (event.type === "content_block_start") [block, input] = [{ ...asObject(event.content_block) }, ""];
+    if (event.type === "content_block_delta") {
+      input += asString(delta.partial_json) ?? "";
+      apply(delta, block);
     }
-    let block: JsonObject = {};
-    let input = "";
-    for await (const event of eventsIn(reply.body)) {
-      const delta = asObject(event.delta) ?? {};
-      if (event.type === "error") return { ...seen, failure: errorIn(event) };
-      if (event.type === "content_block_start") [block, input] = [{ ...asObject(event.content_block) }, ""];
-      if (event.type === "content_block_delta") {
-        input += asString(delta.partial_json) ?? "";
-        apply(delta, block);
-      }
-      if (event.type === "content_block_stop") {
-        seen.blocks.push(input ? { ...block, input: parseObject(input) } : block);
-      }
-      if (event.type === "message_delta") {
-        seen.stop = asString(delta.stop_reason);
-        seen.container = asString(asObject(delta.container)?.id);
-      }
-      if (event.type === "message_stop" || enough(seen.blocks)) return seen;
+    if (event.type === "content_block_stop")
+      seen.blocks.push(input ? { ...block, input: parseObject(input) } : block);
+    if (event.type === "message_delta") {
+      seen.stop = asString(delta.stop_reason);
+      seen.container = asString(asObject(delta.container)?.id);
     }
-  } catch (error) {
-    if (seen.status === undefined) return { ...seen, failure: unreachable(error).message };
+    finished = event.type === "error" || event.type === "message_stop" || enough(seen.blocks);
+    return finished;
   }
-  return { ...seen, failure: "Its stream broke off." };
+
+  const { status, failure } = await exchange(upstream, {
+    method: "POST",
+    path: "/v1/messages",
+    headers: { "anthropic-version": "2023-06-01", "x-api-key": key },
+    body: { ...body, stream: true },
+    enough: read,
+    describeRefusal: (refused) => `${refused.status}, ${errorIn(refused.body)}`,
+  });
+  if (finished) return { ...seen, status };
+  return { ...seen, status, failure: status && status < 300 ? "Its stream broke off." : failure };
 }
 
 function apply(delta: JsonObject, block: JsonObject): void {

@@ -1,14 +1,14 @@
 /** What one trial says about each thing that the gateway would like of a Responses upstream. */
 import { asArray, asObject, asString } from "../../../core/json/value.ts";
 import { hasText, isFinal } from "../../../protocols/responses-format/events.ts";
-import { confirmed, contradicted, type Finding, type Judged, notSeen } from "../verdicts.ts";
-import type { Exchange } from "./exchange.ts";
+import type { Exchange } from "../exchange.ts";
+import { confirmed, contradicted, type Judged, notSeen, type Questions } from "../verdicts.ts";
 import { numberOf, type Trial } from "./trial.ts";
 
 const NO_ID = notSeen("It needs a stream that names its response.");
 const TOO_SHORT = notSeen("The response had already ended. Try a longer --prompt.");
 
-const QUESTIONS: Record<string, (trial: Trial) => Judged> = {
+export const QUESTIONS: Questions<Trial> = {
   "A create with `background` and `stream` is accepted"({ create, poll }) {
     if (create.events.length === 0) return judgeFailure(create, [400, 422]);
     const ignored = !poll || create.events.some(({ response }) => asObject(response)?.background === false);
@@ -60,10 +60,6 @@ const QUESTIONS: Record<string, (trial: Trial) => Judged> = {
       : notSeen(`It was accepted, but the status is still ${status}.`);
   },
 };
-
-export function findingsOf(trial: Trial): Finding[] {
-  return Object.entries(QUESTIONS).map(([assumption, judge]) => ({ assumption, ...judge(trial) }));
-}
 
 /** A bad key, a rate limit or an outage says nothing either way. */
 function judgeFailure({ status = 0, failure }: Exchange, telling = [400, 404, 405, 422, 501]): Judged {

@@ -1,11 +1,10 @@
 /** Runs one background response on a real upstream, and reports whether it can be resumed by cursor. */
+
 import { parseArgs } from "node:util";
-import { loadConfig } from "../../../config/config.ts";
-import { Connections } from "../../../upstream/connections.ts";
-import { loadEnvironment } from "../../environment.ts";
 import { UsageError } from "../../usage.ts";
-import { printFindings } from "../verdicts.ts";
-import { findingsOf } from "./findings.ts";
+import { nameAndPrompt, type ProbeContext } from "../command.ts";
+import { findingsOf, printFailure, printFindings } from "../verdicts.ts";
+import { QUESTIONS } from "./findings.ts";
 import { runTrial } from "./trial.ts";
 
 export const USAGE = `Usage: throughline probe <model> [--prompt <task>] [--path <path>]
@@ -20,34 +19,24 @@ This costs tokens, and the upstream stores the response.
 
 const PROMPT = "Write out the numbers from one to three hundred in words, one to a line.";
 
-export async function probeOpenai(args: string[]): Promise<void> {
+export async function probeOpenai(args: string[], { env, url, upstream }: ProbeContext): Promise<void> {
   const options = { prompt: { type: "string", default: PROMPT }, path: { type: "string" } } as const;
   const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
-  const model = positionals[0]?.trim();
-  if (!model || positionals.length > 1 || !values.prompt.trim()) throw new UsageError(USAGE);
+  const [model, prompt] = nameAndPrompt(positionals, values.prompt, USAGE);
   if (values.path?.startsWith("/") === false) throw new UsageError("--path must begin with /");
 
-  const env = loadEnvironment();
-  const config = loadConfig(env);
-  const [setting] = config.upstreams;
-  const credentials =
-    setting && credentialsFor(setting.url, env.OPENAI_API_KEY?.trim(), env.AZURE_OPENAI_API_KEY?.trim());
-  if (!setting || !credentials) {
+  const headers = credentialsFor(url, env.OPENAI_API_KEY?.trim(), env.AZURE_OPENAI_API_KEY?.trim());
+  if (!headers) {
     throw new UsageError("The probe needs UPSTREAM_URL, and OPENAI_API_KEY or AZURE_OPENAI_API_KEY.");
   }
-  const usual = "api-key" in credentials ? "/openai/v1/responses" : "/v1/responses";
+  const usual = "api-key" in headers ? "/openai/v1/responses" : "/v1/responses";
   const [path = "", query] = (values.path ?? usual).split("?");
-  const upstream = new Connections(setting, config);
   console.log("This costs the tokens of one response on your key, and the upstream stores that response.");
 
-  const target = { upstream, credentials, path, query: new URLSearchParams(query) };
-  const trial = await runTrial(target, model, values.prompt);
-  await upstream.close();
-  if (trial.create.failure) {
-    console.log(`\nThe create failed: ${trial.create.failure}`);
-    process.exitCode = 1;
-  }
-  printFindings(findingsOf(trial));
+  const target = { upstream, headers, path, query: new URLSearchParams(query) };
+  const trial = await runTrial(target, model, prompt);
+  if (trial.create.failure) printFailure("The create", trial.create.failure);
+  printFindings(await findingsOf(QUESTIONS, trial));
 }
 
 /** With both keys set, the host decides, so that neither vendor is sent the other's key. */

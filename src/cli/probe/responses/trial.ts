@@ -1,7 +1,16 @@
 /** Creates one background response, leaves it in mid-text, and then polls it, streams it again and cancels it. */
 import { asNumber, asObject, asString, type JsonObject } from "../../../core/json/value.ts";
 import { TEXT_DELTA } from "../../../protocols/responses-format/events.ts";
-import { type Exchange, exchange, type Target } from "./exchange.ts";
+import type { Connections } from "../../../upstream/connections.ts";
+import { type Exchange, exchange, type ProbeRequest } from "../exchange.ts";
+
+interface Target {
+  upstream: Connections;
+  headers: Record<string, string>;
+  /** Where a create goes. Every request repeats the query, for Azure's `api-version`. */
+  path: string;
+  query: URLSearchParams;
+}
 
 /** A request is missing if an earlier one did not give what it needs. */
 export interface Trial {
@@ -18,23 +27,43 @@ const idIn = (event: JsonObject) => asString(asObject(event.response)?.id) ?? as
 /** Some servers treat a cursor of 0 apart, so the stream is followed until a later one can be tried. */
 const isMidText = (event: JsonObject) => event.type === TEXT_DELTA && (numberOf(event) ?? 2) >= 2;
 
-export async function runTrial(target: Target, model: string, input: string): Promise<Trial> {
+export async function runTrial(
+  { upstream, headers, path, query }: Target,
+  model: string,
+  input: string,
+): Promise<Trial> {
+  function send(
+    method: "GET" | "POST",
+    subpath: string,
+    rest: Pick<ProbeRequest, "body" | "enough"> = {},
+    params = {},
+  ) {
+    const search = new URLSearchParams([...query, ...new URLSearchParams(params)]);
+    const url = `${path}${subpath}${search.size > 0 ? `?${search}` : ""}`;
+    return exchange(upstream, { method, path: url, headers, describeRefusal, ...rest });
+  }
+
   const body = { model, input: [{ role: "user", content: input }], background: true, stream: true };
-  const create = await exchange(target, { method: "POST", body, enough: isMidText });
+  const create = await send("POST", "", { body, enough: isMidText });
   const id = create.events.map(idIn).find(Boolean);
   if (!id) return { create };
 
-  const under = `/${encodeURIComponent(id)}`;
-  const trial: Trial = { create, poll: await exchange(target, { method: "GET", under }) };
+  const byId = `/${encodeURIComponent(id)}`;
+  const trial: Trial = { create, poll: await send("GET", byId) };
   // The event after this cursor exists already, so there is nothing to wait for.
   const cursor = create.events.flatMap((event) => numberOf(event) ?? []).at(-2);
   if (cursor !== undefined) {
-    const query = { stream: "true", starting_after: String(cursor) };
-    trial.again = {
-      ...(await exchange(target, { method: "GET", under, query, enough: () => true })),
-      cursor,
-    };
+    const params = { stream: "true", starting_after: String(cursor) };
+    trial.again = { ...(await send("GET", byId, { enough: () => true }, params)), cursor };
   }
-  trial.cancel = await exchange(target, { method: "POST", under: `${under}/cancel` });
+  trial.cancel = await send("POST", `${byId}/cancel`);
   return trial;
+}
+
+/** The message is left out, since it can quote the prompt or the key. */
+function describeRefusal({ status, body }: Exchange): string {
+  const error = asObject(body?.error);
+  const param = asString(error?.param);
+  const parts = [status, asString(error?.code) ?? asString(error?.type), param && `about \`${param}\``];
+  return parts.filter(Boolean).join(", ");
 }

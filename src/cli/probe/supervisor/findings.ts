@@ -3,7 +3,7 @@ import { asNumber, asObject } from "../../../core/json/value.ts";
 import { isTerminal } from "../../../protocols/responses-format/events.ts";
 import { isCheckpoint } from "../../../protocols/supervisor/checkpoint.ts";
 import type { HistoryField } from "../../../protocols/supervisor/request.ts";
-import { confirmed, contradicted, type Finding, type Judged, notSeen } from "../verdicts.ts";
+import { confirmed, contradicted, notSeen, type Questions } from "../verdicts.ts";
 import type { Recording } from "./record.ts";
 
 export interface Evidence {
@@ -16,7 +16,7 @@ export interface Evidence {
 
 const NO_CHECKPOINT = notSeen("It needs a task long enough for a checkpoint, about five minutes.");
 
-const QUESTIONS: Record<string, (evidence: Evidence) => Judged> = {
+export const QUESTIONS: Questions<Evidence> = {
   "A follow-up's history goes in `input`"({ field, legs }) {
     if (field === "input") return { ...confirmed(), setting: "THROUGHLINE_FOLLOW_UP_FIELD=input" };
     if (field === "messages") {
@@ -95,10 +95,6 @@ const QUESTIONS: Record<string, (evidence: Evidence) => Judged> = {
     );
   },
 };
-
-export function findingsOf(evidence: Evidence): Finding[] {
-  return Object.entries(QUESTIONS).map(([assumption, judge]) => ({ assumption, ...judge(evidence) }));
-}
 
 export function asksApproval({ items }: Recording): boolean {
   return items.some(({ value }) => value.type === "mcp_approval_request");

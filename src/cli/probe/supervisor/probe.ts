@@ -1,19 +1,19 @@
 /** Runs one task against a real endpoint, and reports whether the gateway's reading of it holds. */
+
 import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
-import { type Config, loadConfig } from "../../../config/config.ts";
+import type { Config } from "../../../config/config.ts";
 import { objectText, rawArray } from "../../../core/json/text.ts";
 import { ITEM_DONE, itemOf, typeOfItem } from "../../../protocols/responses-format/events.ts";
 import { interruptedOutput } from "../../../protocols/supervisor/calls.ts";
 import { answerTo, CONTINUE_MESSAGE } from "../../../protocols/supervisor/checkpoint.ts";
 import type { HistoryField } from "../../../protocols/supervisor/request.ts";
-import { Connections } from "../../../upstream/connections.ts";
 import { tokenSource } from "../../../upstream/databricks/service-token.ts";
 import { legHeaders } from "../../../upstream/headers.ts";
-import { loadEnvironment } from "../../environment.ts";
 import { UsageError } from "../../usage.ts";
-import { printFindings, printSettings } from "../verdicts.ts";
-import { asksApproval, type Evidence, findingsOf } from "./findings.ts";
+import { nameAndPrompt, type ProbeContext } from "../command.ts";
+import { findingsOf, printFailure, printFindings, printSettings } from "../verdicts.ts";
+import { asksApproval, type Evidence, QUESTIONS } from "./findings.ts";
 import { type Recording, record, type Target } from "./record.ts";
 import { shapeOf } from "./shape.ts";
 
@@ -30,19 +30,14 @@ const NO_WORK = "Reply with the word OK. Do not call any tool, and do not repeat
 
 const userMessage = (content: string) => JSON.stringify({ role: "user", content });
 
-export async function probeDatabricks(args: string[]): Promise<void> {
+export async function probeDatabricks(args: string[], { config, upstream }: ProbeContext): Promise<void> {
   const options = { prompt: { type: "string" }, save: { type: "string" } } as const;
   const { values, positionals } = parseArgs({ args, options, allowPositionals: true });
-  const endpoint = positionals[0]?.trim();
-  if (!endpoint || positionals.length > 1 || !values.prompt) throw new UsageError(USAGE);
+  const [endpoint, prompt] = nameAndPrompt(positionals, values.prompt, USAGE);
   if (!/^[\w-]+$/.test(endpoint)) {
     throw new UsageError("Give the endpoint's name, such as mas-1a2b3c4d-endpoint, and not its URL.");
   }
 
-  const config = loadConfig(loadEnvironment());
-  const setting = config.upstreams.find(({ name }) => name === undefined);
-  if (!setting) throw new UsageError("The probe needs UPSTREAM_URL or DATABRICKS_HOST.");
-  const upstream = new Connections(setting, config);
   const tokens = tokenSource(config, upstream);
   if (!tokens) {
     throw new UsageError(
@@ -56,10 +51,9 @@ export async function probeDatabricks(args: string[]): Promise<void> {
     maxEventBytes: config.maxEventBytes,
   };
 
-  const evidence = await runTask(target, values.prompt, config);
+  const evidence = await runTask(target, prompt, config);
   evidence.mended = await tryMendedHistory(target, evidence.legs[0]);
-  await upstream.close();
-  report(evidence);
+  await report(evidence);
   if (values.save) {
     writeFileSync(values.save, `${JSON.stringify(shapeOf(evidence.legs), null, 1)}\n`);
     console.log(`\nThe stream's shape is in ${values.save}.`);
@@ -122,23 +116,17 @@ async function tryMendedHistory(
   return record(target, bodyOf("input", history), () => false);
 }
 
-function report(evidence: Evidence): void {
+async function report(evidence: Evidence): Promise<void> {
   const { legs } = evidence;
   const last = legs.at(-1) as Recording;
   const failure = failureOf(last);
   const longest = Math.ceil(Math.max(...legs.map(({ took }) => took)) / 1000);
-  console.log(
-    failure
-      ? `\nLeg ${legs.length} failed: ${failure}`
-      : `\nLegs: ${legs.length}. The longest took ${longest} s.`,
-  );
-  if (failure) process.exitCode = 1;
+  if (failure) printFailure(`Leg ${legs.length}`, failure);
+  else console.log(`\nLegs: ${legs.length}. The longest took ${longest} s.`);
 
-  const findings = findingsOf(evidence);
+  const findings = await findingsOf(QUESTIONS, evidence);
   printFindings(findings);
-  const settings = findings.flatMap(({ setting }) => setting ?? []);
-  if (legs.some((leg) => leg.checkpoint)) settings.push(`THROUGHLINE_DRAIN=${longest + 30}s`);
-  printSettings(settings);
+  printSettings(findings, legs.some((leg) => leg.checkpoint) ? [`THROUGHLINE_DRAIN=${longest + 30}s`] : []);
 }
 
 function failureOf(last: Recording): string | undefined {
