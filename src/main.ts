@@ -4,7 +4,7 @@ import { UsageError } from "./cli/usage.ts";
 import { ConfigError } from "./config/config.ts";
 import { GatewayError } from "./core/errors.ts";
 
-/** Commands are loaded when asked for, so that a serving process carries no simulator. */
+/** Each command is imported on demand, so that a serving process does not load the simulators. */
 async function run([command, ...args]: string[]): Promise<void> {
   switch (command) {
     case undefined:

@@ -40,7 +40,7 @@ const COMMON: Record<string, Switch<unknown>> = {
   port: { fallback: 8788, about: "The port to listen on." },
 };
 
-/** Slow enough for a person to watch. */
+/** The command line's defaults for these switches are slow enough for a person to watch. */
 const PACE: Record<string, number> = { deltaMs: 40, toolMs: 500 };
 
 type Flag = Switch<unknown> & { key: string; flag: string };

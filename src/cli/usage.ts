@@ -1,2 +1,2 @@
-/** A mistake on the command line. It is shown as it is, with no stack. */
+/** A mistake on the command line. Only its message is printed, with no stack. */
 export class UsageError extends Error {}

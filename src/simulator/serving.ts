@@ -12,7 +12,7 @@ export interface Serving {
   close(): Promise<void>;
 }
 
-/** A request that `handle` fails has its connection broken. */
+/** If `handle` rejects, the request's connection is reset. */
 export async function startServing(
   { host = "127.0.0.1", port = 0 }: Address,
   handle: (request: IncomingMessage, response: ServerResponse) => Promise<void>,
@@ -30,7 +30,7 @@ export async function startServing(
   };
 }
 
-/** Nothing if it is no JSON. */
+/** Returns undefined if the text is not JSON. */
 export function parseBody(text: string): unknown {
   try {
     return JSON.parse(text);

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { pipeline } from "node:stream";
 
-/** One address for a pool, as nginx or a Service gives. A connection goes to the first replica that takes it. */
+/** A minimal load balancer. Each connection goes to the first replica that accepts it. */
 export async function startBalancer(replicas: string[]): Promise<string> {
   function forward(client: Socket, [first, ...others]: string[]): void {
     if (first === undefined) {

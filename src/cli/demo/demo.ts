@@ -11,7 +11,7 @@ export async function demo(args: string[]): Promise<void> {
     args,
     options: { failover: flag, steer: flag, claude: flag, openai: flag },
   });
-  // All of it is on loopback, where a company's proxy cannot reach.
+  // The demos use only loopback addresses, which a company's proxy cannot reach.
   process.env.no_proxy = "*";
   if (values.failover) await failoverDemo();
   if (values.steer) await steeringDemo();

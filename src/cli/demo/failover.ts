@@ -27,7 +27,7 @@ export async function failoverDemo(): Promise<void> {
     ready: RegExp,
     env = process.env,
   ): Promise<[ChildProcess, string]> {
-    // Away from the working directory, whose `.env` is meant for a real workspace.
+    // The child runs outside the working directory, whose `.env` is meant for a real workspace.
     const child = spawn(command, args, {
       env,
       cwd: fileURLToPath(new URL(".", import.meta.url)),

@@ -7,18 +7,18 @@ export interface Finding {
   setting?: string;
 }
 
-export type Judged = Omit<Finding, "assumption">;
+export type Verdict = Omit<Finding, "assumption">;
 
-export const confirmed = (note = ""): Judged => ({ verdict: "confirmed", note });
-export const contradicted = (note: string, setting?: string): Judged => ({
+export const confirmed = (note = ""): Verdict => ({ verdict: "confirmed", note });
+export const contradicted = (note: string, setting?: string): Verdict => ({
   verdict: "contradicted",
   note,
   setting,
 });
-export const notSeen = (note: string): Judged => ({ verdict: "not seen", note });
+export const notSeen = (note: string): Verdict => ({ verdict: "not seen", note });
 
 /** Each assumption, with the function that judges it. */
-export type Questions<Evidence> = Record<string, (evidence: Evidence) => Judged | Promise<Judged>>;
+export type Questions<Evidence> = Record<string, (evidence: Evidence) => Verdict | Promise<Verdict>>;
 
 /** Asks one question at a time, since a question may send a request. */
 export async function findingsOf<Evidence>(questions: Questions<Evidence>, evidence: Evidence) {

@@ -1,74 +1,77 @@
-/** The simulator keeps nothing between requests, so it finds its place by holding the history to the script. */
+/** The simulator keeps nothing between requests. It finds its position by comparing the history with the script. */
 import { quoteStart } from "./quote.ts";
 import { type Block, InvalidRequest, type MessagesRequest, textOf } from "./request.ts";
-import { type Line, OTHER_WORDS, type Script, scriptOf, text, thinking } from "./script.ts";
+import { OTHER_WORDS, type Script, type ScriptLine, scriptOf, text, thinking } from "./script.ts";
 import type { Switches } from "./switches.ts";
 
-interface Place {
+interface ScriptPosition {
   script: Script;
-  /** The next line, and how much of its text has been said. A text stays next until something follows it. */
+  /** The next line, and how many of its characters were sent. A text stays `next` until another block follows. */
   next: number;
   said: number;
-  /** Where in that text the last user message's quote begins, until the reply to that message has text. */
+  /** The offset in that text at which the last user message's quote begins. Cleared once the reply has text. */
   quoted?: number;
-  /** The history holds something that the script does not, as one that a client made up does. */
-  strayed: boolean;
+  /** True if the history differs from the script, for example because a client made the history up. */
+  offScript: boolean;
 }
 
-/** Where all the text had been said, only its wording tells a request to go on from a new turn. */
-const GO_ON = /\b(interrupted|cut off|left off|continue|go on|carry on)\b/i;
+/** After a complete text, only these words tell a request to continue apart from a new turn. */
+const CONTINUE_WORDS = /\b(interrupted|cut off|left off|continue|go on|carry on)\b/i;
 
-/** The blocks of the next leg. The last has the reason for which it stops, unless the turn is over. */
-export function nextLeg(request: MessagesRequest, switches: Switches): Line[] {
-  const { place, goesOn } = findPlace(request, switches);
+/** The lines of the next leg. The last line has the stop reason; if it has none, the turn ends. */
+export function nextLeg(request: MessagesRequest, switches: Switches): ScriptLine[] {
+  const { position, askedToContinue } = findPosition(request, switches);
   if (request.maxTokens <= 5) return [{ block: text("Well,"), stop: "max_tokens" }];
-  const thinksFirst = goesOn && (request.thinks || switches.bindsThinking);
-  const lines: Line[] = thinksFirst ? [{ block: thinking("Go on.") }] : [];
-  const { said, quoted } = place;
-  if (quoted === undefined) return [...lines, ...linesFrom(pastWholeText(place))];
+  const thinksFirst = askedToContinue && (request.thinks || switches.bindsThinking);
+  const lines: ScriptLine[] = thinksFirst ? [{ block: thinking("Go on.") }] : [];
+  const { said, quoted } = position;
+  if (quoted === undefined) return [...lines, ...linesFrom(pastWholeText(position))];
   switch (switches.afterQuote) {
     case "obeys":
-      return [...lines, ...linesFrom({ ...place, said: quoted })];
+      return [...lines, ...linesFrom({ ...position, said: quoted })];
     case "starts-again":
-      return [...lines, ...linesFrom({ ...place, said: 0 })];
+      return [...lines, ...linesFrom({ ...position, said: 0 })];
     case "says-else":
       return [...lines, { block: text(OTHER_WORDS) }];
     case "adds-nothing":
-      return [...lines, { block: text(nextText(place).slice(quoted, said)) }];
+      return [...lines, { block: text(nextText(position).slice(quoted, said)) }];
   }
 }
 
-function linesFrom(place: Place): Line[] {
-  const lines: Line[] = [];
-  for (let at = place.next; !lines.at(-1)?.stop; at++) {
-    const line = place.script(at);
+function linesFrom(position: ScriptPosition): ScriptLine[] {
+  const lines: ScriptLine[] = [];
+  for (let at = position.next; !lines.at(-1)?.stop; at++) {
+    const line = position.script(at);
     if (!line) break;
-    const partly = at === place.next && place.said > 0;
-    lines.push(partly ? { ...line, block: text(nextText(place).slice(place.said)) } : line);
+    const partly = at === position.next && position.said > 0;
+    lines.push(partly ? { ...line, block: text(nextText(position).slice(position.said)) } : line);
   }
   return lines;
 }
 
-function nextText({ script, next }: Place): string {
+function nextText({ script, next }: ScriptPosition): string {
   const line = script(next);
   return line ? textOf([line.block]) : "";
 }
 
-/** What is left of a text may be a space alone, and a block of that could not be sent back. */
-function pastWholeText(place: Place): Place {
-  const whole = place.said > 0 && nextText(place).slice(place.said).trim() === "";
-  return whole ? { ...place, next: place.next + 1, said: 0, quoted: undefined } : place;
+/** Skips a text of which only spaces are left, since the API refuses a blank block in a history. */
+function pastWholeText(position: ScriptPosition): ScriptPosition {
+  const whole = position.said > 0 && nextText(position).slice(position.said).trim() === "";
+  return whole ? { ...position, next: position.next + 1, said: 0, quoted: undefined } : position;
 }
 
-function findPlace(request: MessagesRequest, switches: Switches): { place: Place; goesOn: boolean } {
+function findPosition(
+  request: MessagesRequest,
+  switches: Switches,
+): { position: ScriptPosition; askedToContinue: boolean } {
   const { messages } = request;
-  let place: Place | undefined;
-  let [turn, goesOn, merged] = [0, false, false];
+  let position: ScriptPosition | undefined;
+  let [turn, askedToContinue, merged] = [0, false, false];
   for (const [at, { role, content }] of messages.entries()) {
     if (role === "assistant") {
-      if (!place) throw new InvalidRequest("messages: the first message must use the user role");
-      merged = follow(place, content) || merged;
-      goesOn = false;
+      if (!position) throw new InvalidRequest("messages: the first message must use the user role");
+      merged = advancePast(position, content) || merged;
+      askedToContinue = false;
       continue;
     }
     if (merged && switches.refusesMergedTurns) {
@@ -79,57 +82,57 @@ function findPlace(request: MessagesRequest, switches: Switches): { place: Place
     if (answered) turn++;
     if (
       answered &&
-      place &&
-      !place.strayed &&
-      (place.script(pastWholeText(place).next) || GO_ON.test(prompt))
+      position &&
+      !position.offScript &&
+      (position.script(pastWholeText(position).next) || CONTINUE_WORDS.test(prompt))
     ) {
-      goesOn = true;
-      place.quoted = GO_ON.test(prompt)
+      askedToContinue = true;
+      position.quoted = CONTINUE_WORDS.test(prompt)
         ? quoteStart(
-            nextText(place).slice(0, place.said),
+            nextText(position).slice(0, position.said),
             textOf(messages[at - 1]?.content.slice(-1) ?? []),
             prompt,
           )
         : undefined;
-    } else if (!goesOn) {
-      place = { script: scriptOf(prompt, turn, request), next: 0, said: 0, strayed: false };
+    } else if (!askedToContinue) {
+      position = { script: scriptOf(prompt, turn, request), next: 0, said: 0, offScript: false };
     }
   }
-  if (!place) throw new InvalidRequest("messages: a user message is required");
-  if (messages.at(-1)?.role === "assistant") checkCut(place, switches);
-  return { place, goesOn };
+  if (!position) throw new InvalidRequest("messages: a user message is required");
+  if (messages.at(-1)?.role === "assistant") checkCut(position, switches);
+  return { position, askedToContinue };
 }
 
-function checkCut({ script, next, strayed }: Place, { acceptsOwnCutsOnly }: Switches): void {
-  if (strayed) throw new InvalidRequest("messages: the paused turn is not what the model produced");
+function checkCut({ script, next, offScript }: ScriptPosition, { acceptsOwnCutsOnly }: Switches): void {
+  if (offScript) throw new InvalidRequest("messages: the paused turn is not what the model produced");
   if (acceptsOwnCutsOnly && script(next - 1)?.stop !== "pause_turn") {
     throw new InvalidRequest("messages: the last assistant message does not end where the turn was paused");
   }
 }
 
-/** Moves past one assistant message, and tells whether it runs across a pause. */
-function follow(place: Place, blocks: Block[]): boolean {
-  const first = place.next;
+/** Advances past one assistant message. Returns true if the message holds blocks of several legs. */
+function advancePast(position: ScriptPosition, blocks: Block[]): boolean {
+  const first = position.next;
   let merged = false;
   for (const block of blocks) {
     // A client may drop thinking, and a mended turn may hold more of it than the script.
-    if (place.script(place.next)?.block.type === "thinking") place.next++;
-    if (block.type === "thinking" || place.strayed) continue;
-    if (block.type !== "text") Object.assign(place, pastWholeText(place));
-    merged ||= place.next > first && place.script(place.next - 1)?.stop === "pause_turn";
-    if (place.script(place.next)?.block.type !== block.type) place.strayed = true;
-    else if (block.type === "text") followText(place, textOf([block]));
-    else place.next++;
+    if (position.script(position.next)?.block.type === "thinking") position.next++;
+    if (block.type === "thinking" || position.offScript) continue;
+    if (block.type !== "text") Object.assign(position, pastWholeText(position));
+    merged ||= position.next > first && position.script(position.next - 1)?.stop === "pause_turn";
+    if (position.script(position.next)?.block.type !== block.type) position.offScript = true;
+    else if (block.type === "text") advancePastText(position, textOf([block]));
+    else position.next++;
   }
   return merged;
 }
 
 /** The reply to a quote may begin at that quote, or at the start of the text. */
-function followText(place: Place, words: string): void {
-  const { said, quoted } = place;
+function advancePastText(position: ScriptPosition, words: string): void {
+  const { said, quoted } = position;
   const starts = quoted === undefined ? [said] : [quoted, 0, said];
-  const start = starts.find((at) => nextText(place).startsWith(words, at));
-  place.quoted = undefined;
-  if (start === undefined) place.strayed = true;
-  else place.said = Math.max(said, start + words.length);
+  const start = starts.find((at) => nextText(position).startsWith(words, at));
+  position.quoted = undefined;
+  if (start === undefined) position.offScript = true;
+  else position.said = Math.max(said, start + words.length);
 }

@@ -5,7 +5,7 @@ const SHORTEST_QUOTE = 12;
 
 const LETTER = /[\p{L}\p{N}]/u;
 
-/** The offset in `said` at which the longest ending that `message` holds begins. */
+/** Finds the longest ending of `said` that `message` contains, and returns its offset in `said`. */
 export function quoteStart(said: string, lastBlock: string, message: string): number | undefined {
   const words = said.trimEnd();
   if (words.length < SHORTEST_QUOTE) return words && standsAlone(words, message) ? 0 : undefined;

@@ -2,7 +2,7 @@
 import { isFields, objectsIn } from "../json.ts";
 import { type Block, InvalidRequest, isServerResult, type Message, type MessagesRequest } from "./request.ts";
 import { CODE_TOOL, codeCallId } from "./script.ts";
-import { seal, signatureOf } from "./seals.ts";
+import { digest, signatureOf } from "./signatures.ts";
 import type { Switches } from "./switches.ts";
 
 export function checkHistory({ messages, container }: MessagesRequest, switches: Switches): void {
@@ -10,7 +10,7 @@ export function checkHistory({ messages, container }: MessagesRequest, switches:
     for (const [index, block] of content.entries()) {
       const sign = (words: unknown) =>
         signatureOf(words, messages.slice(0, at), content.slice(0, index), switches);
-      const fault = faultIn(block, sign);
+      const fault = problemIn(block, sign);
       if (fault) throw new InvalidRequest(`messages.${at}.content.${index}: ${fault}`);
     }
   }
@@ -22,14 +22,14 @@ export function checkHistory({ messages, container }: MessagesRequest, switches:
   );
 }
 
-function faultIn(block: Block, sign: (thinking: unknown) => string): string | undefined {
+function problemIn(block: Block, sign: (thinking: unknown) => string): string | undefined {
   if (block.type === "thinking" && block.signature !== sign(block.thinking)) {
     return "Invalid `signature` in `thinking` block";
   }
   if (block.type === "server_tool_use" && !isFields(block.input)) return "`input` must be an object";
   if (block.type === "web_search_tool_result") {
     const changed = objectsIn(block.content).some(
-      (page) => page.encrypted_content !== seal(block.tool_use_id, page.url),
+      (page) => page.encrypted_content !== digest(block.tool_use_id, page.url),
     );
     if (changed) return "Invalid `encrypted_content` in `web_search_result` block";
   }
@@ -39,7 +39,7 @@ function faultIn(block: Block, sign: (thinking: unknown) => string): string | un
   }
   const changed = objectsIn(block.citations).some(
     ({ type, encrypted_index, cited_text }) =>
-      type === "web_search_result_location" && encrypted_index !== seal(cited_text),
+      type === "web_search_result_location" && encrypted_index !== digest(cited_text),
   );
   return changed ? "Invalid `encrypted_index` in citation" : undefined;
 }

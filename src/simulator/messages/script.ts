@@ -1,17 +1,17 @@
 /** What the simulated model will say and do for a prompt. Tests cut it at every byte, so it is kept short. */
 import type { Block, MessagesRequest } from "./request.ts";
-import { seal } from "./seals.ts";
+import { digest } from "./signatures.ts";
 
 export type StopReason = "end_turn" | "pause_turn" | "tool_use" | "refusal" | "max_tokens";
 
-export interface Line {
+export interface ScriptLine {
   block: Block;
   /** Set if a leg ends after this block. */
   stop?: StopReason;
 }
 
-/** A function, because one task has no last line. */
-export type Script = (at: number) => Line | undefined;
+/** A function and not a list, because the "never finish" task is endless. */
+export type Script = (at: number) => ScriptLine | undefined;
 
 const OPENING = "I will look it up. ";
 const FINDING = "Zürich lies on a lake. ";
@@ -29,28 +29,28 @@ export const CODE_TOOL = "bash_code_execution";
 const SOURCE = { url: "https://a.test", title: "Lake" };
 
 export const text = (words: string): Block => ({ type: "text", text: words });
-/** It is signed when it is sent. */
+/** The signature is added by `messageOf`. */
 export const thinking = (words: string): Block => ({ type: "thinking", thinking: words });
 
-/** The id names the container, so that a follow-up can be held to it. */
-export const codeCallId = (container: string) => `srvtoolu_${seal(container).slice(0, 4)}`;
+/** The id is derived from the container, so a follow-up's container can be checked with no state. */
+export const codeCallId = (container: string) => `srvtoolu_${digest(container).slice(0, 4)}`;
 
 function search(id: string, query: string): [call: Block, result: Block] {
-  const page = { type: "web_search_result", ...SOURCE, encrypted_content: seal(id, SOURCE.url) };
+  const page = { type: "web_search_result", ...SOURCE, encrypted_content: digest(id, SOURCE.url) };
   return [
     { type: "server_tool_use", id, name: "web_search", input: { query } },
     { type: "web_search_tool_result", tool_use_id: id, content: [page] },
   ];
 }
 
-function defaultTask(container: string): Line[] {
+function defaultTask(container: string): ScriptLine[] {
   const [firstCall, firstResult] = search("srvtoolu_a", "Zürich");
   const [secondCall, secondResult] = search("srvtoolu_b", "lake");
   const citation = {
     type: "web_search_result_location",
     ...SOURCE,
     cited_text: "lake",
-    encrypted_index: seal("lake"),
+    encrypted_index: digest("lake"),
   };
   const id = codeCallId(container);
   const output = { type: `${CODE_TOOL}_result`, stdout: "88", stderr: "", return_code: 0, content: [] };
@@ -80,7 +80,7 @@ export function scriptOf(prompt: string, turn: number, request: MessagesRequest)
   return (at) => lines[at];
 }
 
-function linesOf(prompt: string, turn: number, { clientTool, container }: MessagesRequest): Line[] {
+function linesOf(prompt: string, turn: number, { clientTool, container }: MessagesRequest): ScriptLine[] {
   if (prompt.includes("use my tool") && clientTool) {
     const call = { type: "tool_use", id: `toolu_${turn}`, name: clientTool, input: { city: "Zürich" } };
     return [{ block: text("I will ask your tool.") }, { block: call, stop: "tool_use" }];

@@ -2,12 +2,12 @@
 import { isFields } from "../json.ts";
 import { hasKey, type ModelApiOptions, Refusal, startModelApi } from "../model-api.ts";
 import type { Received, Reply } from "../reply.ts";
+import { eventsOf, messageOf, newId } from "./events.ts";
 import { nextLeg } from "./progress.ts";
 import { errorBody, type MessageFault, sendStream, sendWhole } from "./reply.ts";
 import { InvalidRequest, readMessages, readRequest } from "./request.ts";
 import { checkHistory } from "./rules.ts";
 import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
-import { eventsOf, messageOf, newId } from "./wire.ts";
 
 export { ANSWER, OTHER_WORDS, SHORT_ANSWER } from "./script.ts";
 

@@ -4,7 +4,7 @@ import type { Fields, WireEvent } from "../json.ts";
 import { newId } from "../openai.ts";
 import type { Step } from "./script.ts";
 
-/** An event, and the item as it stands after it. */
+/** An event, and the state of the item after that event. */
 export type Change = [event: WireEvent, item: Fields];
 
 export const ITEM_DONE = "response.output_item.done";

@@ -2,7 +2,7 @@
 import { type Fields, isFields, objectsIn } from "../json.ts";
 import { Refusal } from "../model-api.ts";
 
-export interface Create {
+export interface CreateRequest {
   model: string;
   /** The last thing that the user said. */
   prompt: string;
@@ -14,7 +14,7 @@ export interface Create {
   previous?: string;
 }
 
-export function readCreate(body: unknown): Create {
+export function readCreate(body: unknown): CreateRequest {
   if (!isFields(body)) throw new Refusal(400, "The body must be a JSON object.", null, "invalid_json");
   const input = objectsIn(body.input);
   const said = typeof body.input === "string" ? body.input : input.findLast(isFromUser)?.content;

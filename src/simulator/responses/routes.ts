@@ -2,11 +2,11 @@
 import type { Fields } from "../json.ts";
 import { hasKey, Refusal } from "../model-api.ts";
 import type { Received, Reply } from "../reply.ts";
+import { type BeforeEvent, ResponseJob, type SimulatedResponse } from "./job.ts";
 import { readCreate } from "./request.ts";
 import { ANSWER } from "./script.ts";
 import { stream } from "./stream.ts";
-import type { Settled } from "./switches.ts";
-import { type BeforeEvent, type SimulatedResponse, Work } from "./work.ts";
+import type { ResolvedSwitches } from "./switches.ts";
 
 const OTHER_APIS: Record<string, Fields> = {
   "POST /chat/completions": {
@@ -25,10 +25,10 @@ const ROUTE = /\/(responses(?:\/([^/]+)(?:\/cancel)?)?|invocations|chat\/complet
 export class Routes {
   /** One for each create that was accepted. */
   readonly responses: SimulatedResponse[] = [];
-  private readonly stored = new Map<string, Work>();
+  private readonly stored = new Map<string, ResponseJob>();
 
   constructor(
-    private readonly switches: Settled,
+    private readonly switches: ResolvedSwitches,
     private readonly beforeEvent?: BeforeEvent,
   ) {}
 
@@ -47,9 +47,9 @@ export class Routes {
       return this.create(body, reply);
     }
     if (asked === "GET /responses/{id}") {
-      const work = this.find(id);
+      const job = this.find(id);
       this.checkIncludes(query);
-      return query.get("stream") === "true" ? this.streamAgain(work, query, reply) : reply.json(work.poll());
+      return query.get("stream") === "true" ? this.streamAgain(job, query, reply) : reply.json(job.poll());
     }
     if (asked === "POST /responses/{id}/cancel") return this.cancel(id, reply);
     if (asked === "DELETE /responses/{id}") {
@@ -63,7 +63,7 @@ export class Routes {
   }
 
   stop(): void {
-    for (const work of this.stored.values()) work.cancel();
+    for (const job of this.stored.values()) job.cancel();
   }
 
   private async create(body: unknown, reply: Reply): Promise<void> {
@@ -80,18 +80,18 @@ export class Routes {
       const message = `There is no previous response '${request.previous}'.`;
       throw new Refusal(400, message, "previous_response_id", "previous_response_not_found");
     }
-    const work = new Work(request, switches, this.beforeEvent);
-    this.responses.push(work.state);
+    const job = new ResponseJob(request, switches, this.beforeEvent);
+    this.responses.push(job.state);
     // With zero retention, a background response is still kept for a while, so that it can be polled.
     const keeps = switches.zeroRetention ? request.background : request.store;
-    if (keeps && switches.hasDatabase && !switches.ignoresBackground) this.stored.set(work.state.id, work);
-    if (!request.background) reply.onClose(() => work.cancel());
-    const accepted = work.poll();
-    const running = work.run();
-    if (request.stream) return stream(work, 0, reply, switches);
+    if (keeps && switches.hasDatabase && !switches.ignoresBackground) this.stored.set(job.state.id, job);
+    if (!request.background) reply.onClose(() => job.cancel());
+    const accepted = job.poll();
+    const running = job.run();
+    if (request.stream) return stream(job, 0, reply, switches);
     if (request.background) return reply.json(accepted);
     await running;
-    await reply.json(work.poll());
+    await reply.json(job.poll());
   }
 
   private checkIncludes(query: URLSearchParams): void {
@@ -101,7 +101,7 @@ export class Routes {
     }
   }
 
-  private streamAgain(work: Work, query: URLSearchParams, reply: Reply): Promise<void> {
+  private streamAgain(job: ResponseJob, query: URLSearchParams, reply: Reply): Promise<void> {
     const { flavour, streamsAgainFor, refusesNegativeCursor, includesEventZero } = this.switches;
     const param = flavour === "foundry" ? "stream" : null;
     const cursor = query.get("starting_after");
@@ -110,27 +110,27 @@ export class Routes {
     if (cursor !== null && after < 0 && refusesNegativeCursor) {
       throw new Refusal(422, "The cursor must be 0 or more.", "starting_after");
     }
-    if (!work.request.background || !work.request.stream) {
+    if (!job.request.background || !job.request.stream) {
       throw new Refusal(400, "Only a response made with background and stream can be streamed again.", param);
     }
-    if (Date.now() - work.createdAt >= streamsAgainFor) {
+    if (Date.now() - job.createdAt >= streamsAgainFor) {
       throw new Refusal(400, "This response is too old to be streamed again.", param);
     }
-    return stream(work, after === 0 && includesEventZero ? 0 : Math.max(after + 1, 0), reply, this.switches);
+    return stream(job, after === 0 && includesEventZero ? 0 : Math.max(after + 1, 0), reply, this.switches);
   }
 
   private cancel(id: string, reply: Reply): Promise<void> {
     if (this.switches.refusesCancel) throw new Refusal(501, "Cancelling is not implemented.");
-    const work = this.find(id);
-    if (!work.request.background) throw new Refusal(400, "Only a background response can be cancelled.");
-    work.cancel();
-    return reply.json(work.poll());
+    const job = this.find(id);
+    if (!job.request.background) throw new Refusal(400, "Only a background response can be cancelled.");
+    job.cancel();
+    return reply.json(job.poll());
   }
 
-  private find(id: string): Work {
-    const work = this.stored.get(id);
-    if (!work || Date.now() - work.createdAt < this.switches.notFoundFor)
+  private find(id: string): ResponseJob {
+    const job = this.stored.get(id);
+    if (!job || Date.now() - job.createdAt < this.switches.notFoundFor)
       throw new Refusal(404, `There is no response '${id}'.`);
-    return work;
+    return job;
   }
 }

@@ -1,5 +1,5 @@
-/** What the simulated model does. It is terse, since tests cut its stream at every byte. */
-import type { Create } from "./request.ts";
+/** What the simulated model does. The texts are short, since tests cut the stream at every byte. */
+import type { CreateRequest } from "./request.ts";
 
 export type Step =
   | { type: "reasoning"; deltas: string[] }
@@ -21,7 +21,7 @@ export const FAILURE = { code: "server_error", message: "The model broke." };
 const THINK: Step = { type: "reasoning", deltas: ["Look ", "it up."] };
 const SEARCH: Step = { type: "search" };
 
-export function taskFor({ prompt, tool }: Create): Task {
+export function taskFor({ prompt, tool }: CreateRequest): Task {
   const part = { type: "message", deltas: WORDS.slice(0, 2) } as const;
   if (prompt.includes("fail")) {
     return { steps: [THINK, SEARCH, { ...part, stops: "unfinished" }], ending: "failed" };

@@ -4,9 +4,9 @@
  */
 import { type ModelApiOptions, startModelApi } from "../model-api.ts";
 import { errorBody, headers } from "../openai.ts";
+import type { BeforeEvent } from "./job.ts";
 import { Routes } from "./routes.ts";
-import { type Switches, settle } from "./switches.ts";
-import type { BeforeEvent } from "./work.ts";
+import { resolveSwitches, type Switches } from "./switches.ts";
 
 export { ANSWER } from "./script.ts";
 
@@ -16,7 +16,7 @@ export interface BackgroundSimulatorOptions extends Partial<Switches>, ModelApiO
 }
 
 export async function startBackgroundSimulator(options: BackgroundSimulatorOptions = {}) {
-  const routes = new Routes(settle(options), options.beforeEvent);
+  const routes = new Routes(resolveSwitches(options), options.beforeEvent);
   const { url, requests, close } = await startModelApi(options, {
     headers,
     errorBody,

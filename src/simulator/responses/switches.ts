@@ -1,7 +1,7 @@
 /** How the simulated Responses upstream behaves. Each way in which real ones differ is a switch. */
 import { amount, pick, type Switch, type ValuesOf, whether } from "../switches.ts";
 
-const quirk = (about: string): Switch<boolean | "auto"> => ({
+const agentServerSwitch = (about: string): Switch<boolean | "auto"> => ({
   fallback: "auto",
   options: ["auto", true, false],
   about: `${about} With auto, only agent-server does.`,
@@ -24,24 +24,24 @@ export const SWITCHES = {
   crashAfter: amount(0, "After how many events a background response crashes once and recovers. 0 is never."),
   hasDatabase: whether(true, "Without one, `background` is ignored, and events have no numbers and no id."),
 
-  bareFrames: quirk("Whether frames are `data:` only, carry `response_id`, and include no lifecycle events."),
-  repeatsFirstEvent: quirk("Whether event 0 is repeated until event 1 exists."),
-  includesEventZero: quirk("Whether `starting_after=0` includes event 0."),
-  refusesNegativeCursor: quirk("Whether `starting_after=-1` is refused with 422."),
-  endsWithDone: quirk("Whether success ends with `[DONE]`, and failure with an `error` event."),
-  barePoll: quirk("Whether a poll has only `id`, `status`, `output` and `attempt_number`."),
-  refusesCancel: quirk("Whether a cancel is refused with 501."),
+  bareFrames: agentServerSwitch("Whether frames are `data:` only, carry `response_id`, and include no lifecycle events."),
+  repeatsFirstEvent: agentServerSwitch("Whether event 0 is repeated until event 1 exists."),
+  includesEventZero: agentServerSwitch("Whether `starting_after=0` includes event 0."),
+  refusesNegativeCursor: agentServerSwitch("Whether `starting_after=-1` is refused with 422."),
+  endsWithDone: agentServerSwitch("Whether success ends with `[DONE]`, and failure with an `error` event."),
+  barePoll: agentServerSwitch("Whether a poll has only `id`, `status`, `output` and `attempt_number`."),
+  refusesCancel: agentServerSwitch("Whether a cancel is refused with 501."),
 };
 
 export type Switches = ValuesOf<typeof SWITCHES>;
 
 /** The switches, with each `auto` replaced by what the flavour does. */
-export type Settled = { [K in keyof Switches]: Exclude<Switches[K], "auto"> };
+export type ResolvedSwitches = { [K in keyof Switches]: Exclude<Switches[K], "auto"> };
 
-export function settle(given: Partial<Switches>): Settled {
+export function resolveSwitches(given: Partial<Switches>): ResolvedSwitches {
   const entries = Object.entries(SWITCHES).map(([name, { fallback }]) => {
     const value = given[name as keyof Switches] ?? fallback;
     return [name, value === "auto" ? given.flavour === "agent-server" : value];
   });
-  return Object.fromEntries(entries) as Settled;
+  return Object.fromEntries(entries) as ResolvedSwitches;
 }

@@ -1,23 +1,23 @@
 /** The simulated agent's work for one request, from where the history left off to where this leg ends. */
 import { randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { EventBuilder, WireEvent } from "./events.ts";
 import { PAUSE_NOTE, type Progress } from "./history.ts";
-import { assistantMessage, type Line, type Task, type WireItem } from "./script.ts";
+import { assistantMessage, type ScriptLine, type Task, type WireItem } from "./script.ts";
 import type { Switches } from "./switches.ts";
-import type { Wire, WireEvent } from "./wire.ts";
 
 export const OUT_OF_TIME = "I have run out of time. Shall I continue, or wrap up with what I have?";
 export const STREAM_ERROR = "The warehouse is on fire.";
 
 export interface Leg {
   task: Task;
-  script: Line[];
+  script: ScriptLine[];
   progress: Progress;
   longTask: boolean;
   traced: boolean;
   requestId: string;
   switches: Switches;
-  wire: Wire;
+  builder: EventBuilder;
   send(event: WireEvent): Promise<void>;
   runTool(step: number, callId: string): void;
 }
@@ -35,22 +35,22 @@ export class Agent {
   }
 
   async work(): Promise<LegEnd> {
-    const { wire, task, switches } = this.leg;
-    if (switches.chat !== "off") return this.sendAll(wire.chat(task.answer)).then(() => "answer");
-    await this.sendAll(wire.opening());
+    const { builder, task, switches } = this.leg;
+    if (switches.chat !== "off") return this.sendAll(builder.chat(task.answer)).then(() => "answer");
+    await this.sendAll(builder.opening());
     const end = await this.play();
     const cutShort = end === "checkpoint" && ["hang", "reset"].includes(this.leg.switches.afterCheckpoint);
-    if (end !== "error" && !cutShort) await this.sendAll(this.leg.wire.closing(this.leg.traced));
+    if (end !== "error" && !cutShort) await this.sendAll(this.leg.builder.closing(this.leg.traced));
     return end;
   }
 
   private async play(): Promise<LegEnd> {
-    const { script, progress, switches, wire, traced } = this.leg;
+    const { script, progress, switches, builder, traced } = this.leg;
     for (let at = progress.next; at < script.length; at++) {
-      const line = script[at] as Line;
+      const line = script[at] as ScriptLine;
       const next = script[at + 1];
       if (line.step === switches.errorStep && line.role === "say") {
-        await this.leg.send(wire.error(STREAM_ERROR));
+        await this.leg.send(builder.error(STREAM_ERROR));
         return "error";
       }
       await this.perform(line, script[at - 1], next === undefined);
@@ -61,13 +61,13 @@ export class Agent {
       if (next === undefined || next.step === line.step) continue;
       if (this.limitFallsAfter(line.step)) return this.stopAtLimit(line.step);
       if (switches.lifecycle === "double" && line.step === this.firstStep) {
-        await this.sendAll([...wire.closing(traced), ...wire.opening()]);
+        await this.sendAll([...builder.closing(traced), ...builder.opening()]);
       }
     }
     return "answer";
   }
 
-  private async perform(line: Line, previous: Line | undefined, last: boolean): Promise<void> {
+  private async perform(line: ScriptLine, previous: ScriptLine | undefined, last: boolean): Promise<void> {
     const { progress, switches } = this.leg;
     let { item } = line;
     if (item.call_id && line.step === this.firstStep && progress.attempt > 0) {
@@ -81,7 +81,11 @@ export class Agent {
     if (line.role === "say" && switches.reasoning) {
       await this.emit({ type: "reasoning", id: `rs_${randomUUID()}`, summary: [] }, { step: line.step });
     }
-    await this.emit(item, { step: line.own ? line.step : undefined, streamed: line.role === "say", last });
+    await this.emit(item, {
+      step: line.showsStep ? line.step : undefined,
+      streamed: line.role === "say",
+      last,
+    });
     if (line.role === "call") this.leg.runTool(line.step, String(item.call_id));
   }
 
@@ -110,9 +114,9 @@ export class Agent {
   }
 
   private async emit(item: WireItem, { step, streamed = false, last = false }: ItemOptions = {}) {
-    const { switches, wire, requestId, traced } = this.leg;
+    const { switches, builder, requestId, traced } = this.leg;
     const shownStep = step !== undefined && switches.stepRestarts ? step - this.firstStep + 1 : step;
-    const events = wire.item(item, shownStep, streamed);
+    const events = builder.item(item, shownStep, streamed);
     if (last) {
       const trace = traced ? { trace: { spans: [] } } : {};
       Object.assign(events.at(-1) as WireEvent, {

@@ -1,11 +1,11 @@
-/** A reply's bytes: its label, its compression, its line ends, and the writes that it is cut into. */
+/** Writes a reply with the content type, compression, line ends and write size that the switches choose. */
 
 import type { ServerResponse } from "node:http";
 import type { Writable } from "node:stream";
 import { constants, createBrotliCompress, createDeflate, createGzip } from "node:zlib";
 import { sseFrame, writeAndWait } from "../reply.ts";
+import type { WireEvent } from "./events.ts";
 import type { Switches } from "./switches.ts";
-import type { WireEvent } from "./wire.ts";
 
 const PRELUDES = { none: "", bom: "\uFEFF", "blank-line": "\n", comment: ": hello\n\n" };
 const LABELS = { "event-stream": "text/event-stream", plain: "text/plain", none: undefined };
@@ -77,7 +77,7 @@ export class EventStream {
   }
 }
 
-/** Fails a request at once, as a front does whose agent is away. */
+/** Fails a request at once, as a proxy does when the agent behind it is down. */
 export function failPromptly(response: ServerResponse, form: Switches["outageForm"]): void {
   if (form === "reset") response.destroy();
   else if (form === "empty") response.writeHead(200, { "content-type": "text/event-stream" }).end();

@@ -1,12 +1,12 @@
-/** The simulator keeps nothing between requests. This is all that it knows, and it is strict about it. */
-import { HAND_BACK, type Line, SUB_AGENT, textOf, type WireItem } from "./script.ts";
+/** The simulator keeps nothing between requests. It checks each request's history, and finds its position there. */
+import { HAND_BACK, type ScriptLine, SUB_AGENT, textOf, type WireItem } from "./script.ts";
 
 export class BadHistory extends Error {}
 
 export interface Turn {
   prompt: string;
   number: number;
-  /** All that follows the prompt. */
+  /** The items that follow the prompt. */
   work: WireItem[];
 }
 
@@ -68,7 +68,7 @@ export function checkOrder(history: WireItem[]): void {
   }
 }
 
-export function progressOf(work: WireItem[], script: Line[]): Progress {
+export function progressOf(work: WireItem[], script: ScriptLine[]): Progress {
   const progress = { next: 0, attempt: 0, denied: false };
   for (const item of work) {
     const last = script[progress.next - 1];
@@ -82,7 +82,7 @@ export function progressOf(work: WireItem[], script: Line[]): Progress {
     if (item.type === "mcp_approval_response") {
       progress.denied = item.approve !== true;
     } else if (isInterruption(item)) {
-      const lineOf = (role: Line["role"]) =>
+      const lineOf = (role: ScriptLine["role"]) =>
         script.findIndex((line) => line.step === last?.step && line.role === role);
       // A call whose result is in the history is finished, whatever came after.
       if (lineOf("result") >= progress.next && lineOf("call") >= 0) {
@@ -93,8 +93,8 @@ export function progressOf(work: WireItem[], script: Line[]): Progress {
       }
     } else {
       const expected = script[progress.next++];
-      if (!expected || gist(expected.item) !== gist(item)) {
-        throw new BadHistory(`Out of order: ${gist(item)}`);
+      if (!expected || summaryOf(expected.item) !== summaryOf(item)) {
+        throw new BadHistory(`Out of order: ${summaryOf(item)}`);
       }
       if (expected.role === "say") progress.attempt = 0;
     }
@@ -102,9 +102,9 @@ export function progressOf(work: WireItem[], script: Line[]): Progress {
   return progress;
 }
 
-/** What the agent may say after a checkpoint. It is no part of the script. */
+/** What the agent may say after a checkpoint. It is not part of the script. */
 export const PAUSE_NOTE = "I will carry on in a moment.";
 
-function gist(item: WireItem): string {
+function summaryOf(item: WireItem): string {
   return `${item.type ?? "message"} ${item.name ?? ""}${item.arguments ?? ""}${textOf(item)}`;
 }

@@ -8,7 +8,7 @@ export interface Step {
   kind: "tool" | "hand-off" | "approval";
   say: string;
   result: string;
-  /** Whether the time limit falls after it, in place of `stepsPerLeg`. */
+  /** Whether the time limit falls after this step. Overrides `stepsPerLeg`. */
   limitAfter?: boolean;
 }
 
@@ -18,13 +18,13 @@ export interface Task {
 }
 
 /** One item of the agent's work. */
-export interface Line {
+export interface ScriptLine {
   item: WireItem;
   step: number;
   /** `say` is streamed; a `call` starts a tool, and its `result` comes when that has run. */
   role: "say" | "call" | "result" | "ask" | "marker";
   /** Only the supervisor's own events carry their step. */
-  own: boolean;
+  showsStep: boolean;
 }
 
 export const SUB_AGENT = "analyst";
@@ -55,7 +55,7 @@ export function defaultTask(prompt: string, { steps, approvalStep }: Switches): 
 }
 
 /** `turn` keeps the ids of a conversation's turns apart. */
-export function scriptOf(task: Task, prompt: string, turn: number, switches: Switches): Line[] {
+export function scriptOf(task: Task, prompt: string, turn: number, switches: Switches): ScriptLine[] {
   const seed = createHash("sha256").update(`${turn} ${prompt}`).digest("hex").slice(0, 8);
   let count = 0;
   const id = (kind: string) => {
@@ -64,9 +64,14 @@ export function scriptOf(task: Task, prompt: string, turn: number, switches: Swi
   };
   const message = (text: string) => assistantMessage(text, id("msg"));
 
-  const lines = task.steps.flatMap(({ kind, say, result }, index): Line[] => {
+  const lines = task.steps.flatMap(({ kind, say, result }, index): ScriptLine[] => {
     const step = index + 1;
-    const line = (role: Line["role"], item: WireItem, own = true): Line => ({ role, item, step, own });
+    const line = (role: ScriptLine["role"], item: WireItem, showsStep = true): ScriptLine => ({
+      role,
+      item,
+      step,
+      showsStep,
+    });
     const callId = `${kind === "approval" ? "approval" : "call"}_${seed}_${step}`;
     const call = (name: string) => ({
       type: "function_call",
@@ -97,7 +102,10 @@ export function scriptOf(task: Task, prompt: string, turn: number, switches: Swi
       line("marker", message(HAND_BACK), false),
     ];
   });
-  return [...lines, { role: "say", item: message(task.answer), step: task.steps.length + 1, own: true }];
+  return [
+    ...lines,
+    { role: "say", item: message(task.answer), step: task.steps.length + 1, showsStep: true },
+  ];
 }
 
 export function assistantMessage(text: string, id: { id?: string }): WireItem {

@@ -5,10 +5,10 @@ import { buffer } from "node:stream/consumers";
 import { type Address, type Serving, startServing } from "../serving.ts";
 import { Agent } from "./agent.ts";
 import { EventStream, failPromptly, openBody } from "./body.ts";
+import { EventBuilder, type WireEvent } from "./events.ts";
 import { BadHistory, checkOrder, isInterruption, lastTurn, progressOf } from "./history.ts";
 import { defaultTask, scriptOf, type Task, type WireItem } from "./script.ts";
 import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
-import { Wire, type WireEvent } from "./wire.ts";
 import { issueToken, refuse, refuseExpired, sendJson, whoAmI } from "./workspace.ts";
 
 /** A request to the agent. */
@@ -29,7 +29,7 @@ export interface ToolCall {
 
 export interface SimulatorOptions extends Partial<Switches>, Address {
   task?(prompt: string): Task;
-  /** May answer the request itself. */
+  /** Called for each request to the agent. If the hook answers the request, the agent does not run. */
   onInvocation?(invocation: Invocation): void | Promise<void>;
   /** Awaited before each event, and before `[DONE]`. May break the connection. */
   beforeEvent?(event: WireEvent | "[DONE]", invocation: Invocation): void | Promise<void>;
@@ -37,7 +37,7 @@ export interface SimulatorOptions extends Partial<Switches>, Address {
 }
 
 export interface Simulator extends Serving {
-  /** The newest tool calls that it ran, also at `GET /simulator/calls`. */
+  /** The newest tool calls that the agent ran. Also served at `GET /simulator/calls`. */
   calls: ToolCall[];
 }
 
@@ -158,7 +158,7 @@ async function invoke(
   const script = scriptOf(task, prompt, number, switches);
   const progress = progressOf(work, script);
   const requestId = randomUUID();
-  const wire = new Wire(switches);
+  const builder = new EventBuilder(switches);
   response.setHeader("x-request-id", requestId);
   const stream = body.stream === true ? new EventStream(response, switches) : undefined;
   const toTear = work.some((item) => item.role === "user")
@@ -179,7 +179,7 @@ async function invoke(
     script,
     progress,
     switches,
-    wire,
+    builder,
     requestId,
     longTask: body.databricks_options?.long_task === true,
     traced: body.databricks_options?.return_trace === true,
@@ -189,7 +189,7 @@ async function invoke(
 
   const after = end === "checkpoint" ? switches.afterCheckpoint : "end";
   if (!stream && end === "error") refuse(response, 500, "INTERNAL_ERROR", "The agent failed.");
-  else if (!stream) sendJson(response, 200, wire.response("completed"));
+  else if (!stream) sendJson(response, 200, builder.response("completed"));
   else if (after === "reset") response.destroy();
   else if (after !== "hang") {
     if (switches.sendsDone) await send("[DONE]");

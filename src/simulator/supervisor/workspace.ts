@@ -1,9 +1,9 @@
 /**
- * The workspace around the agent: who a token is, and tokens for service principals.
+ * The workspace around the agent: identity look-ups, and tokens for service principals.
  *
  * A token is `<user>` or `<user>.<anything>`, so `ada.1` and `ada.2` are one person. If what follows
  * the dot is `expires<ms since 1970>`, it stops working then. A token of the user `scoped` can call
- * the agent and may not ask who it is.
+ * the agent and cannot look up its own identity.
  */
 import type { IncomingMessage, ServerResponse } from "node:http";
 
@@ -19,7 +19,7 @@ function tokenOf(request: IncomingMessage): string {
   return request.headers.authorization?.replace(/^Bearer\s+/i, "") ?? "";
 }
 
-/** True if it has answered. */
+/** Refuses a request whose token has expired, and then returns true. */
 export function refuseExpired(request: IncomingMessage, response: ServerResponse): boolean {
   const expired = Number(/\.expires(\d+)/.exec(tokenOf(request))?.[1]) <= Date.now();
   if (expired) refuse(response, 403, "PERMISSION_DENIED", "Token is expired.");

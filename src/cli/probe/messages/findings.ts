@@ -1,6 +1,6 @@
 /** Tries each thing that the gateway assumes of the Messages API, with the blocks of a task that has run. */
 import type { JsonObject } from "../../../core/json/value.ts";
-import { confirmed, contradicted, type Judged, notSeen, type Questions } from "../verdicts.ts";
+import { confirmed, contradicted, notSeen, type Questions, type Verdict } from "../verdicts.ts";
 import type { Recording } from "./record.ts";
 import type { Seam } from "./seam.ts";
 import { allAnswered, assistant, blocksOf, type Task, user } from "./task.ts";
@@ -9,7 +9,7 @@ const NO_MENDING = "THROUGHLINE_ON_INTERRUPT=fail";
 const NO_PAUSE = notSeen("It needs a pause, which takes about ten rounds of server tools.");
 const NEXT_TURN = user("Reply with the word OK. Do not call any tool.");
 
-/** A history is refused before anything is streamed, so the first event settles it. */
+/** The API refuses a history before it streams anything, so the first event shows that it was accepted. */
 const atOnce = () => true;
 
 export const QUESTIONS: Questions<Task & { seam?: Seam }> = {
@@ -22,8 +22,8 @@ export const QUESTIONS: Questions<Task & { seam?: Seam }> = {
 
   "A follow-up with every block so far is accepted"({ legs }) {
     const followUps = legs.slice(1);
-    const telling = followUps.find(({ status }) => status === 400) ?? followUps[0];
-    return telling ? judge(telling) : NO_PAUSE;
+    const conclusive = followUps.find(({ status }) => status === 400) ?? followUps[0];
+    return conclusive ? judge(conclusive) : NO_PAUSE;
   },
 
   async "A turn can go on from a result at which the API did not pause"({ legs, send }) {
@@ -60,7 +60,7 @@ export const QUESTIONS: Questions<Task & { seam?: Seam }> = {
 };
 
 /** Only a 400 is about the history. A rate limit or an outage says nothing either way. */
-function judge({ status, failure }: Recording, setting?: string): Judged {
+function judge({ status, failure }: Recording, setting?: string): Verdict {
   if (status === 400) return contradicted(`The API said: ${failure}`, setting);
   return failure ? notSeen(`The request failed: ${failure}`) : confirmed();
 }

@@ -1,4 +1,4 @@
-/** Runs one task against the real Messages API, and reports whether the gateway's reading of it holds. */
+/** Runs one task against the real Messages API, and reports whether the gateway's assumptions hold. */
 
 import { parseArgs } from "node:util";
 import { UsageError } from "../../usage.ts";

@@ -6,7 +6,7 @@ import { exchange } from "../exchange.ts";
 export interface Recording {
   /** Unset if the upstream never answered. */
   status?: number;
-  /** The finished ones. */
+  /** Only finished blocks. */
   blocks: JsonObject[];
   stop?: string;
   container?: string;

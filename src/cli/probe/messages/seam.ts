@@ -1,6 +1,6 @@
 /** Cuts the task's first text in half, and asks the model for the rest as the gateway would. */
 import { asString, type JsonObject } from "../../../core/json/value.ts";
-import { Seam as Evidence } from "../../../protocols/mending/seam.ts";
+import { Seam as SeamMatcher } from "../../../protocols/mending/seam.ts";
 import type { Recording } from "./record.ts";
 import { allAnswered, assistant, blocksOf, type Task, user } from "./task.ts";
 
@@ -19,11 +19,11 @@ export async function trySeam({ legs, send }: Task): Promise<Seam | undefined> {
   const said = characters.slice(0, Math.ceil(characters.length / 2)).join("");
   const endingIn = (text: string) => [...blocks.slice(0, at), { type: "text", text }];
 
-  const evidence = new Evidence(said);
-  const reply = await send([assistant(endingIn(said)), user(evidence.request)], (soFar) =>
+  const matcher = new SeamMatcher(said);
+  const reply = await send([assistant(endingIn(said)), user(matcher.request)], (soFar) =>
     soFar.some(hasText),
   );
-  const verdict = evidence.add(asString(reply.blocks.find(hasText)?.text) ?? "");
+  const verdict = matcher.add(asString(reply.blocks.find(hasText)?.text) ?? "");
   return { reply, mended: typeof verdict === "string" ? undefined : endingIn(said + verdict.rest) };
 }
 

@@ -17,7 +17,7 @@ export function allAnswered(blocks: JsonObject[]): boolean {
   return blocks.every(({ type, id }) => type !== "server_tool_use" || answered.has(id));
 }
 
-/** A model takes one form or the other, and a refused request costs nothing. */
+/** A model accepts only one of these forms. Trying both is free, since a refused request costs nothing. */
 const THINKING = { newer: { type: "adaptive" }, older: { type: "enabled", budget_tokens: 2048 } };
 
 export async function runTask(target: Target, model: string, prompt: string, maxLegs: number): Promise<Task> {

@@ -1,4 +1,4 @@
-/** Creates one background response, leaves it in mid-text, and then polls it, streams it again and cancels it. */
+/** Creates one background response, disconnects in mid-text, and then polls it, streams it again and cancels it. */
 import { asNumber, asObject, asString, type JsonObject } from "../../../core/json/value.ts";
 import { TEXT_DELTA } from "../../../protocols/responses-format/events.ts";
 import type { Connections } from "../../../upstream/connections.ts";
@@ -24,7 +24,7 @@ export const numberOf = (event: JsonObject | undefined) => asNumber(event?.seque
 
 const idIn = (event: JsonObject) => asString(asObject(event.response)?.id) ?? asString(event.response_id);
 
-/** Some servers treat a cursor of 0 apart, so the stream is followed until a later one can be tried. */
+/** Some servers treat a cursor of 0 specially, so the stream is read until a later cursor can be tried. */
 const isMidText = (event: JsonObject) => event.type === TEXT_DELTA && (numberOf(event) ?? 2) >= 2;
 
 export async function runTrial(

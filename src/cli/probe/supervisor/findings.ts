@@ -1,4 +1,4 @@
-/** Holds what an endpoint did against each thing that the gateway assumes and nobody has published. */
+/** Compares what an endpoint did with each of the gateway's assumptions that Databricks has not documented. */
 import { asNumber, asObject } from "../../../core/json/value.ts";
 import { isTerminal } from "../../../protocols/responses-format/events.ts";
 import { isCheckpoint } from "../../../protocols/supervisor/checkpoint.ts";
@@ -31,11 +31,11 @@ export const QUESTIONS: Questions<Evidence> = {
   "A leg ends right after its checkpoint"({ legs }) {
     const cut = legs.filter((leg) => leg.checkpoint);
     if (cut.length === 0) return NO_CHECKPOINT;
-    const says = ({ events }: Recording) => {
+    const hasMoreEvents = ({ events }: Recording) => {
       const rest = events.slice(events.findLastIndex(({ value }) => isCheckpoint(asObject(value.item))) + 1);
       return rest.some(({ type }) => !isTerminal(type));
     };
-    if (cut.some(says)) return contradicted("More events follow. The gateway passes them on.");
+    if (cut.some(hasMoreEvents)) return contradicted("More events follow. The gateway passes them on.");
     if (cut.some(({ end }) => end === "silence")) {
       return contradicted("It stays open, which costs 3 s at each checkpoint.");
     }
@@ -60,11 +60,11 @@ export const QUESTIONS: Questions<Evidence> = {
     if (types.includes("response.completed")) {
       return contradicted("It does. The gateway merges them into one.");
     }
-    return wellEnded(legs).length > 0 ? confirmed() : notSeen("No leg ended well.");
+    return cleanlyEnded(legs).length > 0 ? confirmed() : notSeen("No leg ended well.");
   },
 
   "Every leg ends with [DONE]"({ legs }) {
-    const ends = wellEnded(legs).map(({ end }) => end);
+    const ends = cleanlyEnded(legs).map(({ end }) => end);
     if (ends.length === 0) return notSeen("No leg ended well.");
     if (ends.every((end) => end === "done")) return confirmed();
     return contradicted("Without it, a leg that is closed between two messages looks finished.");
@@ -100,6 +100,6 @@ export function asksApproval({ items }: Recording): boolean {
   return items.some(({ value }) => value.type === "mcp_approval_request");
 }
 
-function wellEnded(legs: Recording[]): Recording[] {
+function cleanlyEnded(legs: Recording[]): Recording[] {
   return legs.filter(({ end, failure }) => !failure && (end === "done" || end === "body_ended"));
 }

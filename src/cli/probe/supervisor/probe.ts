@@ -1,4 +1,4 @@
-/** Runs one task against a real endpoint, and reports whether the gateway's reading of it holds. */
+/** Runs one task against a real endpoint, and reports whether the gateway's assumptions hold. */
 
 import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
@@ -97,7 +97,7 @@ async function runTask(target: Target, prompt: string, { maxLegs }: Config): Pro
   }
 }
 
-/** Under a prompt of its own, so that the agent has no reason to run the user's tool again. */
+/** Uses a prompt that asks for no work, so that the agent has no reason to run the user's tool again. */
 async function tryMendedHistory(
   target: Target,
   first: Recording | undefined,

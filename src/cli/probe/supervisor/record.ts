@@ -27,7 +27,7 @@ export interface Recording {
   /** Unset if the upstream never answered. */
   status?: number;
   requestId?: string;
-  /** With the milliseconds since the request left. */
+  /** `at` is the milliseconds since the request was sent. */
   events: (UpstreamEvent & { at: number })[];
   items: Item[];
   checkpoint?: Item;
@@ -44,7 +44,7 @@ export interface Target {
   maxEventBytes: number;
 }
 
-/** `onEvent` returns false to leave. */
+/** If `onEvent` returns false, the connection is closed. */
 export async function record(
   target: Target,
   body: string,
@@ -54,9 +54,9 @@ export async function record(
   const startedAt = Date.now();
   const seen: Omit<Recording, "end" | "took"> = { events: [], items: [] };
   return new Promise((resolve) => {
-    let lingering: NodeJS.Timeout | undefined;
+    let silenceTimer: NodeJS.Timeout | undefined;
     const finish = (end: Recording["end"]) => {
-      clearTimeout(lingering);
+      clearTimeout(silenceTimer);
       exchange.abort();
       const last = seen.events.findLast((event) => !isKeepAlive(event));
       if (last && last.type === undefined && !seen.checkpoint)
@@ -74,7 +74,7 @@ export async function record(
         seen.failure ??= errorInStream(event);
         if (item && isCheckpoint(item.value)) {
           seen.checkpoint = item;
-          lingering ??= setTimeout(() => finish("silence"), AFTER_CHECKPOINT);
+          silenceTimer ??= setTimeout(() => finish("silence"), AFTER_CHECKPOINT);
         } else if (item) seen.items.push(item);
         if (!onEvent(event)) finish("left");
       },
@@ -84,7 +84,7 @@ export async function record(
       onRead() {},
       onOutcome(outcome) {
         if (outcome.kind === "stopped")
-          return finish(outcome.how === "body_ended" && !atRest(seen) ? "cut" : outcome.how);
+          return finish(outcome.how === "body_ended" && !endsBetweenItems(seen) ? "cut" : outcome.how);
         if (outcome.kind === "reply") seen.status = outcome.reply.status;
         seen.failure = failureOf(outcome);
         finish("refused");
@@ -94,7 +94,11 @@ export async function record(
   });
 }
 
-function atRest({ events, items, checkpoint }: Pick<Recording, "events" | "items" | "checkpoint">): boolean {
+function endsBetweenItems({
+  events,
+  items,
+  checkpoint,
+}: Pick<Recording, "events" | "items" | "checkpoint">): boolean {
   const last = events.at(-1)?.type;
   return (
     checkpoint !== undefined ||

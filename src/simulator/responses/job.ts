@@ -1,12 +1,12 @@
-/** One response. Its events are made once, into its own log, whatever its connections do. */
+/** Generates one response. Each event goes into a log once, and any number of connections can read that log. */
 
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Fields, WireEvent } from "../json.ts";
 import { newId } from "../openai.ts";
 import { changesOf, ITEM_DONE } from "./items.ts";
-import type { Create } from "./request.ts";
+import type { CreateRequest } from "./request.ts";
 import { FAILURE, type Task, taskFor } from "./script.ts";
-import type { Settled } from "./switches.ts";
+import type { ResolvedSwitches } from "./switches.ts";
 
 export type Status = "queued" | "in_progress" | "cancelled" | Task["ending"];
 
@@ -23,7 +23,7 @@ const USAGE = { input_tokens: 9, output_tokens: 20, total_tokens: 29 };
 class Crash extends Error {}
 class Cancelled extends Error {}
 
-export class Work {
+export class ResponseJob {
   readonly state: SimulatedResponse;
   readonly createdAt = Date.now();
   /** An agent server numbers only the events that it stores. */
@@ -35,8 +35,8 @@ export class Work {
   private attempt = 1;
 
   constructor(
-    readonly request: Create,
-    private readonly switches: Settled,
+    readonly request: CreateRequest,
+    private readonly switches: ResolvedSwitches,
     private readonly beforeEvent?: BeforeEvent,
   ) {
     const queued = request.background && !switches.bareFrames;
@@ -73,7 +73,7 @@ export class Work {
   }
 
   keepAlive(): void {
-    this.state.events.push(this.stamp({ type: "keepalive" }));
+    this.state.events.push(this.withNumber({ type: "keepalive" }));
     this.wake();
   }
 
@@ -132,9 +132,9 @@ export class Work {
   private async end(): Promise<void> {
     const { ending } = this.task;
     const event = this.lastEvent();
-    const stamped = event && (await this.admit(event));
+    const prepared = event && (await this.prepareEvent(event));
     if (this.ended) return;
-    if (stamped && !this.hidesEnding) this.state.events.push(stamped);
+    if (prepared && !this.hidesEnding) this.state.events.push(prepared);
     this.state.status = ending;
     this.wake();
   }
@@ -147,26 +147,26 @@ export class Work {
     return bareFrames ? undefined : { type: `response.${ending}`, response: this.snapshot(ending) };
   }
 
-  /** The effect comes with the event, so that a poll never shows more than the log. */
+  /** Runs `effect` at the moment the event is logged, so that a poll never shows more than the log. */
   private async add(event: WireEvent, effect?: () => void): Promise<void> {
-    const stamped = await this.admit(event);
+    const prepared = await this.prepareEvent(event);
     if (this.ended) throw new Cancelled();
     effect?.();
-    this.state.events.push(stamped);
+    this.state.events.push(prepared);
     this.wake();
   }
 
-  private async admit(event: WireEvent): Promise<WireEvent> {
+  private async prepareEvent(event: WireEvent): Promise<WireEvent> {
     const { crashAfter } = this.switches;
     const mayCrash = crashAfter > 0 && this.request.background && this.attempt === 1;
     if (this.ended) throw new Cancelled();
     if (mayCrash && this.state.events.length === crashAfter) throw new Crash();
-    const stamped = this.stamp(event);
-    await this.beforeEvent?.(stamped, this.state);
-    return stamped;
+    const prepared = this.withNumber(event);
+    await this.beforeEvent?.(prepared, this.state);
+    return prepared;
   }
 
-  private stamp(event: WireEvent): WireEvent {
+  private withNumber(event: WireEvent): WireEvent {
     if (!this.numbered) return event;
     const { id, events } = this.state;
     return { ...event, sequence_number: events.length, ...(this.switches.bareFrames && { response_id: id }) };

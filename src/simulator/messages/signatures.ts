@@ -3,7 +3,7 @@ import { createHash } from "node:crypto";
 import type { Block, Message } from "./request.ts";
 import type { Switches } from "./switches.ts";
 
-export function seal(...parts: unknown[]): string {
+export function digest(...parts: unknown[]): string {
   return createHash("sha256").update(JSON.stringify(parts)).digest("hex").slice(0, 8);
 }
 
@@ -14,13 +14,13 @@ export function signatureOf(
   earlier: Block[],
   { bindsThinking }: Switches,
 ): string {
-  if (!bindsThinking) return seal(thinking);
-  return seal(thinking, transcriptOf([...history, { role: "assistant", content: earlier }]));
+  if (!bindsThinking) return digest(thinking);
+  return digest(thinking, transcriptOf([...history, { role: "assistant", content: earlier }]));
 }
 
 /**
- * Who said what, and which calls and results came between. It stays the same when a client does what it
- * may: drop thinking, split or merge text blocks and one role's messages, or move a cache mark.
+ * Who said what, and which calls and results came between. The changes that a client may make leave the
+ * transcript the same: dropping thinking, splitting or merging text or messages, and moving a cache mark.
  */
 function transcriptOf(messages: Message[]): string {
   let transcript = "";

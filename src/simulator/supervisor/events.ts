@@ -1,11 +1,11 @@
-/** The events that tell of the agent's items: Supervisor's sparse ones, or OpenAI's whole lifecycle. */
+/** Builds the events for the agent's items: Supervisor's two event types, or OpenAI's whole lifecycle. */
 import { randomUUID } from "node:crypto";
 import { textOf, type WireItem } from "./script.ts";
 import type { Switches } from "./switches.ts";
 
 export type WireEvent = Record<string, unknown>;
 
-export class Wire {
+export class EventBuilder {
   private readonly id = `resp_${randomUUID()}`;
   private readonly full: boolean;
   private output: WireItem[] = [];

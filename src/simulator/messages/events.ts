@@ -3,8 +3,8 @@
 import { randomBytes } from "node:crypto";
 import type { Fields, WireEvent } from "../json.ts";
 import { type Block, isServerResult, type MessagesRequest } from "./request.ts";
-import { CODE_TOOL, CONTAINER, type Line } from "./script.ts";
-import { signatureOf } from "./seals.ts";
+import { CODE_TOOL, CONTAINER, type ScriptLine } from "./script.ts";
+import { signatureOf } from "./signatures.ts";
 import type { Switches } from "./switches.ts";
 
 export const newId = (prefix: string) => `${prefix}_${randomBytes(4).toString("hex")}`;
@@ -12,7 +12,7 @@ export const newId = (prefix: string) => `${prefix}_${randomBytes(4).toString("h
 const firstRoundTokens = ({ messages }: MessagesRequest) =>
   100 + 10 * messages.flatMap(({ content }) => content).length;
 
-export function messageOf(lines: Line[], request: MessagesRequest, switches: Switches) {
+export function messageOf(lines: ScriptLine[], request: MessagesRequest, switches: Switches) {
   const blocks = lines.map(({ block }) => block);
   const content = blocks.map((block, at) =>
     block.type === "thinking"
@@ -60,7 +60,7 @@ export function eventsOf(message: ReturnType<typeof messageOf>, request: Message
   ];
 }
 
-/** A block as its start and its deltas. */
+/** Splits a block into the empty block of its start event, and its deltas. */
 function piecesOf(block: Block): [Block, Fields[]] {
   if (block.type === "thinking") {
     return [
