@@ -91,13 +91,14 @@ function read(stream, events, inStreaks) {
     ...stream.opening.map((data) => ({ is: "frame", data })),
   ];
   let frames = opening.map((input) => core.step(input).frames).join("");
-  let [streak, shown, taken] = [undefined, [], 0];
+  let [streak, shown] = [undefined, []];
+  const streakLengths = [];
   const endStreak = () => {
     if (!streak) return;
     recorder.tellStreak(streak);
     expect([streak.parts, streak.cursor]).toEqual([shown, recorder.cursor]);
     frames += shown.join("");
-    taken += shown.length;
+    if (shown.length > 0) streakLengths.push(shown.length);
     shown = [];
   };
   for (const [data, name] of events) {
@@ -113,24 +114,24 @@ function read(stream, events, inStreaks) {
   core.store();
   const replayed = core.replay();
   expect([replayed.frames, replayed.playback.response()]).toEqual([frames, recorder.playback.response()]);
-  return { result: { frames, writes: core.writes }, taken };
+  return { result: { frames, writes: core.writes }, streakLengths };
 }
 
 test.each([
-  ["the upstream dialect", supervisor("upstream"), 200],
-  ["the openai dialect", supervisor("openai"), 200],
-  ["hosted calls", supervisor("openai", "hosted"), 200],
-  ["Messages", claude(true), 200],
-  ["a message that is not streamed", claude(false), 0],
+  ["the upstream dialect", supervisor("upstream"), true],
+  ["the openai dialect", supervisor("openai"), true],
+  ["hosted calls", supervisor("openai", "hosted"), true],
+  ["Messages", claude(true), true],
+  ["a message that is not streamed", claude(false), false],
 ])(
   "in %s, templates and streaks send and store what parsing would, and replay as sent",
-  (_, stream, least) => {
+  (_, stream, hasStreaks) => {
     const readQuickly = vi.spyOn(DeltaPattern.prototype, "read").mockClear();
-    let inStreaks = 0;
+    const lengths = [];
     fc.assert(
       fc.property(eventsOf(stream.shapes), (events) => {
-        const { result, taken } = read(stream, events, true);
-        inStreaks += taken;
+        const { result, streakLengths } = read(stream, events, true);
+        lengths.push(...streakLengths);
         expect(read(stream, events, false).result).toEqual(result);
         readQuickly.withImplementation(
           () => undefined,
@@ -140,6 +141,8 @@ test.each([
       { seed: 3, numRuns: 200 },
     );
     expect(readQuickly.mock.results.filter(({ value }) => value).length).toBeGreaterThan(500);
-    expect(inStreaks).toBeGreaterThanOrEqual(least);
+    if (!hasStreaks) return expect(lengths).toEqual([]);
+    expect(lengths.reduce((sum, length) => sum + length, 0)).toBeGreaterThanOrEqual(200);
+    expect(lengths.filter((length) => length >= 3).length).toBeGreaterThan(20);
   },
 );

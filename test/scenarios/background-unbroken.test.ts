@@ -19,6 +19,8 @@ const STEPS = [message("a", "One moment."), call("c"), RESULT, message("b", "It 
 const FIRST_CALL = lifecycle(STEPS.slice(0, 2), { id: "model_1" });
 const AFTER_IT = [done(undefined, RESULT), ...lifecycle(STEPS.slice(3), { id: "model_2" })];
 const AGENT = [...FIRST_CALL, ...AFTER_IT];
+/** Also how long a body may linger, if the upstream has not shown that it keeps the response. */
+const SHORT_LINGER = { THROUGHLINE_POLL_AFTER: "1s" };
 const STAMP = { response_id: "resp_1" };
 
 const ERROR = { type: "error", code: "server_error", message: "Hm." };
@@ -141,7 +143,7 @@ test("a stray line costs nothing, and an error that has only its frame's name ke
 });
 
 test("a body that stays open after its terminal event does not keep the client waiting", async () => {
-  const { client } = await handWritten({ create: sending(numbered(lifecycle(ITEMS)), "open") });
+  const { client } = await handWritten({ create: sending(numbered(lifecycle(ITEMS)), "open") }, SHORT_LINGER);
   expect((await client.responses.create(ASKING)).output).toEqual(ITEMS);
 });
 
@@ -176,11 +178,11 @@ describe("an agent that sends a lifecycle for each call of its model", () => {
       await toolRan.opened;
       reply.end(sse(...AFTER_IT));
     };
-    const agent = await handWritten({ create });
+    const agent = await handWritten({ create }, SHORT_LINGER);
     const answer = agent.client.responses.create(ASKING);
     await expect.poll(() => agent.asked).toEqual(["create"]);
     // This one began later, and ends when its own time to linger is up.
-    const other = await handWritten({ create: sending(lifecycle(ITEMS), "open") });
+    const other = await handWritten({ create: sending(lifecycle(ITEMS), "open") }, SHORT_LINGER);
     await other.client.responses.create(ASKING);
     toolRan.open();
     expect((await answer).output).toEqual(STEPS);

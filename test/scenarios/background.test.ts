@@ -15,8 +15,8 @@ import { rises, sequenceOf } from "../support/client.ts";
 import { CHATS } from "../support/sdks.ts";
 
 const AT_ONCE = 40;
-/** No frame is shorter, so each is cut. `CUT_EVERY=1` takes minutes. */
-const CUT_EVERY = Number(process.env.CUT_EVERY ?? 37);
+/** A sample. `test/core/cuts.test.ts` makes the cut at every byte. */
+const CUT_EVERY = 293;
 
 const afterEveryEvent = () => ({ cutAfter: 1, how: "reset" });
 
@@ -59,24 +59,20 @@ test("the client has a foreground response's events, under the upstream's own id
   expect(events[0].response).toMatchObject({ id, status: "in_progress", background: false });
 });
 
-test(
-  "a create that is cut at any byte after its first event gives the same, and one cut before is a break",
-  async () => {
-    const { client, upstream } = await backgroundStage({ fault: asAsked });
-    const whole = gistOf(await eventsOf(client));
-    const [{ sent }] = upstream.requests;
-    const cuts = Array.from({ length: sent.length / CUT_EVERY }, (_, at) => at * CUT_EVERY);
-    const creates = cuts.length + 1;
-    await forEach(cuts, async (cutAt) => {
-      const outcome = await eventsOf(client, broken({ cutAt, how: "reset" })).then(gistOf, (error) =>
-        isBreak(error) ? "a break" : error,
-      );
-      expect(outcome, `cut at ${cutAt}`).toEqual(cutAt < sent.indexOf("\n\n") + 2 ? "a break" : whole);
-    });
-    expect(upstream.responses).toHaveLength(creates);
-  },
-  90_000 * (37 / CUT_EVERY),
-);
+test("a create that is cut after its first event gives the same, and one cut before is a break", async () => {
+  const { client, upstream } = await backgroundStage({ fault: asAsked });
+  const whole = gistOf(await eventsOf(client));
+  const [{ sent }] = upstream.requests;
+  const cuts = Array.from({ length: sent.length / CUT_EVERY }, (_, at) => at * CUT_EVERY);
+  const creates = cuts.length + 1;
+  await forEach(cuts, async (cutAt) => {
+    const outcome = await eventsOf(client, broken({ cutAt, how: "reset" })).then(gistOf, (error) =>
+      isBreak(error) ? "a break" : error,
+    );
+    expect(outcome, `cut at ${cutAt}`).toEqual(cutAt < sent.indexOf("\n\n") + 2 ? "a break" : whole);
+  });
+  expect(upstream.responses).toHaveLength(creates);
+});
 
 describe.each([
   ["text and reasoning", ASKING],

@@ -14,9 +14,9 @@ import {
 import { logged, portOf, redis, relay, replicaProcess } from "../support/fleet.ts";
 import { gate } from "../support/stage.ts";
 
-const AT_ONCE = 50;
-/** No frame is shorter, so each is cut. `CUT_EVERY=1` takes minutes. */
-const CUT_EVERY = Number(process.env.CUT_EVERY ?? 23);
+const AT_ONCE = 10;
+/** A sample. `test/core/cuts.test.ts` makes the cut at every byte. */
+const CUT_EVERY = 293;
 
 /** Breaks one leg of each request in the way that its `metadata` says. */
 function faultsAsAsked() {
@@ -44,38 +44,34 @@ async function eventsThrough(text, leg) {
 }
 
 describe.each([true, false])("with stream: %s,", (streams) => {
-  test(
-    "a leg cut at any byte gives a whole message that the next turn can use, or an error",
-    async () => {
-      const { client, direct, upstream } = await claudeStage({ fault: faultsAsAsked() });
-      await whole(client, streams);
-      const cuts = upstream.requests.flatMap(({ sent }, at) =>
-        Array.from({ length: sent.length / CUT_EVERY }, (_, cut) =>
-          broken(at, { cutAt: cut * CUT_EVERY, how: (cut + streams) % 2 ? "reset" : "end" }),
-        ),
-      );
-      const outcomes = [];
-      // Every request here breaks, so it takes others to fill the budget for attempts.
-      for (let request = 0; request < 5 * AT_ONCE; request++) await whole(client, streams, asking("refuse"));
-      const work = async () => {
-        for (let request = cuts.pop(); request; request = cuts.pop()) {
-          const message = await whole(client, streams, request).catch((error) => error);
-          if (message instanceof Error) outcomes.push(message.message);
-          else {
-            expect([textIn(message), message.stop_reason], request.metadata.user_id).toEqual([
-              ANSWER,
-              "end_turn",
-            ]);
-            outcomes.push(textIn(await direct.messages.create(nextTurn(message))));
-          }
+  test("a leg that is cut gives a whole message that the next turn can use, or an error", async () => {
+    const { client, direct, upstream } = await claudeStage({ fault: faultsAsAsked() });
+    await whole(client, streams);
+    const cuts = upstream.requests.flatMap(({ sent }, at) =>
+      Array.from({ length: sent.length / CUT_EVERY }, (_, cut) =>
+        broken(at, { cutAt: cut * CUT_EVERY, how: (cut + streams) % 2 ? "reset" : "end" }),
+      ),
+    );
+    const outcomes = [];
+    // Every request here breaks, so it takes others to fill the budget for attempts.
+    for (let request = 0; request < 5 * AT_ONCE; request++) await whole(client, streams, asking("refuse"));
+    const work = async () => {
+      for (let request = cuts.pop(); request; request = cuts.pop()) {
+        const message = await whole(client, streams, request).catch((error) => error);
+        if (message instanceof Error) outcomes.push(message.message);
+        else {
+          expect([textIn(message), message.stop_reason], request.metadata.user_id).toEqual([
+            ANSWER,
+            "end_turn",
+          ]);
+          outcomes.push(textIn(await direct.messages.create(nextTurn(message))));
         }
-      };
-      await Promise.all(Array.from({ length: AT_ONCE }, work));
-      // Only a client that has seen half a call or half a thought cannot be helped.
-      expect(new Set(outcomes)).toEqual(new Set(streams ? [SHORT_ANSWER, BROKEN] : [SHORT_ANSWER]));
-    },
-    90_000 * (23 / CUT_EVERY),
-  );
+      }
+    };
+    await Promise.all(Array.from({ length: AT_ONCE }, work));
+    // Only a client that has seen half a call or half a thought cannot be helped.
+    expect(new Set(outcomes)).toEqual(new Set(streams ? [SHORT_ANSWER, BROKEN] : [SHORT_ANSWER]));
+  });
 });
 
 test("an overload in mid-text is mended, unless mending is off", async () => {

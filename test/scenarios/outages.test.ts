@@ -1,4 +1,4 @@
-/** Upstream faults that last. */
+/** Upstream faults that last. `test/core/outages.test.ts` has the long ones, on a simulated clock. */
 import { expect, test } from "vitest";
 import { SWITCHES } from "../../src/simulator/supervisor/switches.ts";
 import { ask, saidIn } from "../support/client.ts";
@@ -8,9 +8,9 @@ import { FIRST_LEG, gateway, LAST_LEG, scripted, stage, status } from "../suppor
 const PLAIN = ask("Q3?", { stream: false });
 const FAULTS = { 502: status(502), 504: status(504), reset: (response) => response.destroy() };
 
-test("a minute of prompt failures at a checkpoint, in any form, loses no run and repeats no step", async () => {
+test("a second of prompt failures at a checkpoint, in any form, loses no run and repeats no step", async () => {
   const waitOut = async (outageForm) => {
-    const { upstream, proxy } = await stage({ outageForm, outageMs: 60_000 });
+    const { upstream, proxy } = await stage({ outageForm, outageMs: 1000 });
     const answer = await proxy.post();
     const { throughline } = (await proxy.retrieve(answer.id)).json;
     expect([outageForm, saidIn(answer.items), upstream.stepsRun()]).toEqual([
@@ -21,13 +21,13 @@ test("a minute of prompt failures at a checkpoint, in any form, loses no run and
     expect([throughline.interruptions, throughline.legs.length]).toEqual([0, 4]);
     // With back-off, and the same request each time.
     const tries = upstream.requests.slice(1, -2);
-    expect([tries.length > 5 && tries.length < 15, new Set(tries.map(({ text }) => text)).size]).toEqual([
+    expect([tries.length > 1 && tries.length < 7, new Set(tries.map(({ text }) => text)).size]).toEqual([
       true,
       1,
     ]);
   };
   await Promise.all(SWITCHES.outageForm.options.map(waitOut));
-}, 180_000);
+});
 
 test.each([
   ["502", /answered 502/],

@@ -1,5 +1,7 @@
 /** While deltas come one to a read, the log is behind the client. Nothing else that happens may show it. */
-import { expect, test } from "vitest";
+import { expect, test, vi } from "vitest";
+import { Streak } from "../../src/core/log/streak.ts";
+import { dataOf } from "../../src/core/sse/frames.ts";
 import { DELTA, saidIn, textOf } from "../support/client.ts";
 import { onRedis, redis } from "../support/fleet.ts";
 import {
@@ -20,8 +22,24 @@ const SAID = WORDS.join("");
 
 const textIn = ({ events }) => events.flatMap((event) => (event.type === DELTA ? event.delta : [])).join("");
 
-/** A run in mid-streak: each word was sent once the client had the one before. */
+/**
+ * A run in mid-streak: one streak has carried its last four words. On a busy machine a write to the store
+ * may fall due among the words and end the streak, and then a new run is tried.
+ */
 async function inStreak(env) {
+  const take = vi.spyOn(Streak.prototype, "take");
+  for (let attempt = 0; attempt < 5; attempt++) {
+    take.mockClear();
+    const run = await sayingWords(env);
+    const carried = take.mock.contexts.at(-1)?.parts.map((frame) => JSON.parse(dataOf(frame)).delta);
+    if (carried?.join("").endsWith("three four five six ")) return run;
+    await run.proxy.cancel(run.answer.id);
+  }
+  throw new Error("No streak carried the words.");
+}
+
+/** Each word is sent once the client has had the one before, so each comes in a read of its own. */
+async function sayingWords(env) {
   const leg = gate();
   const upstream = await scripted(
     (response) => leg.open(streaming(response).flushHeaders() ?? response),
