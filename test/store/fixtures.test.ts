@@ -3,14 +3,12 @@
  * again. A change that makes these tests fail needs a new format or a new view, and a reader for the old.
  */
 import { describe, expect, test, vi } from "vitest";
-import { identityOf } from "../../src/config/upstreams.ts";
+import * as upstreamSettings from "../../src/config/upstreams.ts";
 import { ask, clientOf, rises, saidIn, sequenceOf, textOf } from "../support/client.ts";
 import { FIXTURE_UPSTREAMS } from "../support/fixture-upstreams.js";
 import { ended, onRedis } from "../support/fleet.ts";
 import { restored } from "../support/restored.ts";
 import { at, gateway, simulator } from "../support/stage.ts";
-
-vi.mock("../../src/config/upstreams.ts", { spy: true });
 
 /** One conversation with a finished turn, one in mid-message after a checkpoint, and one queued. */
 test("data of format 1 opens whole, and its runs go on", async () => {
@@ -92,8 +90,8 @@ describe.each([
     const { store, upstreams } = await restored(`${name}.json.gz`);
     const { url, runs } = upstreams[shape];
     // The simulator has another port today.
-    const identity = identityOf({ kind: "databricks", url: new URL(url) }, []);
-    identityOf.mockReturnValueOnce(identity);
+    const identity = upstreamSettings.identityOf({ kind: "databricks", url: new URL(url) }, []);
+    vi.spyOn(upstreamSettings, "identityOf").mockReturnValueOnce(identity);
     const client = (await gateway(upstream, onRedis(store, { THROUGHLINE_REDIS_PREFIX: shape }))).as("ada.2");
 
     for (const { id, prompt, stream, live } of runs.filter((run) => run.live)) {

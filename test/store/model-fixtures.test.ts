@@ -4,7 +4,7 @@
  */
 import { MessageStream } from "@anthropic-ai/sdk/lib/MessageStream";
 import { describe, expect, test, vi } from "vitest";
-import { identityOf } from "../../src/config/upstreams.ts";
+import * as upstreamSettings from "../../src/config/upstreams.ts";
 import { ANSWER, SHORT_ANSWER } from "../../src/simulator/messages/simulator.ts";
 import { deltasIn } from "../support/background.ts";
 import { anthropicOf, claude, nextTurn, textIn } from "../support/claude.ts";
@@ -12,8 +12,6 @@ import { rises, sequenceOf } from "../support/client.ts";
 import { onRedis } from "../support/fleet.ts";
 import { restored } from "../support/restored.ts";
 import { gateway, scripted, sse, status, streaming } from "../support/stage.ts";
-
-vi.mock("../../src/config/upstreams.ts", { spy: true });
 
 const ID = "x-throughline-response-id";
 
@@ -24,8 +22,8 @@ async function upgraded(kind, upstreamFor) {
   const [live, finished] = [runs.filter((run) => run.live), runs.filter((run) => !run.live)];
   const upstream = await upstreamFor(live);
   // The upstream has another port today.
-  const identity = identityOf({ kind, url: new URL(url) }, []);
-  identityOf.mockReturnValueOnce(identity);
+  const identity = upstreamSettings.identityOf({ kind, url: new URL(url) }, []);
+  vi.spyOn(upstreamSettings, "identityOf").mockReturnValueOnce(identity);
   const env = { UPSTREAM_KIND: kind, THROUGHLINE_REDIS_PREFIX: kind, ADMIN_PORT: "0" };
   const proxy = await gateway(upstream, onRedis(store, env));
 
