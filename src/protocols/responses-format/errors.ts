@@ -3,7 +3,7 @@ import { escapeLineSeparators } from "../../core/json/text.ts";
 import type { Json } from "../../core/log/format.ts";
 import { frame } from "../../core/sse/frames.ts";
 
-/** Flat fields and a nested object: each is the only form that some client notices. */
+/** The event has the error both as flat fields and as a nested object, because clients differ in which they read. */
 export function errorEvent(failure: Failure): Json {
   const { error } = errorBody(failure);
   const { code, message, param } = error;

@@ -13,7 +13,7 @@ export interface UpstreamEvent {
   type?: string;
 }
 
-/** An item twice: as exact text to pass on, and parsed to look at. */
+/** An item in two forms: its exact text, to pass on, and its parsed value, to inspect. */
 export interface Item {
   text: string;
   value: JsonObject;
@@ -31,10 +31,10 @@ export const PART_DONE = "response.content_part.done";
 export const ARGUMENTS_DELTA = "response.function_call_arguments.delta";
 export const ARGUMENTS_DONE = "response.function_call_arguments.done";
 
-/** Never renamed: the client answers by its id, and the upstream must know that answer. */
+/** The id of such an item is never changed: the client answers by that id, and the upstream must recognise it. */
 export const APPROVAL = "mcp_approval_request";
 
-/** The fields of a request that its response repeats, each with what the API takes it for when it is left out. */
+/** The fields of a request that its response repeats, each with its default. */
 export const ECHOED = {
   instructions: null,
   metadata: {},
@@ -87,7 +87,7 @@ export function isFinal(response: JsonObject): boolean {
   return response.status !== "in_progress" && response.status !== "queued";
 }
 
-/** One of the events that carry the answer, without the field that carries it. */
+/** Whether this is a text delta without its text, or a done event without its item. */
 export function isMalformed({ type, value }: UpstreamEvent): boolean {
   if (type === TEXT_DELTA) return typeof value.delta !== "string" && value.delta !== null;
   return type === ITEM_DONE && !asObject(value.item);
@@ -139,7 +139,7 @@ export function itemSoFar(item: BegunItem, texts: string[], status?: string): st
   return patch(startOf(item), { status, ...(type === "message" && { content: texts.map(textPart) }) });
 }
 
-/** A done message repeats its deltas, but for the footnotes that citations add. */
+/** A done message has the same text as its deltas, except for the footnotes that citations add. */
 export function withoutFootnotes(text: string): string {
   return text.replace(/\[\^[^\]\s]{1,64}\]/g, "");
 }

@@ -1,15 +1,15 @@
 /**
- * Which item an event of one leg is about.
+ * Finds the log's item that an event of one leg is about.
  *
- * Upstream ids repeat, go missing, and may differ between a message's deltas and its done event.
- * So an id only ever finds an item that is still open; an item's identity is its `index`.
+ * Upstream ids repeat, go missing, and may differ between a message's deltas and its done event. So an id is
+ * only used to find an item that is still open. An item's identity is its `index` in the log.
  */
 import { asNumber, asObject, asString, parseObject } from "../../core/json/value.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
 import { type Item, textOfMessage, typeOfItem, type UpstreamEvent, withoutFootnotes } from "./events.ts";
 
 const ABOUT_TEXT = /^response\.(output_text|refusal)\./;
-/** Reasoning has such parts too. */
+/** Both messages and reasoning items have content parts. */
 const ABOUT_PART = /^response\.content_part\./;
 
 export class ItemFinder {
@@ -44,12 +44,12 @@ export class ItemFinder {
     const byIndex = open.get(this.placeOf(asNumber(event.value.output_index) ?? -1) ?? -1);
     if (!byIndex || (byIndex.type === "message") !== isMessage) return byId;
     if (id === undefined || byIndex.id === undefined || byIndex.id === id) return byIndex;
-    return byId ?? (this.goesOnWith(byIndex, event) ? byIndex : undefined);
+    return byId ?? (this.belongsTo(byIndex, event) ? byIndex : undefined);
   }
 
   /**
-   * The open items that a done event finishes: one, or several if each delta came under a new id.
-   * A done message repeats its deltas, so its text tells where the ids do not.
+   * The open items that a done event finishes: usually one, or several if each delta came under a new id. A
+   * done message repeats the text of its deltas, so the text decides where the ids do not.
    */
   finishedBy(event: UpstreamEvent, done: Item): OpenItem[] {
     const { open, count } = this.output;
@@ -77,10 +77,10 @@ export class ItemFinder {
   }
 
   /**
-   * Whether an event with this item's index and another id is about this item all the same. Some servers
-   * give every event a new id, or an item's end the id of the next. Others give every item the index 0.
+   * Whether an event that has this item's index but another id still belongs to this item. Some servers give
+   * every event a new id, or give a done event the id of the next item. Others give every item the index 0.
    */
-  private goesOnWith(item: OpenItem, { type = "", value }: UpstreamEvent): boolean {
+  private belongsTo(item: OpenItem, { type = "", value }: UpstreamEvent): boolean {
     const done = asObject(value.item);
     if (!done) {
       const fitsType = (item.type === "message") === ABOUT_TEXT.test(type) || ABOUT_PART.test(type);

@@ -22,7 +22,7 @@ export interface AdmissionSettings {
 
 export const VIEW = "foreground-3";
 
-/** Here background mode is known to change what is kept, and for how long. */
+/** At OpenAI itself, background mode is known to change what is retained, and for how long. */
 const OPENAI_ITSELF = /(^|\.)api\.openai\.com$/;
 
 const CREATE = /\/(responses|invocations)\/*$/i;

@@ -44,7 +44,7 @@ export class EventRecorder {
     return this.indexOf(this.log.state.output.count - 1) + 1;
   }
 
-  /** The upstream writes `event:` lines. Its first frame decides that. */
+  /** Notes that the upstream writes `event:` lines. Only the run's first frame decides this. */
   nameFrames(): void {
     if (!this.named && this.log.cursor < 0) this.log.tell({ type: "frames_named" });
     this.named = true;
@@ -54,7 +54,7 @@ export class EventRecorder {
     return member(data, "response") === this.created;
   }
 
-  /** A foreground response is never queued. */
+  /** Records an opening event. A foreground response is never `queued`, so that status is shown as `in_progress`. */
   opening({ type = "", data }: UpstreamEvent, number: StoredNumber): void {
     const { openings = [] } = this.notes.run;
     const own = member(data, "response");
@@ -78,7 +78,7 @@ export class EventRecorder {
     this.log.tell({ type: "opaque", data, name });
   }
 
-  /** An event of the gateway's own making, about the item at this place. */
+  /** Records an event that the gateway has written itself, about the item at this place in the log. */
   synthesize(place: number, members: Record<string, unknown>): void {
     const index = place < this.log.state.output.count ? this.indexOf(place) : this.nextIndex;
     this.show(readEvent(objectText({ ...members, output_index: index })), NEXT_NUMBER, index, place);
@@ -118,7 +118,7 @@ export class EventRecorder {
     const given = addedOrDoneItem(event);
     const whole = given && !this.isRepeat(type, given.text, index, known) ? given : undefined;
     const isDelta = bringsText(type) && typeof value.delta === "string";
-    // A sparse stream announces nothing, and a message begins with its first delta.
+    // Some streams announce no items. There, a message begins with its first delta.
     const opens = whole ? type === ITEM_ADDED || !known : isDelta && !known && type === TEXT_DELTA;
     const item = opens ? this.open(whole ? typeOfItem(whole.value) : "message", idIn(event), index) : known;
     const shown = this.usesLogIndexes && item && index !== undefined ? item.index : index;
@@ -136,7 +136,7 @@ export class EventRecorder {
     }
   }
 
-  /** An item's start or end that comes twice is shown twice, but it makes no second item. */
+  /** An added or done event that comes twice is shown twice, but does not create a second item. */
   private isRepeat(type: string, text: Json, index: number | undefined, known?: OpenItem): boolean {
     const { finished, count } = this.log.state.output;
     const place = known?.index ?? count - 1;
@@ -151,7 +151,7 @@ export class EventRecorder {
   private placeOf(event: UpstreamEvent, index: number | undefined): number | undefined {
     const id = idIn(event);
     const whole = itemOf(event);
-    // An item's end may have the id of another item, but never its type.
+    // A done event may have the id of another item, but it always has its own item's type.
     const open = [...this.log.state.output.open.values()].filter(
       ({ type }) => !whole || type === typeOfItem(whole.value),
     );

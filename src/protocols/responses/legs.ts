@@ -1,8 +1,9 @@
 /**
- * One background response: a single create, and then whichever of a stream or a poll gets further.
+ * Runs one background response: a single create request, then re-attaches and polls until the response has
+ * ended.
  *
- * An upstream may ignore `background`. Until it has shown that it keeps the work, nothing waits for it:
- * after a break it is asked once, and then the client gets the break.
+ * An upstream may ignore `background`. Until it has shown that it keeps the work, the gateway does not wait
+ * for it: after a break the gateway asks once, and if that fails the client gets the break.
  */
 import type { Failure } from "../../core/errors.ts";
 import { member, stringIn } from "../../core/json/text.ts";
@@ -45,12 +46,15 @@ const FIRST_POLL_PAUSE = 100;
 const LONGEST_POLL_PAUSE = 2000;
 /** After so many streams in a row with nothing but keep-alives, a poll comes next. */
 const IDLE_STREAMS = 3;
-/** About half a minute. A foreground response whose connection broke may be called `in_progress` for ever. */
+/**
+ * How often to poll an upstream that may not keep the work: for about half a minute. Such an upstream may
+ * report `in_progress` for ever after the connection broke.
+ */
 const UNCONFIRMED_POLLS = 20;
 /** How long a body may stay open after what looks like its last frame. */
 const LINGER = 1000;
 const AT_ONCE = 1;
-/** OpenAI refuses a retrieval that asks for this. */
+/** OpenAI refuses a retrieval that has this in its `include`. */
 const ONLY_AT_CREATE = "reasoning.encrypted_content";
 /** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
 const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
@@ -64,10 +68,10 @@ export class BackgroundLegs implements Legs, Remote {
   private readonly request: Request;
   private readonly reader: ResponseReader;
   private readonly options: Options;
-  /** The request in flight, or the next. */
+  /** The type of the request in flight, or of the next request. */
   private requestType: "stream" | "poll" = "stream";
   private reattached = false;
-  /** How far the two streams had come as that request left. */
+  /** The upstream's cursor and the client's cursor when that request was sent. */
   private atStart = { read: -1, shown: -1 };
   private progressAtLastPeek = -1;
   private idleStreams = 0;
@@ -85,7 +89,7 @@ export class BackgroundLegs implements Legs, Remote {
     this.request = new Request(firstLeg, this.options);
     this.reader = new ResponseReader(spec, log, this.notes, this.request);
     this.peekEvery = settings.pollAfter;
-    // A client that streams has had the events, and with no gateway would read on for as long as the body lasts.
+    // A streaming client has had all events already, and with no gateway it would also wait until the body ends.
     this.lingerIfUnconfirmed = spec.streams ? settings.idleTimeout : settings.pollAfter;
     if (this.notes.run.pollsOnly) this.requestType = "poll";
   }
@@ -110,19 +114,21 @@ export class BackgroundLegs implements Legs, Remote {
   /** An agent's tool may take minutes between two lifecycles, so then only the end of the body counts. */
   get lingerFor(): number | undefined {
     const { reader, log } = this;
-    // A doomed run has only waited for the first frame, to hear what there is to cancel.
+    // A run with a pending failure only waits for the first frame, which names the response to cancel.
     if (log.state.pendingFailure && reader.anyEvent && !this.reattached) return AT_ONCE;
-    // Only a response that the upstream keeps is known to be over when it says so.
+    // A terminal event is only known to be final if the upstream keeps the response.
     const linger = reader.endsInDone || this.hasConfirmed ? LINGER : this.lingerIfUnconfirmed;
     if (reader.endsInDoneOrError) return linger;
-    const { terminal, wentOn } = this.notes.run;
-    return terminal && !terminal.mayGoOn && !wentOn && !this.request.hasAgentPath ? linger : undefined;
+    const { terminal } = this.notes.run;
+    const mayContinue = this.notes.continuedAfterTerminal || this.request.hasAgentPath;
+    return terminal && !terminal.mayGoOn && !mayContinue ? linger : undefined;
   }
 
   nextResumeRequest(): ResumeRequest | undefined {
     const { state } = this.log;
     if (this.notes.run.id === undefined) return undefined;
-    // The one visit in doubt has not got through. With no failure to end on, the create would be sent again.
+    // The single attempt to resume has failed. The run needs a failure to end with, or it would send the create
+    // again.
     if (!this.keepsWork && state.retry && !state.pendingFailure)
       this.log.tell({ type: "run_doomed", failure: NOT_KEPT });
     if (state.pendingFailure) {
@@ -173,19 +179,19 @@ export class BackgroundLegs implements Legs, Remote {
   judgeReply({ status, body }: UpstreamReply): ReplyVerdict {
     const value = parseObject(new TextDecoder().decode(body));
     const failure = errorIn(value, `The upstream answered ${status}.`);
-    const passing = [408, 409, 429].includes(status) || (status >= 500 && status !== 501);
-    // Its events named a response, but it never said that it would keep one, and now does not know it.
+    const isTransient = [408, 409, 429].includes(status) || (status >= 500 && status !== 501);
+    // The upstream gave an id but never said that it keeps the response. A 404 shows that it does not.
     if (status === 404 && this.reattached && !this.hasConfirmed) this.notes.onRun({ keepsWork: false });
     const { keepsWork, reattached } = this;
     if (this.log.state.pendingFailure && reattached)
-      return { is: passing && keepsWork ? "busy" : "refused", failure };
+      return { is: isTransient && keepsWork ? "busy" : "refused", failure };
     if (status < 300 && typeof value?.status === "string") return { is: "whole", relayable: false };
     if (!reattached)
       return status < 300
         ? { is: "unusable", failure: NOT_A_RESPONSE, wouldMislead: false }
         : { is: "refused", failure };
     // A response that is not found may not have reached all of the upstream's replicas yet.
-    const isWorthWaiting = keepsWork && (passing || status === 404);
+    const isWorthWaiting = keepsWork && (isTransient || status === 404);
     if (this.requestType === "poll") {
       if (!keepsWork) return { is: this.reader.endedAfterTerminal ? "lost" : "refused", failure: NOT_KEPT };
       return { is: isWorthWaiting || status < 300 ? "busy" : "refused", failure };
@@ -207,7 +213,7 @@ export class BackgroundLegs implements Legs, Remote {
       return { is: "detached", pause: this.planResumeRequest(stop, !pollsOnly && !reader.endsInDone) };
     const { reported } = this;
     if (reported) return { is: "failed", failure: errorIn(reported, "The upstream reported an error.") };
-    const lost = log.cursor < 0 && id === undefined && !notes.run.disorderly;
+    const lost = log.cursor < 0 && id === undefined && !notes.hadIrregularEvents;
     return { is: "failed", failure: lost ? createLost(stop) : interrupted(stop) };
   }
 
@@ -217,9 +223,9 @@ export class BackgroundLegs implements Legs, Remote {
     const { output, worked, phase } = this.log.state;
     const toldOtherwise = reported && (reader.showError() || notes.run.terminal?.status === "failed");
     if (usesFirstView(spec)) return { toldOtherwise };
-    // The create has not left, and the failure has a status of its own.
+    // The create has not been sent, so the client gets the failure with its own status.
     if (!worked && phase !== "leg") return {};
-    const isAgent = notes.run.stamped === true || request.isToAgent;
+    const isAgent = notes.isAgentServer || request.isToAgent;
     const acted = isAgent || this.acted;
     // Nobody has seen what the upstream did after a break.
     if (!reported) return asBreak(why, acted || request.hasToolsThatAct);
@@ -228,7 +234,7 @@ export class BackgroundLegs implements Legs, Remote {
     return { toldOtherwise, ...asReported(reported, failure, work, spec.streams === true) };
   }
 
-  /** The release that wrote the first view did not note this, and took it for granted. */
+  /** Runs stored with the first view have no such note: their release assumed that every upstream keeps the work. */
   private get keepsWork(): boolean {
     return this.notes.run.keepsWork === true || usesFirstView(this.spec);
   }
@@ -242,7 +248,7 @@ export class BackgroundLegs implements Legs, Remote {
     return id !== undefined && !this.reader.final && (!terminal || terminal.mayGoOn === true);
   }
 
-  /** What holds the upstream's own error, if that is its last word. */
+  /** The object that holds the upstream's own error, if an error is the last thing that the upstream reported. */
   private get reported(): JsonObject | undefined {
     const outcome = this.reader.final ?? this.notes.run.terminal;
     const event = this.notes.run.error;
@@ -259,7 +265,10 @@ export class BackgroundLegs implements Legs, Remote {
     );
   }
 
-  /** For an upstream that has not shown that it keeps the work. One that has stalled would only stall again. */
+  /**
+   * Whether to try resuming with an upstream that has not shown that it keeps the work. After a stall, it
+   * would only stall again.
+   */
   private isWorthAsking(stop: Stop): boolean {
     if (!this.reattached)
       return this.log.state.pendingFailure !== undefined || (stop !== "silence" && !this.reported);
@@ -267,18 +276,21 @@ export class BackgroundLegs implements Legs, Remote {
     return this.polled ? this.polls < UNCONFIRMED_POLLS : this.requestType === "stream" && stop !== "silence";
   }
 
-  /** Chooses between a stream and a poll. Returns the pause before it, unless the last visit came to nothing. */
+  /**
+   * Chooses between a stream and a poll. Returns the pause before it, or nothing if the last request showed no
+   * sign of life.
+   */
   private planResumeRequest(stop: Stop, mayStream: boolean): number | undefined {
     const { polled, reader, atStart } = this;
-    const anyEvent = reader.cursor > atStart.read || stop === "takeover" || stop === "handover";
+    const advanced = reader.cursor > atStart.read || stop === "takeover" || stop === "handover";
     const answered = reader.endsInDone || stop.startsWith("status_") || stop === "unreadable";
     const showedMore = this.log.cursor > atStart.shown;
     this.idleStreams = showedMore || polled ? 0 : this.idleStreams + 1;
     this.requestType =
-      mayStream && (polled || (anyEvent && this.idleStreams < IDLE_STREAMS)) ? "stream" : "poll";
+      mayStream && (polled || (advanced && this.idleStreams < IDLE_STREAMS)) ? "stream" : "poll";
     if (showedMore) this.polls = 0;
     if (polled) return Math.min(FIRST_POLL_PAUSE * 2 ** this.polls++, LONGEST_POLL_PAUSE);
-    return anyEvent || showedMore || answered || !this.reattached || !this.keepsWork ? 0 : undefined;
+    return advanced || showedMore || answered || !this.reattached || !this.keepsWork ? 0 : undefined;
   }
 
   private get path(): string {

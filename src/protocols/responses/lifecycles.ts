@@ -1,6 +1,7 @@
 /**
- * Openings and terminal events. A vendor sends one of each, but an agent may relay a whole lifecycle for
- * each call of its model. So a terminal event only stands until an event shows that the work goes on.
+ * Tracks opening and terminal events. A model vendor sends one such lifecycle, but an agent may relay one for
+ * each call of its model. So a terminal event is only taken as the end until a later event shows that the work
+ * continues.
  */
 import { elements, member, objectText, rawArray } from "../../core/json/text.ts";
 import { asArray, asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
@@ -24,9 +25,9 @@ export function isRelayed({ value }: UpstreamEvent): boolean {
 }
 
 export class Lifecycles {
-  /** Whether a terminal event lists an action, which it need not have streamed. */
+  /** Whether a terminal event or a poll lists an action. The upstream may list an action that it never streamed. */
   listsAction = false;
-  /** The last terminal event. A successor does without, since it ends by a poll if anything has followed. */
+  /** The last terminal event. It is not stored: if any work followed it, a successor ends the run by a poll. */
   private last?: UpstreamEvent;
 
   constructor(
@@ -73,7 +74,10 @@ export class Lifecycles {
     );
   }
 
-  /** An event about an item that the terminal event has covered is only late. */
+  /**
+   * Checks an event that follows a terminal event. If it is about a known item, it is merely late. Otherwise
+   * the work continues.
+   */
   resumeIfNewWork(event: UpstreamEvent): void {
     const { terminal } = this.notes.run;
     if (!terminal || (terminal.status !== "completed" && !terminal.mayGoOn)) return;
@@ -90,24 +94,28 @@ export class Lifecycles {
     if (!covered) this.resumeAfterTerminal();
   }
 
-  /** The work goes on after a terminal event, so the log must have all that the event listed. */
+  /** The work continues after a terminal event. First records the items which that event listed and the log lacks. */
   resumeAfterTerminal(): void {
     if (!this.notes.run.terminal) return;
     this.missed.recordWithoutEvents(this.listed);
     this.notes.onRun({ terminal: null, wentOn: true });
   }
 
-  /** Unless the last terminal event is the whole answer, tells what is, for a client that does not stream. */
+  /**
+   * Records the final output for a client that does not stream, unless the last terminal event already lists
+   * all of it.
+   */
   recordFinalOutput(): void {
-    const { wentOn, terminal } = this.notes.run;
+    const { terminal } = this.notes.run;
+    const continued = this.notes.continuedAfterTerminal;
     const listed = terminal ? this.listed : [];
-    // A successor that has not seen the event leaves its response as it is.
-    if (terminal && !wentOn && (!this.last || (listed.length > 0 && !isRelayed(this.last)))) return;
+    // A successor has not seen the terminal event, so it leaves that event's output unchanged.
+    if (terminal && !continued && (!this.last || (listed.length > 0 && !isRelayed(this.last)))) return;
     const status = terminal?.status ?? "completed";
     if (status === "failed" || status === "cancelled") return;
     this.missed.recordWithoutEvents(listed);
-    if (wentOn || terminal)
-      this.recordOutput(wentOn || listed.length === 0 ? this.events.streamed(status) : listed);
+    if (continued || terminal)
+      this.recordOutput(continued || listed.length === 0 ? this.events.streamed(status) : listed);
   }
 
   recordOutput(items: Json[]): void {

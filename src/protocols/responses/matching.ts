@@ -1,7 +1,7 @@
 /**
- * Which items of a poll the client has had, whole or in part. An id alone does not tell: some servers
- * give none, some give every item the same, and some make new ones for the stored response. A call may
- * get another `call_id` as it ends, and a part may be stored at another index than it was streamed at.
+ * Works out which items of a poll the client has had, in full or in part. Ids are not enough: some servers
+ * give none, some give every item the same id, and some make new ids for the stored response. A call may get
+ * another `call_id` when it ends, and a part may be stored at another index than it was streamed at.
  */
 
 import { member, stringIn } from "../../core/json/text.ts";
@@ -31,7 +31,7 @@ const textOf = ({ texts }: ComparableItem) => texts.map(({ text }) => text).join
 
 const contentOf = (item: ComparableItem) => JSON.stringify([item.type, item.name, textOf(item)]);
 
-/** The surest first. Each is tried on the items that those before it have left. */
+/** The most reliable key comes first. Each key is tried on the items that are still unpaired. */
 const KEYS: ((item: ComparableItem) => string | undefined)[] = [
   (item) => `${item.id} ${item.callId} ${contentOf(item)}`,
   ({ id, type, callId }) => id && `${id} ${type} ${callId}`,
@@ -42,7 +42,7 @@ const KEYS: ((item: ComparableItem) => string | undefined)[] = [
 
 /** Those of `items` that are not among the finished ones. */
 export function missingFrom(items: ComparableItem[], finished: ComparableItem[]): ComparableItem[] {
-  // An item that was voided says nothing about a second try, though that may have its id.
+  // An item that was closed as incomplete must not match its second attempt, which may have the same id.
   const countsIncomplete = items.some(({ incomplete }) => incomplete);
   const pairing = new Pairing(
     items,
@@ -52,7 +52,7 @@ export function missingFrom(items: ComparableItem[], finished: ComparableItem[])
   return items.filter((item) => !pairing.pairs.has(item));
 }
 
-/** The open items, but for deltas that were never announced and whose message then came under another id. */
+/** The open items, leaving out unannounced deltas whose message has since been finished under another id. */
 export function stillOpen({ open, finished }: Output): OpenItem[] {
   let next: ComparableItem | undefined;
   // Each delta may have had an id of its own, so several in a row can be pieces of the same message.
@@ -69,7 +69,7 @@ export function stillOpen({ open, finished }: Output): OpenItem[] {
 
 const announced = (start: OpenItem, key: string) => stringIn(member(start.announced, key));
 
-/** What shows that an item is the one that is open, the surest first. */
+/** Signs that a listed item is the same as an open item, the most reliable first. */
 const CLUES: ((item: ComparableItem, start: OpenItem) => boolean)[] = [
   (item, start) => item.id === start.id && item.callId === (announced(start, "call_id") || item.callId),
   (item, start) => item.callId !== undefined && item.callId === announced(start, "call_id"),
@@ -77,13 +77,13 @@ const CLUES: ((item: ComparableItem, start: OpenItem) => boolean)[] = [
   (item, start) => item.name === announced(start, "name"),
 ];
 
-/** For each item that goes on with an open one, that one. */
+/** Maps each listed item that continues an open item to that open item. */
 export function pairWithOpen(items: ComparableItem[], open: OpenItem[]): Map<ComparableItem, OpenItem> {
   const starts = new Map<ComparableItem, OpenItem>();
   const rest = new Set(open);
   for (const clue of CLUES) {
     for (const start of rest) {
-      const item = items.find((one) => !starts.has(one) && clue(one, start) && goesOn(one, start));
+      const item = items.find((one) => !starts.has(one) && clue(one, start) && continues(one, start));
       if (!item) continue;
       starts.set(item, start);
       rest.delete(start);
@@ -92,11 +92,14 @@ export function pairWithOpen(items: ComparableItem[], open: OpenItem[]): Map<Com
   return starts;
 }
 
-function goesOn(item: ComparableItem, start: OpenItem): boolean {
+function continues(item: ComparableItem, start: OpenItem): boolean {
   return item.type === start.type && asStreamed(item.texts, start) !== undefined;
 }
 
-/** A whole item's texts under the indexes that its events have had. Nothing if they do not go on with those events. */
+/**
+ * A finished item's texts, under the part indexes that were streamed. Returns nothing if they do not continue
+ * the streamed texts.
+ */
 export function asStreamed(texts: Text[], { parts }: OpenItem): Text[] | undefined {
   const begun = parts.flatMap(({ stage, length }, part) => (stage || length > 0 ? [part] : []));
   const fits = (placed: Text[]) => {

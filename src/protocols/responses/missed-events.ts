@@ -1,4 +1,4 @@
-/** Sends a client what it lacks of an output that the gateway has learnt whole, as the events that it missed. */
+/** When a poll or a terminal event lists output that the client has not had, writes the events that the client missed. */
 import { elements, member, patch, Raw, stringIn } from "../../core/json/text.ts";
 import type { Json } from "../../core/log/format.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
@@ -20,13 +20,16 @@ export class MissedEvents {
     private readonly events: EventRecorder,
   ) {}
 
-  /** Whether these go on with every item that is open. */
+  /** Whether every open item is continued by one of these items. */
   continuesAll(items: Json[]): boolean {
     const open = stillOpen(this.output);
     return pairWithOpen(this.missingFrom(items), open).size === open.length;
   }
 
-  /** Closes the log's items as a terminal event lists them, with no event. A message that had only deltas is whole. */
+  /**
+   * Finishes the log's items as a terminal event lists them, and sends nothing. If it lists none, open
+   * messages count as complete.
+   */
   recordWithoutEvents(listed: Json[]): void {
     const missing = this.missingFrom(listed);
     const starts = pairWithOpen(missing, stillOpen(this.output));
@@ -40,8 +43,9 @@ export class MissedEvents {
   }
 
   /**
-   * `work` is how far the upstream is with these. Unless it has `stopped` short, an open item that they do not
-   * go on with is closed as incomplete. What was in progress when it `restarted` is void.
+   * Sends what the client lacks of these items. `work` is the state of the response upstream. An open item
+   * that none of them continues is closed as incomplete, unless the work has `stopped` early. After the
+   * upstream has `restarted`, items that were still in progress are dropped.
    */
   send(items: Json[], work: "completed" | "stopped" | "restarted"): void {
     const isUnfinished = (item: Json) => work !== "completed" && member(item, "status") === '"in_progress"';
@@ -69,7 +73,7 @@ export class MissedEvents {
     return this.output.open.get(place) as OpenItem;
   }
 
-  /** An item that a failure cut short gets its text, and nothing that would call it whole. */
+  /** An item that a failure cut short gets its text, but no done events. */
   private finish(item: Json, open: OpenItem, cutShort: boolean): void {
     const name = stringIn(member(item, "name"));
     const texts = asStreamed(textsOf(item), open) ?? textsOf(item);
@@ -88,7 +92,7 @@ export class MissedEvents {
     const { stage, text: had = "" } = open.parts[part] ?? {};
     const annotations = elements(member(holder, "annotations"));
     const logprobs = `${stem}.delta` === TEXT_DELTA ? { logprobs: [] } : {};
-    // A sparse stream has no events of parts.
+    // A stream that announces no items has no events for parts either.
     const framed = open.announced !== undefined;
     if (partStem && framed && !stage && had === "") {
       const empty = patch(holder, {

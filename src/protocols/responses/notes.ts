@@ -1,4 +1,4 @@
-/** What this kind keeps in a run's log, besides the events. */
+/** What this protocol keeps in a run's log besides the events. The names are stored, so they cannot change. */
 import type { Json } from "../../core/log/format.ts";
 import { ProtocolNotes } from "../../core/log/notes.ts";
 
@@ -9,28 +9,31 @@ export type Outcome = {
   reason?: string;
   /** The response's `error`. */
   error?: Json;
-  /** Set if it may be the outcome of one model call, after which an agent goes on. */
+  /** Set if this may only be the outcome of one model call, after which an agent continues. */
   mayGoOn?: boolean;
 };
 
 type RunNotes = {
   /** The upstream's id of the response. */
   id?: string;
-  /** Set if the id came as a top-level `response_id`, with which an agent server stamps all that it relays. */
+  /** Set if the id came as a top-level `response_id`, which an agent server adds to every event. See `isAgentServer`. */
   stamped?: true;
-  /** The `store` of its response object, if that has one. A note that is false counts as no note. */
+  /** The `store` field of the response object. It is a string, because a note that is `false` counts as unset. */
   stored?: "yes" | "no";
   /** Set once the upstream has shown that the work goes on without its connection. */
   keepsWork?: boolean;
-  /** Set if it has said so, or has streamed the response again. An id on its events only suggests it. */
+  /**
+   * Set if the upstream has said that it keeps the work, or has streamed the response again. A `response_id`
+   * only suggests it.
+   */
   confirmed?: true;
-  /** Whether the upstream's last word is that the work has not started. */
+  /** Whether the upstream last reported that the work has not started. */
   queued?: boolean;
-  /** Set if its numbers are no use as a cursor, or it has refused to stream again. */
+  /** Set if the upstream's sequence numbers cannot serve as a cursor, or it has refused to stream again. */
   pollsOnly?: true;
-  /** Set if the client has had events that may be doubled, out of order or unreadable. */
+  /** See `hadIrregularEvents`. */
   disorderly?: true;
-  /** What is added to the upstream's sequence numbers, and to its output indexes. */
+  /** After an upstream restart, `offset` is added to its sequence numbers and `shift` to its output indexes. */
   offset?: number;
   shift?: number;
   /** The `output_index` that the client knows an item by, where that is not the item's place in the log. */
@@ -39,11 +42,14 @@ type RunNotes = {
   openings?: string[];
   /** Whether the last lifecycle has had its terminal event. */
   closed?: boolean;
-  /** What that event said, unless the work has gone on since. */
+  /** The outcome in that terminal event, unless the work has continued since. */
   terminal?: Outcome | null;
-  /** Set if the work has gone on after a terminal event, so that no one event lists the whole output. */
+  /** See `continuedAfterTerminal`. */
   wentOn?: true;
-  /** Set if an agent server has run its handler again. `reopening` lasts until that has opened its lifecycle. */
+  /**
+   * `resumed`: an agent server has restarted its handler. `reopening`: the restarted handler's opening events
+   * are still being hidden.
+   */
   resumed?: true;
   reopening?: boolean;
   /** How many annotations the client has had of one part. Parts are streamed one at a time. */
@@ -53,4 +59,18 @@ type RunNotes = {
   errorShown?: boolean;
 };
 
-export class Notes extends ProtocolNotes<RunNotes> {}
+export class Notes extends ProtocolNotes<RunNotes> {
+  get isAgentServer(): boolean {
+    return this.run.stamped === true;
+  }
+
+  /** Whether the client has had events that may be duplicated, out of order or unreadable. */
+  get hadIrregularEvents(): boolean {
+    return this.run.disorderly === true;
+  }
+
+  /** Whether work has followed a terminal event. If so, no single event lists the whole output. */
+  get continuedAfterTerminal(): boolean {
+    return this.run.wentOn === true;
+  }
+}

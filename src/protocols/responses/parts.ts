@@ -20,7 +20,7 @@ const TEXTS = new Map([
 
 const STEMS = new Set([...TEXTS.values()].map(({ stem }) => stem));
 
-/** An item's two lists of parts take turns in the numbering. */
+/** An item has two lists of parts. In the log, `content` parts get the even numbers and `summary` parts the odd ones. */
 const LISTS = [
   { list: "summary", index: "summary_index", stem: "response.reasoning_summary_part", first: 1 },
   { list: "content", index: "content_index", stem: "response.content_part", first: 0 },
@@ -28,12 +28,15 @@ const LISTS = [
 
 const MOST_PARTS = 10_000;
 
-/** One text of a whole item. A call's has no events of a part around it. */
+/**
+ * One text of a finished item: a part's text, or a call's arguments. A call has no `added` and `done` events
+ * for a part.
+ */
 export interface Text {
   part: number;
   /** The part, or the call. */
   holder: Json;
-  /** The member by which its events name it. */
+  /** The member by which events name the part, such as `{ content_index: 0 }`. */
   address: JsonObject;
   partStem?: string;
   stem?: string;
@@ -58,7 +61,7 @@ export function textsOf(item: Json): Text[] {
   );
 }
 
-/** The same text as another part of its list. */
+/** The same text, moved to another position in its list. */
 export function textAt(text: Text, part: number): Text {
   const address = Object.fromEntries(Object.keys(text.address).map((index) => [index, Math.floor(part / 2)]));
   return { ...text, part, address };
@@ -91,7 +94,7 @@ export function asAnnounced(item: Json): Json {
   });
 }
 
-/** An open item with the text that it has had, as one that will get no more. */
+/** An open item in its final form, with the text that it has had so far. */
 export function closedAs(item: OpenItem, status: "completed" | "incomplete"): Json {
   const { type, parts } = item;
   const listed = (first: number, partType: string, more = {}) =>

@@ -1,6 +1,7 @@
 /**
- * Reads the upstream's events and polls. The client gets each event as it came, in order, but for what
- * only background mode or a re-attach has caused. What a poll brings, it gets once.
+ * Reads the upstream's events and polls. The client gets each event unchanged and in order, except for events
+ * that only background mode or a re-attach has caused. From a poll, the client gets only what it has not had
+ * yet.
  */
 import type { Failure } from "../../core/errors.ts";
 import { elements, member, objectText, patch, Raw, rawArray } from "../../core/json/text.ts";
@@ -29,13 +30,14 @@ import type { Request } from "./request.ts";
 import { Restarts } from "./restarts.ts";
 import { NEXT_NUMBER, SequenceNumbers } from "./sequence-numbers.ts";
 
-/** What dies with one request to the upstream. */
+/** The state of one request to the upstream. None of it is stored. */
 interface Connection {
   reattached: boolean;
   repeats: RepeatFilter;
   /**
-   * Frames that mean something else if they are the last: an error that is only the connection's, half
-   * an event, an early `[DONE]`. They are shown as soon as another frame follows.
+   * Frames that are held back because they mean something else if the stream ends with them: an error that may
+   * only concern the connection, half an event, or an early `[DONE]`. They are shown as soon as another frame
+   * follows.
    */
   withheld: UpstreamEvent[];
   sawTerminal?: true;
@@ -86,7 +88,7 @@ export class ResponseReader {
     return this.connection.withheld.some(isDone);
   }
 
-  /** Whether its last frame is one after which a stream ends. */
+  /** Whether the last frame of this connection is `[DONE]` or an error. A stream normally ends after either. */
   get endsInDoneOrError(): boolean {
     return this.connection.withheld.some((event) => isDone(event) || isError(event));
   }
@@ -123,44 +125,46 @@ export class ResponseReader {
     return undefined;
   }
 
-  /** What a response shows before its end may still be void, so only a final one counts. */
+  /** The upstream may still discard the output of an unfinished response, so only a final response is used. */
   readPoll(text: Json): Signal | undefined {
     const response = parseObject(text) ?? {};
     this.noteResponse(response);
     if (!isFinal(response)) return undefined;
     const status = asString(response.status) ?? "";
     this.final = outcomeOf(response, status);
-    const { openings = [], terminal, disorderly, closed } = this.notes.run;
-    const isSilent = this.log.cursor < 0 && !disorderly;
-    const hasLifecycle = isSilent || openings.length > 0 || closed === true;
-    if (isSilent) this.events.nameFrames();
+    const { openings = [], terminal, closed } = this.notes.run;
+    const nothingSent = this.log.cursor < 0 && !this.notes.hadIrregularEvents;
+    const hasLifecycle = nothingSent || openings.length > 0 || closed === true;
+    if (nothingSent) this.events.nameFrames();
     if (hasLifecycle && !closed && this.log.state.output.count === 0) this.openFrom(text);
 
     const before = this.log.cursor;
     const items = elements(member(text, "output"));
     if (terminal?.mayGoOn) this.lifecycles.resumeAfterTerminal();
-    const failure = terminal && !terminal.mayGoOn ? undefined : this.catchUpWith(items, status, hasLifecycle);
+    const failure =
+      terminal && !terminal.mayGoOn ? undefined : this.sendMissedItems(items, status, hasLifecycle);
     if (failure) return failure;
     this.lifecycles.noteActionsIn(response);
     if (status === "failed") this.showError();
     const isNews = this.log.cursor > before || terminal?.status !== status;
     if (hasLifecycle && isNews && isEnding(`response.${status}`)) this.closeFrom(text, status, items);
     else if (status === "completed") this.recordFinalOutputFrom(items);
-    if (status === "completed" && (!hasLifecycle || this.notes.run.stamped))
+    if (status === "completed" && (!hasLifecycle || this.notes.isAgentServer))
       this.events.verbatim({ data: DONE });
     return "done";
   }
 
   /**
-   * The connection has stopped. Ends the response if the stream has shown its ending. `canPoll` says
-   * whether the upstream can be asked, which is better than a guess.
+   * Called when the connection has stopped. Sets `final` if the stream has shown that the response is over.
+   * `canPoll` says whether the upstream can be asked instead, which is better than a guess.
    */
   conclude(stop: Stop, canPoll: boolean): void {
-    const { terminal, error, stamped } = this.notes.run;
+    const { terminal, error } = this.notes.run;
     if (this.final || (error && !terminal)) return;
-    // An agent server ends with `[DONE]`. Where an agent just ends its body, a client has no more to go by.
+    // An agent server ends with `[DONE]`. Other agents just end the body, and their clients have no other sign of
+    // the end either.
     if (this.connection.sawTerminal) this.endedAfterTerminal = stop === "body_ended";
-    const endedProperly = this.endedAfterTerminal && !(stamped && canPoll);
+    const endedProperly = this.endedAfterTerminal && !(this.notes.isAgentServer && canPoll);
     const isWhole = terminal
       ? !terminal.mayGoOn || this.endsInDone || endedProperly
       : this.endsInDone && this.trustsDone(canPoll);
@@ -170,13 +174,14 @@ export class ResponseReader {
     this.release();
   }
 
-  /** The upstream's own error event, unless the client has had it. Returns whether there is one. */
+  /** Shows the upstream's own error event, unless the client has had it. Returns whether there is such an event. */
   showError(): boolean {
     const { error, errorShown } = this.notes.run;
     if (!error) return false;
     const isWithheld = this.connection.withheld.some(isError);
     if (isWithheld || (errorShown && this.endsInDone)) this.release();
-    else if (!errorShown) this.showAsItCame(readEvent(error, parseObject(error)?.type ? undefined : "error"));
+    else if (!errorShown)
+      this.showUnchanged(readEvent(error, parseObject(error)?.type ? undefined : "error"));
     this.notes.onRun({ errorShown: true });
     return true;
   }
@@ -185,7 +190,7 @@ export class ResponseReader {
   private trustsDone(canPoll: boolean): boolean {
     const { output } = this.log.state;
     if (this.lifecycles.isOpen) return !canPoll && output.open.size === 0;
-    // Only a poll tells which items are of the try that did not crash.
+    // After a restart, only a poll tells which items belong to the attempt that succeeded.
     return !(canPoll && this.notes.run.resumed && !this.spec.streams);
   }
 
@@ -208,7 +213,7 @@ export class ResponseReader {
   private readWork(event: UpstreamEvent): void {
     this.releaseOpenings(event);
     this.lifecycles.resumeIfNewWork(event);
-    if (event.type === undefined) this.showAsItCame(event);
+    if (event.type === undefined) this.showUnchanged(event);
     else {
       this.notes.onRun({ queued: false, reopening: false });
       if (this.notes.run.error) this.notes.onRun({ error: "" });
@@ -240,7 +245,7 @@ export class ResponseReader {
     for (const event of withheld.splice(0)) {
       if (isError(event)) this.notes.onRun({ errorShown: true });
       else if (!isDone(event)) this.notes.onRun({ disorderly: true });
-      this.showAsItCame(event);
+      this.showUnchanged(event);
     }
   }
 
@@ -248,8 +253,11 @@ export class ResponseReader {
     for (const event of this.restarts.settle(next)) this.lifecycles.open(event);
   }
 
-  /** For a frame that is about no item. One without a type is known to its client by its `event:` line alone. */
-  private showAsItCame(event: UpstreamEvent): void {
+  /**
+   * For a frame that is about no item. If it has no `type`, its `event:` line is kept, since clients recognise
+   * it by that.
+   */
+  private showUnchanged(event: UpstreamEvent): void {
     const number = event.unparsed ? undefined : this.numbers.take(event);
     if (number === NEXT_NUMBER && (event.value.type !== undefined || event.name === undefined))
       this.log.tell({ type: "detail", part: 0, event: patch(event.data, number) });
@@ -265,19 +273,23 @@ export class ResponseReader {
       );
   }
 
-  private catchUpWith(items: Json[], status: string, hasLifecycle: boolean): Failure | undefined {
+  private sendMissedItems(items: Json[], status: string, hasLifecycle: boolean): Failure | undefined {
     const { output } = this.log.state;
     if (status !== "completed") this.missed.send(items, "stopped");
     else if (items.length === 0 && stillOpen(output).length > 0)
       return hasLifecycle || !this.reachedDone ? OUTPUT_MISSING : undefined;
-    // Events were doubled or out of order, so a text that differs was not started again, and must not come twice.
-    else if (this.notes.run.disorderly && this.spec.streams && !this.missed.continuesAll(items))
+    // After duplicated or reordered events, a text that differs is no sign of a restart, and must not be sent a
+    // second time.
+    else if (this.notes.hadIrregularEvents && this.spec.streams && !this.missed.continuesAll(items))
       return OUTPUT_DIFFERS;
     else this.missed.send(items, "completed");
     return undefined;
   }
 
-  /** Some servers leave out of a poll what they have streamed, but a client may read nothing but this event. */
+  /**
+   * Sends the terminal event for a poll. If the poll has no output, the event lists the streamed items, since
+   * some clients read only this event.
+   */
   private closeFrom(poll: Json, status: string, items: Json[]): void {
     const response =
       items.length > 0 ? poll : patch(poll, { output: rawArray(this.events.streamed(status)) });
@@ -285,25 +297,25 @@ export class ResponseReader {
     this.notes.onRun({ closed: true, terminal: { status } });
   }
 
-  /** With no terminal event to list the output, a client that does not stream would get a crashed try's too. */
+  /** Without this, a client that does not stream would also get the items of an attempt that crashed. */
   private recordFinalOutputFrom(items: Json[]): void {
     if (items.length === 0) this.lifecycles.recordFinalOutput();
     else if (this.notes.run.closed || items.length < this.log.state.output.finished.size)
       this.lifecycles.recordOutput(items);
   }
 
-  /** `event` is the one that has the response, unless that is a poll's. */
+  /** Notes the response's id, and whether the upstream keeps it. `event` is absent if the response came from a poll. */
   private noteResponse(response: JsonObject | undefined, event?: UpstreamEvent): void {
     const { notes } = this;
-    const stamp = asString(event?.value.response_id);
+    const topLevelId = asString(event?.value.response_id);
     const own = event && isRelayed(event) ? undefined : response;
     if (typeof own?.store === "boolean") notes.onRun({ stored: own.store ? "yes" : "no" });
     if (own?.background === true || own?.status === "queued")
       notes.onRun({ keepsWork: true, confirmed: true });
     if (own && this.log.state.output.count === 0) notes.onRun({ queued: own.status === "queued" });
-    const id = stamp || asString(response?.id);
-    if (!id || (notes.run.id !== undefined && (notes.run.stamped || !stamp))) return;
-    notes.onRun({ id, ...(stamp && { stamped: true, keepsWork: true }) });
+    const id = topLevelId || asString(response?.id);
+    if (!id || (notes.run.id !== undefined && (notes.isAgentServer || !topLevelId))) return;
+    notes.onRun({ id, ...(topLevelId && { stamped: true, keepsWork: true }) });
     this.log.tell({ type: "field", of: "response", name: "id", text: JSON.stringify(id) });
   }
 }

@@ -1,4 +1,7 @@
-/** What the request says about who answers it. Most runs never ask, so the body is only searched on demand. */
+/**
+ * What the request shows about the agent or tools that answer it. Most runs never need this, so the body is
+ * searched on demand.
+ */
 import { elements, member, memberSpans, type Span, stringIn } from "../../core/json/text.ts";
 import type { Json } from "../../core/log/format.ts";
 import type { Options } from "./admission.ts";

@@ -1,7 +1,7 @@
 /**
- * An upstream that crashes and starts its open item again. An agent server says `response.resumed`.
- * Foundry only repeats its opening events, as a sloppy server may, so those are held until the next
- * event shows which of the two this is.
+ * Handles an upstream that crashes and starts its open item again. An agent server says so with
+ * `response.resumed`. Foundry only repeats its opening events, which other servers do without having crashed.
+ * So repeated openings are held back until the next event shows whether there was a restart.
  */
 import { elements, member } from "../../core/json/text.ts";
 import { asNumber, asObject } from "../../core/json/value.ts";
@@ -30,7 +30,7 @@ export class Restarts {
     private readonly request: Request,
   ) {}
 
-  /** Holds an opening event with a rising number back if a crash may be behind it. */
+  /** Holds a repeated opening event back if it may be the sign of a restart. Returns whether it did. */
   holds(event: UpstreamEvent, reattached: boolean): boolean {
     const { id, openings = [], closed, keepsWork } = this.notes.run;
     const comesAgain = openings.includes(event.type ?? "") || this.held.length > 0;

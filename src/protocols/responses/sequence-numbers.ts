@@ -1,6 +1,6 @@
 /**
- * The upstream's sequence numbers. While they rise, they are the log's numbers too, and the cursor to
- * come back with. An event whose number does not rise is shown all the same, with that number.
+ * Tracks the upstream's sequence numbers. While they rise, they are also the log's numbers and the cursor for
+ * a re-attach. An event whose number does not rise is still shown, with that number.
  */
 import { member, Raw } from "../../core/json/text.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
@@ -8,7 +8,7 @@ import type { UpstreamEvent } from "../responses-format/events.ts";
 import { UNNUMBERED } from "./foreground.ts";
 import type { Notes } from "./notes.ts";
 
-/** What an event is stored with. Without a number of its own, it takes the log's next. */
+/** The `sequence_number` that an event is stored with. If it has none, the view gives it the next number. */
 export type StoredNumber = { sequence_number: Raw | undefined };
 
 export const NEXT_NUMBER: StoredNumber = { sequence_number: undefined };
@@ -43,7 +43,7 @@ export class SequenceNumbers {
     return this.log.cursor - (this.notes.run.offset ?? 0);
   }
 
-  /** Whether this frame is numbered in the same way as the last one that was shown. */
+  /** Whether this frame has the next number, or else the same stale number as the last frame that was shown. */
   follows(data: string): boolean {
     const number = NUMBER.exec(data)?.[1];
     return this.staleNumber === undefined
@@ -61,7 +61,7 @@ export class SequenceNumbers {
     return rises;
   }
 
-  /** For an event that is shown next, under the upstream's number, gaps included. */
+  /** Returns the number to store for the event that is shown next. Gaps in the upstream's numbers are kept. */
   take(event: UpstreamEvent): StoredNumber {
     const skipped = (numberOf(event) ?? -Infinity) - this.shown - 1;
     if (skipped > 0) this.log.tell({ type: "numbers_skipped", count: skipped });

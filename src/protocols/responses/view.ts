@@ -1,4 +1,4 @@
-/** A response that runs in the background upstream, as the foreground one that its client asked for. */
+/** Shows a response that runs in the background upstream as the foreground response that its client asked for. */
 
 import { fill, NUMBER } from "../../core/json/template.ts";
 import {
@@ -41,7 +41,7 @@ function endOfFrame(frames: string, cursor: number): number | undefined {
   return undefined;
 }
 
-/** A number that does not rise is no place to resume at. A space after its event hides it from `endOfFrame`. */
+/** A client cannot resume at a number that does not rise. A space after the event hides that number from `endOfFrame`. */
 function hiddenFromCursor(data: string): string {
   return /"sequence_number":\d+\}$/.test(data) ? `${data} ` : data;
 }
@@ -55,7 +55,7 @@ class ForegroundRendering implements Rendering {
   private latest?: Json;
   /** The response in the last terminal event. */
   private closed?: Json;
-  private repeat?: { form: string; template: string; counts: boolean };
+  private lastDelta?: { form: string; template: string; counts: boolean };
 
   constructor(
     private readonly spec: RunSpec,
@@ -69,7 +69,7 @@ class ForegroundRendering implements Rendering {
     if (fact.type === "delta") this.renderDelta(fact, out);
     const event = this.eventOf(fact);
     if (!event) return;
-    const number = this.counts(event) ? ++this.cursor : undefined;
+    const number = this.takesNextNumber(event) ? ++this.cursor : undefined;
     out?.add(this.frameOf(event, number));
   }
 
@@ -80,8 +80,8 @@ class ForegroundRendering implements Rendering {
     const listed = fields.get("output");
     const { closed } = this;
     // An agent may go on after a terminal event, and may fail after it.
-    const stands = ending && (!failure || member(closed, "status") === '"failed"');
-    if (closed && (stands || usesFirstView(this.spec))) {
+    const terminalIsFinal = ending && (!failure || member(closed, "status") === '"failed"');
+    if (closed && (terminalIsFinal || usesFirstView(this.spec))) {
       const id = stringIn(fields.get("id"));
       return listed ? patch(closed, { ...(id && { id }), status, output: new Raw(listed) }) : closed;
     }
@@ -118,20 +118,20 @@ class ForegroundRendering implements Rendering {
   }
 
   private renderDelta({ form = "", values }: Delta, out: FrameList | undefined): void {
-    if (this.repeat?.form !== form) {
-      const counts = this.counts(form);
-      this.repeat = { form, counts, template: this.frameOf(form, counts ? NUMBER : undefined) };
+    if (this.lastDelta?.form !== form) {
+      const counts = this.takesNextNumber(form);
+      this.lastDelta = { form, counts, template: this.frameOf(form, counts ? NUMBER : undefined) };
     }
-    if (this.repeat.counts) this.cursor++;
-    out?.add(fill(this.repeat.template, values, this.cursor));
+    if (this.lastDelta.counts) this.cursor++;
+    out?.add(fill(this.lastDelta.template, values, this.cursor));
   }
 
   /** Whether the event takes the next number. One that is stored with a number keeps that. */
-  private counts(event: Json): boolean {
+  private takesNextNumber(event: Json): boolean {
     return usesFirstView(this.spec) || member(event, "sequence_number") === undefined;
   }
 
-  /** A number that counts is always the event's last member. An item from a poll may have line breaks. */
+  /** An item from a poll may contain line breaks, which would split the frame. */
   private frameOf(event: Json, number: number | string | undefined): string {
     const type = this.named ? /^"([\w.:-]+)"$/.exec(member(event, "type") ?? "")?.[1] : undefined;
     const keepsOwn = number === undefined && member(event, "sequence_number") !== UNNUMBERED;

@@ -99,7 +99,7 @@ function withUpstreamItems(firstLeg: string, options: Options, found: Map<string
   };
 }
 
-/** With steering off, any other id is the upstream's business. */
+/** With steering off, only the id of one of the gateway's runs starts a turn. Any other id is left to the upstream. */
 function forkOf({ previous_response_id: previousId }: JsonObject): Turn | undefined {
   return isRunId(previousId) ? { policy: "fork", previousId, suppliesHistory: true } : undefined;
 }

@@ -1,4 +1,4 @@
-/** Which tool calls are in the air, as the items tell it. */
+/** Records which tool calls and approval requests are still waiting for their output. */
 import { asString, type JsonObject } from "../../core/json/value.ts";
 import type { Call } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
@@ -36,7 +36,10 @@ export class Calls {
     this.tell(from, "settled");
   }
 
-  /** A hand-off may have no output item. That the agent has moved on is then the only sign. */
+  /**
+   * Settles the calls of earlier steps. A hand-off to another agent may have no output item, so a higher step
+   * is the only sign of its end.
+   */
   settleBefore(step: number): void {
     for (const [id, madeIn = step] of this.log.state.output.unsettled)
       if (madeIn < step) this.tell(id, "settled");

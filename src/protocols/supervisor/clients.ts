@@ -1,4 +1,7 @@
-/** What a client is shown: as its header says, else as the setting does, else what that client is known to need. */
+/**
+ * Chooses how a run is shown: by the request's headers, else by the settings, else by what that client is
+ * known to need.
+ */
 import { asArray, asObject, asString, type JsonObject } from "../../core/json/value.ts";
 import { type Candidate, choiceIn } from "../../core/run/admission.ts";
 import type { Dialect, Settings } from "./options.ts";

@@ -58,7 +58,7 @@ export function troubleIn({ value, name, data }: UpstreamEvent): Failure | undef
   return troubled ? describe(value.error || value, reported(data)) : undefined;
 }
 
-/** A message with no type to say what it is about is as likely an error's as anything. */
+/** An event that has a message but no type may well be an error. */
 export function bareMessageIn({ value, data }: UpstreamEvent): Failure | undefined {
   const labelled =
     value.type !== undefined ||
@@ -67,7 +67,7 @@ export function bareMessageIn({ value, data }: UpstreamEvent): Failure | undefin
   return explains && !labelled ? describe(value, reported(data)) : undefined;
 }
 
-/** The same for text that is no event at all. Half an event is not an error, whatever words it has. */
+/** The error in a text that is no event. Half an event is not an error, whatever words it contains. */
 export function errorInText(text: string): Failure | undefined {
   const torn = /^\s*(data:\s*)?[{[]/i.test(text) && parseJson(text) === undefined;
   return !torn && readsLikeError(text) ? describe(quote(text)) : undefined;
@@ -110,12 +110,15 @@ function hasFailed(fields: JsonObject | undefined): boolean {
   return FAILED.includes(fields?.status) || statesError(fields?.error) || isFilled(fields?.error_code);
 }
 
-/** Some servers send an error of empty fields for none. */
+/** Some servers send an error with empty fields to mean that there is no error. */
 function statesError(error: unknown): boolean {
   return isObject(error) ? Object.values(error).some(isFilled) : isFilled(error);
 }
 
-/** A number is a count or a limit, whatever its name. A typed event may quote anything outside its labels. */
+/**
+ * Whether a field suggests an error. Numbers never do. In an event with a type, most values may quote
+ * anything, so only labels and messages count.
+ */
 function isTroubled([key, field]: [string, unknown], typed: boolean): boolean {
   if (!isFilled(field) || typeof field === "number" || /(^|_)id$/.test(key)) return false;
   return (

@@ -28,7 +28,7 @@ import { chatChunkOf } from "./chat.ts";
 import type { Streamed } from "./matching.ts";
 import type { Notes } from "./notes.ts";
 
-/** An item that the upstream finished, in the upstream's own words, with its place in the run. */
+/** A finished item as the upstream wrote it, with its index in the log. */
 export interface Finished extends Item {
   index: number;
 }
@@ -61,8 +61,8 @@ export class ItemEvents {
     this.recorder = new ItemRecorder(log);
   }
 
-  /** Handles a delta that is like the last one. If it is not, the caller goes on to `read`. */
-  readQuickly(data: string, name: string | undefined): boolean {
+  /** Records a delta that matches the last one's pattern, without parsing it. Returns false if the frame needs `read`. */
+  readLikeLastDelta(data: string, name: string | undefined): boolean {
     const delta = this.recorder.deltas?.read(data, name);
     if (delta) this.log.tell(delta);
     else this.recorder.deltas = undefined;
@@ -70,7 +70,7 @@ export class ItemEvents {
   }
 
   read(event: PlacedEvent): Finished | undefined {
-    if (event.type === undefined) return this.readForeign(event);
+    if (event.type === undefined) return this.readOtherFormat(event);
     const item = addedOrDoneItem(event);
     if (item && event.type === ITEM_DONE) return this.readDone(event, item);
     if (item) this.readAdded(event, item);
@@ -85,8 +85,8 @@ export class ItemEvents {
   }
 
   /**
-   * The leg ended well, so a message that has only deltas is whole, and so is a call that has all its
-   * arguments. Anything else open is not, nor is any item from the index `before` on.
+   * Called when the leg has ended well. Finishes open messages, and calls that have all their arguments.
+   * Discards every other open item, and every item from the index `before` on.
    */
   finishOpen(before = Infinity): Finished[] {
     const isWhole = ({ type, parts }: OpenItem) =>
@@ -105,7 +105,7 @@ export class ItemEvents {
     }));
   }
 
-  /** Finishes an item that only a response object tells whole: the one open at `index`, if given. */
+  /** Finishes an item that only a response object has in full. `index` is that of its open item, if known. */
   finishFromListing(source: Item, index: number | undefined, by: "recap" | "answer"): Finished {
     const item = this.output.open.get(index ?? -1) ?? this.itemFinishedBy(NO_EVENT, source);
     return this.finish(item, source, by);
@@ -180,8 +180,11 @@ export class ItemEvents {
     });
   }
 
-  /** What can be understood of these is also kept as output, since a reply without a stream has nothing else. */
-  private readForeign(event: PlacedEvent): Finished | undefined {
+  /**
+   * Relays an event of another format. Any text or item in it is also recorded, since a client that does not
+   * stream gets only the output.
+   */
+  private readOtherFormat(event: PlacedEvent): Finished | undefined {
     this.log.tell({ type: "opaque", data: event.data, name: event.name });
     const untyped = event.value.type === undefined && itemOf(event);
     if (untyped) return this.readDone(event, untyped);
@@ -219,7 +222,10 @@ export class ItemEvents {
     return item;
   }
 
-  /** The event with the run's step and place for the leg's, and without the leg's number. */
+  /**
+   * An event is stored with the run's `step` and `output_index` instead of the leg's, and without the leg's
+   * sequence number.
+   */
   private storedForm({ data, value, step }: PlacedEvent, item: OpenItem | undefined): StoredForm {
     const upstreamIndex = asNumber(value.output_index);
     const place =

@@ -1,4 +1,7 @@
-/** An item id of the gateway's own names the item's run and its place there, so that it needs no index. */
+/**
+ * An item id that the gateway makes contains the run's id and the item's index, so it can be resolved without
+ * a look-up table.
+ */
 import { hexOf, runId } from "../../core/run/id.ts";
 
 const PREFIXES = new Map([

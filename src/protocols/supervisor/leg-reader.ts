@@ -42,19 +42,19 @@ import { endsProperly, judge, type Verdict } from "./verdict.ts";
 export class LegReader {
   readonly itemEvents: ItemEvents;
   readonly suspectedErrors: SuspectedErrors;
-  // These only bear on a leg that is read to its end, so they are not stored.
+  // The fields below only matter for a leg that is read to its end, so they are not stored.
   anyEvent = false;
-  /** The type of the terminal event of a first leg's first lifecycle, for as long as nothing has followed it. */
+  /** The type of the terminal event, if it closed the run's only lifecycle and nothing has followed it. */
   soleTerminal?: string;
   private lifecycles = 0;
   private inLifecycle = false;
-  /** Whether the last finished item came with `databricks_output`, which only a response's last does. */
+  /** Whether the last finished item came with `databricks_output`, which only the last item of a response has. */
   private hasFinalMarker = false;
-  /** An error that is held back for the terminal event, which has the leg's usage. */
+  /** An error that is held back until the terminal event arrives, because that event has the leg's usage. */
   private error?: Failure;
 
   private readonly state: RunState;
-  private readonly filter = new CheckpointFilter();
+  private readonly checkpointFilter = new CheckpointFilter();
   private readonly steps: Steps;
   private readonly response: ResponseEvents;
   private readonly listedOutput: ListedOutput;
@@ -84,19 +84,20 @@ export class LegReader {
     return !aboutToEnd && open.size + unsettled.size + asked.size === 0;
   }
 
-  get unmendable(): boolean {
+  get cannotContinue(): boolean {
     return this.notes.leg.foreign === true && this.relaysAll;
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
-    if (this.itemEvents.readQuickly(data, name)) return undefined;
+    if (this.itemEvents.readLikeLastDelta(data, name)) return undefined;
     if (data.trim() === DONE) {
       this.notes.onRun({ sendsDone: true });
       return "done";
     }
     const event: PlacedEvent = readEvent(data, name);
     event.step = this.steps.place(event);
-    // The next message may be long, and nothing is lost by not starting it.
+    // The run is being steered. Stop before the next message, which may be long and of which nothing has been
+    // shown.
     if (this.state.steeredAt !== undefined && event.type === TEXT_DELTA && this.atBoundary) return "boundary";
     return this.read(event);
   }
@@ -123,7 +124,8 @@ export class LegReader {
     const { suspected, awaitsFinishReason } = this.suspectedErrors;
     if (this.error) return this.error;
     if (suspected && !leg.checkpoint && endsProperly(stop)) return suspected;
-    // Only a Supervisor numbers its steps, and its silence at the end of a message says nothing.
+    // Only a Supervisor numbers its steps. It may send more after a finished message, so it needs a clearer end
+    // marker.
     const isSupervisor = highestStep !== undefined;
     return judge(stop, {
       atCheckpoint: leg.checkpoint !== undefined,
@@ -140,7 +142,10 @@ export class LegReader {
     });
   }
 
-  /** A checkpoint vouches for the messages before it. One that began after it needs the leg's proper end. */
+  /**
+   * Finishes the open items. Messages that began before a checkpoint are complete. A later one is only
+   * complete if the leg ended properly.
+   */
   finishOpen(stop?: Stop): void {
     const before = stop && endsProperly(stop) ? undefined : this.state.leg.checkpoint?.items;
     for (const finished of this.itemEvents.finishOpen(before)) this.keep(finished, undefined);
@@ -152,7 +157,7 @@ export class LegReader {
     if (failure) return this.readError(event, failure);
     if (isMalformed(event)) return "unreadable";
     if (isKeepAlive(event)) {
-      // One that is no JSON would only make clients throw.
+      // A keep-alive that is not JSON is dropped, since clients would throw on it.
       if (!event.unparsed) itemEvents.read(event);
       return undefined;
     }
@@ -162,12 +167,12 @@ export class LegReader {
       this.noteResponsesFormat();
     }
 
-    if (this.filter.hides(event)) return this.readHidden(event);
+    if (this.checkpointFilter.hides(event)) return this.readHidden(event);
     response.keepTopLevelFields(event);
     if (isTerminal(event.type)) return this.readTerminal(event);
     if (isOpening(event.type)) return this.readOpening(event);
     const problem = this.weigh(event);
-    // Text that is let pass among Responses events would only make their clients throw.
+    // Harmless text between Responses events is dropped, since clients would throw on it.
     if (problem || (event.unparsed && notes.run.speaksResponses)) return problem;
     const finished = itemEvents.read(event);
     if (finished) this.record(finished, event.step);
@@ -221,7 +226,7 @@ export class LegReader {
     }
     this.soleTerminal = undefined;
     this.response.countUsage(asObject(event.value.response) ?? event.value);
-    // The item that an error rides on is finished all the same.
+    // A done event may carry the error in its `databricks_output`. Its item is still finished.
     if (!held && event.type === ITEM_DONE && event.value.databricks_output) {
       this.read({ ...readEvent(patch(event.data, { databricks_output: undefined })), step: event.step });
     }
@@ -262,7 +267,7 @@ export class LegReader {
     return problem;
   }
 
-  /** After a terminal event, only what is a plain error or could be half an event is worth a doubt. */
+  /** Whether this text follows a terminal event and can be ignored: it is neither an error nor half an event. */
   private isTrailer(text: string): boolean {
     return this.notes.leg.last === "terminal" && !text.includes("{") && !errorInText(text);
   }
@@ -278,7 +283,8 @@ export class LegReader {
 
   private readHidden(event: UpstreamEvent): Failure | undefined {
     this.response.keepHiddenOutput(event);
-    // Whatever event tells of a checkpoint, one that is hidden must also be answered.
+    // Any event that holds a checkpoint is hidden from the client, so the gateway must answer the checkpoint
+    // itself.
     const item = itemOf(event);
     return item && isCheckpoint(item.value) ? this.readCheckpoint(item) : undefined;
   }

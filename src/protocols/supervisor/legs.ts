@@ -1,4 +1,4 @@
-/** What to send a stateless endpoint next, and what to make of each way in which a leg can end. */
+/** Builds each request to a stateless endpoint, and decides what follows from each way in which a leg can end. */
 import { type Members, membersOf, textOfMembers } from "../../core/json/text.ts";
 import { parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
@@ -58,7 +58,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   }
 
   get canContinue(): boolean {
-    return !this.leg.unmendable;
+    return !this.leg.cannotContinue;
   }
 
   get lingerFor(): number | undefined {
@@ -137,7 +137,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     const hasOutput = Array.isArray(response?.output);
     if (response && hasOutput && isFinal(response)) return { is: "whole", relayable: !this.options.ownIds };
     const failure = errorInStream(readEvent(text)) ?? (hasOutput ? NOT_FINAL : NOT_A_RESPONSE);
-    // Passed on, a checkpoint in some other format would look like the end.
+    // If a checkpoint in an unknown format were passed on, the client would take it for the end of the answer.
     return { is: "unusable", failure, wouldMislead: mentionsCheckpoint(text) };
   }
 
@@ -152,10 +152,10 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
 
   prepareNextLeg(): void {
     const { finishedItems } = this.state.leg;
-    // The agent may say its last message again, and that must not run on from the first time.
+    // The agent may repeat its last message, so a paragraph break must separate the two.
     if (finishedItems > 0 && this.notes.leg.last !== "other") this.notes.onRun({ breakDue: true });
     this.leg.itemEvents.recorder.cut("discard");
-    // A leg that finished nothing goes again as it was, and has no calls of its own to close.
+    // A leg that finished no item is sent again unchanged, and has no calls to close.
     if (finishedItems === 0) return;
     this.closeOpenItemsAndCalls("discard");
     this.log.tell({ type: "aside", text: CONTINUE_MESSAGE });
@@ -184,7 +184,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     return historyIn(this.members, this.options.field);
   }
 
-  /** Found once, since the request may be long. They are slices of it, and take no room. */
+  /** The request's members are found only once, since it may be long. They are slices of it, and take no extra memory. */
   private get members(): Members {
     this.foundMembers ??= membersOf(this.firstLeg);
     return this.foundMembers;
@@ -216,7 +216,10 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     };
   }
 
-  /** The client sees each closing too, so that a history which it sends back has no orphan call. */
+  /**
+   * Gives each unanswered call an output. The client sees these too, so a history that it sends back has no
+   * call without an output.
+   */
   private closeOpenItemsAndCalls(openItems: "discard" | "keep"): void {
     this.leg.itemEvents.recorder.cut(openItems);
     if (!this.state.opened) return;

@@ -7,9 +7,9 @@ import type { Finished, ItemEvents } from "./item-events.ts";
 import { contentKeyOf, matchListed, type Streamed } from "./matching.ts";
 
 export class ListedOutput {
-  /** Finished since the leg's last recap. */
+  /** The items that were finished since the last response object. */
   private streamed: Streamed[] = [];
-  /** Finished before it. A later recap may list these again. */
+  /** The content keys of the items before those. A later response object may list them again. */
   private readonly earlier = new Set<string>();
 
   constructor(
@@ -18,14 +18,15 @@ export class ListedOutput {
     private readonly calls: Calls,
   ) {}
 
-  /** Only what an item is known by is kept: the rest may be large, and the log has it. */
+  /** Keeps only the fields that identify an item. The rest may be large, and the log has it. */
   noteFinished({ index, value: { type, id, call_id, content } }: Finished): void {
     this.streamed.push({ index, value: { type, id, call_id, content }, open: false });
   }
 
   /**
-   * An item that the recap leaves out, or lists without its text, stays as it is. `finish` is given
-   * those that the stream never finished, and returns their index.
+   * Revises the log's items to match `output`. An item that `output` leaves out, or lists without its text,
+   * stays as it is. `finish` is called for each item that the stream never finished, and returns that item's
+   * index.
    */
   apply(output: Item[], sparse: boolean, finish: (item: Item, openAt: number | undefined) => number): void {
     const items = output.filter(({ value }) => !isContinuation(value));
@@ -40,7 +41,8 @@ export class ListedOutput {
       return { item: match && !match.open ? match.index : finish(item, match?.index), text: item.text };
     });
 
-    // The order is the recap's too: an upstream may refuse reasoning that does not precede its message.
+    // The listed order is kept too, since an upstream may refuse a history in which reasoning does not precede its
+    // message.
     const places = listed.map(({ item }) => item).sort((a, b) => a - b);
     const versions = listed
       .map((version, position) => ({ ...version, place: places[position] as number }))

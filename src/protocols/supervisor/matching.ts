@@ -1,13 +1,13 @@
 /**
- * A terminal response lists its items again, and has the last word on them. Its version may be
- * reworded, sealed anew or under another id, so telling which item is which takes several clues.
+ * Matches the items that a terminal response lists to the items that were streamed. The listed version is the
+ * final one. It may be reworded, encrypted again or under another id, so matching takes several clues.
  */
 
 import type { JsonObject } from "../../core/json/value.ts";
 import { textOfMessage, typeOfItem, withoutFootnotes } from "../responses-format/events.ts";
 import { Pairing } from "../responses-format/pairing.ts";
 
-/** An item that the stream has told of, in whole or in part, under the upstream's id. */
+/** An item that has been streamed, in full or in part, under the upstream's id. */
 export interface Streamed {
   index: number;
   value: JsonObject;
@@ -16,7 +16,7 @@ export interface Streamed {
 
 type Clue = (item: JsonObject, position: number) => string | undefined;
 
-/** Enough of an item to know it again, where its id cannot be trusted. */
+/** A key that identifies an item by its content, for when its id cannot be trusted. */
 export function contentKeyOf(item: JsonObject): string {
   const type = typeOfItem(item);
   const identity =
@@ -34,8 +34,8 @@ const sameType: Clue = (item) =>
   typeOfItem(item) === "message" || item.call_id !== undefined ? undefined : typeOfItem(item);
 
 /**
- * For each item of the recap, the streamed item that it is, if any. The surest clue is used first.
- * `sparse`: the upstream repeats message ids, and its recap may hold only what it never streamed.
+ * Maps listed items to their streamed items, using the most reliable clue first. `sparse`: the upstream reuses
+ * message ids, and may list only the items that it never streamed.
  */
 export function matchListed(
   listed: JsonObject[],

@@ -1,4 +1,4 @@
-/** What this kind keeps in a run's log, besides the items. */
+/** What this protocol keeps in a run's log besides the items. The names are stored, so they cannot change. */
 import type { Failure } from "../../core/errors.ts";
 import { ProtocolNotes } from "../../core/log/notes.ts";
 import type { HistoryField } from "./request.ts";
@@ -18,11 +18,11 @@ export type RunNotes = {
 
 /** A successor must judge the leg from these and the state alone. */
 export type LegNotes = {
-  /** The last event that said anything about the work was this. */
+  /** What the leg did last: finished a message, sent a terminal event, or other work. */
   last?: "message" | "terminal" | "other" | null;
   /** Whether the upstream called the response incomplete. */
   incomplete?: boolean;
-  /** Whether it has brought an answer in another format, and the run has had no Responses event. */
+  /** Whether the leg has brought an answer in another format, while the run has had no Responses event. */
   foreign?: boolean;
 };
 

@@ -27,7 +27,7 @@ export interface Settings {
   maxHistoryBytes: number;
 }
 
-/** What it stores in a run's spec. */
+/** What this protocol stores in a run's spec. */
 export type Options = Presentation & {
   /** The field in which the client sent its history. */
   field: HistoryField;

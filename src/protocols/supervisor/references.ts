@@ -1,6 +1,6 @@
 /**
- * What the gateway hands out must come back. A client sends an `item_reference`, an `mcp_call` or an
- * id of the gateway's making, and the upstream must get what it wrote itself.
+ * Restores the upstream's own items in a client's history. The client may send back an `item_reference`, an
+ * `mcp_call` or an id that the gateway made, none of which the upstream knows.
  */
 import { GatewayError } from "../../core/errors.ts";
 import { member, objectText, patch, Raw } from "../../core/json/text.ts";
@@ -94,7 +94,10 @@ class RunItems {
     return this.items.get(index);
   }
 
-  /** A call brings its output. An item that was cut off is no part of any history. Nothing if it never was. */
+  /**
+   * The history entries for one item: a call with its output, or none for an item that was cut off. Undefined
+   * if the item never existed.
+   */
   entriesOf(index: number): HistoryEntry[] | undefined {
     const item = this.at(index);
     if (!item) return index < this.output.count ? [] : undefined;
@@ -106,7 +109,7 @@ class RunItems {
   }
 }
 
-/** An `mcp_call` that comes back with its result has all that its call and its output had. */
+/** Rebuilds the call and its output from an `mcp_call` that the client has sent back with its result. */
 function entriesOfMcpCall({ text, value }: Item): HistoryEntry[] | undefined {
   const output = asString(value.error) ?? asString(value.output);
   if (value.type !== "mcp_call" || output === undefined) return undefined;
@@ -121,7 +124,10 @@ function entriesOfMcpCall({ text, value }: Item): HistoryEntry[] | undefined {
   return value.approval_request_id ? [{ text: result }] : [{ text: objectText(call) }, { text: result }];
 }
 
-/** A hand-off's output follows the messages within it, and a client may name an item twice in a row. */
+/**
+ * Restores each run's own order and drops repeats: a hand-off's output belongs after the messages within it,
+ * and a client may name an item twice.
+ */
 function inOrderOfRuns(entries: HistoryEntry[]): Json[] {
   const stretches: HistoryEntry[][] = [];
   for (const entry of entries) {
@@ -135,7 +141,7 @@ function inOrderOfRuns(entries: HistoryEntry[]): Json[] {
   });
 }
 
-/** Those that the history ends with, and whose outputs are therefore still to come. */
+/** The approvals that the history ends with, whose outputs are therefore still to come. */
 function approvalsIn(input: Item[], runs: Map<string, RunItems>): Presentation["approvals"] {
   const requests = new Map(
     input.filter(({ value }) => value.type === APPROVAL).map((item) => [item.value.id, item]),

@@ -7,7 +7,7 @@ import type { UpstreamEvent } from "../responses-format/events.ts";
 import { closedFact } from "../responses-format/terminal-output.ts";
 import type { Notes } from "./notes.ts";
 
-/** Fields that ride on a stream's events, and that a reply without a stream has at its top. */
+/** Fields that a stream attaches to its events, and that a reply without a stream has at its top level. */
 const TOP_LEVEL_FIELDS = ["custom_outputs", "databricks_output"];
 
 /** A trace can be megabytes, and the response object carries those of all legs. */
@@ -54,7 +54,10 @@ export class ResponseEvents {
     if (usage) this.log.tell({ type: "usage", usage });
   }
 
-  /** `sole`: it closes the run's only response, so a client may yet need its output as it stands. */
+  /**
+   * Records a terminal event. Its output is only kept if it closes the run's only (`sole`) lifecycle, since
+   * only then is it shown.
+   */
   close({ data, value }: UpstreamEvent, sole: boolean): void {
     this.countUsage(asObject(value.response));
     if (!Array.isArray(asObject(value.response)?.output)) {

@@ -1,7 +1,7 @@
 /**
- * Weighs what a leg brings besides the Responses events that the gateway understands. Such an event
- * is never a reason to call the leg finished. It may be a reason to stop at once, or a doubt: a
- * failure that stands if the leg ends with no more work done.
+ * Judges whatever a leg brings besides the Responses events that the gateway understands. Such an event is
+ * never a reason to call the leg finished. It may be a reason to stop at once. Or it may be a suspected error,
+ * which fails the run if the leg then ends without any more work.
  */
 import type { Failure } from "../../core/errors.ts";
 import { asString, isFilled } from "../../core/json/value.ts";
@@ -29,7 +29,7 @@ const CONTENT = /text|content|answer|message|chunk|token|refusal|audio/;
 
 export class SuspectedErrors {
   suspected?: Failure;
-  /** The index of the first item whose finishing shows that the work went on. */
+  /** Finishing an item clears the suspected error only if the item has this index or a higher one. */
   private clearedFromIndex = 0;
   /** Whether an event that was not understood may have held the answer. */
   anyUnknown = false;
@@ -38,7 +38,7 @@ export class SuspectedErrors {
   awaitsFinishReason = false;
   incompleteReason?: string;
 
-  /** `relaysAll`: the client gets every event, understood or not. Any other has only what is made of them. */
+  /** `relaysAll`: the client gets every event, understood or not. Other clients get only what the gateway understands. */
   constructor(private readonly relaysAll: boolean) {}
 
   /** The upstream has gone on with its work: it has sent new text, or finished the item at `index`. */
@@ -53,7 +53,8 @@ export class SuspectedErrors {
     const hasDelta = isFilled(event.value.delta);
     if (type === TEXT_DELTA && hasDelta) this.clear();
     if (!isKnownDetail(type) && !event.value.item) this.noteTrouble(event, context);
-    // Of a refusal, audio or the like, a response object has only what a finished item brings.
+    // A client that does not get every event would lose a refusal, audio or the like, unless a finished item
+    // repeats it.
     const isOtherContent = type !== TEXT_DELTA && CONTENT.test(type) && !type.includes("reasoning");
     if (isOtherContent && hasDelta && !this.relaysAll) this.suspected ??= NOT_ASSEMBLED;
   }
@@ -85,11 +86,11 @@ export class SuspectedErrors {
       if (!speaksResponses) this.clearedFromIndex = items;
     }
     this.suspected ??= bareMessageIn(event);
-    // After half an answer it may be anything, so `[DONE]` alone does not make that answer whole.
+    // An untyped event in the middle of an item may be an error, so `[DONE]` alone does not complete the answer.
     if (type === undefined && inItem) this.suspected ??= endedOnUnknown(quote(event.data));
   }
 
-  /** A frame that holds no JSON object. Only an upstream with a format of its own can mean anything by it. */
+  /** A frame that holds no JSON object. It is only accepted from an upstream that has a format of its own. */
   weighText(text: string, { speaksResponses, inItem }: EventContext): ReadFailure | undefined {
     const error = errorInText(text);
     if (speaksResponses && /^\s*(null|[\d.]+)\s*$/.test(text)) return undefined;
@@ -100,7 +101,7 @@ export class SuspectedErrors {
     return undefined;
   }
 
-  /** A server that has failed may still close its open items tidily, which is no more work. */
+  /** A server that has failed may still close its open items, so finishing those does not clear the suspected error. */
   private noteTrouble(event: UpstreamEvent, { inItem, items }: EventContext): void {
     const trouble = troubleIn(event);
     if (!trouble) return;

@@ -1,6 +1,6 @@
 /**
- * What can be told of an event in no format that the gateway knows. None of it proves that a leg is
- * over. It only says whether the event can be passed by without hiding an answer or an error.
+ * Classifies an event in a format that the gateway does not know. This never proves that a leg is over. It
+ * only says whether the event can be skipped without hiding an answer or an error.
  */
 import { asString, isFilled } from "../../core/json/value.ts";
 import type { UpstreamEvent } from "../responses-format/events.ts";

@@ -6,9 +6,9 @@ import { SEQUENCE_JUMP } from "../../../core/log/view.ts";
 import type { FrameList } from "../../../core/sse/frame-list.ts";
 import { frame } from "../../../core/sse/frames.ts";
 
-/** Numbers the client's events and collects them as frames. The number is always an event's last member. */
+/** Gives the client's events consecutive sequence numbers, and collects them as frames. */
 export class Frames {
-  /** Without it, events are only counted. */
+  /** Where frames are collected. If unset, events are only counted. */
   out?: FrameList;
   private next = 0;
 
@@ -44,9 +44,9 @@ export class Frames {
 
   relay(data: string, name: string | undefined): void {
     if (!this.out) return;
-    // OpenAI numbers its keep-alives. Among the run's own numbers, one would name two events.
-    const rival = this.cursor >= 0 && "sequence_number" in (parseObject(data) ?? {});
-    this.out.add(frame(rival ? patch(data, { sequence_number: undefined }) : data, name));
+    // OpenAI numbers its keep-alives. That number is removed, since one of the run's own events may have it too.
+    const collides = this.cursor >= 0 && "sequence_number" in (parseObject(data) ?? {});
+    this.out.add(frame(collides ? patch(data, { sequence_number: undefined }) : data, name));
   }
 }
 
@@ -58,7 +58,7 @@ export function numberedFrame(event: Members, number: number | string | undefine
   return escapeLineSeparators(`${lead}data: ${textOfMembers(event)}\n\n`);
 }
 
-/** Gives a forwarded event the run's id for the leg's. */
+/** Replaces the leg's response id in a forwarded event with the run's id. */
 export function withRunId(event: Members, runId: string): Members {
   for (const key of ["id", "response_id"]) {
     if (event.get(key)?.startsWith('"')) event.set(key, JSON.stringify(runId));

@@ -1,4 +1,7 @@
-/** The events about items. Those about the response as a whole are in `lifecycle.ts`. */
+/**
+ * Renders the facts about items as events, for a run whose items may come from several legs. Events about the
+ * response as a whole are left to the protocol's view.
+ */
 import {
   change,
   type Members,
@@ -33,8 +36,8 @@ import { strictPart } from "./strict.ts";
 import { SyntheticEvents } from "./synthetic-events.ts";
 
 export class ItemRenderer {
-  /** How the last delta was shown, if at all, for as long as nothing else has happened. */
-  private repeat?: { like: Delta; template?: string };
+  /** The last fact, if it was a delta, and the template of its frame. A hidden delta has no template. */
+  private lastDelta?: { like: Delta; template?: string };
   readonly synthetic: SyntheticEvents;
   private readonly strict: boolean;
 
@@ -51,7 +54,7 @@ export class ItemRenderer {
       this.delta(fact);
       return;
     }
-    this.repeat = undefined;
+    this.lastDelta = undefined;
     this.frames.note(fact);
     this.items.note(fact);
     if (fact.type === "item_announced") this.announced(fact);
@@ -62,11 +65,11 @@ export class ItemRenderer {
   }
 
   deltaTemplate(last: Delta): string | undefined {
-    return this.isRepeat(last) ? this.repeat?.template : undefined;
+    return this.isLikeLast(last) ? this.lastDelta?.template : undefined;
   }
 
-  private isRepeat({ item, part, form }: Delta): boolean {
-    const like = this.repeat?.like;
+  private isLikeLast({ item, part, form }: Delta): boolean {
+    const like = this.lastDelta?.like;
     return like?.item === item && like.part === part && like.form === form;
   }
 
@@ -81,21 +84,21 @@ export class ItemRenderer {
   private delta(delta: Delta): void {
     const { item: index, part, form, values } = delta;
     if (form === undefined) {
-      // Only a strict client needs it told again.
+      // This text came in an event that was no delta. Only a strict client needs a delta for it as well.
       const item = this.items.at(index);
       if (this.strict) this.synthetic.sendDelta(item, part, new Raw(`"${values[0]}"`));
       else if (item.type === "message") this.synthetic.openPart(item, part);
       return;
     }
-    if (!this.isRepeat(delta)) {
+    if (!this.isLikeLast(delta)) {
       const event = membersOf(form);
       const type = typeOf(event);
       const item = this.items.at(index);
       if (type === TEXT_DELTA && !delta.apart) this.synthetic.openPart(item, part);
-      const shown = this.within(item, part, event);
-      this.repeat = { like: delta, template: shown && this.frames.templateOf(type, shown) };
+      const shown = this.prepareDetail(item, part, event);
+      this.lastDelta = { like: delta, template: shown && this.frames.templateOf(type, shown) };
     }
-    if (this.repeat?.template) this.frames.sendFilled(this.repeat.template, values);
+    if (this.lastDelta?.template) this.frames.sendFilled(this.lastDelta.template, values);
   }
 
   private detail({ item: index, part, event: text, stage }: Detail): void {
@@ -106,13 +109,13 @@ export class ItemRenderer {
       return;
     }
     const item = this.items.at(index);
-    const shown = this.within(item, part, event);
+    const shown = this.prepareDetail(item, part, event);
     if (stage) item.parts[part] = stage;
     if (shown) this.frames.send(typeOf(event), shown);
   }
 
-  /** An event within an item as the client is to see it, after whatever must precede it. */
-  private within(item: ShownItem, part: number, event: Members): Members | undefined {
+  /** Sends any events that must come first, and returns this event in the client's form, or nothing if it is hidden. */
+  private prepareDetail(item: ShownItem, part: number, event: Members): Members | undefined {
     if (!this.strict) return this.rewrite(event, item);
     const type = typeOf(event);
     if (!isKnownDetail(type)) return undefined;
@@ -135,9 +138,9 @@ export class ItemRenderer {
     const { text, by } = fact;
     const item = items.at(fact.item);
     if (by === "leg_end") {
-      const told = item.announced !== undefined;
-      const shown = items.asSent(item, told ? "completed" : undefined);
-      if (told) synthetic.sendDone(item, shown);
+      const wasAnnounced = item.announced !== undefined;
+      const shown = items.asSent(item, wasAnnounced ? "completed" : undefined);
+      if (wasAnnounced) synthetic.sendDone(item, shown);
       items.close(item, shown, item.id);
       return;
     }
@@ -149,7 +152,7 @@ export class ItemRenderer {
     } else {
       if (this.strict) synthetic.sendBeforeDone(item, shown);
       const event = fact.event === undefined ? this.doneEventFor(item, fact) : membersOf(fact.event);
-      // One with no type has been relayed as it came.
+      // An event without a type has already been relayed unchanged.
       if (event && (this.strict || event.has("type"))) {
         this.frames.send(ITEM_DONE, this.rewrite(event, item, { item: new Raw(shown) }));
       }
@@ -157,15 +160,15 @@ export class ItemRenderer {
     items.close(item, text, id);
   }
 
-  /** For an item that only a response object tells whole, unless the client can do without. */
+  /** Makes a done event for an item that only a response object has in full, unless the client does not need one. */
   private doneEventFor(item: ShownItem, { text, by }: ItemFinished): Members | undefined {
-    if (!this.strict && (by === "answer" || this.hasHadWhole(item, text))) return undefined;
+    if (!this.strict && (by === "answer" || this.wasFullyStreamed(item, text))) return undefined;
     const index = item.indexed || this.items.upstreamIndexes ? item.place : undefined;
     return membersOf(objectText({ type: ITEM_DONE, item: 0, id: this.items.runId, output_index: index }));
   }
 
-  /** A sparse upstream's client needs no done event for a message that its deltas have brought. */
-  private hasHadWhole(item: ShownItem, text: Json): boolean {
+  /** If the upstream announces no items, its client needs no done event for a message that it has had in deltas. */
+  private wasFullyStreamed(item: ShownItem, text: Json): boolean {
     if (item.announced !== undefined || item.parts.length !== 1) return false;
     return this.items.textsOf(item)[0] === textOfMessage(readItem(text).value);
   }

@@ -1,4 +1,7 @@
-/** The run's items as the client knows them: by which id, and how much of each it has had. */
+/**
+ * The run's items as the client knows them: each item's id and `output_index`, and how much of it has been
+ * sent. The indexes have no gaps. A strict client also gets one id for each item, which no other item has.
+ */
 import { member, patch, stringIn } from "../../../core/json/text.ts";
 import type { JsonObject } from "../../../core/json/value.ts";
 import type { Fact, ItemOpened, ItemsRevised, Json, Stage } from "../../../core/log/format.ts";
@@ -7,7 +10,7 @@ import { APPROVAL, itemSoFar } from "../events.ts";
 import { freeId, strictItem } from "./strict.ts";
 
 export interface ShownItem {
-  /** Its place in the log, and the client's `output_index`, which counts only the items that are shown. */
+  /** `index` is the item's position in the log. `place` is the client's `output_index`, which skips hidden items. */
   index: number;
   place: number;
   type: string;
@@ -20,7 +23,7 @@ export interface ShownItem {
   /** How much of each content part's lifecycle the client has had. A function call has one, for its arguments. */
   parts: (Stage | "none")[];
   annotations: number;
-  /** Set if its id is the gateway's own, or from format 1, and so the same in all its events. */
+  /** Set if the id is the gateway's own or comes from format 1. Such an id is the same in all of the item's events. */
   hasFixedId: boolean;
 }
 
@@ -28,9 +31,9 @@ export class ShownItems {
   /** Whether the upstream puts `output_index` on its events. */
   upstreamIndexes = false;
   private readonly opened = new Map<number, ShownItem>();
-  /** The text is the upstream's, shared with the state. The client's form of it is made when it is needed. */
+  /** Each text is the upstream's, shared with the run's state. The client's form is only made when it is needed. */
   private readonly finished = new Map<number, { place: number; text: Json | (() => Json); id?: string }>();
-  /** Each id, with the request that used it first. */
+  /** Each id in use, with the number of the upstream request that used it first. */
   private readonly usedIds = new Map<string, number>();
   private requests = 0;
   private count = 0;
@@ -74,7 +77,7 @@ export class ShownItems {
     return id === undefined || id === stringIn(member(text, "id")) ? text : patch(text, { id });
   }
 
-  /** The id that a finished item is shown with. That of its done event may differ from that of its deltas. */
+  /** The id that a finished item is shown with. The upstream's done event may have another id than its deltas. */
   idWhenDone(item: ShownItem, text: Json): string | undefined {
     return this.strict || item.hasFixedId ? item.id : this.idOfItemInLeg(text);
   }
@@ -104,7 +107,10 @@ export class ShownItems {
     return [...finished, ...open].sort((a, b) => a.place - b.place).map(({ text }) => text);
   }
 
-  /** Repeats within a leg are the upstream's own, and are mirrored. Only those across legs are ours. */
+  /**
+   * An id that repeats within a leg is passed on, as it would be with no gateway. An id from an earlier leg
+   * gets a suffix.
+   */
   idInLeg(upstreamId: string | undefined, type?: string): string | undefined {
     if (upstreamId === undefined) return undefined;
     if (!this.usedIds.has(upstreamId)) this.usedIds.set(upstreamId, this.requests);
@@ -129,7 +135,7 @@ export class ShownItems {
     this.opened.set(index, { index, type, id, fields, parts: [], annotations: 0, ...shown });
   }
 
-  /** Items move among the places that they had. Those that are not shown, or that the view made, stay as they are. */
+  /** Reorders the revised items among the places that they had. Hidden and synthetic items stay where they are. */
   private revise({ versions }: ItemsRevised): void {
     const moves = versions.flatMap(({ item, place: index, text }) => {
       const known = this.finished.get(item);

@@ -1,4 +1,4 @@
-/** The fields that strict clients need on every item and that a sparse upstream leaves out. */
+/** Adds the fields that strict clients need on every item, and that some upstreams leave out. */
 import { change, elements, membersOf, rawArray, stringIn, textOfMembers } from "../../../core/json/text.ts";
 import type { Json } from "../../../core/log/format.ts";
 import { APPROVAL, textPart } from "../events.ts";

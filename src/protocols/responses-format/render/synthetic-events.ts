@@ -1,6 +1,6 @@
 /**
- * The events about an item that the gateway makes up itself: in the `openai` dialect, whatever part
- * of the lifecycle the upstream left out; in both, the closing of an item that was cut off.
+ * Item events that the gateway writes itself. A strict client gets every event of an item's life that the
+ * upstream left out. Every client gets the events that close an item which was cut off.
  */
 import {
   change,
@@ -62,8 +62,8 @@ export class SyntheticEvents {
   }
 
   /**
-   * Closes the item as `incomplete`. One that is discarded will be followed by other text, so it gets
-   * a paragraph break, and stays out of the output so that nothing stands there twice.
+   * Closes the item as `incomplete`. A discarded item will be followed by other text, so it ends with a
+   * paragraph break. It is also left out of the final output, so that no text appears there twice.
    */
   cut(item: ShownItem, fate: "discard" | "keep"): void {
     const texts = this.items.textsOf(item);
@@ -93,7 +93,8 @@ export class SyntheticEvents {
     const wasAnnounced = item.announced !== undefined;
     this.announce(item, done);
     if (item.type === "message") {
-      // Deltas that name no part all went to the first, though they may have held the text of later ones.
+      // Deltas without a `content_index` were all added to the first part, though they may hold the text of later
+      // parts.
       let surplus = item.parts.length === 1 ? (sent[0] ?? "") : "";
       for (const [part, partText] of elements(member(done, "content")).entries()) {
         const text = stringIn(member(partText, "text")) ?? "";
@@ -111,7 +112,7 @@ export class SyntheticEvents {
     this.send(ITEM_DONE, item, { item: new Raw(done) });
   }
 
-  /** Makes up a delta for the rest of a text. No event can take any back. */
+  /** Sends the rest of a text as a delta. If the text differs from what was sent, no event can correct that. */
   private sendRestOfText(item: ShownItem, part: number, sent: string, whole: string): void {
     if (whole !== sent && whole.startsWith(sent)) this.sendDelta(item, part, whole.slice(sent.length));
   }
@@ -136,7 +137,7 @@ export class SyntheticEvents {
 
   send(type: string, item: ShownItem, fields: Record<string, unknown>): void {
     const index = item.indexed ? item.place : undefined;
-    // A sparse upstream names the response on every event, and its clients rely on that.
+    // An upstream that announces no items puts the response's id on every event, and its clients rely on that.
     const id = this.strict ? undefined : this.items.runId;
     this.frames.send(type, new Map(), { output_index: index, ...fields, id, ...item.fields });
   }

@@ -18,7 +18,7 @@ interface HostedCall {
   fields: { name: string; arguments: string; server_label: string; approval_request_id: string | null };
   state: "running" | "settled" | "done";
   /** Whether the agent has finished anything since. */
-  overtaken?: boolean;
+  followedByWork?: boolean;
 }
 
 type Result = { status: string; output: string | Raw | null; error: string | Raw | null };
@@ -33,10 +33,10 @@ const NO_RESULT: Result = {
 };
 
 export class AgentCalls {
-  /** Whose call it is only shows in the fact after the one that opens it. */
+  /** An opened call or output that is held back. Only the next fact shows whether it is the agent's or the client's. */
   private undecided?: ItemOpened;
   /** The places of the agent's calls and outputs that are open in the log. */
-  private readonly taken = new Map<number, ItemOpened>();
+  private readonly agentItems = new Map<number, ItemOpened>();
   private readonly running = new Set<HostedCall>();
   private readonly byCallId = new Map<string, HostedCall>();
   private readonly clientCalls = new Set<string | undefined>();
@@ -54,12 +54,12 @@ export class AgentCalls {
       return;
     }
     if (this.undecided && "text" in fact) this.decide(this.undecided, membersOf(fact.text), show);
-    const opened = "item" in fact && fact.item !== undefined ? this.taken.get(fact.item) : undefined;
+    const opened = "item" in fact && fact.item !== undefined ? this.agentItems.get(fact.item) : undefined;
     if (!opened) {
       this.note(fact);
       show(fact);
     } else if (fact.type === "item_finished" || fact.type === "item_cut") {
-      this.taken.delete(opened.item);
+      this.agentItems.delete(opened.item);
       if (fact.type === "item_finished" && this.presentation.tools === "hosted") this.finished(opened, fact);
     }
   }
@@ -71,19 +71,19 @@ export class AgentCalls {
     this.undecided = undefined;
     if (isCall && declared) this.clientCalls.add(callId);
     if (isCall ? declared : this.clientCalls.has(callId)) show(opened);
-    else this.taken.set(opened.item, opened);
+    else this.agentItems.set(opened.item, opened);
   }
 
   private note(fact: Fact): void {
     const settled = fact.type === "call" && fact.is === "settled" && this.byCallId.get(fact.id);
     if (settled && settled.state === "running") settled.state = "settled";
-    // Not as soon as it is settled: the event that shows a higher step may be the very one with its output.
+    // A settled call is not closed at once, because the event that settles it may also bring its output.
     if (fact.type !== "item_opened" && fact.type !== "item_finished" && fact.type !== "run_ended") return;
     for (const call of this.running) {
-      call.overtaken ||= fact.type === "item_finished";
+      call.followedByWork ||= fact.type === "item_finished";
       if (call.state === "settled") this.finish(call, NO_OUTPUT);
       else if (fact.type === "run_ended") {
-        this.finish(call, fact.ending.status === "completed" && call.overtaken ? NO_OUTPUT : NO_RESULT);
+        this.finish(call, fact.ending.status === "completed" && call.followedByWork ? NO_OUTPUT : NO_RESULT);
       }
     }
   }
@@ -128,7 +128,7 @@ export class AgentCalls {
     return call;
   }
 
-  /** An output that comes after its call was closed can only reach the response as a whole. */
+  /** If the call's done event has been sent already, a late output only appears in the final response. */
   private finish(call: HostedCall, result: Result): void {
     const { item } = call;
     if (call.state !== "done") this.synthetic.send(ITEM_DONE, item, { item: new Raw(textOf(call, result)) });

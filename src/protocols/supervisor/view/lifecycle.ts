@@ -83,7 +83,8 @@ export class Lifecycle {
       const own = patch(member(ending.response, "throughline") ?? "{}", { pending_input_count: waiting });
       return patch(ending.response, { throughline: new Raw(own) });
     }
-    // Some upstreams leave out of their terminal response the answer that they have streamed, which this client has not had.
+    // Some upstreams leave the streamed answer out of their terminal response. This client has not seen the
+    // stream, so it needs those items.
     const written = elements(member(this.asWritten(ending), "output"));
     const streamed = this.items.all();
     const answers = (items: Json[]) => items.some((item) => hasText(readItem(item).value));
@@ -192,7 +193,7 @@ export class Lifecycle {
   }
 
   private keepResponse(event: Json): void {
-    // A response is created once, though each leg thinks that it was the one.
+    // Each leg has its own `created_at`. The run keeps the first.
     const createdAt = member(this.upstream, "created_at");
     this.upstream = patch(member(event, "response") ?? "{}", {
       output: undefined,

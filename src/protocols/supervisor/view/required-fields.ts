@@ -14,7 +14,7 @@ import { asNumber, asObject, type JsonObject } from "../../../core/json/value.ts
 import type { Json } from "../../../core/log/format.ts";
 import { ECHOED } from "../../responses-format/events.ts";
 
-/** What the client gave counts for these, whatever the upstream says. */
+/** For these fields, the client's value is preferred to the upstream's. */
 const CLIENTS_OWN = ["metadata", "instructions", "tools"];
 
 /** `request` has those of the request's fields that a response repeats. */

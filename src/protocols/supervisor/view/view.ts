@@ -1,6 +1,6 @@
 /**
- * A run as one stream of the Responses API. The `upstream` dialect changes only what the seams between
- * legs would betray. The `openai` dialect also fills in all that strict clients need.
+ * Shows a run as one stream of the Responses API. The `upstream` dialect changes only what would reveal that
+ * there were several legs. The `openai` dialect also adds everything that strict clients need.
  */
 
 import type { Delta, Fact, Json, RunSpec } from "../../../core/log/format.ts";
