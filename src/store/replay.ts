@@ -25,8 +25,6 @@ export class Replay {
   /** How many writes have been played, and how long they were. */
   length = 0;
   bytes = 0;
-  /** Whether the last write was of format 1. After `playback` has been read, no more such writes can be played. */
-  inFormat1 = false;
   private readonly played: Playback;
   private format1?: Format1Log;
 
@@ -37,6 +35,7 @@ export class Replay {
     this.played = new Playback(spec, viewOf(spec));
   }
 
+  /** Turns the writes of format 1 into facts, so read this only after all of them have been played. */
   get playback(): Playback {
     for (const fact of this.format1?.facts() ?? []) this.played.play(fact);
     this.format1 = undefined;
@@ -64,8 +63,7 @@ export class Replay {
   }
 
   private *piecesOf(entry: StoredEntry, text: string, withFrames: boolean): Generator<Piece> {
-    this.inFormat1 = formatOf(entry.sealed) === 1;
-    if (this.inFormat1) {
+    if (formatOf(entry.sealed) === 1) {
       this.format1 ??= new Format1Log();
       this.length++;
       this.bytes += text.length;

@@ -41,10 +41,8 @@ export class Replays {
     const makeRoom = (bytes: number) => share.growOrRefuse(Math.max(0, bytes - share.bytes));
     try {
       makeRoom(summary?.bytes ?? 0);
-      const { playback, inFormat1, size } = await replay.catchUp(this.runs, (more) =>
-        makeRoom(replay.size + more),
-      );
-      if (!playback.state.ending && !inFormat1) this.kept.set(key, replay, { size: size + ENTRY_BYTES });
+      const { playback, size } = await replay.catchUp(this.runs, (more) => makeRoom(replay.size + more));
+      if (!playback.state.ending) this.kept.set(key, replay, { size: size + ENTRY_BYTES });
       return use(playback);
     } finally {
       share.release();
