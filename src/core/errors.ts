@@ -65,6 +65,8 @@ export interface Failure {
    */
   upstreamStatus?: number;
   cancelledBy?: Canceller;
+  /** The run was withdrawn before it began, so its request can safely be sent again. No client sees this. */
+  withdrawn?: true;
 }
 
 export class GatewayError extends Error implements Failure {

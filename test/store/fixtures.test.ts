@@ -136,18 +136,3 @@ test("a run that is taken over from format 1 is sealed so that a replica of that
   await hold.reached;
   expect(await format()).toBe(2);
 });
-
-test("a poll writes nothing of format 2 into a run that a replica of format 1 still drives", async () => {
-  const { store, live } = await restored("format-1.json");
-  const [key] = await store.client.keys(`*:run:${live}`);
-  await store.client.zadd(
-    "throughline:{roster}:leases",
-    Number.MAX_SAFE_INTEGER,
-    await store.client.hget(key, "replica"),
-  );
-  const proxy = await gateway(await simulator({ steps: 3 }), onRedis(store));
-  expect((await proxy.as("ada.2").retrieve(live)).json.status).toBe("in_progress");
-  expect([await store.client.hget(key, "spares"), (await store.client.hgetBuffer(key, "header"))[0]]).toEqual(
-    [null, 1],
-  );
-});

@@ -1,4 +1,4 @@
-/** The one header in which an edge and its pool speak of a request. The two may be of different releases. */
+/** The header in which an edge describes its request to the pool, and the pool labels its reply. */
 import { GatewayError } from "../errors.ts";
 
 export const EDGE = "x-throughline-edge";
@@ -10,13 +10,19 @@ export interface EdgeRequest {
   patience: number;
   /** An earlier attempt may have arrived. */
   resent?: boolean;
-  /** The run that the pool named for it. With any value, no other run is made in its place. */
+  /** The run that the pool named for this request. If this is set to anything, the pool makes no other run. */
   run?: string;
   /** The edge knows that this attempt makes a run of which Redis has no trace. */
   volatile?: boolean;
-  /** As the pool gave it. Such a request is a GET with no body, and only asks for the rest. */
+  /**
+   * The last position that the pool gave. Such a request is a GET with no body, and asks for the rest of the
+   * run.
+   */
   position?: string;
-  /** A GET that only says that the edge will not come back: it has the ending, or whose doing it is. */
+  /**
+   * Set on a GET that says why the edge will not come back: it has the ending, its client left, or it gave
+   * up.
+   */
   left?: "served" | "client" | "gateway";
   /** With `left`: its client's stream had begun. */
   begun?: boolean;

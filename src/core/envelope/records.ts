@@ -25,9 +25,12 @@ export interface Answer {
   breaks?: boolean;
   /** What ends a stream over HTTP/1.0, where a broken connection looks like a proper end. */
   ifCannotBreak?: string;
-  /** What is better, if the status has not been sent. */
+  /** Replaces `parts` if the status has not been sent. */
   instead?: Relay | "break";
-  /** Better still is to pass the client's own request through. */
+  /**
+   * If the status has not been sent, the client's own request is to be passed through. This overrides
+   * `instead`.
+   */
   passes?: boolean;
   /** The run is to be erased once the edge says that it has this. */
   wantsReceipt?: boolean;
@@ -43,7 +46,7 @@ export interface Introduction {
   waitsForUpstream?: boolean;
   /** The longest time between two records. */
   pace: number;
-  /** For an edge that cannot get back to the pool, and for one that is refused there. */
+  /** How the edge ends its client's reply if it cannot reach the pool again, or is refused there. */
   farewells: Record<"unreachable" | "refused", Answer>;
 }
 
@@ -59,7 +62,7 @@ const LINE = /^:(\d{1,10}) (\w+)(?: (\S+))?$/;
 const LONGEST_LINE = 256;
 const NEWLINE = 10;
 
-/** Turns bytes, cut anywhere, into records. Throws if they are none. */
+/** Turns bytes, cut anywhere, into records. Throws on bytes that are not records. */
 export class RecordParser {
   private held: Buffer[] = [];
   /** How many more bytes the record that is held needs, if its line is whole. */

@@ -11,6 +11,11 @@ import type { RunState } from "./state.ts";
 export const SEQUENCE_JUMP = 10_000_000;
 
 export interface View {
+  /**
+   * Shared by all versions of a view, so that a retry finds a run that began under an earlier version.
+   * It is hashed into stored keys, and so must never change.
+   */
+  family: string;
   start(spec: RunSpec, state: RunState): Rendering;
   /** Whether its runs are served by their id. */
   retrievable: boolean;

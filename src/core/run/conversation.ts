@@ -48,7 +48,7 @@ export interface QueuePosition {
 
 export interface Revision {
   from: Conversation | undefined;
-  /** Nothing erases it. */
+  /** `undefined` erases the conversation. */
   to: Conversation | undefined;
   write?: Slot & { slot: number };
   /** Milliseconds. Without it, the expiry stays as it is. */
@@ -163,7 +163,10 @@ export function fateOf(
   return suppliesHistory ? "append" : "replace";
 }
 
-/** Nothing if the conversation has been lost, and any that stands in its place knows nothing of the turn. */
+/**
+ * Takes an ending turn out of the queue. Returns nothing if the turn is not there, as when the store has lost
+ * the conversation.
+ */
 export function leaving(
   from: Conversation | undefined,
   id: string,
@@ -184,7 +187,10 @@ export function leaving(
   return { from, to: { ...from, queue, first }, write: { slot, id, record }, expiry };
 }
 
-/** The newest turn of a line takes an idle conversation with it. Any other leaves a gap, unless it added nothing. */
+/**
+ * Deleting the newest turn of an idle conversation erases the conversation. Deleting a fork or an older turn
+ * leaves a gap, unless that turn added nothing.
+ */
 export function deleting(
   from: Conversation | undefined,
   id: string,
@@ -204,7 +210,10 @@ export function expiringWith(
   return isIdleAfter(from, id) ? { from, to: from, expiry: { atMost } } : undefined;
 }
 
-/** The turns that make a turn's history, given its lineage. A gap gives nothing, never a shorter one. */
+/**
+ * The turns that make a turn's history, given its lineage. If a turn is missing this returns nothing, and
+ * never a shorter history.
+ */
 export function historyIn(slots: Slot[], id: string): Required<Slot>[] | undefined {
   const earlier = slots.slice(0, -1);
   const isWhole =

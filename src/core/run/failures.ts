@@ -27,7 +27,11 @@ export function withStatus200(failure: Failure): Failure {
   return isUpstreams ? { upstreamStatus: 200, ...failure } : failure;
 }
 
-export const NOT_ACCEPTED: Failure = { code: "store_unavailable", message: "The run was not accepted." };
+export const NOT_ACCEPTED: Failure = {
+  code: "store_unavailable",
+  message: "The run was not accepted.",
+  withdrawn: true,
+};
 
 export const STORE_OUTAGE_TOO_LONG: Failure = {
   code: "store_unavailable",

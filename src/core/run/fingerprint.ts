@@ -21,7 +21,8 @@ export function fingerprintOf(
 ): Fingerprint {
   const values = new Map(Object.entries(headers).map(([name, value]) => [name, String(value)]));
   for (const pair of String(cookie).split(";")) {
-    // A cookie with no name, padded or not, must not have its value taken for one, and logged.
+    // Names are logged. So the value of a nameless cookie, which may end in `=` padding, must not be taken
+    // for a name.
     const name = COOKIE + (/^([^=]*)=[^=]/.exec(pair.trim())?.[1] ?? "").trim();
     if (pair.trim()) values.set(name, `${values.get(name) ?? ""}${pair.trim()};`);
   }

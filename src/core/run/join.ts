@@ -4,52 +4,14 @@
  */
 import type { Canceller } from "../errors.ts";
 import type { Header } from "../log/format.ts";
-
-export type Delivery =
-  /** `nonce` makes each attachment distinct, so that two retries cannot both win the same run. */
-  (
-    | { state: "attached"; replica: string; nonce: string }
-    | {
-        state: "lost";
-        by: "client" | "gateway";
-        /** Set if the client itself is known to have closed. No retry joins a run that was closed for good. */
-        closed?: "for_good" | "for_now";
-        /** Set if it has asked for the run since. */
-        polled?: true;
-        /** Set if the client was sent on with a 303. It differs from one hop to the next. */
-        hop?: string;
-      }
-    /** Its client has had the ending, or of a background run the id. */
-    | { state: "delivered" }
-    /** Its client was told that it had not been accepted, and nobody had joined it. */
-    | { state: "withdrawn" }
-  ) & {
-    /** Set by the request that made the run, and by no other. Joining and withdrawing race to replace it. */
-    original?: true;
-    /** Its reader is an edge, which comes back within its patience unless it has said that it will not. */
-    edge?: { key: string; patience: number };
-    /** Names the last request that joined with no key. The answer is that request's, and no earlier one's. */
-    joiner?: string;
-  };
-
-export const DELIVERED = JSON.stringify({ state: "delivered" } satisfies Delivery);
-export const WITHDRAWN = JSON.stringify({ state: "withdrawn" } satisfies Delivery);
+import { type Delivery, hasClientLeft } from "./delivery.ts";
 
 /** An SDK that has timed out retries within this time. */
 export const TIME_TO_RETRY = 3000;
-/** From finding a run to being its reader. */
+/** How long a retry may take from finding a run to being its reader. */
 const TIME_TO_JOIN = 250;
 /** A client follows a 303 within this time, if it follows it at all. */
 export const TIME_TO_HOP = 2000;
-
-/** The store keeps it as text, to compare and swap without understanding it. */
-export function deliveryOf(stored: { delivery: string }): Delivery {
-  return JSON.parse(stored.delivery) as Delivery;
-}
-
-export function hasClientLeft(delivery: Delivery): boolean {
-  return delivery.state === "lost" && delivery.closed !== undefined && !delivery.polled;
-}
 
 /** What a run's client expects when it closes its connection. */
 export interface Stopping {
@@ -75,6 +37,7 @@ export function isAboutToStop(delivery: Delivery, unreadFor: number): boolean {
   return hasClientLeft(delivery) && unreadFor > TIME_TO_RETRY - TIME_TO_JOIN;
 }
 
+/** A run that was made by a request with the same credentials, path and body. */
 export interface Twin {
   delivery: Delivery;
   ended: boolean;
@@ -83,7 +46,10 @@ export interface Twin {
   unreadFor: number;
 }
 
-/** `if_dead`: if the replica that has its reader turns out to be dead. `if_no_hop`: if its own client does not come. */
+/**
+ * `if_dead`: only if the replica that holds the run's reader turns out to be dead.
+ * `if_no_hop`: only if the run's own client or edge does not come back within `TIME_TO_HOP`.
+ */
 export function mayJoin(
   twin: Twin,
   isRetry: boolean,
@@ -91,7 +57,7 @@ export function mayJoin(
 ): "yes" | "no" | "if_dead" | "if_no_hop" {
   const { delivery, ended, cancelled, unreadFor } = twin;
   if (cancelled || delivery.state === "delivered" || delivery.state === "withdrawn") return "no";
-  // An edge is still waiting for it, so only its own client can mean this run.
+  // An edge is still waiting for this run, so only a request that says it is a retry may join.
   if (delivery.edge && !isRetry) return "no";
   // A driver does not report on its own reader, so for a live run `unreadFor` says nothing yet.
   if (delivery.state === "attached") return ended && unreadFor > window ? "no" : "if_dead";

@@ -1,6 +1,7 @@
 /**
- * Keeps a late reply retryable. No SDK retries a connection that breaks after a 200, so OpenAI's are
- * sent on with a 303 instead, again and again, until just before one of their own limits.
+ * Keeps a late reply retryable. No SDK retries a connection that breaks after a 200. So in place of an early
+ * 200, OpenAI's SDKs get a 303 to the same path, again and again, until just before one of their own limits.
+ * Each such redirect is a hop.
  */
 
 /** How far a client has come. It travels in the query, so that any replica can take the next hop. */
@@ -15,24 +16,30 @@ export interface Wait {
 
 const WAIT = /[?&]throughline-wait=(\w+)\.(\d{1,2})\.(\d{1,10})(?:\.([\w-]+))?$/;
 const SDK = /^(?:Async)?(?:Azure)?OpenAI\/(JS|Python)\b/;
-/** Both follow 20. One is left for whatever lies in between. */
+/** Both SDKs follow 20 redirects. One is left for a proxy in between. */
 const MOST_HOPS = 19;
 /** Node's SDK times all hops together, and Python's each one apart. */
 const NODE_TIMEOUT = 600_000;
 /** The hops themselves take time too, which no replica sees. */
 const SAFE_SHARE = 0.95;
 
-/** For how long in all the client can be sent on. `timeout` is the one that it declares, in seconds. */
+/**
+ * For how long in all the client can be kept waiting by redirects. `timeout` is what the client declares, in
+ * seconds.
+ */
 export function patienceOf(userAgent = "", timeout = "", hasApiKey = false): number {
   const language = SDK.exec(userAgent)?.[1];
   if (language === "Python") return Infinity;
-  // Node's follows no redirect with an `api-key`, which `fetch` would take to any host.
+  // Node's SDK follows no redirect with an `api-key`, which `fetch` would take to any host.
   return language && !hasApiKey
     ? SAFE_SHARE * (/^\d+$/.test(timeout) ? Number(timeout) * 1000 : NODE_TIMEOUT)
     : 0;
 }
 
-/** A reference with only a query keeps the path, the host and so the token. Nothing if it is time to commit. */
+/**
+ * A reference with only a query keeps the path, the host and so the token. Returns nothing if it is time to
+ * send the 200.
+ */
 export function nextHop(query: string, wait: Wait, interval: number, patience: number): string | undefined {
   if (wait.hops >= MOST_HOPS || wait.waited + interval >= patience) return undefined;
   const own = query.replace(WAIT, "").replace(/^\?/, "");

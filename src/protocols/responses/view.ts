@@ -1,4 +1,6 @@
-/** Shows a response that runs in the background upstream as the foreground response that its client asked for. */
+/**
+ * Shows a response that runs in the background upstream as the foreground response that its client asked for.
+ */
 
 import { fill, NUMBER } from "../../core/json/template.ts";
 import {
@@ -22,6 +24,7 @@ import { listedItems } from "../responses-format/terminal-output.ts";
 import { UNNUMBERED, usesFirstView } from "./foreground.ts";
 
 export const foregroundView: View = {
+  family: "foreground",
   start: (spec, state) => new ForegroundRendering(spec, state),
   retrievable: true,
   heartbeat: BLANK_LINES,
@@ -41,7 +44,10 @@ function endOfFrame(frames: string, cursor: number): number | undefined {
   return undefined;
 }
 
-/** A client cannot resume at a number that does not rise. A space after the event hides that number from `endOfFrame`. */
+/**
+ * A client cannot resume at a number that does not rise. A space after the event hides that number from
+ * `endOfFrame`.
+ */
 function hiddenFromCursor(data: string): string {
   return /"sequence_number":\d+\}$/.test(data) ? `${data} ` : data;
 }

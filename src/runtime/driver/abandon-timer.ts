@@ -1,13 +1,10 @@
-/** Stop means stop: notices when a foreground run's client has left, and when it has had no reader for too long. */
+/**
+ * Stop means stop: notices when a foreground run's client has left, and when it has had no reader for too
+ * long.
+ */
 import { setTimeout as sleep } from "node:timers/promises";
-import {
-  type Delivery,
-  deliveryOf,
-  hasClientLeft,
-  type Stopping,
-  TIME_TO_RETRY,
-  timeToComeBack,
-} from "../../core/run/join.ts";
+import { type Delivery, deliveryOf, hasClientLeft } from "../../core/run/delivery.ts";
+import { type Stopping, TIME_TO_RETRY, timeToComeBack } from "../../core/run/join.ts";
 import type { StoredRun } from "../../store/store.ts";
 import type { LocalReplica } from "../cluster/local-replica.ts";
 import { promptly } from "../cluster/slow-store.ts";
@@ -20,7 +17,10 @@ export class AbandonTimer {
   attended = false;
   private timer?: NodeJS.Timeout;
   private over = false;
-  /** Whether the last reader here was a client that closed. That is all there is to go by while the store is away. */
+  /**
+   * Whether the last reader here was a client that closed. That is all there is to go by while the store is
+   * away.
+   */
   private sawClientLeave = false;
   /**
    * A model's run does not wait for the store. So a replica that passed for dead may have finished it, and
@@ -47,7 +47,8 @@ export class AbandonTimer {
 
   /** A reader on this replica has left the run in this state. */
   readerLeft(delivery: Delivery): void {
-    // The edge's word that its client has left may have come by another replica, while its reader was still here.
+    // The edge's word that its client has left may have come by another replica, while its reader was still
+    // here.
     if (delivery.edge) this.poked();
     // An edge repeats that word until the store has it, which must not put the stop off.
     if (!hasClientLeft(delivery) || this.sawClientLeave) return;

@@ -10,8 +10,9 @@ import type { Playback } from "../../core/log/playback.ts";
 import { Recorder } from "../../core/log/recorder.ts";
 import { outlineOf } from "../../core/log/report.ts";
 import { placeOf } from "../../core/run/conversation.ts";
+import { deliveryOf } from "../../core/run/delivery.ts";
 import * as failures from "../../core/run/failures.ts";
-import { deliveryOf, stoppingOf } from "../../core/run/join.ts";
+import { stoppingOf } from "../../core/run/join.ts";
 import { Run } from "../../core/run/run.ts";
 import type { Effect, Input } from "../../core/run/signals.ts";
 import { closeRun } from "../../store/closing.ts";
@@ -278,7 +279,9 @@ export class Driver implements WriterOwner, LegOwner {
     else this.storeWait.watchWrite();
   }
 
-  /** Whether its upstream should keep the work, and has not shown that it does. Nothing could then be mended. */
+  /**
+   * Whether its upstream should keep the work, and has not shown that it does. Nothing could then be mended.
+   */
   get isUnprotected(): boolean {
     return this.run.legs.remote?.isWorking === false;
   }
@@ -297,7 +300,10 @@ export class Driver implements WriterOwner, LegOwner {
     return store.shared && !this.isAheadOfStore && (lease.healthy || !this.storeWait.isBrief);
   }
 
-  /** A drain might cut the next leg short, so the run goes while there is nothing to cut. Its readers follow the log. */
+  /**
+   * A drain might cut the next leg short, so the run goes while there is nothing to cut. Its readers follow
+   * the log.
+   */
   private get leavesEarly(): boolean {
     const { replica, departure } = this.parts;
     if (replica.status !== "draining") return false;

@@ -5,8 +5,8 @@ import type { Ending, Header, Json, Report, Summary } from "../../core/log/forma
 import { reportOf } from "../../core/log/report.ts";
 import { wasRefused } from "../../core/log/state.ts";
 import { accepting, fateOf } from "../../core/run/conversation.ts";
+import { DELIVERED } from "../../core/run/delivery.ts";
 import { tagOf } from "../../core/run/id.ts";
-import { DELIVERED } from "../../core/run/join.ts";
 import type { Run } from "../../core/run/run.ts";
 import { type ClosePlan, closeRun } from "../../store/closing.ts";
 import type { Records } from "../../store/records.ts";
@@ -63,7 +63,8 @@ export async function closePlanOf(
   const turnResult = {
     history: fate === "nothing" ? "append" : fate,
     record: await recordOf(),
-    // A withdrawn turn leaves another one the newest, and a conversation with a name or forks outlasts `store: false`.
+    // A withdrawn turn leaves another one the newest, and a conversation with a name or forks outlasts
+    // `store: false`.
     keepFor: header.named || forks || fate === "withdraw" ? config.retention : keepRunFor,
   };
   const report = keptReport(header, ending, records, config, () =>

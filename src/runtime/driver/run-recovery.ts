@@ -8,7 +8,6 @@ import { outlineOf, reportOf } from "../../core/log/report.ts";
 import { RunState } from "../../core/log/state.ts";
 import { placeOf } from "../../core/run/conversation.ts";
 import * as failures from "../../core/run/failures.ts";
-import { deliveryOf, WITHDRAWN } from "../../core/run/join.ts";
 import { viewOf } from "../../protocols/protocols.ts";
 import { closeRun } from "../../store/closing.ts";
 import { formatOf, type Keyring } from "../../store/keyring.ts";
@@ -16,9 +15,10 @@ import type { Lists } from "../../store/lists.ts";
 import { readOutline } from "../../store/outlines.ts";
 import { Records } from "../../store/records.ts";
 import { Replay } from "../../store/replay.ts";
-import { type Fence, NOBODY, type StoredRun, StoreRefusal, WHILE_LIVE } from "../../store/store.ts";
+import { type Fence, NOBODY, type StoredRun, StoreRefusal } from "../../store/store.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
 import type { Upstream, Upstreams } from "../../upstream/upstreams.ts";
+import { settleUnbegunRun } from "../cluster/creation-race.ts";
 import type { LocalReplica } from "../cluster/local-replica.ts";
 import type { MemoryBudget } from "../cluster/memory-budget.ts";
 import type { Assess, Retire } from "../cluster/takeovers.ts";
@@ -153,7 +153,7 @@ export class RunRecovery {
       );
     }
     const { slot, previousHead, conversation, cancelled } = stored;
-    const withdrawn = replay.length === 0 && (await this.withdraws(found));
+    const withdrawn = replay.length === 0 && (await settleUnbegunRun(replica, header, found.stored));
     drivers.start({
       ...{ header, records, upstream, replay, fence, slot, previousHead, conversation, cancelled },
       driverlessSince,
@@ -164,30 +164,16 @@ export class RunRecovery {
     });
   }
 
-  /** A replica was alive when it last renewed its lease. Where that is not known, this is the latest that it can have been. */
+  /**
+   * A replica was alive when it last renewed its lease. Where that is not known, this is the latest that it
+   * can have been.
+   */
   private async driverlessSince({ fence, unreadFor }: StoredRun): Promise<number | undefined> {
     const { replica, config } = this.parts;
     if (fence.replica === NOBODY) return Date.now() - unreadFor;
     if (fence.replica === replica.id) return undefined;
     const { leaseLeft = 0 } = await replica.store.roster.presence(fence.replica);
     return Date.now() + leaseLeft - config.lease;
-  }
-
-  /**
-   * A run that never began must not begin now if its client was never given its id, as is so of any
-   * in the foreground: that client has been served in another way, or will try again. Any other
-   * goes on if it still has its key, and its maker, who may be in doubt, can then no longer withdraw it.
-   */
-  private async withdraws({ header: { spec, join }, stored }: Found): Promise<boolean> {
-    const { replica } = this.parts;
-    const { runs, joins } = replica.store;
-    const { original, ...settled } = deliveryOf(stored);
-    if (!original) return stored.delivery === WITHDRAWN;
-    const hasKey = () => !join.keyed || replica.retry(() => joins.add(join.key, spec.id, WHILE_LIVE, true));
-    const goesOn = (spec.background || spec.queued) && (await hasKey());
-    const next = goesOn ? JSON.stringify(settled) : WITHDRAWN;
-    if (await replica.retry(() => runs.swapDelivery(spec.id, stored.delivery, next))) return !goesOn;
-    return (await replica.retry(() => runs.inspect(spec.id)))?.delivery === WITHDRAWN;
   }
 
   /** Fails a run without reading its log. Its turn then counts as missing from its conversation. */

@@ -1,31 +1,28 @@
-/** Stores a new run and starts its driver. */
+/**
+ * Stores a new run and starts its driver. `cluster/creation-race.ts` explains what happens if the write is in
+ * doubt.
+ */
 
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import type { Header, HeaderMap } from "../../core/log/format.ts";
 import type { Admission } from "../../core/run/admission.ts";
-import {
-  accepting,
-  type Conversation,
-  placeOf,
-  type QueuedTurn,
-  type Revision,
-} from "../../core/run/conversation.ts";
-import { type Delivery, WITHDRAWN } from "../../core/run/join.ts";
+import { accepting, type Conversation, placeOf, type QueuedTurn } from "../../core/run/conversation.ts";
+import { firstDelivery } from "../../core/run/delivery.ts";
 import type { Keyring } from "../../store/keyring.ts";
 import { Records } from "../../store/records.ts";
 import { Replay } from "../../store/replay.ts";
-import { type NewRun, WHILE_LIVE } from "../../store/store.ts";
+import type { NewRun } from "../../store/store.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
 import type { Caller } from "../../upstream/auth.ts";
 import type { Api } from "../../upstream/routes.ts";
 import type { Upstream } from "../../upstream/upstreams.ts";
-import type { LocalReplica } from "../cluster/local-replica.ts";
+import { settleFailedCreation, storeNewRun } from "../cluster/creation-race.ts";
 import { promptly } from "../cluster/slow-store.ts";
 import type { Assignment } from "../driver/assignment.ts";
 import { RunHandle } from "../readers/run-handle.ts";
 import type { StoreRuntime } from "../readers/store-runtime.ts";
 import type { EdgeKey } from "./edge-keys.ts";
-import { attachmentTo, type Joining, type Ticket, UNREAD } from "./joins.ts";
+import { type Joining, newAttachment, type Ticket } from "./joins.ts";
 
 export interface RunRequest extends Admission {
   upstream: Upstream;
@@ -39,7 +36,7 @@ export interface RunRequest extends Admission {
   idempotencyKey?: string;
   isRetry: boolean;
   edge?: EdgeRequest;
-  /** All that the client sent for the upstream, even those that may not go there. */
+  /** Every header that the client sent for the upstream, including those that may not be forwarded. */
   offeredHeaders: HeaderMap;
 }
 
@@ -53,7 +50,10 @@ export interface Prepared {
   parent?: number;
 }
 
-/** Nothing means that the conversation has moved on, or that another request took the key first. */
+/**
+ * Returns nothing if the conversation has changed since it was read, or if another request took the key
+ * first.
+ */
 export async function createRun(
   runtime: StoreRuntime,
   monitor: Monitor,
@@ -64,7 +64,7 @@ export async function createRun(
 ): Promise<Ticket | undefined> {
   const { request, joining, parent } = prepared;
   const { replica, drivers, config, keyring } = runtime;
-  const { runs, joins, roster } = replica.store;
+  const { joins, roster } = replica.store;
   const turn: QueuedTurn = { id, steers: request.turn?.policy === "steer", ...(parent && { forks: true }) };
   const revision = accepting(conversation, turn, parent);
   const position = { slot: revision.to.last, previousHead: conversation?.head };
@@ -85,10 +85,7 @@ export async function createRun(
     arrival: "created",
     awaited: joining.reads,
   };
-  const delivery: Delivery = {
-    ...(joining.reads ? attachmentTo(runtime, request.edge) : UNREAD),
-    original: true,
-  };
+  const delivery = firstDelivery(joining.reads ? newAttachment(runtime, request.edge) : undefined);
   const [key] = joining.keys;
   const run: NewRun = {
     ...position,
@@ -102,26 +99,18 @@ export async function createRun(
     usefulFor: config.runTimeout + config.retention,
   };
 
-  const list = async (time: number) =>
+  const listKeys = async (time: number) =>
     !(await Promise.all([joins.add(key, id, time, joining.keyed), edgeKey?.reserve(id)])).includes(false);
-  const write = async () => {
-    const listFor = config.runTimeout + config.abandonAfter;
-    const [listed] = await Promise.all([list(listFor), replica.enlist([id])]);
-    if (!listed) return "refused";
-    // The key loses its expiry only as the run is stored, or a death in between would leave it for ever.
-    const [stored, stillListed] = await Promise.all([runs.create(run, revision), list(WHILE_LIVE)]);
-    if (!stored) return "refused";
-    // A retry that has waited a whole lease for this run takes its key, and makes another.
-    return stillListed || !(await runs.swapDelivery(id, run.delivery, WITHDRAWN)) ? "created" : "withdrawn";
-  };
+  const write = () => storeNewRun(replica, run, revision, listKeys, config.runTimeout + config.abandonAfter);
   // The key has no expiry, so its removal must not be given up.
   const removeKey = () => replica.retry(() => joins.remove(key, id));
   drivers.arriving.add(id);
   const writing = joining.isImpatient ? write() : replica.retryBriefly(write);
   const outcome = await (joining.isImpatient ? promptly(writing, run.request.length) : writing).catch(
     (error) => {
-      const revision = accepting(conversation, { ...turn, steers: false }, parent);
-      const settle = () => settleDoubt(replica, run, revision, config.storePatience);
+      // A turn that is being withdrawn must not steer the turns ahead of it.
+      const withoutSteer = accepting(conversation, { ...turn, steers: false }, parent);
+      const settle = () => settleFailedCreation(replica, run, withoutSteer, config.storePatience);
       const settled = writing.then(settle, settle).then((exists) => {
         drivers.arriving.delete(id);
         return exists ? replica.poke(id) : removeKey();
@@ -185,24 +174,4 @@ function headerOf(
     fingerprint: joining.keyed ? undefined : joining.fingerprint,
     join: { key: joining.keys[0], keyed: joining.keyed },
   };
-}
-
-/**
- * A write that failed may have landed, or may yet. Making sure that it has is the one way to know.
- * The run is then an orphan like any other, and is withdrawn unless a retry has joined it.
- */
-async function settleDoubt(
-  replica: LocalReplica,
-  run: NewRun,
-  revision: Revision,
-  patience: number,
-): Promise<boolean> {
-  const { runs, shared } = replica.store;
-  const settle = async () => {
-    await replica.enlist([run.id]);
-    const exists = await runs.create({ ...run, delivery: WITHDRAWN }, revision);
-    await runs.swapDelivery(run.id, run.delivery, WITHDRAWN);
-    return exists;
-  };
-  return replica.retry(settle, shared ? patience : 0).catch(() => false);
 }

@@ -1,18 +1,26 @@
 /**
- * Finds the run that an earlier attempt of an edge's request made. The key is listed apart from the
- * client's own, for as long as that edge may ask and whatever becomes of the run.
+ * Finds the run that an earlier attempt of an edge's request made. The edge's key is listed apart from the
+ * client's idempotency key, and stays for as long as the edge may ask, whatever becomes of the run.
+ * `cluster/creation-race.ts` explains how an attempt races with the run's creation.
  */
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import { GatewayError } from "../../core/errors.ts";
-import { type Delivery, deliveryOf, WITHDRAWN } from "../../core/run/join.ts";
+import { deliveryOf, isWithdrawn, type Loss } from "../../core/run/delivery.ts";
 import type { Caller } from "../../upstream/auth.ts";
+import { awaitCreation } from "../cluster/creation-race.ts";
 import { handleOf, type RunHandle } from "../readers/run-handle.ts";
 import type { StoreRuntime } from "../readers/store-runtime.ts";
-import { attachmentTo, awaitCreation, type Ticket } from "./joins.ts";
+import { newAttachment, type Ticket, ticketFor } from "./joins.ts";
 
-/** The id is listed again with this ending once its run is stored. That tells a run that was erased from one that never was. */
+/**
+ * Once a run is stored, its id is listed again with this suffix. That tells an erased run from a run that was
+ * never stored.
+ */
 const MADE = ".made";
-/** For an attempt that is still on its way when its edge gives up. */
+/**
+ * The key outlasts the edge's patience by this much, for an attempt that is still on its way when the edge
+ * gives up.
+ */
 const MARGIN = 60_000;
 
 export const RUN_GONE = new GatewayError({
@@ -20,7 +28,10 @@ export const RUN_GONE = new GatewayError({
   message: "The connection to the pool broke, and the run is no longer there. It was not started again.",
 });
 
-/** Another replica could not tell that such a run had been made, so the edge must know first. */
+/**
+ * Before a replica starts a run outside Redis, it tells the edge. The edge then never resends the request, so
+ * it cannot run twice.
+ */
 export const MAY_BE_VOLATILE = new GatewayError({
   code: "store_unavailable",
   message: "Redis is away, so this run would not outlive its replica.",
@@ -68,17 +79,19 @@ export class EdgeKey {
   /** `withdrawn`: the run that the edge was told of did nothing, so another may be made. */
   async rejoin(): Promise<Ticket | "withdrawn" | undefined> {
     const { runtime, edge } = this;
-    const { runs } = runtime.replica.store;
+    const { store } = runtime.replica;
     const listing = await this.listing();
     const id = listing?.id ?? edge.run;
     if (id === undefined) return undefined;
     const stored =
-      listing && !listing.made ? await awaitCreation(runtime, listing.name, id) : await runs.inspect(id);
+      listing && !listing.made
+        ? await awaitCreation(store, listing.name, id, runtime.config.lease)
+        : await store.runs.inspect(id);
     if (!stored && listing?.made) throw RUN_GONE;
-    if (!stored || stored.delivery === WITHDRAWN) {
+    if (!stored || isWithdrawn(stored)) {
       await this.release(id);
-      // A maker that stored its run just before the release has seen nothing amiss, and goes on.
-      if (!stored && listing && (await runs.inspect(id))) await this.reserve(id);
+      // The key is put back if the run was stored after all. See `awaitCreation`.
+      if (!stored && listing && (await store.runs.inspect(id))) await this.reserve(id);
       if (id !== edge.run) return this.rejoin();
       return stored && "withdrawn";
     }
@@ -86,10 +99,9 @@ export class EdgeKey {
     if (!(await handle.belongsTo(this.caller))) throw RUN_GONE;
     if (handle.header.spec.background) return { handle };
     if (handle.joiner !== undefined && handle.joiner !== edge.key) throw RUN_GONE;
-    const attachment = attachmentTo(runtime, edge);
-    // A successor withdraws a run that has not begun, unless someone has joined it first.
-    const expected = stored.length === 0 && deliveryOf(stored).original ? stored.delivery : undefined;
-    return (await handle.setDelivery(attachment, expected)) ? { handle, attachment } : this.rejoin();
+    const reader = newAttachment(runtime, edge);
+    const change = await handle.changeDelivery(deliveryOf(stored), { type: "reader_attached", reader });
+    return change === "changed" ? ticketFor(handle, reader) : this.rejoin();
   }
 
   private add(id: string, alone: boolean): Promise<boolean> {
@@ -102,18 +114,20 @@ export class EdgeKey {
   }
 }
 
-/** The edge will not come back, so the run is from now on like any that has lost its reader. */
+/** The edge will not come back, so the run now counts as one that has lost its reader. */
 export async function stopAwaiting(
   handle: RunHandle,
   { key, left = "client", begun }: EdgeRequest,
 ): Promise<void> {
   for (;;) {
     const stored = await handle.runtime.replica.store.runs.inspect(handle.id);
-    if (stored) handle.joiner = deliveryOf(stored).joiner;
-    if (stored?.ended && left === "served") return handle.served();
-    if (!stored || left === "served" || deliveryOf(stored).edge?.key !== key) return;
-    const closed = left === "client" ? (begun ? "for_good" : "for_now") : undefined;
-    const delivery: Delivery = { state: "lost", by: left, closed };
-    if (await handle.setDelivery(delivery, stored.delivery)) return handle.tellDriver(delivery);
+    if (!stored) return;
+    const seen = deliveryOf(stored);
+    handle.joiner = seen.joiner;
+    if (left === "served") return stored.ended ? handle.served() : undefined;
+    const loss: Loss = { by: left, closed: left === "client" ? (begun ? "for_good" : "for_now") : undefined };
+    const change = await handle.changeDelivery(seen, { type: "edge_left", key, loss });
+    if (change === "changed") handle.tellDriver(loss);
+    if (change !== "stale") return;
   }
 }

@@ -1,16 +1,18 @@
-/** Decides what becomes of an admitted request: it joins a run, is refused, or makes one, and in which store. */
+/**
+ * Decides what becomes of an admitted request: it joins a run, is refused, or makes one, and in which store.
+ */
 import { hash, randomBytes, subtle } from "node:crypto";
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import { type Failure, GatewayError, hasCode, unlessStoreIsAway } from "../../core/errors.ts";
 import { bytesHeld } from "../../core/json/text.ts";
 import { type Conversation, PREVIOUS_NOT_FOUND, refuseTurn } from "../../core/run/conversation.ts";
 import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../../core/run/id.ts";
-import { WITHDRAWN } from "../../core/run/join.ts";
-import type { Store } from "../../store/store.ts";
+import { viewOf } from "../../protocols/protocols.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
 import type { Caller } from "../../upstream/auth.ts";
 import { API_KEYS } from "../../upstream/headers.ts";
 import { isLarge } from "../../upstream/yielding.ts";
+import { isHeadWithdrawing } from "../cluster/creation-race.ts";
 import { type MemoryBudget, NO_ROOM, type Share } from "../cluster/memory-budget.ts";
 import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
 import { findRun, locate } from "../readers/finding.ts";
@@ -20,6 +22,7 @@ import { EdgeKey, MAY_BE_VOLATILE, RUN_GONE } from "./edge-keys.ts";
 import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
 import { withReferences } from "./references.ts";
 
+/** The share of a replica's memory that new requests to models must leave free for the runs under way. */
 const KEPT_FOR_ANSWERS = 1 / 4;
 
 const TOO_MANY: Failure = {
@@ -45,12 +48,13 @@ export class Intake {
     if (rejoined) return rejoined;
     const prepared = await this.prepare(request);
     const { turn, background, idempotencyKey } = request;
-    const plain = !background && !idempotencyKey && !turn?.scope && !turn?.previousId && !turn?.ifLastId;
-    if (plain && edge?.volatile) return this.acceptOn(local, prepared);
-    // Only Redis can keep an edge's attempts to one run.
-    if (!plain || shared === local || edge?.resent)
+    const mayDoWithoutRedis =
+      !background && !idempotencyKey && !turn?.scope && !turn?.previousId && !turn?.ifLastId;
+    if (mayDoWithoutRedis && edge?.volatile) return this.acceptOn(local, prepared);
+    // Only Redis can ensure that all of an edge's attempts lead to one run.
+    if (!mayDoWithoutRedis || shared === local || edge?.resent)
       return this.acceptOn(prepared.previous?.runtime ?? shared, prepared);
-    // The gateway must not be the reason for an outage: a plain run can do without Redis.
+    // The gateway must not cause an outage, so this run falls back to the in-process store if Redis is away.
     try {
       if (shared.replica.lease.healthy) return await this.acceptOn(shared, prepared);
     } catch (error) {
@@ -63,7 +67,8 @@ export class Intake {
   /** The run that an edge's earlier attempt made. It may be in any store, so all must answer. */
   async rejoin(caller: Caller, edge: EdgeRequest | undefined): Promise<Ticket | undefined> {
     if (!edge?.resent) return undefined;
-    // Redis may still hold what the attempt before left there in doubt. That must stay unjoined, to be withdrawn.
+    // A volatile attempt skips Redis. An earlier attempt may have left a run in doubt there, and joining it
+    // would prevent its withdrawal.
     for (const runtime of edge.volatile ? [this.runtimes[0]] : this.runtimes) {
       const found = await runtime.replica.retryBriefly(() => new EdgeKey(runtime, edge, caller).rejoin());
       if (found) return found === "withdrawn" ? undefined : found;
@@ -92,10 +97,9 @@ export class Intake {
 
   private joiningOf(request: RunRequest, user: unknown, digest: string): Joining {
     const [{ keyring }] = this.runtimes;
-    const { caller, idempotencyKey, view, variant, isRetry } = request;
+    const { caller, idempotencyKey, variant, isRetry } = request;
     const { isModelApi } = request.api.protocol;
-    // A view's later versions show the same, and a retry must find the run that an earlier release began.
-    const family = view.replace(/-\d+$/, "");
+    const { family } = viewOf(request);
     const shown = variant === undefined ? family : [family, variant];
     // Release 0.1.0 listed all twins without their API keys, which it kept among the headers.
     const twins = (keys: unknown[]) => keyring.names("twin", caller.presented, shown, digest, ...keys);
@@ -134,8 +138,8 @@ export class Intake {
       if (refusal) {
         // The turn that got in first may be this very request, sent twice.
         if (joining.keyed && (await replica.store.joins.list(joining.keys[0])).length > 0) continue;
-        const passing = await replica.retryBriefly(() => isWithdrawing(replica.store, conversation));
-        throw new GatewayError(passing ? WITHDRAWING : refusal);
+        const isTemporary = await replica.retryBriefly(() => isHeadWithdrawing(replica.store, conversation));
+        throw new GatewayError(isTemporary ? WITHDRAWING : refusal);
       }
 
       const load = this.runtimes.reduce((sum, { drivers }) => sum + drivers.size + drivers.arriving.size, 0);
@@ -150,7 +154,7 @@ export class Intake {
         edgeKey,
       ).finally(() => share.release());
       if (ticket) return ticket;
-      // What got in first may be another attempt of the same edge's.
+      // The request that got in first may be another attempt by the same edge.
       const rival = await edgeKey?.rejoin();
       if (typeof rival === "object") return rival;
     }
@@ -182,7 +186,9 @@ export class Intake {
     return { tag: tags[0] ?? randomHex(TAG_LENGTH), conversation: undefined };
   }
 
-  /** The names to write, scoped by the upstream and the caller's API keys, and those that release 0.1.0 wrote. */
+  /**
+   * The names to write, scoped by the upstream and the caller's API keys, and those that release 0.1.0 wrote.
+   */
   private namesOf(caller: Caller, ...parts: unknown[]): [scoped: string[], unscoped: string[]] {
     const [{ keyring }] = this.runtimes;
     return [keyring.names(...parts, caller.upstream, ...caller.keys), keyring.names(...parts)];
@@ -192,7 +198,7 @@ export class Intake {
 /** The memory for a new run's request, until its driver has its own. */
 function reserve(memoryBudget: MemoryBudget, { firstLeg, api }: RunRequest): Share {
   const bytes = bytesHeld(firstLeg);
-  // A model's request can be passed through. That is better than making the runs under way wait for room to grow in.
+  // A model's request can be passed through. That is better than making the runs under way wait for memory.
   if (!memoryBudget.fits(api.protocol.isModelApi ? bytes + memoryBudget.bytes * KEPT_FOR_ANSWERS : 0))
     throw new GatewayError(NO_ROOM);
   const share = memoryBudget.take();
@@ -206,8 +212,9 @@ function reserve(memoryBudget: MemoryBudget, { firstLeg, api }: RunRequest): Sha
 }
 
 /**
- * A conversation of release 0.1.0 belongs to whoever carries it on first. Its head shows who that
- * was, but a head with `store: false` is soon gone, so the heir is also listed like a keyed run.
+ * Release 0.1.0 did not scope a conversation to its caller, so the first caller to continue it becomes its
+ * owner. The head turn shows who that was. But a head with `store: false` soon expires, so the owner's
+ * own tag is also listed under the conversation's tag.
  */
 async function inherits(
   runtime: StoreRuntime,
@@ -218,22 +225,15 @@ async function inherits(
 ) {
   if ((await (await locate([runtime], head))?.belongsTo(caller)) === false) return false;
   const { store } = runtime.replica;
-  const [heir = ownTags[0] as string] = await store.joins.list(tag);
+  const [ownerTag = ownTags[0] as string] = await store.joins.list(tag);
   const keepFor = runtime.config.runTimeout + runtime.config.retention;
-  return ownTags.includes(heir) && store.joins.add(tag, heir, keepFor, true);
-}
-
-/** Whether the head is about to move back, or just has, so that a refusal would wrongly be final. */
-async function isWithdrawing(store: Store, seen: Conversation | undefined): Promise<boolean> {
-  const head = seen && (await store.runs.inspect(seen.head));
-  if (!seen || head?.delivery !== WITHDRAWN) return false;
-  return !head.ended || (await store.runs.conversation(tagOf(seen.head)))?.head !== seen.head;
+  return ownTags.includes(ownerTag) && store.joins.add(tag, ownerTag, keepFor, true);
 }
 
 async function digestOf({ path, body }: RunRequest): Promise<string> {
   const text = `${path}\n${body}`;
   if (!isLarge(text)) return hash("sha256", text);
-  // This one works off the main thread.
+  // Unlike `hash`, this works off the main thread.
   return Buffer.from(await subtle.digest("SHA-256", Buffer.from(text))).toString("hex");
 }
 

@@ -1,26 +1,22 @@
-/** Retries join, they don't repeat: finds the run that a POST has already started. */
+/** Finds the run that an earlier copy of a POST started, so that a retry joins that run and repeats no work. */
 import { hash, randomUUID } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import { type Failure, GatewayError } from "../../core/errors.ts";
 import type { Fingerprint, HeaderMap, Summary } from "../../core/log/format.ts";
+import { type Attachment, type Delivery, deliveryOf, isWithdrawn } from "../../core/run/delivery.ts";
 import { differences, fingerprintOf } from "../../core/run/fingerprint.ts";
-import {
-  type Delivery,
-  deliveryOf,
-  isAboutToStop,
-  mayJoin,
-  TIME_TO_HOP,
-  WITHDRAWN,
-} from "../../core/run/join.ts";
+import { isAboutToStop, mayJoin, TIME_TO_HOP } from "../../core/run/join.ts";
 import { Records } from "../../store/records.ts";
 import type { StoredRun } from "../../store/store.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Caller } from "../../upstream/auth.ts";
+import { awaitCreation, mayBeWithdrawn } from "../cluster/creation-race.ts";
 import { promptly } from "../cluster/slow-store.ts";
 import { handleOf, type RunHandle } from "../readers/run-handle.ts";
 import type { StoreRuntime } from "../readers/store-runtime.ts";
 
+/** What is needed to find the run that a request may join. */
 export interface Joining {
   caller: Caller;
   /** Every key under which the run may be listed. The first is the one to write. */
@@ -29,7 +25,7 @@ export interface Joining {
   digest: string;
   fingerprint: Fingerprint;
   isRetry: boolean;
-  /** A model's failure is worth less to a retry than a new attempt is. */
+  /** A retry of a model's request is better served by a new run than by joining a run that failed. */
   isModelApi: boolean;
   /** Set if the request is better served without the store than after a wait for it. */
   isImpatient: boolean;
@@ -47,7 +43,10 @@ export interface Ticket {
 }
 
 const LONGEST_PAUSE = 100;
-/** After a lease has lapsed. A run that nobody has claimed by then waits for a replica with room. */
+/**
+ * Counted from the lapse of a lease. A run that nobody has claimed by then is waiting for a replica with free
+ * memory.
+ */
 const TIME_TO_TAKE_OVER = 2000;
 
 const KEY_REUSED: Failure = {
@@ -55,43 +54,53 @@ const KEY_REUSED: Failure = {
   message: "This Idempotency-Key was used with another request.",
 };
 
-/** A background POST is answered at once, and nobody can tell whether that answer arrived. */
-export const UNREAD: Delivery = { state: "lost", by: "client" };
-
-export function attachmentTo({ replica }: StoreRuntime, edge?: EdgeRequest): Delivery {
+export function newAttachment({ replica }: StoreRuntime, edge?: EdgeRequest): Attachment {
   const attachment = { state: "attached", replica: replica.id, nonce: randomUUID() } as const;
   return edge ? { ...attachment, edge: { key: edge.key, patience: edge.patience } } : attachment;
 }
 
-/** For a reader that has come by the run's id. From now on it is its leaving that says whether an identical POST is a retry. */
+/**
+ * Makes a request the run's reader. From now on, how this request leaves decides whether an identical POST
+ * may join.
+ */
 export async function attach(handle: RunHandle, edge?: EdgeRequest): Promise<Ticket> {
-  return (await attachAs(handle, edge, () => true)) as Ticket;
+  return (await attachIf(handle, edge, () => true)) as Ticket;
 }
 
-/** The same for a request that comes back. Nothing if another has joined the run since, and so has the answer. */
+/**
+ * For a request that comes back. Returns nothing if another request has joined since, and so owns the answer.
+ */
 export function attachAgain(
   handle: RunHandle,
-  own: string | undefined,
+  ownName: string | undefined,
   edge?: EdgeRequest,
 ): Promise<Ticket | undefined> {
-  return attachAs(handle, edge, (joiner) => joiner === undefined || joiner === own);
+  return attachIf(handle, edge, (joiner) => joiner === undefined || joiner === ownName);
 }
 
-async function attachAs(
+async function attachIf(
   handle: RunHandle,
   edge: EdgeRequest | undefined,
-  mayHave: (joiner: string | undefined) => boolean,
+  isAllowed: (joiner: string | undefined) => boolean,
 ): Promise<Ticket | undefined> {
   const { runtime, header, id } = handle;
   if (header.spec.background) return { handle };
-  const attachment = attachmentTo(runtime, edge);
+  const reader = newAttachment(runtime, edge);
+  // The request is served even if the store cannot record it.
   for (;;) {
-    const stored = await runtime.replica.store.runs.inspect(id).catch(() => undefined);
-    if (stored) handle.joiner = deliveryOf(stored).joiner;
-    if (!mayHave(handle.joiner)) return undefined;
-    if (!stored || (await handle.setDelivery(attachment, stored.delivery).catch(() => true)))
-      return { handle, attachment };
+    const seen = await runtime.replica.store.runs.inspect(id).then(
+      (stored) => stored && deliveryOf(stored),
+      () => undefined,
+    );
+    if (seen) handle.joiner = seen.joiner;
+    if (!isAllowed(handle.joiner)) return undefined;
+    const change = await handle.changeDelivery(seen, { type: "reader_attached", reader }).catch(() => {});
+    if (change !== "stale") return ticketFor(handle, reader);
   }
+}
+
+export function ticketFor(handle: RunHandle, reader: Attachment): Ticket {
+  return { handle, attachment: { ...reader, joiner: handle.joiner } };
 }
 
 export function fingerprint(headers: HeaderMap): Fingerprint {
@@ -111,22 +120,11 @@ export async function findJoin(
   return undefined;
 }
 
-/** A key is written before its run, whose maker may still be at it, or may have died. */
-export async function awaitCreation(
-  { replica: { store }, config }: StoreRuntime,
-  key: string,
-  id: string,
-): Promise<StoredRun | undefined> {
-  const deadline = Date.now() + (store.shared ? config.lease : 0);
-  for (let pause = 1; ; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
-    const stored = await store.runs.inspect(id);
-    if (stored || Date.now() >= deadline || !(await store.joins.list(key)).includes(id)) return stored;
-    await sleep(pause);
-  }
-}
-
 class Search {
-  /** Twins tend to have their readers on the same few replicas, and each verdict takes a wait. */
+  /**
+   * By replica, whether it is dead. Finding that out takes a wait, and many twins have their readers on one
+   * replica.
+   */
   private readonly deaths = new Map<string, boolean>();
   private readonly startedAt = Date.now();
 
@@ -140,8 +138,8 @@ class Search {
     const { joins } = this.runtime.replica.store;
     const [id] = await joins.list(key);
     if (id === undefined) return undefined;
-    const stored = await awaitCreation(this.runtime, key, id);
-    if (!stored || stored.delivery === WITHDRAWN) {
+    const stored = await awaitCreation(this.runtime.replica.store, key, id, this.runtime.config.lease);
+    if (!stored || isWithdrawn(stored)) {
       await joins.remove(key, id);
       return !stored && (await this.restoreIfCreated(key, id)) ? this.byKey(key) : undefined;
     }
@@ -150,10 +148,13 @@ class Search {
     if (digest !== handle.header.digest || !(await handle.belongsTo(caller)))
       throw new GatewayError(KEY_REUSED);
     if (this.summaryOf(id, stored)?.cause?.mayRepeat) return joins.remove(key, id).then(() => undefined);
-    // Only a run that has not begun can still be withdrawn.
-    const mayBeWithdrawn = stored.length === 0 && deliveryOf(stored).original;
-    if (mayBeWithdrawn && !(await handle.setDelivery(attachmentTo(this.runtime), stored.delivery)))
-      return this.byKey(key);
+    // `attach` would skip a background run, and would not notice a withdrawal that came first.
+    const seen = deliveryOf(stored);
+    if (mayBeWithdrawn(seen, stored.length > 0)) {
+      const reader = newAttachment(this.runtime);
+      const change = await handle.changeDelivery(seen, { type: "reader_attached", reader });
+      if (change !== "changed") return this.byKey(key);
+    }
     return { ...(await attach(handle, edge)), givenUp: wasGivenUp(stored) };
   }
 
@@ -170,10 +171,12 @@ class Search {
       const handle = handleOf(runtime, id, twin);
       if (!(await handle.belongsTo(this.joining.caller)) || !(await this.hasSameHeaders(handle))) continue;
       if (this.joining.isModelApi && !(await this.isWorthJoining(id, twin))) continue;
-      const attachment = this.joining.reads ? attachmentTo(runtime, this.joining.edge) : undefined;
-      if (attachment) handle.joiner = this.joining.edge?.key ?? randomUUID();
-      if (await handle.setDelivery(attachment ?? UNREAD, twin.delivery))
-        return { handle, attachment, givenUp: wasGivenUp(twin) };
+      const reader = this.joining.reads ? newAttachment(runtime, this.joining.edge) : undefined;
+      const joiner = this.joining.edge?.key ?? randomUUID();
+      const change = await handle.changeDelivery(deliveryOf(twin), { type: "retry_joined", reader, joiner });
+      if (change !== "changed") continue;
+      if (reader) handle.joiner = joiner;
+      return { ...(reader ? ticketFor(handle, reader) : { handle }), givenUp: wasGivenUp(twin) };
     }
     return undefined;
   }
@@ -194,7 +197,7 @@ class Search {
     return request && fingerprint(new Records(this.runtime.keyring, id).open("request", request).headers);
   }
 
-  /** A maker that stored its run just before the key was removed has seen nothing amiss, and goes on. */
+  /** Puts the key back if the run was stored after all. See `awaitCreation`. */
   private async restoreIfCreated(key: string, id: string): Promise<boolean> {
     const { replica, config } = this.runtime;
     const { runs, joins } = replica.store;
@@ -202,7 +205,7 @@ class Search {
     return replica.retryBriefly(() => joins.add(key, id, config.runTimeout + config.retention, true));
   }
 
-  /** The twin as it was when it was found fit to join. */
+  /** Returns the twin in the state in which it may be joined, or nothing if it may not. */
   private async joinable(id: string, twin: StoredRun): Promise<StoredRun | undefined> {
     const { replica, config } = this.runtime;
     const { store } = replica;
@@ -210,8 +213,9 @@ class Search {
     const judge = (run: StoredRun) =>
       mayJoin({ ...run, delivery: deliveryOf(run) }, isRetry, config.abandonAfter);
     const [verdict, delivery] = [judge(twin), deliveryOf(twin)];
-    // If a hop does come, it changes the delivery state, and the join then fails to swap it.
-    if (verdict === "if_no_hop") return this.hopsAreDue(twin).then(() => twin);
+    // If the twin's own client does come back, the delivery state changes, and the join's compare-and-set
+    // fails.
+    if (verdict === "if_no_hop") return this.waitForHops(twin).then(() => twin);
     if (verdict !== "if_dead" || delivery.state !== "attached") return verdict === "yes" ? twin : undefined;
 
     // A retry usually arrives before the dead replica's lease has lapsed.
@@ -224,11 +228,14 @@ class Search {
   }
 
   /** All twins were seen at the same time, so one wait serves for them all. */
-  private hopsAreDue({ unreadFor }: StoredRun): Promise<void> {
+  private waitForHops({ unreadFor }: StoredRun): Promise<void> {
     return sleep(Math.max(0, this.startedAt + TIME_TO_HOP - unreadFor - Date.now()));
   }
 
-  /** Only the successor of a driver that is gone can tell whether the run can be mended. */
+  /**
+   * For a model's run. If the driver is gone, this waits for a successor, which alone can tell whether the
+   * run can be mended.
+   */
   private async isWorthJoining(id: string, twin: StoredRun): Promise<boolean> {
     const deadline = Date.now() + TIME_TO_TAKE_OVER;
     for (
@@ -253,7 +260,10 @@ class Search {
   }
 }
 
-/** A replica that ended a run for a reader of its own may have sent the answer, and been lost before it could say so. */
+/**
+ * If the driver and the reader were on one replica, that replica may have sent the answer and died before
+ * recording so.
+ */
 function mayBeSent(ended: StoredRun): boolean {
   const delivery = deliveryOf(ended);
   return delivery.state === "attached" && delivery.replica === ended.fence.replica;

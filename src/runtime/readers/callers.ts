@@ -1,11 +1,13 @@
-/** Whose a run is. To anyone but its caller, and under any other upstream, it does not exist. */
+/**
+ * Decides whether a caller owns a run. To anyone else, and under any other upstream, the run does not exist.
+ * A run's maker is the credential that created it. Its owner is the user behind that credential.
+ */
 import { setTimeout as sleep } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
 import { type Failure, GatewayError, unlessStoreIsAway } from "../../core/errors.ts";
 import type { Credential, Header } from "../../core/log/format.ts";
-import { formatOf, type Keyring } from "../../store/keyring.ts";
+import type { Keyring } from "../../store/keyring.ts";
 import { Records } from "../../store/records.ts";
-import type { StoredRun } from "../../store/store.ts";
 import { type Caller, type Identity, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../../upstream/auth.ts";
 import type { Upstreams } from "../../upstream/upstreams.ts";
 import type { LocalReplica } from "../cluster/local-replica.ts";
@@ -25,7 +27,7 @@ const REVOKED: Failure = {
 };
 
 export class Callers {
-  /** The makers of runs whose user is not known yet. */
+  /** By run id, the makers whose user is not known yet. */
   private readonly unnamed = new Map<string, Caller>();
 
   constructor(
@@ -49,7 +51,10 @@ export class Callers {
     return madeIt || this.isSameUser(caller, header);
   }
 
-  /** The run's credential goes with its end, so its maker is kept here until the workspace has answered. */
+  /**
+   * A run's stored credential is erased when the run ends, so the maker is kept here until the workspace has
+   * named its user.
+   */
   async keepAsking(header: Header, credential: Credential): Promise<void> {
     const maker = header.caller.user === undefined && this.makerOf(header, credential);
     if (!maker) return;
@@ -69,7 +74,7 @@ export class Callers {
     if (!known) throw new GatewayError(IDENTITY_UNAVAILABLE);
     const owner = header.caller.user ?? (await this.learnOwner(header, maker, false));
     const isOwner = ({ user }: Identity) => this.namesOf("user", user, maker, header).includes(owner ?? "");
-    // A token that never had a user stands for itself still, and so is its own owner.
+    // A token for which the workspace never named a user is its own owner.
     if (owner === undefined || isOwner(known)) return;
     // One odd answer from the workspace must not lock a good token out for as long as it is remembered.
     const identity = (await maker.identify(true)) ?? known;
@@ -90,7 +95,10 @@ export class Callers {
     return true;
   }
 
-  /** An outage of the workspace must not cut a live run off from its reader. An old one can wait. */
+  /**
+   * An outage of the workspace must not cut a live or recent run off from its reader. A request for an older
+   * run can wait.
+   */
   private async goesUnchecked({ spec, caller }: Header): Promise<boolean> {
     return caller.user === undefined || Date.now() - spec.createdAt < REMEMBER_ANSWER || this.isLive(spec.id);
   }
@@ -130,19 +138,19 @@ export class Callers {
     const named = { ...header, caller: { ...header.caller, user } };
     const change = { header: new Records(this.keyring, id).seal("header", named) };
     const { runs } = this.replica.store;
-    const amend = async () => {
-      if (!isDrivenInFormat1(await runs.inspect(id))) await runs.amend(id, change);
-    };
-    await amend().then(() => Object.assign(header, named), unlessStoreIsAway);
+    await runs.amend(id, change).then(() => Object.assign(header, named), unlessStoreIsAway);
     return user;
   }
 
-  /** The one that made the run is never displaced, since a newer token may well expire sooner. */
+  /**
+   * Adds a spare credential to a live run. The maker's is never replaced, since a newer token may well expire
+   * sooner.
+   */
   private async lend(id: string, credential: Credential): Promise<void> {
     const { runs } = this.replica.store;
     const records = new Records(this.keyring, id);
     const stored = await runs.inspect(id);
-    if (!stored || stored.ended || isDrivenInFormat1(stored)) return;
+    if (!stored || stored.ended) return;
     const spares = stored.spares ? records.open("spares", stored.spares) : [];
     if (spares.some((spare) => isDeepStrictEqual(spare, credential))) return;
     await runs.amend(id, { spares: records.seal("spares", [credential, ...spares].slice(0, MOST_SPARES)) });
@@ -155,9 +163,4 @@ export class Callers {
   private namesOf(what: "credentials" | "user", value: unknown, caller: Caller, header: Header) {
     return this.keyring.names(what, value, ...(header.upstream === undefined ? [] : caller.keys));
   }
-}
-
-/** Its driver would fail it on anything that is sealed in a later format. A successor seals its header anew. */
-function isDrivenInFormat1(stored: StoredRun | undefined): boolean {
-  return stored !== undefined && !stored.ended && formatOf(stored.header) === 1;
 }

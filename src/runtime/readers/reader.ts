@@ -3,7 +3,7 @@
  * from memory. Otherwise it plays the log a page at a time, so that it never holds a growing buffer.
  */
 
-import { type Failure, GatewayError, hasCode } from "../../core/errors.ts";
+import { GatewayError, hasCode } from "../../core/errors.ts";
 import { bytesHeld } from "../../core/json/text.ts";
 import type { Ending, HeaderMap, RunSpec } from "../../core/log/format.ts";
 import { FrameList } from "../../core/sse/frame-list.ts";
@@ -24,7 +24,7 @@ export interface Sink {
   readonly committed: boolean;
   readonly closed: boolean;
   readonly congested: boolean;
-  /** Those that go out with the status. */
+  /** The upstream's headers, which are sent with the status. */
   upstreamHeaders?: HeaderMap;
   /** Called when `closed` or `congested` may have changed. */
   onChange(listener: () => void): void;
@@ -33,11 +33,11 @@ export interface Sink {
   write(frames: FrameList, position: ReadPosition): void;
 }
 
-/** What a client has had. The cursor alone would not say which of the frames that have no number. */
+/** What a client has had. The cursor alone is not enough, because some frames have no sequence number. */
 export interface ReadPosition {
-  /** So many whole writes of the log. */
+  /** How many whole writes of the log the client has had. */
   writes: number;
-  /** And all up to this sequence number. */
+  /** The last sequence number that the client has had. */
   cursor: number;
 }
 
@@ -50,7 +50,7 @@ export interface Outcome {
 interface OwnReplay {
   replay: Replay;
   share: Share;
-  /** The room that the next entry was found to need. */
+  /** The bytes of memory that the next entry needs. */
   needs: number;
 }
 
@@ -59,23 +59,29 @@ const LONGEST_POLL = 1000;
 const MEMORY_POLL = 100;
 const NO_FRAMES = new FrameList();
 
-export const AHEAD_OF_LOG: Failure = {
+export const AHEAD_OF_LOG = new GatewayError({
   code: "upstream_interrupted",
   message: "The run was taken over, and goes on from an earlier point than this stream has reached.",
-};
+});
 
 export class Reader implements Follower {
   /** The last sequence number that the client has. */
   cursor: number;
-  /** Whether what it throws is how the run itself ended, so that coming back would be of no use. */
+  /** Whether the error that `read` throws is the run's own ending, so that resuming would be of no use. */
   sawEnding = false;
   private readonly wakeup = new Wakeup();
-  /** Kept after its driver has gone, since it holds pieces that the store does not. */
+  /**
+   * The writer of a run that went on without its store. It outlives its driver, since it holds pieces that
+   * the store lacks.
+   */
   private storeless?: LogWriter;
   private following?: LogWriter;
   private lastFollowed?: EndedWriter;
   private log?: OwnReplay;
-  /** How many writes the client has had. Its replay may be behind that, after a time on the live feed. */
+  /**
+   * How many writes the client has had. The reader's own replay may lag behind, after a time on the live
+   * feed.
+   */
   private index: number;
   /** Whether what comes next is known to lie wholly after the cursor. */
   private inStep = false;
@@ -101,7 +107,7 @@ export class Reader implements Follower {
     return this.sawLog || this.index > 0 || Boolean(writer?.length || writer?.hurried || writer?.kept);
   }
 
-  /** Nothing means that the client left. Throws if the run cannot be followed from here any more. */
+  /** Returns nothing if the client left. Throws if the run cannot be followed from here any more. */
   async read(): Promise<Outcome | undefined> {
     const leave = this.runtime.drivers.attend(this.spec.id, this);
     this.sink.onChange(() => this.wakeup.ring());
@@ -148,7 +154,7 @@ export class Reader implements Follower {
   private async step(): Promise<void> {
     const { sink } = this;
     if (this.following) return this.wakeup.wait();
-    if (sink.streams && this.lastFollowed?.leftReadersAhead) throw new GatewayError(AHEAD_OF_LOG);
+    if (sink.streams && this.lastFollowed?.leftReadersAhead) throw AHEAD_OF_LOG;
     if (sink.congested) return this.wait(this.poll);
     const writer = this.writer;
     const { start = 0, pieces = [] } = writer?.kept ?? {};
@@ -165,7 +171,7 @@ export class Reader implements Follower {
   }
 
   private follow(writer: LogWriter): void {
-    // The driver that it is about to wait for may need the room.
+    // The driver that this reader is about to follow may need the replay's memory.
     if (!this.runtime.memoryBudget.fits(0)) {
       this.log?.share.release();
       this.log = undefined;
@@ -234,7 +240,7 @@ export class Reader implements Follower {
     replica.inBackground(replica.retry(() => replica.poke(this.spec.id), this.poll));
   }
 
-  /** Nothing if the reader has no more use for it. */
+  /** Returns nothing if the client has left or the reader has been dismissed. */
   private readPage(from: number): Promise<Page | undefined> {
     const { replica, drivers, config } = this.runtime;
     const { id } = this.spec;
@@ -258,7 +264,8 @@ export class Reader implements Follower {
     for (const piece of replay.play(entry, text, true)) {
       // The frames stay with the socket until the client has taken them.
       share.resize(Math.max(replay.size, piece.frames.length));
-      // The pieces of a run without its store are not the store's, even where that has one at the same index.
+      // From where a run went on without its store, only the writer's pieces count, even if the store has
+      // entries there.
       if (replay.length > (this.writer?.kept?.start ?? Infinity)) return false;
       if (piece.ending?.afterGap) {
         this.sawEnding = true;
@@ -274,7 +281,7 @@ export class Reader implements Follower {
 
   private deliver({ frames: all, cursor, opened, ending }: Piece): void {
     const { sink } = this;
-    if (this.dismissal?.code === AHEAD_OF_LOG.code) return;
+    if (this.dismissal === AHEAD_OF_LOG) return;
     if (!sink.committed) sink.upstreamHeaders ??= this.runtime.drivers.get(this.spec.id)?.upstreamHeaders;
     let frames = NO_FRAMES;
     if (sink.streams && cursor >= this.cursor) {
@@ -283,7 +290,7 @@ export class Reader implements Follower {
       const whole = this.inStep || this.cursor < 0;
       const rest = whole ? all : this.afterCursor(all);
       if (!rest) {
-        this.dismiss(new GatewayError(AHEAD_OF_LOG));
+        this.dismiss(AHEAD_OF_LOG);
         return;
       }
       frames = rest;
@@ -304,7 +311,10 @@ export class Reader implements Follower {
       sink.write(frames, { writes: this.following?.length ?? this.index, cursor: this.cursor });
   }
 
-  /** Nothing if they would repeat words that the client has had from a driver that never stored them. */
+  /**
+   * The frames after the cursor. Returns nothing if they would repeat text that an earlier driver sent and
+   * never stored.
+   */
   private afterCursor(all: FrameList): FrameList | undefined {
     const view = viewOf(this.spec);
     const rest = all.after((text) => view.endOfFrame(text, this.cursor));

@@ -5,10 +5,18 @@ import type { Ending, Header, Json } from "../../core/log/format.ts";
 import type { Playback } from "../../core/log/playback.ts";
 import { wasRefused } from "../../core/log/state.ts";
 import { expiringWith, placeOf } from "../../core/run/conversation.ts";
+import {
+  type Delivery,
+  type DeliveryEvent,
+  deliveryOf,
+  hasClientLeft,
+  type Loss,
+  lostDelivery,
+} from "../../core/run/delivery.ts";
 import { tagOf } from "../../core/run/id.ts";
-import { type Delivery, deliveryOf, hasClientLeft } from "../../core/run/join.ts";
 import { protocolOf } from "../../protocols/protocols.ts";
 import { eraseRun } from "../../store/closing.ts";
+import { changeDelivery, type DeliveryChange } from "../../store/delivery.ts";
 import { Records } from "../../store/records.ts";
 import type { Store, StoredRun } from "../../store/store.ts";
 import type { Caller } from "../../upstream/auth.ts";
@@ -31,7 +39,7 @@ export class RunHandle {
   constructor(
     readonly runtime: StoreRuntime,
     readonly header: Header,
-    /** Whose the answer is, as far as this handle has seen. Each change of the delivery state keeps it. */
+    /** The `joiner` of the delivery state, as this handle last saw it. */
     public joiner?: string,
   ) {}
 
@@ -45,19 +53,19 @@ export class RunHandle {
 
   /** Also counts as reading the run, so that polling keeps it from being abandoned. */
   snapshot(): Promise<RunSnapshot> {
-    return this.read(standingOf);
+    return this.read(snapshotOf);
   }
 
   /** `use` gets the run as far as any client may have seen it, and how many turns wait behind it. */
   async read<T>(use: (playback: Playback, waiting?: number) => T): Promise<T> {
     const { replica, drivers, replays } = this.runtime;
-    const alone = this.driverWithoutStore();
-    if (alone) return use(alone.playback);
+    const storeless = this.driverWithoutStore();
+    if (storeless) return use(storeless.playback);
 
     const stored = await this.inspect();
     const { waiting } = placeOf(this.id, stored.conversation);
     const driver = drivers.get(this.id);
-    // Replaying the log is the long way round when its driver is here and holds nothing back.
+    // A driver on this replica that has stored everything has the same state, which spares replaying the log.
     if (driver?.writer.caughtUp && stored.fence.replica === replica.id) return use(driver.playback, waiting);
     return replays.read(this.header.spec, stored, (playback) => {
       if (stored.ended && !playback.state.ending) throw NOT_FOUND;
@@ -78,7 +86,7 @@ export class RunHandle {
     );
   }
 
-  /** Where it stands in its conversation, if that still has it. */
+  /** The run's slot in its conversation, unless the conversation has dropped the run. */
   async slot(): Promise<number | undefined> {
     const { slot } = await this.inspect();
     const [stored] = await this.ask(({ runs }) => runs.lineage(tagOf(this.id), slot, 1));
@@ -96,7 +104,7 @@ export class RunHandle {
     // A driver here need not wait for the store to stop the agent.
     driver?.cancel(by);
     const snapshot = await (stored
-      ? stored.then(() => this.snapshot()).catch((error) => this.cancelledAlone(driver, by, error))
+      ? stored.then(() => this.snapshot()).catch((error) => this.cancelWithoutStore(driver, by, error))
       : this.endOf(driver as Driver));
     if (snapshot.ending?.status === "cancelled") return snapshot;
     throw new GatewayError({
@@ -118,15 +126,16 @@ export class RunHandle {
 
   /** The ending has been written to a client, which does not prove that it arrived. */
   delivered(ending: Ending): Promise<void> {
-    // Whoever joined it before it was refused has yet to read the ending.
+    // A refused run is only unlisted, since a request that joined before the refusal must still read the
+    // ending.
     return wasRefused(ending) ? this.unlist() : this.served();
   }
 
-  /** Its client has had an ending that was no refusal. */
+  /** The client has had an ending that was no refusal. A run with `store: false` now expires soon. */
   async served(): Promise<void> {
     const { id } = this;
     const { ephemeral, named, join, spec } = this.header;
-    await this.setDelivery({ state: "delivered" });
+    await this.markDelivered();
     if (!ephemeral) return;
     const time = this.runtime.config.abandonAfter;
     await this.ask(async ({ runs }) => {
@@ -138,18 +147,17 @@ export class RunHandle {
     await (join.keyed ? this.ask(({ joins }) => joins.add(join.key, id, time, true)) : this.unlist());
   }
 
-  /** With `expected`, only if nobody has changed it since. */
-  setDelivery(delivery: Delivery, expected?: string): Promise<boolean> {
-    return this.ask(({ runs }) => runs.swapDelivery(this.id, expected, this.textOf(delivery)));
+  markDelivered(): Promise<DeliveryChange> {
+    return this.changeDelivery(undefined, { type: "delivered", joiner: this.joiner });
   }
 
-  /** A delivery state as it is stored. */
-  textOf(delivery: Delivery): string {
-    return JSON.stringify({ ...delivery, joiner: this.joiner });
+  changeDelivery(seen: Delivery | undefined, event: DeliveryEvent): Promise<DeliveryChange> {
+    return this.ask(({ runs }) => changeDelivery(runs, this.id, seen, event));
   }
 
-  /** Has the run's driver see that a reader has gone, since its client's Stop must not wait. */
-  tellDriver(delivery: Delivery): void {
+  /** Tells the run's driver at once that a reader has gone, because a client's Stop must not wait. */
+  tellDriver(loss: Loss): void {
+    const delivery = lostDelivery(loss);
     const { drivers, replica } = this.runtime;
     const driver = drivers.get(this.id);
     if (driver) driver.abandonTimer?.readerLeft(delivery);
@@ -159,9 +167,7 @@ export class RunHandle {
   /** A client that polls has not left, so its run may start another leg. */
   async notePoll(): Promise<void> {
     const stored = await this.inspect();
-    const delivery = deliveryOf(stored);
-    if (!stored.ended && delivery.state === "lost" && delivery.closed)
-      await this.setDelivery({ ...delivery, polled: true }, stored.delivery);
+    if (!stored.ended) await this.changeDelivery(deliveryOf(stored), { type: "polled" });
   }
 
   private async cancelThroughStore(by: Canceller): Promise<void> {
@@ -178,8 +184,11 @@ export class RunHandle {
     }
   }
 
-  /** The store is away, or has lost the run. It is told when it is back, in case another replica has taken the run over. */
-  private async cancelledAlone(
+  /**
+   * Cancels while the store is away or has lost the run. The store is told later, in case another replica has
+   * taken the run over.
+   */
+  private async cancelWithoutStore(
     driver: Driver | undefined,
     by: Canceller,
     error: unknown,
@@ -205,7 +214,7 @@ export class RunHandle {
       }
       await sleep(pause);
     }
-    return standingOf(driver.playback);
+    return snapshotOf(driver.playback);
   }
 
   private unlist(): Promise<void> {
@@ -238,6 +247,6 @@ export function handleOf(runtime: StoreRuntime, id: string, stored: StoredRun): 
   );
 }
 
-function standingOf(playback: Playback, waiting?: number): RunSnapshot {
+function snapshotOf(playback: Playback, waiting?: number): RunSnapshot {
   return { response: playback.response(waiting), ending: playback.state.ending };
 }

@@ -23,7 +23,7 @@ export interface StoreRuntime {
   readonly memoryBudget: MemoryBudget;
   /** Whether runs only come here because Redis cannot take them. */
   readonly isFallback: boolean;
-  /** Whether it is draining with no other replica to go to. */
+  /** Whether this replica is draining and no other replica can take its runs. */
   readonly isLastToLeave: boolean;
 }
 

@@ -1,4 +1,4 @@
-/** Writes the attempts at one client's request, and keeps track of what the pool may already have had. */
+/** Sends the attempts at one client's request, and keeps track of what the pool may already have had. */
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import type { ClientRequest, IncomingMessage } from "node:http";
@@ -13,7 +13,7 @@ const FRAMING = ["content-length", "transfer-encoding"];
 const UNNAMED = "unnamed";
 
 export class Attempts {
-  /** Whether any may have reached the pool and had an effect there. */
+  /** Whether any attempt may have reached the pool and had an effect there. */
   arrived = false;
   private readonly key = randomUUID();
   private readonly headers: HeaderMap;
@@ -29,8 +29,8 @@ export class Attempts {
     if (!request.headers["idempotency-key"]?.toString().trim()) this.headers["idempotency-key"] = this.key;
   }
 
-  /** The client's request itself. */
-  whole(body: HeldBody, run: string | undefined, silence: number): ClientRequest {
+  /** Sends the client's request itself. `silence` is how long the pool may stay silent. */
+  sendRequest(body: HeldBody, run: string | undefined, silence: number): ClientRequest {
     const { method = "GET", headers: received } = this.request;
     const framing = Object.fromEntries(
       FRAMING.flatMap((name) => (received[name] ? [[name, received[name]]] : [])),
@@ -44,8 +44,11 @@ export class Attempts {
     return request;
   }
 
-  /** A GET about the request, with its credentials. */
-  about(what: Partial<EdgeRequest>, silence: number): ClientRequest {
+  /**
+   * Sends a GET with the client's credentials, to ask for the rest of the run or to say that the edge is
+   * leaving.
+   */
+  sendMessage(what: Partial<EdgeRequest>, silence: number): ClientRequest {
     return this.send("GET", this.headers, what, silence).end();
   }
 
@@ -63,7 +66,7 @@ export class Attempts {
 
   private send(method: string, given: HeaderMap, what: Partial<EdgeRequest>, silence: number): ClientRequest {
     const { key, patience, arrived: resent, path } = this;
-    // The last one may have failed because a balancer compressed the envelope.
+    // The last attempt may have failed because a balancer compressed the envelope.
     const plain: HeaderMap = resent ? { "accept-encoding": "identity" } : {};
     const headers = { ...given, ...plain, [EDGE]: edgeHeader({ key, patience, resent, ...what }) };
     return this.pool.request({ method, path, headers, silence }, () => {

@@ -26,7 +26,7 @@ export interface ForwarderParts {
   report(event: "re-attach" | "gave up", run: string | undefined, cause: string): void;
 }
 
-/** `repeat`: the pool has asked for the request in another form. */
+/** `repeat`: the pool wants the request again, as volatile or to be passed through. */
 type Attempt = "done" | "repeat" | { cause: string; reading?: Reading };
 
 const PAUSES = [10, 50, 100, 250];
@@ -52,8 +52,9 @@ export class Forwarder {
     const { pool, config } = parts;
     this.body = new HeldBody(request, config.maxBodyBytes, parts.budget);
     this.attempts = new Attempts(pool, request, path, config.retryFor);
-    // The pool could not ask for the request in another form later.
-    if (this.body.foundNoRoom) this.attempts.allowVolatile();
+    // A body that is not held cannot be sent again, so the first attempt must already allow a run outside
+    // Redis.
+    if (this.body.isOverBudget) this.attempts.allowVolatile();
     this.unwrapping = new Unwrapping(response, config, this.body);
     response.on("close", () => {
       this.body.release();
@@ -68,7 +69,7 @@ export class Forwarder {
     for (let failures = 0; !response.destroyed; ) {
       const attempt = await this.attempt().catch((error): Attempt => ({ cause: error.code ?? error.name }));
       if (attempt === "done")
-        return unwrapping.answer?.wantsReceipt ? this.takeLeave("served", 0) : undefined;
+        return unwrapping.answer?.wantsReceipt ? this.reportLeaving("served", 0) : undefined;
       body.detach();
       if (attempt === "repeat" || response.destroyed) continue;
       const { cause, reading = "nothing" } = attempt;
@@ -81,17 +82,18 @@ export class Forwarder {
       await sleep((PAUSES[failures++] ?? LONGEST_PAUSE) * (0.5 + Math.random()));
     }
     unwrapping.stop();
-    await this.takeLeave(closing.aborted ? "gateway" : "client", config.retryFor);
+    await this.reportLeaving(closing.aborted ? "gateway" : "client", config.retryFor);
   }
 
   private async attempt(): Promise<Attempt> {
     const { attempts, unwrapping, body } = this;
     const { position, run, patience = Infinity } = unwrapping;
-    // A frozen replica still takes connections. A slow one gets longer each time.
+    // A frozen replica still takes connections, so silence ends an attempt. The limit grows each time, in
+    // case the replica is only slow.
     const silence = Math.min(patience * (1 + this.silences), this.parts.config.idleTimeout);
     const request = position
-      ? attempts.about({ run: run?.id, position }, silence)
-      : attempts.whole(body, run?.id, silence);
+      ? attempts.sendMessage({ run: run?.id, position }, silence)
+      : attempts.sendRequest(body, run?.id, silence);
     this.current = request;
     const reply = await replyTo(request);
     const { statusCode: status = 502, headers } = reply;
@@ -115,7 +117,10 @@ export class Forwarder {
     return "repeat";
   }
 
-  /** What can be asked for again is held until it is whole. */
+  /**
+   * A `repeatable` reply is buffered until it is whole, so that a break leads to another attempt and not to
+   * half a reply.
+   */
   private async forward(reply: IncomingMessage, repeatable: boolean): Promise<void> {
     const { response, unwrapping } = this;
     const [status, headers] = [reply.statusCode ?? 502, withoutHopByHop(reply.headers, [EDGE])];
@@ -142,17 +147,17 @@ export class Forwarder {
     const refusal = errorReply(errorBody({ code: "pool_unreachable", message }), arrived ? 400 : 502);
     if (run) this.unwrapping.refuse();
     else sendReply(this.response, refusal);
-    await this.takeLeave("gateway", 0);
+    await this.reportLeaving("gateway", 0);
   }
 
-  /** The pool keeps a run for an edge that has merely gone silent. */
-  private async takeLeave(left: EdgeRequest["left"], patience: number): Promise<void> {
+  /** Tells the pool that this edge will not come back. Otherwise the pool would keep the run waiting for it. */
+  private async reportLeaving(left: EdgeRequest["left"], patience: number): Promise<void> {
     const run = this.unwrapping.run?.id;
     if (!this.attempts.arrived || (this.request.method !== "POST" && !run)) return;
     const until = Date.now() + patience;
     const begun = this.unwrapping.run?.streams && this.response.headersSent;
     do {
-      const reply = await replyTo(this.attempts.about({ run, left, begun }, LEAVE_TIMEOUT)).catch(
+      const reply = await replyTo(this.attempts.sendMessage({ run, left, begun }, LEAVE_TIMEOUT)).catch(
         () => undefined,
       );
       const isHeard = reply?.resume().headers[EDGE] === "whole" && reply.statusCode !== STORE_IS_AWAY;

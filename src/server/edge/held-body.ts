@@ -12,8 +12,8 @@ const ALWAYS_HELD = 64 * 1024;
 /** A client's body, which goes on as it arrives and is also held, so that it can be sent again. */
 export class HeldBody {
   /** Whether the length that it declares did not fit beside the other bodies. */
-  readonly foundNoRoom: boolean;
-  /** Nothing once it has grown past the limit or the budget, or has been let go. */
+  readonly isOverBudget: boolean;
+  /** Dropped once the body has grown past the limit or the budget, or has been released. */
   private chunks?: Buffer[] = [];
   private length = 0;
   private reserved = 0;
@@ -24,7 +24,7 @@ export class HeldBody {
     private readonly budget: BodyBudget,
   ) {
     const declared = Number(request.headers["content-length"] ?? 0);
-    this.foundNoRoom = declared <= limit && !this.reserve(declared);
+    this.isOverBudget = declared <= limit && !this.reserve(declared);
     request.pause().on("data", (chunk: Buffer) => {
       this.length += chunk.length;
       if (this.chunks && (this.length > limit || !this.reserve(this.length))) this.release();
@@ -36,7 +36,7 @@ export class HeldBody {
     return this.chunks !== undefined;
   }
 
-  /** From its start, whatever an earlier target has had. */
+  /** Sends the body from its start, whatever an earlier target has had. */
   sendTo(target: Writable): void {
     for (const chunk of this.chunks ?? []) target.write(chunk);
     this.request.pipe(target);

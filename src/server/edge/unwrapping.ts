@@ -1,4 +1,7 @@
-/** The client's side of a run at an edge. It lasts over all the envelopes that the run comes in. */
+/**
+ * Turns the pool's records into the client's reply. One reply may take several envelopes, one for each
+ * attempt.
+ */
 import type { ClientRequest, IncomingMessage, ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
 import { type Answer, type Introduction, RecordParser } from "../../core/envelope/records.ts";
@@ -9,12 +12,15 @@ import type { HeldBody } from "./held-body.ts";
 /** So many of the pool's beats may be missed. */
 const SILENT_BEATS = 3;
 
-/** How far an envelope came: to no record at all, to some, to some that were news, or to its end. */
+/**
+ * What an envelope brought: no record, only opening records, frames or beats, its end, or word to pass the
+ * request through.
+ */
 export type Reading = "nothing" | "heard" | "advanced" | "done" | "passes";
 
 export class Unwrapping {
   run?: Introduction;
-  /** Of the last record that the client has had. */
+  /** The position of the last record that the client has had. */
   position?: string;
   answer?: Answer;
   private reply?: ClientReply;
@@ -43,7 +49,7 @@ export class Unwrapping {
       } catch {
         envelope.destroy();
       }
-      if (this.reply?.congested) this.regulate();
+      if (this.reply?.congested) this.applyBackPressure();
     });
     await finished(envelope).catch(() => {});
     return this.outcome;
@@ -59,7 +65,7 @@ export class Unwrapping {
     this.reply?.stop();
   }
 
-  /** The request is to be answered in another way. */
+  /** Drops the run, because the request is to be passed through. */
   forget(): void {
     this.stop();
     for (const name in this.run?.headers) this.response.removeHeader(name);
@@ -98,13 +104,13 @@ export class Unwrapping {
         modelCommitAfter: left(times.modelCommitAfter),
       };
       this.reply = new ClientReply(response, run, { ...times, ...holding });
-      this.reply.onChange(() => this.regulate());
+      this.reply.onChange(() => this.applyBackPressure());
     }
-    this.regulate();
+    this.applyBackPressure();
   }
 
   /** A slow client holds the pool back, and the silence that follows is no sign of a dead one. */
-  private regulate(): void {
+  private applyBackPressure(): void {
     const { source, reply } = this;
     if (!source || source.envelope.destroyed) return;
     source.request.setTimeout(reply?.congested ? 0 : (this.patience as number));

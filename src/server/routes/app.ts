@@ -1,4 +1,7 @@
-/** The main port's routes. Replies are written straight to Node's response, which keeps web streams off the event path. */
+/**
+ * The main port's routes. Replies are written straight to Node's response, which keeps web streams off the
+ * event path.
+ */
 import type { IncomingMessage } from "node:http";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
@@ -17,7 +20,7 @@ import { post } from "./create.ts";
 import { labelForEdge } from "./envelope.ts";
 import { errorReply, sendReply } from "./json.ts";
 import { type Exchange, passThrough } from "./pass-through.ts";
-import { partWithEdge, resumeForEdge } from "./returning.ts";
+import { noteEdgeLeft, resumeForEdge } from "./returning.ts";
 import { routeOf, unknownUpstream } from "./routing.ts";
 import { serveStored, storedRoute } from "./stored.ts";
 import { wantsWebSocket } from "./upgrades.ts";
@@ -39,7 +42,7 @@ export function gatewayApp(
 
   async function serve(exchange: Exchange): Promise<void> {
     const { request, upstream, api, path, query, edge } = exchange;
-    if (edge?.left) return partWithEdge(runtimes, exchange, edge);
+    if (edge?.left) return noteEdgeLeft(runtimes, exchange, edge);
     if (wantsWebSocket(request)) return passWebSocket(exchange);
     const stored = storedRoute(path);
     // With service credentials the upstream is not told the origin, so its replies cannot answer for it.
@@ -80,14 +83,16 @@ export function gatewayApp(
       if (err === MAY_BE_VOLATILE) return c.body(null, 503, { [EDGE]: "volatile" satisfies PoolReply });
       if (!(err instanceof GatewayError)) monitor.log.error({ err }, "internal error");
       const failure = failureOf(err);
-      // With no edge its connection would have broken, which a model's client retries by its own policy.
+      // With no edge the client's connection would have broken, which a model's client retries by its own
+      // policy.
       const isBreak = edge && api?.protocol.isModelApi && LOST_WITH_A_REPLICA.includes(failure.code);
       const status = STATUS_OF[isBreak ? "pool_unreachable" : failure.code];
       monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
       if (response.headersSent) response.destroy();
       else {
         if (upstream) await allowOrigin({ request, response, upstream, path });
-        // Its client would retry with a new key, while the first attempt may have made a run.
+        // The edge must retry this itself. Its client's retry would get a new key, while the first attempt
+        // may have made a run.
         if (edge?.resent && status === 503) labelForEdge(response, "again");
         sendReply(response, errorReply((api?.protocol.errorBody ?? errorBody)(failure), status));
       }
@@ -97,7 +102,10 @@ export function gatewayApp(
   return app;
 }
 
-/** Also takes the edge's own key out of the request, so that it neither goes upstream nor counts as the client's. */
+/**
+ * Also takes the edge's own key out of the request, so that it neither goes upstream nor counts as the
+ * client's.
+ */
 function edgeOf({ headers }: IncomingMessage): EdgeRequest | undefined {
   if (!headers[EDGE]) return undefined;
   const edge = readEdgeHeader(headers[EDGE].toString());

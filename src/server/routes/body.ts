@@ -9,7 +9,7 @@ import { yieldIfLarge } from "../../upstream/yielding.ts";
 import type { Exchange } from "./pass-through.ts";
 import { tooLarge, type Upload, type Uploads } from "./uploads.ts";
 
-/** Has the heap for the body's text for as long as `use` takes. The text is empty if the body is none. */
+/** Reserves heap for the body's text while `use` runs. The text is empty if the body is not UTF-8. */
 export async function withText<T>(
   uploads: Uploads,
   upload: Upload,
@@ -33,7 +33,7 @@ export async function withText<T>(
   });
 }
 
-/** Nothing if it is no JSON object, which makes it the upstream's to refuse. */
+/** Returns nothing if the text is no JSON object. Refusing such a body is left to the upstream. */
 export async function objectIn(text: string, maxDepth: number): Promise<JsonObject | undefined> {
   if (!text.trimStart().startsWith("{")) return undefined;
   await yieldIfLarge(text);
@@ -50,9 +50,9 @@ export async function objectIn(text: string, maxDepth: number): Promise<JsonObje
 
 async function unpack(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {
   const unpacker = unpackerFor(encoding);
-  if (!unpacker) throw unreadable(`must be ${KNOWN_ENCODINGS}`);
+  if (!unpacker) throw new UnreadableEncoding(`must be ${KNOWN_ENCODINGS}`);
   const plain = await gather(unpacker.end(bytes), limit).catch(() => {
-    throw unreadable("does not fit the body");
+    throw new UnreadableEncoding("does not fit the body");
   });
   if (!plain) throw new GatewayError(tooLarge(limit));
   return plain;
@@ -70,8 +70,10 @@ async function gather(source: AsyncIterable<Buffer>, limit: number): Promise<Buf
   return Buffer.concat(chunks);
 }
 
-/** Passed through, the request would get half an answer if the upstream could read it and it is meant for an agent. */
-function unreadable(why: string): GatewayError {
-  const message = `The content-encoding ${why}. To pass the request through, send x-throughline-bypass: true.`;
-  return new GatewayError({ code: "invalid_request", message, param: "content-encoding" });
+/** An agent's request is refused with this error. Passed through, it could get half an answer. */
+export class UnreadableEncoding extends GatewayError {
+  constructor(why: string) {
+    const message = `The content-encoding ${why}. To pass the request through, send x-throughline-bypass: true.`;
+    super({ code: "invalid_request", message, param: "content-encoding" });
+  }
 }

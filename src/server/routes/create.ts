@@ -9,7 +9,7 @@ import type { Ticket } from "../../runtime/intake/joins.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import { isSigned, legHeaders } from "../../upstream/headers.ts";
 import { yieldIfLarge } from "../../upstream/yielding.ts";
-import { objectIn, withText } from "./body.ts";
+import { objectIn, UnreadableEncoding, withText } from "./body.ts";
 import { allowOrigin } from "./browsers.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
@@ -27,13 +27,17 @@ export interface PostParts {
 /** Only these parts of an admission are kept while the run is delivered. The others hold the request's text. */
 type Accepted = Pick<Admission, "stream" | "background" | "passesThroughOn"> & { ticket: Ticket };
 
+/** The request is to be passed through. */
 interface Passing {
   /** Another replica, or this one later, might have made a run of the same request. */
   byChance?: boolean;
   watcher?: Watcher;
 }
 
-/** How long a request waits for the memory to be parsed in. A model's new request loses little by being passed through. */
+/**
+ * How long a request waits for the memory to be parsed in. A model's new request loses little by being passed
+ * through.
+ */
 const PATIENCE = { fresh: 1000, other: 10_000 };
 
 export async function post(parts: PostParts, exchange: Exchange): Promise<void> {
@@ -54,7 +58,8 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
       accept(parts, exchange, body, bypass),
     ).catch((error) => passingAfter(error, exchange));
     if ("ticket" in outcome) return await serveRun(exchange, outcome, upload, arrivedAt);
-    // It leaves no trace in Redis, so an edge that sent it again could have it done twice.
+    // A request that is passed through leaves no trace in Redis, so an edge that resent it could cause the
+    // work twice.
     if (outcome.byChance && edge && !edge.volatile) throw MAY_BE_VOLATILE;
     await passThrough(exchange, upload.toSend(), outcome.watcher);
   } finally {
@@ -104,11 +109,15 @@ async function accept(
   return { ticket, stream, background, passesThroughOn };
 }
 
-/** The gateway's troubles are not a model's client's. An agent's request is refused, since it would come back short. */
+/**
+ * A model's request that the gateway cannot take is passed through. An agent's is refused, since its answer
+ * could be cut short.
+ */
 function passingAfter(error: unknown, { api, edge }: Exchange): Passing {
   if (!api.protocol.isModelApi || !(error instanceof GatewayError) || error === MAY_BE_VOLATILE) throw error;
-  const { code, param } = error;
-  if (code === "request_too_large" || code === "request_too_deep" || param === "content-encoding") return {};
+  const { code } = error;
+  if (code === "request_too_large" || code === "request_too_deep" || error instanceof UnreadableEncoding)
+    return {};
   if ((code === "too_many_runs" || code === "store_unavailable") && !edge?.resent) return { byChance: true };
   throw error;
 }
@@ -129,7 +138,8 @@ async function serveRun(
     return sendJson(response, 200, driven ?? (await handle.snapshot()).response);
   }
 
-  // Its driver may have to make up for the new attempt that the retry would have been.
+  // With no gateway, this retry would have been a new attempt. The driver is told, since it may have to make
+  // that attempt.
   if (ticket.givenUp) handle.runtime.replica.inBackground(handle.runtime.replica.poke(handle.id));
   // The body is only kept for as long as it may yet be passed through. An edge has its own copy.
   let isKept = true;

@@ -1,21 +1,20 @@
-/** Sees a run out to one client or edge, and records how that went, for a retry to go by. */
+/** Sends a run to one client or edge, and records in the delivery state how the connection ended. */
 import { randomUUID } from "node:crypto";
 import type { ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
 import { EDGE } from "../../core/envelope/headers.ts";
-import type { Answer } from "../../core/envelope/records.ts";
 import { type Failure, GatewayError } from "../../core/errors.ts";
 import type { Ending, HeaderMap } from "../../core/log/format.ts";
-import { NOT_ACCEPTED } from "../../core/run/failures.ts";
-import type { Delivery } from "../../core/run/join.ts";
+import type { Loss } from "../../core/run/delivery.ts";
 import { protocolOf, viewOf } from "../../protocols/protocols.ts";
+import { mayBeWithdrawn } from "../../runtime/cluster/creation-race.ts";
 import { promptly } from "../../runtime/cluster/slow-store.ts";
 import { RUN_GONE } from "../../runtime/intake/edge-keys.ts";
 import type { Ticket } from "../../runtime/intake/joins.ts";
-import { AHEAD_OF_LOG, type Outcome, Reader, type ReadPosition } from "../../runtime/readers/reader.ts";
+import { type Outcome, Reader, type ReadPosition } from "../../runtime/readers/reader.ts";
 import type { RunHandle } from "../../runtime/readers/run-handle.ts";
 import { withoutHopByHop } from "../../upstream/headers.ts";
-import { answerOf, breakOf, farewellOf, type Style } from "./answers.ts";
+import { type Conclusion, concludeEnding, concludeInterruption, farewellOf, type Style } from "./answers.ts";
 import { Envelope } from "./envelope.ts";
 import type { Exchange } from "./pass-through.ts";
 import { ClientReply, type ReplyOptions } from "./reply.ts";
@@ -27,13 +26,12 @@ export interface Delivering {
   from?: ReadPosition;
   /** Whether this ending of a run that has sent nothing means that the request is better passed through. */
   passesOn?(ending: Ending): boolean;
-  waitAt?(): string | undefined;
+  waitAt?: ReplyOptions["waitAt"];
+  /** Whether the client has come by following a 303. */
   isHop?: boolean;
   /** The upstream has accepted the request. */
   onOpen?(): void;
 }
-
-type Loss = Omit<Delivery & { state: "lost" }, "state">;
 
 const SEE_OTHER = 303;
 
@@ -60,16 +58,15 @@ export async function deliver(
   const { runtime, header } = handle;
   const { errorBody, isModelApi } = protocolOf(header.spec);
   const style = { streams: how.streams, view: viewOf(header.spec), errorBody, isModelApi };
-  // These are awaited before the gateway breaks a connection, so that the retry finds them written.
+  // A write is awaited before the gateway breaks a connection, so that the client's retry finds it stored.
   const record = (write: Promise<unknown>) => (isModelApi ? promptly(write) : write).catch(() => {});
   const lose = async (loss: Loss): Promise<undefined> => {
     if (!attachment) return;
-    const delivery: Delivery = { state: "lost", ...loss };
-    await record(handle.setDelivery(delivery, handle.textOf(attachment)));
-    handle.tellDriver(delivery);
+    await record(handle.changeDelivery(attachment, { type: "reader_lost", loss }));
+    handle.tellDriver(loss);
   };
   const edge = attachment?.edge;
-  // An edge says so when its client leaves, but may have said it before there was a run to say it of.
+  // An edge reports that its client has left, but that report is lost if it arrives before the run exists.
   const leftEarly = response.destroyed;
   const clientLoss = (): Loss => {
     if (exchange.edge) return { by: "client", edge: leftEarly ? undefined : edge };
@@ -84,10 +81,8 @@ export async function deliver(
   nameRun(response, handle);
   const mayBeJoined = attachment && runtime.replica.store.shared && !header.join.keyed;
   const sole = mayBeJoined ? new SoleReader(handle) : undefined;
-  // A successor withdraws a run that has not begun, unless someone has joined it.
-  const isInDoubt = () => attachment?.original === true && !reader.hasBegun;
   const reply = replyFor(exchange, handle, style, how, {
-    isInDoubt,
+    mayBeWithdrawn: () => mayBeWithdrawn(attachment, reader.hasBegun),
     confirm: sole && (() => sole.confirm()),
   });
   const reader: Reader = new Reader(runtime, header.spec, reply, how.from ?? START);
@@ -100,52 +95,41 @@ export async function deliver(
   const confirming = sole?.confirm();
   if (confirming && !(await confirming)) return void response.destroy();
   if (!outcome || response.writableEnded) return lose(clientLoss());
-  if (outcome instanceof GatewayError) {
-    const resumable = !reader.sawEnding && ["gateway_restarting", "store_unavailable"].includes(outcome.code);
-    await lose({ by: "gateway", edge: resumable ? edge : undefined });
-    const advice =
-      resumable && style.view.retrievable ? resumeAdvice(exchange, handle.id, reader.cursor) : "";
-    if (resumable && reply instanceof Envelope) reply.sendAway();
-    // Its cursor means nothing in the log, so it is to retry, as it does after a broken connection.
-    else if (isModelApi && outcome.message === AHEAD_OF_LOG.message)
-      reply.end(breakOf(AHEAD_OF_LOG, style.view));
-    else reply.end(farewellOf({ code: outcome.code, message: outcome.message + advice }, style));
-    return;
-  }
 
-  const { ending } = outcome;
-  // It did nothing, and the edge's next attempt makes another.
-  if (reply instanceof Envelope && ending.failure?.message === NOT_ACCEPTED.message) {
-    reply.sendAway();
-    return;
+  const viaEdge = reply instanceof Envelope;
+  let conclusion: Conclusion;
+  if (outcome instanceof GatewayError) {
+    const advice = reader.sawEnding ? undefined : resumeAdvice(exchange, handle.id, reader.cursor);
+    conclusion = concludeInterruption(outcome, style, viaEdge, advice);
+  } else {
+    const { ending } = outcome;
+    conclusion = concludeEnding(outcome, style, {
+      viaEdge,
+      // Only the time can tell whether an edge has sent its client's status.
+      hasStatus: viaEdge ? Date.now() - header.spec.createdAt > runtime.config.commitAfter : reply.committed,
+      isCreator: attachment?.original === true,
+      ephemeral: Boolean(header.ephemeral),
+      passes: !reply.committed && how.passesOn?.(ending),
+    });
+    if (conclusion.record === "delivered") await record(handle.delivered(ending));
+    if (conclusion.record === "delivered_once_sent") {
+      // The callbacks must not refer to the answer, or it would stay in memory for as long as a slow client
+      // reads.
+      const breaks = conclusion.answer?.breaks;
+      const recorded = finished(response).then(
+        () => handle.delivered(ending),
+        () => (breaks ? handle.delivered(ending) : lose(clientLoss())),
+      );
+      runtime.replica.inBackground(recorded);
+    }
   }
-  // This replica passed for dead, so the run was ended for want of a reader that it had all along.
-  if (isModelApi && attachment?.original && ending.failure?.cancelledBy === "no_reader") {
-    reply.end(breakOf(ending.failure, style.view));
-    return;
-  }
-  const answer: Answer = { ...answerOf(outcome, style), passes: !reply.committed && how.passesOn?.(ending) };
-  // Whether an edge has sent its client's status can only be told by the time.
-  const late =
-    reply instanceof ClientReply
-      ? reply.committed
-      : Date.now() - header.spec.createdAt > runtime.config.commitAfter;
-  if (answer.breaks && late && !isModelApi) await lose({ by: "gateway" });
-  // A client retries a refusal at once, and its key must not lead it back here.
-  else if (!ending.opened || answer.passes) await record(handle.delivered(ending));
-  // What is written may yet be lost on its way, and the edge may then be away for long.
-  else if (reply instanceof Envelope && header.ephemeral) answer.wantsReceipt = true;
-  else {
-    // The answer itself must not be kept for as long as a slow client reads.
-    const { breaks } = answer;
-    const recorded = finished(response).then(
-      () => handle.delivered(ending),
-      () => (breaks ? handle.delivered(ending) : lose(clientLoss())),
-    );
-    runtime.replica.inBackground(recorded);
-  }
-  if (answer.passes && reply instanceof ClientReply) return "passes";
-  reply.end(answer);
+  if (conclusion.record === "lost") await lose({ by: "gateway" });
+  if (conclusion.record === "lost_until_edge_returns") await lose({ by: "gateway", edge });
+
+  const { answer } = conclusion;
+  if (answer?.passes && !viaEdge) return "passes";
+  if (answer) reply.end(answer);
+  else if (viaEdge) reply.askToReconnect();
 }
 
 function replyFor(
@@ -153,7 +137,7 @@ function replyFor(
   handle: RunHandle,
   style: Style,
   how: Delivering,
-  checks: Pick<ReplyOptions, "isInDoubt" | "confirm">,
+  checks: Pick<ReplyOptions, "mayBeWithdrawn" | "confirm">,
 ) {
   const { config, drivers } = handle.runtime;
   const { streams, view, isModelApi } = style;

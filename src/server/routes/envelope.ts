@@ -13,7 +13,10 @@ export function labelForEdge(response: ServerResponse, reply: PoolReply): void {
   response.setHeader(EDGE, reply);
 }
 
-/** The edge hands it back unread, so it also says whether the client streams. */
+/**
+ * Reads a position that `Envelope` wrote and the edge handed back unchanged. `end` stands for a client that
+ * does not stream.
+ */
 export function readPosition(text: string): { streams: boolean; from: ReadPosition } {
   const [whole, writes, cursor] = /^(?:(\d{1,15})\.(-1|\d{1,15})|end)$/.exec(text) ?? [];
   if (!whole) throw notFromAnEdge();
@@ -75,8 +78,8 @@ export class Envelope implements Sink {
     this.reply.end({ parts: record("end", parts) });
   }
 
-  /** The edge is to come back for the rest, to whichever replica. */
-  sendAway(): void {
+  /** Ends the reply with no `end` record, so that the edge asks any replica for the rest. */
+  askToReconnect(): void {
     this.reply.end({ parts: [] });
   }
 

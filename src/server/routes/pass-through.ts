@@ -38,13 +38,19 @@ const MAY_HAVE_ARRIVED = new GatewayError({
     "The connection to the pool broke, and the upstream may have had this request. It was not sent again.",
 });
 
-/** Is asked before a reply is sent on. It may return a function that is shown each chunk, and then nothing for the end. */
+/**
+ * Is asked before a reply is sent on. It may return a function that is shown each chunk, and then nothing for
+ * the end.
+ */
 export type Watcher = (status: number, headers: HeaderMap) => Promise<((chunk?: Buffer) => void) | undefined>;
 
 /** The upstream took the connection, and broke it. */
 const BROKEN = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
 
-/** Streams a request to the upstream and its reply back, bytes unchanged. `body` is given if any of it was read already. */
+/**
+ * Streams a request to the upstream and its reply back, bytes unchanged. `body` is given if any of it was
+ * read already.
+ */
 export async function passThrough(
   exchange: Exchange,
   body?: Buffer | Readable,
@@ -61,7 +67,8 @@ export async function passThrough(
 
   const plain = watcher && { "accept-encoding": "identity" };
   const headers = { ...auth.forwardable(forwardedHeaders(received)), ...plain, ...credential };
-  // undici destroys a body that it fails to send, and with the request would go the way to answer it.
+  // undici destroys a body that it fails to send. Destroying the request itself would close the client's
+  // connection.
   const streamed = hasBody(request) && !body ? request.pipe(new PassThrough()) : undefined;
   // A model's client has its own time limit, and its leaving ends the request.
   const idleLimits = isModelApi ? { status: 0, body: 0 } : undefined;

@@ -23,12 +23,15 @@ export interface ReplyOptions {
   heartbeat: string;
   /** Where the client is to go on waiting, in place of an early 200. */
   waitAt?(): string | undefined;
-  /** Until a model has answered, its status may be one that the client retries. So none is sent in its place. */
+  /**
+   * Send no early 200 before the model has answered, since the model's own status may be one that the client
+   * retries.
+   */
   waitsForUpstream?: boolean;
   /** While the gateway could not mend a stall, its heartbeats would only keep the client from noticing one. */
   isUnprotected?(): boolean;
-  /** While the run may yet be withdrawn, its client must not be given its id. */
-  isInDoubt?(): boolean;
+  /** While the run may yet be withdrawn, the client must not be given the run's id. See `creation-race.ts`. */
+  mayBeWithdrawn?(): boolean;
   onOpen?(): void;
   /** Asked before each write. If it returns a promise, that says whether the connection may go on. */
   confirm?(): Promise<boolean> | undefined;
@@ -47,13 +50,13 @@ export class ClientReply {
   committed = false;
   upstreamHeaders?: HeaderMap;
   private timer: NodeJS.Timeout;
-  /** Set while the reply has the connection, and is sent in chunks. */
+  /** Set while a chunked reply is under way, so that `send` can write chunks straight to the socket. */
   private socket?: Socket;
   private readonly holdUntil: number;
   private wroteAt = 0;
   private opened = false;
-  /** What waits for `confirm`. */
-  private unconfirmed?: Parts[];
+  /** The writes that wait for `confirm`. */
+  private unconfirmed?: { writes: Parts[]; bytes: number };
   private listener = () => {};
 
   constructor(
@@ -72,7 +75,7 @@ export class ClientReply {
   }
 
   get congested(): boolean {
-    return (this.socket ?? this.response).writableLength > CONGESTED_BYTES;
+    return (this.socket ?? this.response).writableLength + (this.unconfirmed?.bytes ?? 0) > CONGESTED_BYTES;
   }
 
   onChange(listener: () => void): void {
@@ -88,22 +91,25 @@ export class ClientReply {
   }
 
   write({ parts }: { parts: Parts }): void {
-    if (this.unconfirmed) {
-      this.unconfirmed.push(parts);
-      return;
+    if (!this.unconfirmed) {
+      const confirming = this.options.confirm?.();
+      if (!confirming) {
+        this.send(parts);
+        return;
+      }
+      this.unconfirmed = { writes: [], bytes: 0 };
+      void confirming.then((mayGoOn) => this.settleUnconfirmed(mayGoOn));
     }
-    const confirming = this.options.confirm?.();
-    if (!confirming) {
-      this.send(parts);
-      return;
-    }
-    const waiting = [parts];
-    this.unconfirmed = waiting;
-    void confirming.then((mayGoOn) => {
-      this.unconfirmed = undefined;
-      if (mayGoOn) this.send(waiting.flat());
-      else this.response.destroy();
-    });
+    this.unconfirmed.writes.push(parts);
+    for (const part of parts) this.unconfirmed.bytes += Buffer.byteLength(part);
+  }
+
+  private settleUnconfirmed(mayGoOn: boolean): void {
+    const parts = this.unconfirmed?.writes.flat() ?? [];
+    this.unconfirmed = undefined;
+    if (mayGoOn) this.send(parts);
+    else this.response.destroy();
+    this.listener();
   }
 
   private send(parts: Parts): void {
@@ -151,7 +157,7 @@ export class ClientReply {
 
   private stopHolding(): void {
     const { options, times } = this;
-    const mustKeepSilent = this.mustKeepSilent || options.isInDoubt?.();
+    const mustKeepSilent = this.mustKeepSilent || options.mayBeWithdrawn?.();
     const location = mustKeepSilent ? undefined : options.waitAt?.();
     const isEarly = this.waitsAsDirect && Date.now() < this.holdUntil;
     if (location !== undefined) sendOn(this.response, location);

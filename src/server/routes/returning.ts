@@ -23,7 +23,7 @@ export async function resumeForEdge(
   await deliver(exchange, ticket, { streams, from });
 }
 
-export async function partWithEdge(
+export async function noteEdgeLeft(
   runtimes: StoreRuntimes,
   exchange: Exchange,
   edge: EdgeRequest,
@@ -33,11 +33,12 @@ export async function partWithEdge(
     const id = edge.run ?? (await new EdgeKey(runtime, edge, caller).listing())?.id;
     const handle = isRunId(id) && (await findRun([runtime], id, caller));
     if (!handle) continue;
-    // A model's stream stops at once, so a retry must not join it even if it had not begun.
+    // A model's stream stops at once, so a retry must not join the run even if the stream had not begun.
     const begun = edge.begun || (api.protocol.isModelApi && handle.header.spec.streams);
     await promptly(stopAwaiting(handle, { ...edge, begun })).catch((error) => {
-      // A driver here need not wait for the store to stop the work. The edge goes on trying to have it stored.
-      if (edge.left === "client") handle.tellDriver({ state: "lost", by: "client", closed: "for_now" });
+      // A driver here need not wait for the store to stop the work. The edge repeats its message until the
+      // store has it.
+      if (edge.left === "client") handle.tellDriver({ by: "client", closed: "for_now" });
       throw error;
     });
     break;

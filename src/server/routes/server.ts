@@ -21,7 +21,7 @@ const OPTIONS = {
 export const LAST_WORDS = 3000;
 const IDLE_POLL = 10;
 
-/** Whether it came to that in time. */
+/** Waits until `isIdle` is true, and returns whether that happened in time. */
 export async function within(time: number, isIdle: () => boolean): Promise<boolean> {
   for (const deadline = Date.now() + time; !isIdle() && Date.now() < deadline; ) await sleep(IDLE_POLL);
   return isIdle();

@@ -1,9 +1,10 @@
 /**
- * One answer goes to one request. While a replica is frozen or cut off it passes for dead, and an identical
- * request may join one of its runs. So after such a time, a connection asks whether the answer is still its own.
+ * One answer goes to one request. A replica that is frozen or cut off is taken for dead, and an identical
+ * request may then join one of its runs. So after a lapse of the lease, a connection checks with the store
+ * that no other request has joined, before it sends anything more.
  */
 
-import { deliveryOf } from "../../core/run/join.ts";
+import { deliveryOf } from "../../core/run/delivery.ts";
 import { promptly } from "../../runtime/cluster/slow-store.ts";
 import type { RunHandle } from "../../runtime/readers/run-handle.ts";
 
@@ -17,7 +18,7 @@ export class SoleReader {
     this.joiner = handle.joiner;
   }
 
-  /** Nothing if there is no doubt. Otherwise it resolves to whether the connection may go on. */
+  /** Returns nothing if no check is needed. Otherwise it resolves to whether the connection may go on. */
   confirm(): Promise<boolean> | undefined {
     const { lease } = this.handle.runtime.replica;
     if (this.check) return this.check;

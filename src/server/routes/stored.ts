@@ -34,8 +34,8 @@ export async function serveStored(
   const handle = await findRun(runtimes, id, caller);
   if (!handle || !viewOf(handle.header.spec).retrievable) throw NOT_FOUND;
   const { background } = handle.header.spec;
-  // Its client has its id, so an identical POST is no retry of a reply that was lost.
-  if (background && route === "GET") await handle.setDelivery({ state: "delivered" }).catch(() => {});
+  // The client has the run's id, so an identical POST is no retry of a reply that was lost.
+  if (background && route === "GET") await handle.markDelivered().catch(() => {});
   if (cursor !== undefined) {
     await deliver(exchange, await attach(handle, exchange.edge), {
       streams: true,

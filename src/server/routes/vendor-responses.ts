@@ -1,4 +1,7 @@
-/** Requests that are passed through to an upstream which stores responses, and that the gateway must take note of. */
+/**
+ * Requests that are passed through to an upstream which stores responses, and that the gateway must take note
+ * of.
+ */
 
 import { hasCode } from "../../core/errors.ts";
 import type { Background } from "../../core/run/admission.ts";
@@ -8,10 +11,13 @@ import { locate } from "../../runtime/readers/finding.ts";
 import type { StoreRuntime, StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import { type Exchange, passThrough, type Watcher } from "./pass-through.ts";
 
-/** A longer reply teaches nothing, so that watching replies takes little memory. */
+/** A reply is not watched past this length, so that watching replies takes little memory. */
 const LONGEST_WATCHED = 1024 * 1024;
 
-/** Background mode changes what a vendor keeps, so it needs evidence that the vendor would keep the response anyway. */
+/**
+ * Background mode changes what a vendor keeps, so it needs evidence that the vendor would keep the response
+ * anyway.
+ */
 export async function mayUseBackground(
   runtimes: StoreRuntimes,
   exchange: Exchange,
@@ -55,7 +61,7 @@ export function retentionWatcher(
   };
 }
 
-/** Whoever deletes a response at the vendor means the gateway's copy too. */
+/** Passes a DELETE through to the vendor, and erases the gateway's copies of that response too. */
 export function deleteResponse(runtimes: StoreRuntimes, exchange: Exchange, id: string): Promise<void> {
   const eraseCopies = async (runtime: StoreRuntime, isAuthorised: boolean) => {
     for (const run of await runtime.vendorRecords.copiesOf(exchange.upstream.identity, id)) {

@@ -1,4 +1,7 @@
-/** The hops of a client that is kept waiting by redirects. `run/waiting.ts` says which, and for how long. */
+/**
+ * Serves a client that is kept waiting by redirects. `core/run/waiting.ts` says which clients are, and for
+ * how long.
+ */
 import { GatewayError, hasCode } from "../../core/errors.ts";
 import { isRunId } from "../../core/run/id.ts";
 import { nextHop, patienceOf, type Wait } from "../../core/run/waiting.ts";
@@ -10,7 +13,10 @@ import { deliver } from "./deliver.ts";
 import type { Exchange } from "./pass-through.ts";
 import { sendOn } from "./reply.ts";
 
-/** Where to send the client, at whatever time that is asked. */
+/**
+ * Returns a function that gives the location of the next redirect, or nothing once the client must get its
+ * 200.
+ */
 export function hopsOf(
   { request, query, api }: Exchange,
   runtime: StoreRuntime,
@@ -42,7 +48,8 @@ export async function serveWaiting(runtimes: StoreRuntimes, exchange: Exchange, 
   if (!handle) throw NOT_FOUND;
   if (handle === "unknown") return waitForStore(exchange, hop());
   const ticket = await attachAgain(handle, wait.joiner);
-  // Its SDK retries a broken connection, and that retry gets an answer of its own.
+  // Another request has joined the run. This client's SDK retries a broken connection, and that retry gets an
+  // answer of its own.
   if (!ticket) exchange.response.destroy();
   else await deliver(exchange, ticket, { streams: false, waitAt: hop, isHop: true });
 }

@@ -19,6 +19,7 @@ import { messageOf } from "./message.ts";
 import { endOfFrame, leavesGap, Numbering, numbered } from "./numbering.ts";
 
 export const messagesView: View = {
+  family: "messages",
   start: (spec, state) => new MessagesRendering(spec, state),
   retrievable: false,
   heartbeat: frame('{"type": "ping"}', "ping"),

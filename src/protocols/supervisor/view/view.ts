@@ -22,6 +22,7 @@ import { Lifecycle } from "./lifecycle.ts";
 export function responsesView(dialect: "upstream" | "openai"): View {
   const strict = dialect === "openai";
   return {
+    family: dialect,
     start: (spec, state) => new ResponsesRendering(spec, state, strict),
     retrievable: true,
     heartbeat: strict ? PING : BLANK_LINES,
