@@ -1,12 +1,19 @@
 import { defineConfig } from "vitest/config";
 import { BaseSequencer } from "vitest/node";
 
-/** Slowest first. Any other file takes a few seconds, and fills a worker that has come free. */
+/** These measure their own process's memory or timers, which an earlier file's leftovers would blur. */
+const ISOLATED = ["test/store/memory.test.ts", "test/scenarios/resuming.test.ts"];
+
+/** Roughly the slowest first. The other files are short, and fill the workers that come free. */
 const SLOW_FILES = [
+  // An isolated file that started later would end a worker that has its modules loaded.
+  "scenarios/resuming",
+  "store/memory",
   "scenarios/stopping",
   "scenarios/takeover",
   "scenarios/size",
   "simulation/simulation",
+  "core/cuts",
   "scenarios/redis-failures",
   "scenarios/own-troubles",
   "scenarios/campaign",
@@ -15,6 +22,12 @@ const SLOW_FILES = [
   "scenarios/redis-access",
   "scenarios/nginx",
   "scenarios/strays",
+  "scenarios/retention",
+  "store/fixtures",
+  "store/model-fixtures",
+  "scenarios/conversation-model",
+  "scenarios/background",
+  "scenarios/claude-breaks",
 ];
 
 /** Vitest's own order needs the durations of an earlier run, which a fresh checkout does not have. */
@@ -28,21 +41,34 @@ class SlowFilesFirst extends BaseSequencer {
   }
 }
 
+const COMMON = {
+  // Tests wait on events, so a limit only ends one that hangs. It is no measure of speed.
+  testTimeout: 90_000,
+  hookTimeout: 60_000,
+  expect: { poll: { timeout: 45_000, interval: 20 } },
+  restoreMocks: true,
+  env: { no_proxy: "*" },
+};
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
     globalSetup: "test/support/programs.js",
-    // Tests wait on events, so a limit only ends one that hangs. It is no measure of speed.
-    testTimeout: 90_000,
-    hookTimeout: 60_000,
-    expect: { poll: { timeout: 45_000, interval: 20 } },
-    // Most of the time goes to waiting on other processes and on timers, so there are more workers than cores.
+    // Much of the time goes to waiting on other processes and on timers, so there are more workers than cores.
     maxWorkers: 6,
-    // Loading the gateway and the SDKs takes longer than most files' tests, so a worker loads them once.
-    // A test must therefore undo what it does to a module or a global, and cannot use `vi.mock`.
-    isolate: false,
-    restoreMocks: true,
     sequence: { sequencer: SlowFilesFirst },
-    env: { no_proxy: "*" },
+    projects: [
+      // Loading the gateway and the SDKs takes longer than most files' tests, so a worker loads them once.
+      // A test must therefore undo what it does to a module or a global, and cannot use `vi.mock`.
+      {
+        test: {
+          ...COMMON,
+          name: "shared",
+          include: ["test/**/*.test.ts"],
+          exclude: ISOLATED,
+          isolate: false,
+        },
+      },
+      { test: { ...COMMON, name: "isolated", include: ISOLATED } },
+    ],
   },
 });

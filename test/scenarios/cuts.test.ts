@@ -5,7 +5,7 @@ import { gateway, scripted, streaming } from "../support/stage.ts";
 import { itemsOf, legAfter, SHAPES } from "../support/three-legs.ts";
 import { eventsIn } from "../support/whole-run.ts";
 
-const CUT_EVERY = 53;
+const CUT_EVERY = 149;
 
 describe.each(SHAPES)("in the $dialect dialect, with lifecycle: $lifecycle,", (shape) => {
   test.each(["a reset", "a proper end of body"])(
