@@ -13,7 +13,7 @@ import { isDeepStrictEqual } from "node:util";
 import { FrameList } from "../../src/core/sse/frame-list.ts";
 import { FrameParser } from "../../src/core/sse/frames.ts";
 import { viewOf } from "../../src/protocols/protocols.ts";
-import { answerOf } from "../../src/server/routes/answers.ts";
+import { concludeEnding } from "../../src/server/routes/answers.ts";
 import { Core, FIRST_IN_LINE } from "./core.ts";
 
 export const claudeRun = (body, env = {}) => ({
@@ -119,7 +119,8 @@ class SimulatedDriver {
     const rest = new FrameList().add(streams ? this.frames : recorder.playback.response());
     const { errorBody, isModelApi } = protocol;
     const style = { streams, view: viewOf(spec), errorBody, isModelApi };
-    const { parts, breaks = false, instead } = answerOf({ rest, ending: state.ending }, style);
+    const { answer } = concludeEnding({ rest, ending: state.ending }, style, { isCreator: true });
+    const { parts, breaks = false, instead } = answer;
     if (instead === "break") return { text: "", breaks: true };
     if (instead) {
       const { status, headers, body } = instead;
