@@ -56,6 +56,7 @@ export const GROUPS = {
     followUpField: setting("THROUGHLINE_FOLLOW_UP_FIELD", "auto", oneOf("auto", "input", "messages"), "The field that carries a follow-up's history: auto, input or messages."),
     pollAfter: setting("THROUGHLINE_POLL_AFTER", "30s", duration(), "How often a background response is polled while its stream brings nothing."),
     background: optional("THROUGHLINE_BACKGROUND", oneOf("always", "if-stored", "never"), "When Responses use the vendor's background mode: always, if-stored or never. Without it, if-stored for OpenAI's own hosts and always for any other."),
+    hold: setting("THROUGHLINE_HOLD", "auto", oneOf("auto", "none", "calls", "thinking", "all"), "What a model's stream keeps back, so that a break in it can be mended: auto, none, calls, thinking or all."),
     onInterrupt: setting("THROUGHLINE_ON_INTERRUPT", "continue", oneOf("continue", "fail"), "What follows an interrupted leg: continue or fail."),
   },
   Serving: {

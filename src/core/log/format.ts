@@ -198,7 +198,7 @@ export type RunFact =
   /** The turn that was steering this one is gone. */
   | { type: "steer_lifted" }
   /** What the protocol has learnt and a successor must know, for the whole run or for this leg. */
-  | { type: "noted"; scope: "run" | "leg"; notes: JsonObject }
+  | { type: "noted"; scope: "run" | "leg"; notes: JsonObject; urgent?: true }
   /** A pending failure: the run will end with it, once the upstream has been told to stop. */
   | { type: "run_doomed"; failure: Failure }
   | { type: "run_ended"; ending: Ending };

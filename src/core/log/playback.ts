@@ -18,6 +18,10 @@ export class Playback {
     return this.rendering.cursor;
   }
 
+  get numberShift(): number {
+    return this.rendering.numberShift ?? 0;
+  }
+
   get sendsAhead(): boolean {
     return !this.rendering.storesDeltasFirst;
   }

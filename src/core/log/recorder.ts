@@ -85,7 +85,8 @@ export class Recorder implements RunLog {
     }
     this.packer.add(packed);
     if (extending) this.extension = fact;
-    const canWait = fact.type === "leg_noted" ? !fact.notes.heavy : CAN_WAIT.has(fact.type);
+    const canWait =
+      fact.type === "leg_noted" ? !fact.notes.heavy : CAN_WAIT.has(fact.type) && !("urgent" in fact);
     this.storeFirst ||= !extending && (this.frames.length > before || !canWait);
   }
 
@@ -97,7 +98,7 @@ export class Recorder implements RunLog {
     const template = this.extension && this.playback.deltaTemplate(this.extension);
     return template === undefined || hasBlank(deltas.name ?? "")
       ? undefined
-      : new Streak(deltas, template, this.cursor);
+      : new Streak(deltas, template, this.cursor, this.playback.numberShift);
   }
 
   /** Records a streak's deltas. Their frames have been sent already. */

@@ -26,9 +26,10 @@ export class Streak {
     private readonly deltas: DeltaPattern,
     private readonly clientFrame: string,
     public cursor: number,
+    private readonly numberShift: number,
   ) {
     this.upstreamFrame = frame(deltas.template, deltas.name);
-    this.firstNumber = cursor + 1;
+    this.firstNumber = cursor + 1 + numberShift;
   }
 
   /** The client's frames so far, made again, for a reader that comes late. */
@@ -44,7 +45,7 @@ export class Streak {
     this.length += read.length;
     // `join` makes a copy. With `+`, a lone value would stay a slice that keeps its whole read alive.
     this.lines += [values.join("\t"), ""].join("\n");
-    return fill(this.clientFrame, values, ++this.cursor);
+    return fill(this.clientFrame, values, ++this.cursor + this.numberShift);
   }
 
   taken(): Delta[] {

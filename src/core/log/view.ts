@@ -27,8 +27,8 @@ export interface View {
   errorFrame(failure: Failure): string;
   /** A page of the list of a run's input, if its protocol has one. */
   inputItems?(input: Json[], runId: string, query: URLSearchParams): Json;
-  /** The offset in `frames` at which the frame numbered `cursor` ends, if that frame is there. */
-  endOfFrame(frames: string, cursor: number): number | undefined;
+  /** The offset in `frames` at which the frame numbered `cursor` ends, if that frame is there. A view whose frames carry no cursor has none, and its frames are counted. */
+  endOfFrame?(frames: string, cursor: number): number | undefined;
   /**
    * For a protocol that cannot take text back: true if `frames` do not directly follow the frame numbered
    * `cursor`.
@@ -40,6 +40,8 @@ export interface View {
 export interface Rendering {
   /** The last sequence number given out. */
   readonly cursor: number;
+  /** By how much the number that is written into a delta differs from its cursor. */
+  readonly numberShift?: number;
   /** Whether even a delta must be stored before a client sees it. */
   readonly storesDeltasFirst?: boolean;
   /** Adds the fact's frames to `out`, if they are wanted. The state is still as it was before the fact. */

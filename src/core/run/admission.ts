@@ -25,6 +25,8 @@ export interface Candidate {
   path: string;
   text: string;
   body: JsonObject;
+  /** Whether its client could come back for the run after a break, through an edge or by a key. */
+  canComeBack: boolean;
   header(name: string): string | undefined;
 }
 

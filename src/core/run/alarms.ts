@@ -14,6 +14,7 @@ const NAMES = [
   "queue",
   "overdue",
   "quiet",
+  "life",
 ] as const;
 export type Alarm = (typeof NAMES)[number];
 

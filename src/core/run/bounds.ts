@@ -13,6 +13,7 @@ export interface Limits {
   retryFor: number;
   mendFor: number;
   idleTimeout: number;
+  heartbeat: number;
   steerGrace: number;
   onInterrupt: "continue" | "fail";
 }

@@ -35,6 +35,7 @@ export interface Legs {
   // A protocol has only the capabilities that its upstream allows.
   readonly continuation?: Continuation;
   readonly mender?: Mender;
+  readonly hold?: Hold;
   readonly remote?: Remote;
   readonly conversation?: ConversationTurn;
 }
@@ -46,7 +47,7 @@ export interface Continuation {
   /** False if no further leg could make the answer whole, given what the client has had. */
   readonly canContinue: boolean;
   /** Puts the history in order for the leg that follows an interrupted one. */
-  prepareNextLeg(): void;
+  prepareNextLeg?(): void;
 }
 
 /** What a model's API adds to a `Continuation`, so that its client is never worse off than with no gateway. */
@@ -61,6 +62,16 @@ export interface Mender {
   readonly maySendBeside?: boolean;
   /** Ends the answer with its last pause, if the client has seen nothing since. The client can then go on by itself. */
   endAtPause?(): Conclusion | undefined;
+}
+
+/** The protocol keeps back events that its client cannot use yet, so that they can be done again unseen. */
+export interface Hold {
+  /** About how much memory the held events take. They are in no log. */
+  readonly heldBytes: number;
+  /** Releases them, since the replica is short of memory. */
+  holdLess(): Signal | undefined;
+  /** For clients that do not count the view's heartbeat as life. Called twice in each heartbeat's time. */
+  showLife?(): void;
 }
 
 /**

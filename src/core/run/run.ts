@@ -125,6 +125,7 @@ export class Run {
     else if (input.is === "stopped") this.loseLeg(input.how, failures.closedUnanswered(input.how));
     else if (input.is === "taken_back") this.sendAgain(input.why);
     else if (input.is === "unsent") this.notSent(input.failure);
+    else if (input.is === "short_of_memory") this.handleSignal(this.legs.hold?.holdLess());
     else if (input.is === "retried") this.sendBesideIfOverdue();
     else if (input.is === "heavy" && !this.state.timeline.lastLeg?.heavy) {
       this.log.tell({ type: "leg_noted", notes: { heavy: true } });
@@ -164,6 +165,10 @@ export class Run {
     alarms.keep("rest", phase === "ready" && !this.asked ? notBefore : undefined);
     alarms.keep("place", phase === "queued" ? now + ASK_PLACE_EVERY : undefined);
     this.reattaching?.setAlarms(alarms, now);
+    alarms.keep(
+      "life",
+      legs.hold?.showLife && this.state.opened ? now + this.limits.heartbeat / 2 : undefined,
+    );
     alarms.keep("overdue", this.overdue.alarmAt);
     const at = alarms.takeNext();
     if (at !== undefined) this.effects.push({ do: "wake", at });
@@ -175,6 +180,7 @@ export class Run {
     else if (alarm === "linger") this.stopLeg("silence");
     else if (alarm === "boundary" || alarm === "grace") this.exit.end("steered");
     else if (alarm === "place") this.effects.push({ do: "ask_place" });
+    else if (alarm === "life") this.legs.hold?.showLife?.();
     else if (alarm === "overdue") this.sendBesideIfOverdue();
     else if (alarm === "quiet" || alarm === "queue") {
       const { failure, stop, effect } = this.reattaching?.atAlarm(alarm) ?? {};
@@ -380,7 +386,7 @@ export class Run {
     const cause = state.steeredAt === undefined ? failure : "steered";
     if (cause) this.exit.end(cause);
     else {
-      this.legs.continuation?.prepareNextLeg();
+      this.legs.continuation?.prepareNextLeg?.();
       this.continueAfter(stop);
     }
   }

@@ -34,6 +34,8 @@ export type Input =
   | { is: "retried" }
   /** The leg takes a large part of the replica's memory. */
   | { is: "heavy" }
+  /** The replica has no memory left for the events that the run holds. */
+  | { is: "short_of_memory" }
   | { is: "failed"; failure: Failure }
   /** The time set by the `wake` effect has come. */
   | { is: "woken" };

@@ -26,8 +26,11 @@ export class Seam {
   private reply = "";
   private agreesWithWhole = true;
 
-  /** `said` is the text that the client has. */
-  constructor(private readonly said: string) {
+  /** `said` is the text that the client has. `tools` are those whose calls had begun after it. */
+  constructor(
+    private readonly said: string,
+    private readonly tools: readonly string[] = [],
+  ) {
     this.whole = said.trim();
     this.quote = endOf(this.whole);
     this.trailingSpace = said.slice(said.trimEnd().length);
@@ -36,11 +39,15 @@ export class Seam {
   /** The message that asks for the rest. No client sees it. */
   get request(): string {
     const end = this.quote === this.whole ? this.said : this.quote + this.trailingSpace;
+    const names = this.tools.map((name) => JSON.stringify(name)).join(", ");
+    const last = names
+      ? `After that text you had begun to call ${names}. That call was lost and has not run, so make it again in full, with any others that you meant to make.`
+      : "If the reply was already complete, repeat that text and add nothing.";
     return (
       "Your reply was cut off by a broken connection. It ended with the text between these tags:\n" +
       `<end>${end}</end>\n` +
       "Begin by repeating exactly that text, without the tags, and then continue from there as if nothing had happened. " +
-      "Do not mention the break. If the reply was already complete, repeat that text and add nothing."
+      `Do not mention the break. ${last}`
     );
   }
 
@@ -69,6 +76,8 @@ export class Seam {
    * text looks finished, since nothing else shows that no words are missing.
    */
   end(callFollows: boolean): Exclude<SeamVerdict, "undecided"> {
+    // The call that had begun shows that the text was whole, so a reply with only the call lacks nothing.
+    if (callFollows && this.tools.length > 0 && this.reply === "") return { repeat: "", rest: "" };
     const verdict = this.split();
     if (!verdict) return "discard";
     if (verdict.rest.trim() !== "") return verdict;

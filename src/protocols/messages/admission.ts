@@ -1,5 +1,5 @@
 /** Which requests to the Messages API become runs. */
-import { asObject, asString } from "../../core/json/value.ts";
+import { asArray, asObject, asString } from "../../core/json/value.ts";
 import { asModel } from "../../core/log/shapes.ts";
 import {
   type Admission,
@@ -7,6 +7,7 @@ import {
   type Candidate,
   isProtected,
 } from "../../core/run/admission.ts";
+import { type HoldSettings, holdLevelFor } from "../mending/hold.ts";
 import type { Options } from "./events.ts";
 
 export const OWN_KIND = "anthropic";
@@ -19,7 +20,11 @@ export function isRoute(path: string): boolean {
   return /\/messages\/*$/i.test(path) || AT_VERTEX.test(path);
 }
 
-export function admit({ path, body, text }: Candidate, settings: AdmissionSettings): Admission | undefined {
+export function admit(
+  candidate: Candidate,
+  settings: AdmissionSettings & HoldSettings,
+): Admission | undefined {
+  const { path, body, text } = candidate;
   if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return undefined;
   const inPath = AT_VERTEX.exec(path)?.[1];
   const model = inPath ?? asString(body.model);
@@ -34,7 +39,11 @@ export function admit({ path, body, text }: Candidate, settings: AdmissionSettin
   if (body.max_tokens === 0) return undefined;
 
   const streams = body.stream === true;
-  const options: Options = { streams, ...(/\/agents\//i.test(path) && { hosted: true }) };
+  const options: Options = {
+    streams,
+    hold: holdLevelFor(candidate, settings, wantsLiveCalls(candidate)),
+    ...(/\/agents\//i.test(path) && { hosted: true }),
+  };
   return {
     model: asModel(model) ?? "",
     view: VIEW,
@@ -45,4 +54,11 @@ export function admit({ path, body, text }: Candidate, settings: AdmissionSettin
     // The API keeps no messages, so nobody expects the gateway to.
     ephemeral: true,
   };
+}
+
+function wantsLiveCalls({ body, header }: Candidate): boolean {
+  const betas = [header("anthropic-beta"), ...asArray(body.anthropic_beta)].join();
+  const isEager = asArray(body.tools).some((tool) => asObject(tool)?.eager_input_streaming === true);
+  const choice = asObject(body.tool_choice)?.type;
+  return isEager || /fine-grained-tool-streaming/i.test(betas) || choice === "any" || choice === "tool";
 }

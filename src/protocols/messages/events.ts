@@ -1,5 +1,6 @@
 /** The event names, options and error shape that this protocol's legs and view share. */
 import { type Failure, STATUS_OF } from "../../core/errors.ts";
+import type { HoldLevel } from "../mending/hold.ts";
 
 export const MESSAGE_START = "message_start";
 export const MESSAGE_DELTA = "message_delta";
@@ -12,6 +13,8 @@ export const BLOCK_STOP = "content_block_stop";
 export type Options = {
   /** Whether the client asked for a stream. If not, it has seen nothing, and blocks can be taken back. */
   streams: boolean;
+  /** Runs of earlier releases have none, and hold as little as can be. */
+  hold?: HoldLevel;
   /** The path is a hosted agent's, which may do anything, so a request that broke is never sent again. */
   hosted?: true;
 };

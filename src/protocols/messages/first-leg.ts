@@ -1,17 +1,14 @@
-/** What the client's own request says. Nothing is looked at until a leg pauses or breaks, since the request may be long. */
-import { elements, member, memberSpans, pieces, type Span, stringIn } from "../../core/json/text.ts";
+/** What the client's own request says about mending. */
+import { elements, member, pieces, type Span, stringIn } from "../../core/json/text.ts";
 import { isFilled, parseJson } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
+import { RequestBody } from "../mending/request-body.ts";
 
 /** Tools that the client runs itself, and server tools that only read. Any other may have side effects. */
 const HARMLESS_TOOL =
   /^(custom|bash|text_editor|computer|memory|web_search|web_fetch|tool_search|advisor)(_|$)/;
 
-export class FirstLeg {
-  private foundSpans?: Map<string, Span>;
-
-  constructor(readonly text: string) {}
-
+export class FirstLeg extends RequestBody {
   get namesContainer(): boolean {
     const own = this.member("container");
     return Boolean(stringIn(own) ?? stringIn(member(own, "id")));
@@ -50,15 +47,5 @@ export class FirstLeg {
     const own = Number(this.member("max_tokens"));
     const forThinking = Number(member(this.member("thinking"), "budget_tokens") ?? 0);
     return own > 0 ? Math.min(own, Math.max(own - used, forThinking + 1)) : undefined;
-  }
-
-  get spans(): Map<string, Span> {
-    this.foundSpans ??= memberSpans(this.text);
-    return this.foundSpans;
-  }
-
-  member(key: string): Json | undefined {
-    const span = this.spans.get(key);
-    return span && this.text.slice(span.start, span.end);
   }
 }

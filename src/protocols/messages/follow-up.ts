@@ -38,8 +38,8 @@ export function followUp(firstLeg: FirstLeg, lines: Json[], { container, maxToke
     ...(container !== undefined && { container: containerAs(firstLeg.member("container"), container) }),
     ...(maxTokens !== undefined && { max_tokens: String(maxTokens) }),
   };
-  const body = splice(firstLeg.text, changes, firstLeg.spans);
-  return firstLeg.spans.has(CREDIT_TOKEN) ? patch(body, { [CREDIT_TOKEN]: undefined }) : body;
+  const body = firstLeg.with(changes);
+  return firstLeg.member(CREDIT_TOKEN) !== undefined ? patch(body, { [CREDIT_TOKEN]: undefined }) : body;
 }
 
 /** If the client sent `container` as an object, only its id is replaced, so that its skills are kept. */

@@ -4,9 +4,11 @@
  */
 import { elements, member, patch } from "../../core/json/text.ts";
 import { asNumber, asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
+import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { Json } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { Signal } from "../../core/run/legs.ts";
+import type { Frame, FrameReader } from "../mending/held-leg.ts";
 import { type Closing, PAUSE } from "./closing.ts";
 import {
   BLOCK_DELTA,
@@ -22,12 +24,7 @@ import type { Notes } from "./notes.ts";
 import type { SeamFilter } from "./seam-filter.ts";
 import { eventsOfBlock } from "./whole.ts";
 
-interface Frame {
-  data: string;
-  name?: string;
-}
-
-export class LegReader {
+export class LegReader implements FrameReader {
   /** The upstream's error event. */
   error?: Json;
   /**
@@ -49,6 +46,14 @@ export class LegReader {
     readonly closing: Closing,
     private readonly seamFilter?: SeamFilter,
   ) {}
+
+  get deltas(): DeltaPattern | undefined {
+    return this.blocks.deltas;
+  }
+
+  get isRelaying(): boolean {
+    return this.notes.leg.relayed === true;
+  }
 
   read(data: string, name?: string): Signal | undefined {
     const { blocks, unparsed } = this;

@@ -17,17 +17,20 @@ import type {
   Stop,
   UpstreamReply,
 } from "../../core/run/legs.ts";
+import { Mending, UNSTREAMED_TIMEOUT } from "../mending/mending.ts";
+import { judgeRefusal } from "../mending/reported-errors.ts";
 import type { Block } from "./blocks.ts";
 import { Closing, PAUSE } from "./closing.ts";
 import type { Options } from "./events.ts";
 import { errorIn, NOT_A_MESSAGE, NOT_REBUILT } from "./failures.ts";
 import { FirstLeg } from "./first-leg.ts";
 import { followUp } from "./follow-up.ts";
-import { hiddenMessage, historyOf } from "./history.ts";
+import { hiddenMessage, historyOf, trailingText } from "./history.ts";
 import { LegBlocks } from "./leg-blocks.ts";
 import { LegReader } from "./leg-reader.ts";
 import { MessagesMender } from "./mender.ts";
 import { Notes } from "./notes.ts";
+import { Roles } from "./roles.ts";
 import { SeamFilter } from "./seam-filter.ts";
 import { eventsOfMessage } from "./whole.ts";
 
@@ -50,20 +53,17 @@ const KNOWN_REASONS = [...TRUNCATING_REASONS, PAUSE, "compaction"];
 
 /** How long to wait for the `message_stop` after a stop reason, and for the body's end after that. */
 const LINGER = 10_000;
-/**
- * How long to wait for a reply that is not streamed. This is far longer than any SDK waits, so it only
- * matters for a client whose connection the gateway is keeping alive.
- */
-const UNSTREAMED_TIMEOUT = 3_600_000;
 
 export class MessagesLegs implements Legs, Continuation {
   readonly continuation: Continuation = this;
   readonly mender: MessagesMender;
+  readonly hold: Mending;
   private readonly notes: Notes;
   private readonly streams: boolean;
   private readonly firstLeg: FirstLeg;
   private readonly built = new WeakMap<OpenItem, Block>();
   private reader: LegReader;
+  private roles = new Roles();
   /**
    * True if the upstream's unstreamed reply is the run's whole answer, which the client then gets byte for
    * byte.
@@ -80,7 +80,8 @@ export class MessagesLegs implements Legs, Continuation {
     this.firstLeg = new FirstLeg(firstLeg);
     this.notes = new Notes(log);
     this.streams = options.streams;
-    this.mender = new MessagesMender(log, this.notes, this.firstLeg, options);
+    this.hold = new Mending(log, options.hold ?? "none", () => trailingText(log.state.output));
+    this.mender = new MessagesMender(log, this.notes, this.firstLeg, options, this.hold);
     this.reader = this.newReader();
   }
 
@@ -109,7 +110,7 @@ export class MessagesLegs implements Legs, Continuation {
   nextLeg(): string {
     const { state } = this.log;
     const { container, pause } = this.notes.run;
-    const seam = this.mender.seam();
+    const seam = this.hold.seam();
     const lines = [...historyOf(state.output), ...(seam ? [hiddenMessage(seam.request)] : [])];
     // Each delta used at least one token of `max_tokens`, and that limit starts again after each pause.
     const maxTokens = seam && this.firstLeg.tokensLeft(state.deltas - (pause?.deltas ?? 0) - seam.tokens);
@@ -117,22 +118,27 @@ export class MessagesLegs implements Legs, Continuation {
   }
 
   legStarted(): void {
-    const { output, deltas } = this.log.state;
-    this.notes.onLeg({ from: output.count, deltas });
-    this.mender.hasReadLeg = false;
+    this.hold.legStarted();
     this.reader = this.newReader();
+    this.roles = new Roles();
+    this.hold.readWith(this.reader);
   }
 
   legAccepted(): void {
-    this.mender.hasReadLeg = true;
+    this.hold.hasReadLeg = true;
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
-    return this.reader.read(data, name);
+    // A client that does not stream sees nothing before the end in any case.
+    if (!this.streams) return this.reader.read(data, name);
+    const delta = this.deltas?.read(data, name);
+    if (!delta) return this.hold.take({ data, name }, this.roles.of(data, name));
+    this.log.tell(delta);
+    return undefined;
   }
 
   get deltas(): DeltaPattern | undefined {
-    return this.reader.blocks.deltas;
+    return this.hold.deltas;
   }
 
   readWhole({ body }: UpstreamReply): Signal | undefined {
@@ -142,13 +148,14 @@ export class MessagesLegs implements Legs, Continuation {
       return "done";
     }
     for (const event of eventsOfMessage(message, this.streams)) {
-      const signal = this.reader.read(event);
+      const signal = this.readFrame(event, undefined);
       if (signal) return signal;
     }
     return undefined;
   }
 
-  judgeReply({ status, headers, body }: UpstreamReply): ReplyVerdict {
+  judgeReply(reply: UpstreamReply): ReplyVerdict {
+    const { status, body } = reply;
     const text = new TextDecoder().decode(body);
     if (status < 300) {
       const message = parseObject(text);
@@ -159,10 +166,7 @@ export class MessagesLegs implements Legs, Continuation {
       this.relaysReply = isOnlyReply && !this.streams;
       return { is: "whole", relayable: this.relaysReply };
     }
-    const failure = errorIn(text, `The upstream answered ${status}.`);
-    if (headers["x-should-retry"] === "false") return { is: "refused", failure };
-    if ([408, 429, 503, 529].includes(status)) return { is: "busy", failure };
-    return { is: status >= 500 ? "lost" : "refused", failure };
+    return judgeRefusal(reply, errorIn(text, `The upstream answered ${status}.`));
   }
 
   /** A leg that had a stop reason is complete, even if its connection broke afterwards. */
@@ -217,7 +221,7 @@ export class MessagesLegs implements Legs, Continuation {
   private newReader(): LegReader {
     const { log, notes, streams } = this;
     const blocks = new LegBlocks(log, notes, streams, this.built);
-    const seam = this.mender.seam();
+    const seam = this.hold.seam();
     const seamFilter = seam || log.state.output.hasAsides ? new SeamFilter(log, blocks, seam) : undefined;
     return new LegReader(log, notes, streams, blocks, new Closing(log, notes), seamFilter);
   }

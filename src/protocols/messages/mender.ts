@@ -6,29 +6,23 @@ import type { Failure } from "../../core/errors.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { isDeliberate } from "../../core/run/failures.ts";
 import type { Conclusion, Mender, Stop } from "../../core/run/legs.ts";
-import { Seam } from "../mending/seam.ts";
+import type { Mending } from "../mending/mending.ts";
 import type { Flaw } from "./blocks.ts";
 import { Closing, PAUSE } from "./closing.ts";
 import type { Options } from "./events.ts";
 import { errorIn, isTransient, replyOf } from "./failures.ts";
 import type { FirstLeg } from "./first-leg.ts";
-import { trailingText } from "./history.ts";
 import type { LegReader } from "./leg-reader.ts";
 import { hasCallInDoubt, type MendPlan, planMend } from "./mend-plan.ts";
-import type { AnswerSize, FailureBeingMended, Notes } from "./notes.ts";
-
-/** A model that has twice failed to repeat the quote is unlikely to do so at a third try. */
-const MAX_DISCARDS = 1;
+import type { Notes } from "./notes.ts";
 
 export class MessagesMender implements Mender {
-  /** Whether this driver has had the leg's stream, and so knows which calls the upstream had begun. */
-  hasReadLeg = false;
-
   constructor(
     private readonly log: RunLog,
     private readonly notes: Notes,
     private readonly request: FirstLeg,
     private readonly options: Options,
+    private readonly mending: Mending,
   ) {}
 
   get streams(): boolean {
@@ -36,45 +30,30 @@ export class MessagesMender implements Mender {
   }
 
   get showedMore(): boolean {
-    const { output, deltas } = this.log.state;
-    return output.count > (this.notes.leg.from ?? 0) || deltas > (this.notes.leg.deltas ?? deltas);
+    return this.mending.showedMore;
   }
 
   get firstError(): Failure | undefined {
-    const { event } = this.failureBeingMended ?? {};
+    const { event } = this.mending.failure ?? {};
     return event === undefined
       ? undefined
       : { ...errorIn(event, "The upstream reported an error."), upstreamStatus: 200 };
   }
 
   get maySendBeside(): boolean {
-    return !this.options.streams && !this.hasReadLeg && this.isHarmless;
+    return !this.options.streams && !this.mending.hasReadLeg && this.isHarmless;
   }
 
-  /** The seam that the next leg's reply must match, if that leg is to bring the rest of a text. */
-  seam(): Seam | undefined {
-    return this.failureBeingMended?.seam ? new Seam(trailingText(this.log.state.output)) : undefined;
-  }
-
-  /** Records a broken leg. The first failure is kept until a mend adds something to the answer. */
   noteBreak({ error }: LegReader, stop: Stop): void {
-    const { output, deltas } = this.log.state;
-    const first = this.failureBeingMended ?? {
-      blocks: output.count,
-      deltas,
-      event: error,
-      seam: this.plan?.is === "seam",
-      discards: 0,
-    };
-    this.notes.onRun({ setback: { ...first, discards: first.discards + Number(stop === "discarded") } });
+    if (this.request.acts) this.mending.keepActions();
+    this.mending.noteBreak(stop, { event: error, seam: this.plan?.is === "seam" });
   }
 
   canMend({ error, blocks }: LegReader): boolean {
     const { request, plan, options } = this;
     if (!plan || this.notes.leg.relayed || (error !== undefined && !isTransient(error))) return false;
-    if (options.hosted || request.namesAgent || (this.failureBeingMended?.discards ?? 0) > MAX_DISCARDS)
-      return false;
-    if (request.acts && (!this.hasReadLeg || hasCallInDoubt(this.log.state.output, request))) return false;
+    if (options.hosted || request.namesAgent || !this.mending.allowsAttempt(request.acts)) return false;
+    if (request.acts && hasCallInDoubt(this.log.state.output, request)) return false;
     const kept = plan.is === "withdraw" ? plan.from : Infinity;
     return this.flawsBefore(kept).length === 0 && !(options.streams && blocks.anyFlawed);
   }
@@ -88,7 +67,7 @@ export class MessagesMender implements Mender {
     const { log, notes } = this;
     const { pause } = notes.run;
     if (!pause || notes.leg.relayed || notes.leg.closed) return undefined;
-    if (this.options.streams && !this.isCurrent(pause)) return undefined;
+    if (this.options.streams && !this.mending.isCurrent(pause)) return undefined;
     log.tell({ type: "items_withdrawn", from: pause.blocks });
     new Closing(log, notes).endWith(pause.closing);
     return { incompleteReason: PAUSE };
@@ -97,8 +76,9 @@ export class MessagesMender implements Mender {
   handOver(failure: Failure): Conclusion {
     if (isDeliberate(failure)) return {};
     const { options } = this;
-    const { event } = this.failureBeingMended ?? {};
+    const { event } = this.mending.failure ?? {};
     const repeat = this.isHarmless ? ({ mayRepeat: true } as const) : {};
+    this.mending.releaseBeforeFailure();
     // If the upstream was never reached, an error status tells the client more than a broken connection.
     if (event === undefined)
       return failure.code === "upstream_unreachable" && !this.log.state.worked
@@ -117,16 +97,6 @@ export class MessagesMender implements Mender {
   private get isHarmless(): boolean {
     const { request, options } = this;
     return !(options.hosted || request.namesAgent || request.acts);
-  }
-
-  private get failureBeingMended(): FailureBeingMended | undefined {
-    const { setback } = this.notes.run;
-    return setback && this.isCurrent(setback) ? setback : undefined;
-  }
-
-  private isCurrent({ blocks, deltas }: AnswerSize): boolean {
-    const { state } = this.log;
-    return blocks === state.output.count && deltas === state.deltas;
   }
 
   private get plan(): MendPlan | undefined {

@@ -2,29 +2,9 @@
 import type { JsonObject } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
 import { ProtocolNotes } from "../../core/log/notes.ts";
+import type { AnswerSize, LegNotes as MendingNotes } from "../mending/mending.ts";
 import type { Flaw } from "./blocks.ts";
 import type { UsageTotal } from "./usage.ts";
-
-/** How much of the answer there was at some moment. */
-export interface AnswerSize {
-  blocks: number;
-  deltas: number;
-}
-
-/**
- * The failure that is being mended, and the answer's size when it happened. It no longer applies once the
- * answer grows.
- */
-export interface FailureBeingMended extends AnswerSize {
-  /** The upstream's error event, if the failure came as one. */
-  event?: Json;
-  /**
-   * Whether the mend asks for the rest of a text. `discards` counts the replies that did not continue that
-   * text.
-   */
-  seam: boolean;
-  discards: number;
-}
 
 type RunNotes = {
   /** Whether the client has had its `message_start`. */
@@ -36,7 +16,6 @@ type RunNotes = {
   edits?: Json[];
   /** The last pause, with the `message_delta` that the run would have ended in there. */
   pause?: AnswerSize & { closing: Json };
-  setback?: FailureBeingMended;
   /**
    * Why the block at this index could not be rebuilt. Each flaw is a note of its own, so that none is written
    * twice.
@@ -44,10 +23,7 @@ type RunNotes = {
   [place: `flaw${number}`]: Flaw | undefined;
 };
 
-type LegNotes = {
-  /** The index in the run of the leg's first block, and how many deltas came before the leg. */
-  from?: number;
-  deltas?: number;
+type LegNotes = MendingNotes & {
   /** Set once the leg has had a `message_start`. */
   usage?: JsonObject;
   /** An empty string clears an earlier stop reason. `undefined` could not, since it is not stored. */

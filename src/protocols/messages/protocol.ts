@@ -1,6 +1,7 @@
 /** Anthropic's Messages API, where a long turn of server tools stops with `pause_turn`. */
 import type { AdmissionSettings } from "../../core/run/admission.ts";
 import type { Protocol } from "../../core/run/protocol.ts";
+import type { HoldSettings } from "../mending/hold.ts";
 import { admit, isRoute, OWN_KIND, VIEW } from "./admission.ts";
 import { errorBody } from "./events.ts";
 import { MessagesLegs, type Settings } from "./legs.ts";
@@ -8,7 +9,7 @@ import { messagesView } from "./view/view.ts";
 
 const LARGEST_REQUEST = 32 * 1024 * 1024;
 
-export const messages: Protocol<Settings & AdmissionSettings> = {
+export const messages: Protocol<Settings & AdmissionSettings & HoldSettings> = {
   ownKind: OWN_KIND,
   isModelApi: true,
   sizes: { maxBodyBytes: LARGEST_REQUEST, maxHistoryBytes: LARGEST_REQUEST },

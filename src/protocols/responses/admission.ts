@@ -1,8 +1,10 @@
-/** Which requests are sent in the background. */
+/** Which requests become runs: those that are sent in the background, and those with `store: false`. */
 import { splice } from "../../core/json/text.ts";
 import { asArray, asObject, asString, parseObject } from "../../core/json/value.ts";
 import { asModel } from "../../core/log/shapes.ts";
 import type { Admission, Candidate, ServerTraits } from "../../core/run/admission.ts";
+import type { HoldSettings } from "../mending/hold.ts";
+import { admitStateless } from "./stateless/admission.ts";
 
 /** What a run's spec holds. */
 export type Options = {
@@ -14,7 +16,7 @@ export type Options = {
   invocations?: true;
 };
 
-export interface AdmissionSettings {
+export interface AdmissionSettings extends HoldSettings {
   background?: "always" | "if-stored" | "never";
   upstreamHost: string;
   server: ServerTraits;
@@ -31,12 +33,14 @@ export function isRoute(path: string, { server }: AdmissionSettings): boolean {
   return !server.hasServingEndpoints && CREATE.test(path);
 }
 
-export function admit({ path, body, text }: Candidate, settings: AdmissionSettings): Admission | undefined {
+export function admit(candidate: Candidate, settings: AdmissionSettings): Admission | undefined {
+  const { path, body, text } = candidate;
+  // A client in the background resumes by itself.
+  if (typeof (body.stream ?? false) !== "boolean" || (body.background ?? false) !== false) return undefined;
+  // The gateway never widens what the vendor retains.
+  if (body.store === false) return admitStateless(candidate, settings);
   const mode = settings.background ?? (OPENAI_ITSELF.test(settings.upstreamHost) ? "if-stored" : "always");
-  if (mode === "never") return undefined;
-  if (typeof (body.stream ?? false) !== "boolean") return undefined;
-  // A client in the background resumes by itself, and the gateway never widens what the vendor retains.
-  if ((body.background ?? false) !== false || (body.store ?? true) !== true) return undefined;
+  if (mode === "never" || (body.store ?? true) !== true) return undefined;
   const invocations = /invocations\/*$/i.test(path);
   if (invocations && !Array.isArray(body.input)) return undefined;
 

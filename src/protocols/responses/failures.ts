@@ -1,5 +1,4 @@
 import type { Failure } from "../../core/errors.ts";
-import { asObject, asString, type JsonObject } from "../../core/json/value.ts";
 
 export const NOT_A_RESPONSE: Failure = {
   code: "upstream_invalid_response",
@@ -37,14 +36,7 @@ export function createLost(stop: string): Failure {
   return { code: "outcome_unknown", message };
 }
 
-/** The error of a reply, a response or an event, which may have its fields at the top. */
-export function errorIn(holder: JsonObject | undefined, otherwise: string): Failure {
-  const error = asObject(holder?.error) ?? holder ?? {};
-  const message = asString(error.message) || asString(holder?.error) || asString(error.detail) || otherwise;
-  return {
-    code: "upstream_error",
-    message,
-    param: asString(error.param),
-    upstreamCode: asString(error.code),
-  };
+/** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
+export function incompleteReasonOf(reason = ""): string {
+  return ["max_output_tokens", "max_tool_calls", "content_filter"].includes(reason) ? reason : "other";
 }

@@ -22,12 +22,13 @@ import type {
   Stop,
   UpstreamReply,
 } from "../../core/run/legs.ts";
+import { errorIn } from "../mending/reported-errors.ts";
 import type { Options } from "./admission.ts";
 import { asBreak, asReported, isDeliberate } from "./failure-forms.ts";
 import {
   CANCELLED_UPSTREAM,
   createLost,
-  errorIn,
+  incompleteReasonOf,
   NOT_A_RESPONSE,
   NOT_KEPT,
   UNKNOWN_STATUS,
@@ -56,8 +57,6 @@ const LINGER = 1000;
 const AT_ONCE = 1;
 /** OpenAI refuses a retrieval that has this in its `include`. */
 const ONLY_AT_CREATE = "reasoning.encrypted_content";
-/** A reason goes into logs and metrics, so it must be a word that the gateway knows. */
-const KNOWN_REASONS = ["max_output_tokens", "max_tool_calls", "content_filter"];
 const FAILED_UPSTREAM = "The response failed upstream.";
 
 export class BackgroundLegs implements Legs, Remote {
@@ -212,7 +211,7 @@ export class BackgroundLegs implements Legs, Remote {
     if (id !== undefined && (this.keepsWork || this.isWorthAsking(stop)))
       return { is: "detached", pause: this.planResumeRequest(stop, !pollsOnly && !reader.endsInDone) };
     const { reported } = this;
-    if (reported) return { is: "failed", failure: errorIn(reported, "The upstream reported an error.") };
+    if (reported) return { is: "failed", failure: errorIn(reported) };
     const lost = log.cursor < 0 && id === undefined && !notes.hadIrregularEvents;
     return { is: "failed", failure: lost ? createLost(stop) : interrupted(stop) };
   }
@@ -307,7 +306,7 @@ export class BackgroundLegs implements Legs, Remote {
   private verdictOn({ status, reason = "" }: Outcome): LegVerdict {
     if (status === "completed") return { is: "completed", conclusion: {} };
     if (status === "incomplete") {
-      const incompleteReason = KNOWN_REASONS.includes(reason) ? reason : "other";
+      const incompleteReason = incompleteReasonOf(reason);
       return { is: "incomplete", conclusion: { incompleteReason } };
     }
     if (status === "failed") return { is: "failed", failure: errorIn(this.reported, FAILED_UPSTREAM) };

@@ -1,9 +1,7 @@
-/**
- * What the request shows about the agent or tools that answer it. Most runs never need this, so the body is
- * searched on demand.
- */
-import { elements, member, memberSpans, type Span, stringIn } from "../../core/json/text.ts";
+/** What the request says about who answers it, and what may be done again. */
+import { elements, member, stringIn } from "../../core/json/text.ts";
 import type { Json } from "../../core/log/format.ts";
+import { RequestBody } from "../mending/request-body.ts";
 import type { Options } from "./admission.ts";
 
 /** Tools that only read, or that the client runs itself. Any other, known or not, may act. */
@@ -17,16 +15,12 @@ export function isAction(itemType: string): boolean {
   return !HARMLESS_ITEM.test(itemType);
 }
 
-export class Request {
-  private spans?: Map<string, Span>;
+export class Request extends RequestBody {
+  readonly hasAgentPath: boolean;
 
-  constructor(
-    private readonly body: Json,
-    private readonly options: Options,
-  ) {}
-
-  get hasAgentPath(): boolean {
-    return /\/agents\//i.test(this.options.responses) || "invocations" in this.options;
+  constructor(body: Json, { responses = "", invocations }: Partial<Options> = {}) {
+    super(body);
+    this.hasAgentPath = /\/agents\//i.test(responses) || invocations === true;
   }
 
   get isToAgent(): boolean {
@@ -44,13 +38,11 @@ export class Request {
     return typeof name === "string" && (this.member("tools") ?? "").includes(JSON.stringify(name));
   }
 
-  private has(key: string): boolean {
-    return (this.member(key) ?? "null") !== "null";
-  }
-
-  private member(key: string): Json | undefined {
-    this.spans ??= memberSpans(this.body);
-    const span = this.spans.get(key);
-    return span && this.body.slice(span.start, span.end);
+  /** Each reply must fit a schema by itself, and log probabilities would not be those of the text that is shown. */
+  get allowsSeam(): boolean {
+    const format = stringIn(member(member(this.member("text"), "format"), "type")) ?? "text";
+    const wantsLogprobs =
+      Number(this.member("top_logprobs")) > 0 || this.member("include")?.includes("logprobs");
+    return format === "text" && !wantsLogprobs;
   }
 }

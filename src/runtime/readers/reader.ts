@@ -6,6 +6,7 @@
 import { GatewayError, hasCode } from "../../core/errors.ts";
 import { bytesHeld } from "../../core/json/text.ts";
 import type { Ending, HeaderMap, RunSpec } from "../../core/log/format.ts";
+import { framesAfter } from "../../core/log/resuming.ts";
 import { FrameList } from "../../core/sse/frame-list.ts";
 import { viewOf } from "../../protocols/protocols.ts";
 import { Records } from "../../store/records.ts";
@@ -288,7 +289,7 @@ export class Reader implements Follower {
       // One write's numbers have no gaps, so the cursor is either one of them or before all. A frame with
       // no number belongs after the one before it, so a resuming reader may get it twice but never misses it.
       const whole = this.inStep || this.cursor < 0;
-      const rest = whole ? all : this.afterCursor(all);
+      const rest = whole ? all : framesAfter(viewOf(this.spec), all, this.cursor, cursor);
       if (!rest) {
         this.dismiss(AHEAD_OF_LOG);
         return;
@@ -309,17 +310,6 @@ export class Reader implements Follower {
     if (opened) sink.open();
     if (frames.length > 0)
       sink.write(frames, { writes: this.following?.length ?? this.index, cursor: this.cursor });
-  }
-
-  /**
-   * The frames after the cursor. Returns nothing if they would repeat text that an earlier driver sent and
-   * never stored.
-   */
-  private afterCursor(all: FrameList): FrameList | undefined {
-    const view = viewOf(this.spec);
-    const rest = all.after((text) => view.endOfFrame(text, this.cursor));
-    const [first] = rest.parts;
-    return first && view.leavesGap?.(first.toString(), this.cursor) ? undefined : rest;
   }
 
   private get poll(): number {

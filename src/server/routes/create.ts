@@ -77,7 +77,10 @@ async function accept(
   const header = (name: string) => request.headers[name]?.toString();
   const value = bypass ? undefined : await objectIn(body, api.config.maxJsonDepth);
   await yieldIfLarge(body);
-  const admission = value && api.protocol.admit({ path, text: body, body: value, header }, api.config);
+  const idempotencyKey = header("idempotency-key")?.trim() || undefined;
+  const canComeBack = Boolean(edge || idempotencyKey);
+  const admission =
+    value && api.protocol.admit({ path, text: body, body: value, header, canComeBack }, api.config);
   await yieldIfLarge(body);
   upstream.auth.permit({ method: "POST", path, query, body });
   if (!admission) return {};
@@ -103,7 +106,7 @@ async function accept(
     offeredHeaders,
     body,
     edge,
-    idempotencyKey: header("idempotency-key")?.trim() || undefined,
+    idempotencyKey,
     isRetry: isRetry(exchange),
   });
   return { ticket, stream, background, passesThroughOn };

@@ -1,0 +1,37 @@
+/** Which requests with `store: false` become runs. */
+import { asObject, asString, isFilled, type JsonObject } from "../../../core/json/value.ts";
+import { asModel } from "../../../core/log/shapes.ts";
+import type { Admission, Candidate } from "../../../core/run/admission.ts";
+import { type HoldLevel, type HoldSettings, holdLevelFor } from "../../mending/hold.ts";
+
+export const STATELESS_VIEW = "stateless";
+
+/** What a run's spec holds. */
+export type StatelessOptions = { hold: HoldLevel };
+
+export function admitStateless(candidate: Candidate, settings: HoldSettings): Admission | undefined {
+  const { path, body, text } = candidate;
+  const stream = body.stream === true;
+  // An SDK retries such a request by itself.
+  if (!stream && !candidate.canComeBack) return undefined;
+  // A hosted agent may do anything, and a conversation keeps each attempt's items. So neither is asked twice.
+  const isToAgent =
+    /\/agents\/|\/invocations\/*$/i.test(path) || [body.agent, body.agent_reference].some(isFilled);
+  if (isToAgent || isFilled(body.conversation)) return undefined;
+
+  const options: StatelessOptions = { hold: holdLevelFor(candidate, settings, forcesCall(body)) };
+  return {
+    model: asModel(asString(body.model)) ?? "",
+    view: STATELESS_VIEW,
+    options,
+    firstLeg: text,
+    stream,
+    background: false,
+    ephemeral: true,
+  };
+}
+
+function forcesCall({ tool_choice: choice }: JsonObject): boolean {
+  const named = asObject(choice);
+  return named ? named.type !== "allowed_tools" || named.mode === "required" : choice === "required";
+}
