@@ -26,7 +26,7 @@ export function nextLeg(request: MessagesRequest, switches: Switches): ScriptLin
   const lines: ScriptLine[] = thinksFirst ? [{ block: thinking("Go on.") }] : [];
   const { said, quoted } = position;
   if (quoted === undefined) return [...lines, ...linesFrom(pastWholeText(position))];
-  switch (switches.afterQuote) {
+  switch (forgetsCall(position, request, switches) ? "adds-nothing" : switches.afterQuote) {
     case "obeys":
       return [...lines, ...linesFrom({ ...position, said: quoted })];
     case "starts-again":
@@ -36,6 +36,13 @@ export function nextLeg(request: MessagesRequest, switches: Switches): ScriptLin
     case "adds-nothing":
       return [...lines, { block: text(nextText(position).slice(quoted, said)) }];
   }
+}
+
+/** The history shows no trace of a call that was lost, so a model may take its whole text for a whole reply. */
+function forgetsCall(position: ScriptPosition, { messages }: MessagesRequest, switches: Switches): boolean {
+  const next = position.script(pastWholeText(position).next)?.block;
+  if (!switches.callsOnlyIfNamed || next?.type !== "tool_use") return false;
+  return !textOf(messages.at(-1)?.content ?? []).includes(JSON.stringify(next.name));
 }
 
 function linesFrom(position: ScriptPosition): ScriptLine[] {

@@ -14,10 +14,12 @@ export interface MessagesRequest {
   maxTokens: number;
   stream: boolean;
   thinks: boolean;
+  /** Whether the request's `thinking` asks for the text of a thought, and not for its signature alone. */
+  showsThinking: boolean;
   messages: Message[];
   container?: string;
-  /** The first tool that the client runs itself. */
-  clientTool?: string;
+  /** The names of the tools that the client runs itself. */
+  clientTools: string[];
 }
 
 export class InvalidRequest extends Refusal {
@@ -32,15 +34,16 @@ export function readRequest(body: unknown): MessagesRequest {
   if (typeof model !== "string") throw new InvalidRequest("model: Field required");
   if (typeof maxTokens !== "number") throw new InvalidRequest("max_tokens: Field required");
   const container = isFields(body.container) ? body.container.id : body.container;
-  const tool = objectsIn(tools).find((each) => "input_schema" in each);
+  const thinking = isFields(body.thinking) && body.thinking.type !== "disabled" ? body.thinking : undefined;
   return {
     model,
     maxTokens,
     stream: body.stream === true,
-    thinks: isFields(body.thinking) && body.thinking.type !== "disabled",
+    thinks: thinking !== undefined,
+    showsThinking: thinking !== undefined && thinking.display !== "omitted",
     messages: readMessages(body),
     container: typeof container === "string" ? container : undefined,
-    clientTool: tool && String(tool.name),
+    clientTools: objectsIn(tools).flatMap((tool) => ("input_schema" in tool ? String(tool.name) : [])),
   };
 }
 

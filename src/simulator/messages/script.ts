@@ -1,4 +1,5 @@
 /** What the simulated model will say and do for a prompt. Tests cut it at every byte, so it is kept short. */
+import { randomBytes } from "node:crypto";
 import type { Block, MessagesRequest } from "./request.ts";
 import { digest } from "./signatures.ts";
 
@@ -19,6 +20,10 @@ const CONCLUSION = "It covers 88 km², all told.";
 
 /** All the text of the default task. */
 export const ANSWER = OPENING + FINDING + CONCLUSION;
+/** The text before the two calls, in the turn of a request that declares tools of its own. */
+export const BEFORE_CALLS = "I will ask about both cities at once, with one call for each.";
+/** The inputs of those two calls. */
+export const CALL_INPUTS = [{ city: "Zürich" }, { city: "Oslo" }];
 /** The reply to any later turn. */
 export const SHORT_ANSWER = "Glad to help.";
 /** What a model says that ignores a request to go on. */
@@ -68,6 +73,16 @@ function defaultTask(container: string): ScriptLine[] {
   ];
 }
 
+/** Calls the first two tools, or the only tool twice. As in the real API, every attempt has new ids. */
+function parallelCalls({ clientTools, showsThinking }: MessagesRequest): ScriptLine[] {
+  const calls = CALL_INPUTS.map((input, at): ScriptLine => {
+    const id = `toolu_${randomBytes(4).toString("hex")}`;
+    const block = { type: "tool_use", id, name: clientTools[at] ?? clientTools[0], input };
+    return at === CALL_INPUTS.length - 1 ? { block, stop: "tool_use" } : { block };
+  });
+  return [{ block: thinking(showsThinking ? "Ask twice." : "") }, { block: text(BEFORE_CALLS) }, ...calls];
+}
+
 /** `turn` counts from 0, and keeps the ids of a conversation's turns apart. */
 export function scriptOf(prompt: string, turn: number, request: MessagesRequest): Script {
   if (prompt.includes("never finish")) {
@@ -80,11 +95,13 @@ export function scriptOf(prompt: string, turn: number, request: MessagesRequest)
   return (at) => lines[at];
 }
 
-function linesOf(prompt: string, turn: number, { clientTool, container }: MessagesRequest): ScriptLine[] {
+function linesOf(prompt: string, turn: number, request: MessagesRequest): ScriptLine[] {
+  const [clientTool] = request.clientTools;
   if (prompt.includes("use my tool") && clientTool) {
     const call = { type: "tool_use", id: `toolu_${turn}`, name: clientTool, input: { city: "Zürich" } };
     return [{ block: text("I will ask your tool.") }, { block: call, stop: "tool_use" }];
   }
   if (prompt.includes("refuse")) return [{ block: text("That I cannot do."), stop: "refusal" }];
-  return turn === 0 ? defaultTask(container ?? CONTAINER) : [{ block: text(SHORT_ANSWER), stop: "end_turn" }];
+  if (turn > 0) return [{ block: text(SHORT_ANSWER), stop: "end_turn" }];
+  return clientTool ? parallelCalls(request) : defaultTask(request.container ?? CONTAINER);
 }

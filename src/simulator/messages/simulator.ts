@@ -9,7 +9,7 @@ import { InvalidRequest, readMessages, readRequest } from "./request.ts";
 import { checkHistory } from "./rules.ts";
 import { DEFAULT_SWITCHES, type Switches } from "./switches.ts";
 
-export { ANSWER, OTHER_WORDS, SHORT_ANSWER } from "./script.ts";
+export { ANSWER, BEFORE_CALLS, CALL_INPUTS, OTHER_WORDS, SHORT_ANSWER } from "./script.ts";
 
 const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
 

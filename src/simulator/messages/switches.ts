@@ -9,6 +9,7 @@ export const SWITCHES = {
   acceptsOwnCutsOnly: whether(false, "Whether a last assistant message is refused unless it ends where the API paused."),
   bindsThinking: whether(true, "Whether a thinking block is refused once the messages before it have changed."),
   afterQuote: pick(["obeys", "starts-again", "says-else", "adds-nothing"], "What the model does when it is asked to repeat the end of a cut text and go on."),
+  callsOnlyIfNamed: whether(false, "Whether a model that is asked to go on after a whole text makes its calls only if the message names the tool."),
   refusesMergedTurns: whether(false, "Whether a user message is refused after an assistant message that holds several legs."),
 };
 
