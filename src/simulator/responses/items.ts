@@ -3,6 +3,7 @@ import { randomBytes } from "node:crypto";
 import type { Fields, WireEvent } from "../json.ts";
 import { newId } from "../openai.ts";
 import type { Step } from "./script.ts";
+import { encryptedContentOf } from "./stateless-rules.ts";
 
 /** An event, and the state of the item after that event. */
 export type Change = [event: WireEvent, item: Fields];
@@ -11,18 +12,20 @@ export const ITEM_DONE = "response.output_item.done";
 
 const CITATION = { type: "url_citation", start_index: 0, end_index: 8, url: "http://a.test", title: "A" };
 
-export function* changesOf(step: Step, output_index: number): Generator<Change> {
-  for (const [{ type, ...fields }, item] of changesIn(step)) {
+export function* changesOf(step: Step, output_index: number, isStored: boolean): Generator<Change> {
+  for (const [{ type, ...fields }, item] of changesIn(step, isStored)) {
     const about = type.startsWith("output_item.") ? { item } : { item_id: item.id };
     const padding = type.endsWith(".delta") ? { obfuscation: randomBytes(2).toString("base64url") } : {};
     yield [{ type: `response.${type}`, output_index, ...about, ...fields, ...padding }, item];
   }
 }
 
-function changesIn(step: Step): Generator<Change> {
+function changesIn(step: Step, isStored: boolean): Generator<Change> {
   switch (step.type) {
     case "reasoning":
-      return reasoning(step.deltas);
+      return reasoning(step.deltas, isStored);
+    case "action":
+      return action(step.call);
     case "search":
       return search();
     case "message":
@@ -32,13 +35,20 @@ function changesIn(step: Step): Generator<Change> {
   }
 }
 
-function* reasoning(deltas: string[]): Generator<Change> {
+/** With no deltas, the reasoning has no summary. */
+function* reasoning(deltas: string[], isStored: boolean): Generator<Change> {
   const empty = { id: newId("rs"), type: "reasoning", summary: [] };
   const at = { summary_index: 0 };
   let text = "";
   const part = () => ({ type: "summary_text", text });
   const item = () => ({ ...empty, summary: [part()] });
-  yield [{ type: "output_item.added" }, empty];
+  const encrypted_content = isStored ? "c2Vh" : encryptedContentOf(empty.id);
+  // The content is only whole once the item is done.
+  yield [
+    { type: "output_item.added" },
+    isStored ? empty : { ...empty, encrypted_content: encrypted_content.slice(0, 4) },
+  ];
+  if (deltas.length === 0) return yield [{ type: "output_item.done" }, { ...empty, encrypted_content }];
   yield [{ type: "reasoning_summary_part.added", ...at, part: part() }, item()];
   for (const delta of deltas) {
     text += delta;
@@ -46,7 +56,7 @@ function* reasoning(deltas: string[]): Generator<Change> {
   }
   yield [{ type: "reasoning_summary_text.done", ...at, text }, item()];
   yield [{ type: "reasoning_summary_part.done", ...at, part: part() }, item()];
-  yield [{ type: "output_item.done" }, { ...item(), encrypted_content: "c2Vh" }];
+  yield [{ type: "output_item.done" }, { ...item(), encrypted_content }];
 }
 
 function* search(): Generator<Change> {
@@ -58,6 +68,22 @@ function* search(): Generator<Change> {
   yield [{ type: "web_search_call.searching" }, searching];
   yield [{ type: "web_search_call.completed" }, searching];
   yield [{ type: "output_item.done" }, done];
+}
+
+/** A call of one of the server's own tools, which does something that must not be done twice. */
+function* action(type: "mcp_call" | "code_interpreter_call"): Generator<Change> {
+  const fields =
+    type === "mcp_call"
+      ? { id: newId("mcp"), server_label: "mail", name: "send", arguments: "{}" }
+      : { id: newId("ci"), container_id: "cntr_1", code: "send()", outputs: [] };
+  const item = { ...fields, type, status: "in_progress" };
+  yield [{ type: "output_item.added" }, item];
+  yield [{ type: `${type}.in_progress` }, item];
+  yield [{ type: `${type}.completed` }, item];
+  yield [
+    { type: "output_item.done" },
+    { ...item, status: "completed", ...(type === "mcp_call" && { output: "Sent." }) },
+  ];
 }
 
 function* message({ deltas, cites, stops }: Step & { type: "message" }): Generator<Change> {
@@ -75,11 +101,10 @@ function* message({ deltas, cites, stops }: Step & { type: "message" }): Generat
   }
   if (stops === "unfinished") return;
   if (cites) {
-    annotations = [CITATION];
-    yield [
-      { type: "output_text.annotation.added", ...at, annotation_index: 0, annotation: CITATION },
-      item(),
-    ];
+    const lastWord = { start_index: text.lastIndexOf(" ") + 1, end_index: text.length };
+    const annotation = cites === "end" ? { ...CITATION, ...lastWord } : CITATION;
+    annotations = [annotation];
+    yield [{ type: "output_text.annotation.added", ...at, annotation_index: 0, annotation }, item()];
   }
   yield [{ type: "output_text.done", ...at, text }, item()];
   yield [{ type: "content_part.done", ...at, part: part() }, item()];

@@ -5,8 +5,9 @@ import type { Fields, WireEvent } from "../json.ts";
 import { newId } from "../openai.ts";
 import { changesOf, ITEM_DONE } from "./items.ts";
 import type { CreateRequest } from "./request.ts";
-import { FAILURE, type Task, taskFor } from "./script.ts";
-import type { ResolvedSwitches } from "./switches.ts";
+import { FAILURE, OVERLOAD, type Task, taskFor } from "./script.ts";
+import { statelessTaskFor } from "./stateless-script.ts";
+import type { ResolvedSwitches, ResponseFault } from "./switches.ts";
 
 export type Status = "queued" | "in_progress" | "cancelled" | Task["ending"];
 
@@ -22,6 +23,7 @@ const USAGE = { input_tokens: 9, output_tokens: 20, total_tokens: 29 };
 
 class Crash extends Error {}
 class Cancelled extends Error {}
+class Overloaded extends Error {}
 
 export class ResponseJob {
   readonly state: SimulatedResponse;
@@ -37,12 +39,15 @@ export class ResponseJob {
   constructor(
     readonly request: CreateRequest,
     private readonly switches: ResolvedSwitches,
+    private readonly fault: ResponseFault,
     private readonly beforeEvent?: BeforeEvent,
   ) {
     const queued = request.background && !switches.bareFrames;
     this.state = { id: newId("resp"), status: queued ? "queued" : "in_progress", events: [] };
     this.numbered = switches.hasDatabase && (request.background || !switches.bareFrames);
-    this.task = taskFor(request);
+    this.task = request.store
+      ? taskFor(request)
+      : statelessTaskFor(request, fault.afterQuote ?? switches.afterQuote);
   }
 
   get ended(): boolean {
@@ -58,6 +63,7 @@ export class ResponseJob {
       await this.tryTask();
     } catch (error) {
       if (error instanceof Cancelled) return;
+      if (error instanceof Overloaded) return this.endOverloaded();
       if (!(error instanceof Crash)) throw error;
       this.attempt++;
       if (this.switches.flavour === "agent-server") this.finishedItems = 0;
@@ -102,7 +108,7 @@ export class ResponseJob {
     for (const [index, step] of this.task.steps.entries()) {
       if (index < this.finishedItems) continue;
       if (index === 1 && !this.switches.bareFrames) await this.add({ type: "keepalive" });
-      for (const [event, item] of changesOf(step, index)) {
+      for (const [event, item] of changesOf(step, index, this.request.store)) {
         if (this.switches.deltaMs > 0 && "delta" in event) await sleep(this.switches.deltaMs);
         await this.add(event, () => {
           this.output = [...this.output.slice(0, index), item];
@@ -139,6 +145,16 @@ export class ResponseJob {
     this.wake();
   }
 
+  private endOverloaded(): void {
+    const { state } = this;
+    const response = { ...this.snapshot("failed"), output: [], error: OVERLOAD };
+    const error = { type: "service_unavailable_error", ...OVERLOAD, param: null };
+    state.events.push(this.withNumber({ type: "error", error }));
+    state.events.push(this.withNumber({ type: "response.failed", response }));
+    state.status = "failed";
+    this.wake();
+  }
+
   private lastEvent(): WireEvent | undefined {
     const { ending } = this.task;
     const { bareFrames, endsWithDone } = this.switches;
@@ -161,6 +177,7 @@ export class ResponseJob {
     const mayCrash = crashAfter > 0 && this.request.background && this.attempt === 1;
     if (this.ended) throw new Cancelled();
     if (mayCrash && this.state.events.length === crashAfter) throw new Crash();
+    if (this.state.events.length === this.fault.errorAfter) throw new Overloaded();
     const prepared = this.withNumber(event);
     await this.beforeEvent?.(prepared, this.state);
     return prepared;

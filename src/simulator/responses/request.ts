@@ -1,6 +1,7 @@
 /** Reads the body of a request that creates a response. */
 import { type Fields, isFields, objectsIn } from "../json.ts";
 import { Refusal } from "../model-api.ts";
+import { isFromUser } from "./stateless-rules.ts";
 
 export interface CreateRequest {
   model: string;
@@ -8,6 +9,10 @@ export interface CreateRequest {
   prompt: string;
   /** The function to call, if the client has one and has sent no result yet. */
   tool?: string;
+  input: Fields[];
+  tools: Fields[];
+  wantsSummary: boolean;
+  wantsJson: boolean;
   stream: boolean;
   background: boolean;
   store: boolean;
@@ -17,13 +22,19 @@ export interface CreateRequest {
 export function readCreate(body: unknown): CreateRequest {
   if (!isFields(body)) throw new Refusal(400, "The body must be a JSON object.", null, "invalid_json");
   const input = objectsIn(body.input);
-  const said = typeof body.input === "string" ? body.input : input.findLast(isFromUser)?.content;
-  const tool = objectsIn(body.tools).find(({ type }) => type === "function");
+  const asked = input.findLast((item) => isFromUser(item) && quoteIn(item) === undefined);
+  const tools = objectsIn(body.tools);
+  const format = isFields(body.text) && isFields(body.text.format) ? body.text.format.type : "text";
+  const tool = tools.find(({ type }) => type === "function");
   const answered = input.some(({ type }) => type === "function_call_output");
   return {
     model: typeof body.model === "string" ? body.model : "agent",
-    prompt: typeof said === "string" ? said : textOf(objectsIn(said)),
+    prompt: typeof body.input === "string" ? body.input : textOf(asked ?? {}),
     tool: tool && !answered ? String(tool.name) : undefined,
+    input,
+    tools,
+    wantsSummary: isFields(body.reasoning) && Boolean(body.reasoning.summary),
+    wantsJson: format !== "text",
     stream: body.stream === true,
     background: body.background === true,
     store: body.store !== false,
@@ -31,6 +42,14 @@ export function readCreate(body: unknown): CreateRequest {
   };
 }
 
-const isFromUser = ({ role }: Fields) => role === "user";
+export function textOf({ content }: Fields): string {
+  if (typeof content === "string") return content;
+  return objectsIn(content)
+    .map(({ text }) => text ?? "")
+    .join("");
+}
 
-const textOf = (parts: Fields[]) => parts.map(({ text }) => text ?? "").join(" ");
+/** The words that a user's message asks the model to repeat before it goes on with a text that was cut off. */
+export function quoteIn(item: Fields): string | undefined {
+  return isFromUser(item) ? /<end>(.*)<\/end>/s.exec(textOf(item))?.[1] : undefined;
+}

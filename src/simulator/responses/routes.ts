@@ -5,8 +5,9 @@ import type { Received, Reply } from "../reply.ts";
 import { type BeforeEvent, ResponseJob, type SimulatedResponse } from "./job.ts";
 import { readCreate } from "./request.ts";
 import { ANSWER } from "./script.ts";
+import { checkStatelessInput } from "./stateless-rules.ts";
 import { stream } from "./stream.ts";
-import type { ResolvedSwitches } from "./switches.ts";
+import type { ResolvedSwitches, ResponseFault } from "./switches.ts";
 
 const OTHER_APIS: Record<string, Fields> = {
   "POST /chat/completions": {
@@ -32,7 +33,7 @@ export class Routes {
     private readonly beforeEvent?: BeforeEvent,
   ) {}
 
-  serve({ method, path, headers, body }: Received, reply: Reply): Promise<void> {
+  serve({ method, path, headers, body }: Received, reply: Reply, fault: ResponseFault): Promise<void> {
     const { flavour } = this.switches;
     const { pathname, searchParams: query } = new URL(`http://upstream${path}`);
     if (!hasKey(headers, "api-key")) {
@@ -44,7 +45,7 @@ export class Routes {
     const [, route = "", id = ""] = ROUTE.exec(pathname) ?? [];
     const asked = `${method} /${id ? route.replace(`/${id}`, "/{id}") : route}`;
     if (asked === "POST /responses" || (asked === "POST /invocations" && flavour === "agent-server")) {
-      return this.create(body, reply);
+      return this.create(body, reply, fault);
     }
     if (asked === "GET /responses/{id}") {
       const job = this.find(id);
@@ -66,7 +67,7 @@ export class Routes {
     for (const job of this.stored.values()) job.cancel();
   }
 
-  private async create(body: unknown, reply: Reply): Promise<void> {
+  private async create(body: unknown, reply: Reply, fault: ResponseFault): Promise<void> {
     const { switches } = this;
     const request = readCreate(body);
     request.background &&= switches.hasDatabase && !switches.ignoresBackground;
@@ -80,7 +81,8 @@ export class Routes {
       const message = `There is no previous response '${request.previous}'.`;
       throw new Refusal(400, message, "previous_response_id", "previous_response_not_found");
     }
-    const job = new ResponseJob(request, switches, this.beforeEvent);
+    if (!request.store) checkStatelessInput(request.input);
+    const job = new ResponseJob(request, switches, fault, this.beforeEvent);
     this.responses.push(job.state);
     // With zero retention, a background response is still kept for a while, so that it can be polled.
     const keeps = switches.zeroRetention ? request.background : request.store;

@@ -4,7 +4,14 @@ import type { CreateRequest } from "./request.ts";
 export type Step =
   | { type: "reasoning"; deltas: string[] }
   | { type: "search" }
-  | { type: "message"; deltas: string[]; cites?: boolean; stops?: "unfinished" | "incomplete" }
+  | { type: "action"; call: "mcp_call" | "code_interpreter_call" }
+  /** `cites` says which end of the text has a citation. */
+  | {
+      type: "message";
+      deltas: string[];
+      cites?: "start" | "end" | false;
+      stops?: "unfinished" | "incomplete";
+    }
   | { type: "call"; name: string; deltas: string[] };
 
 export interface Task {
@@ -12,11 +19,13 @@ export interface Task {
   ending: "completed" | "failed" | "incomplete";
 }
 
-const WORDS = ["The lake ", "is 88 km²", " in all."];
+export const WORDS = ["The lake ", "is 88 km²", " in all."];
 
 export const ANSWER = WORDS.join("");
 
 export const FAILURE = { code: "server_error", message: "The model broke." };
+
+export const OVERLOAD = { code: "server_is_overloaded", message: "The servers are overloaded." };
 
 const THINK: Step = { type: "reasoning", deltas: ["Look ", "it up."] };
 const SEARCH: Step = { type: "search" };
@@ -33,5 +42,5 @@ export function taskFor({ prompt, tool }: CreateRequest): Task {
     const call: Step = { type: "call", name: tool, deltas: ['{"city"', ':"Zür', 'ich"}'] };
     return { steps: [THINK, { type: "message", deltas: ["One ", "moment."] }, call], ending: "completed" };
   }
-  return { steps: [THINK, SEARCH, { type: "message", deltas: WORDS, cites: true }], ending: "completed" };
+  return { steps: [THINK, SEARCH, { type: "message", deltas: WORDS, cites: "start" }], ending: "completed" };
 }

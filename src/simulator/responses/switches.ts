@@ -22,6 +22,7 @@ export const SWITCHES = {
   notFoundFor: amount(0, "For how many milliseconds after its create a response's id gets 404."),
   staysQueued: whether(false, "Whether a background response never leaves the queue."),
   crashAfter: amount(0, "After how many events a background response crashes once and recovers. 0 is never."),
+  afterQuote: pick(["obeys", "starts-again", "says-else", "adds-nothing", "makes-no-call"], "What the model does, with `store: false`, when it is asked to repeat the end of a cut text and go on."),
   hasDatabase: whether(true, "Without one, `background` is ignored, and events have no numbers and no id."),
 
   bareFrames: agentServerSwitch("Whether frames are `data:` only, carry `response_id`, and include no lifecycle events."),
@@ -34,6 +35,14 @@ export const SWITCHES = {
 };
 
 export type Switches = ValuesOf<typeof SWITCHES>;
+
+/** The faults that only this simulator has. */
+export interface ResponseFault {
+  /** After so many events, sends an overload as `error` and `response.failed`. */
+  errorAfter?: number;
+  /** Sets that switch for this one request. */
+  afterQuote?: Switches["afterQuote"];
+}
 
 /** The switches, with each `auto` replaced by what the flavour does. */
 export type ResolvedSwitches = { [K in keyof Switches]: Exclude<Switches[K], "auto"> };
