@@ -74,10 +74,7 @@ export class Lifecycles {
     );
   }
 
-  /**
-   * Checks an event that follows a terminal event. If it is about a known item, it is merely late. Otherwise
-   * the work continues.
-   */
+  /** An event after a terminal event is merely late if it is about a known item. Otherwise the work continues. */
   resumeIfNewWork(event: UpstreamEvent): void {
     const { terminal } = this.notes.run;
     if (!terminal || (terminal.status !== "completed" && !terminal.mayGoOn)) return;
@@ -101,10 +98,7 @@ export class Lifecycles {
     this.notes.onRun({ terminal: null, wentOn: true });
   }
 
-  /**
-   * Records the final output for a client that does not stream, unless the last terminal event already lists
-   * all of it.
-   */
+  /** Records the final output for a client that does not stream, unless the last terminal event lists all of it. */
   recordFinalOutput(): void {
     const { terminal } = this.notes.run;
     const continued = this.notes.continuedAfterTerminal;
@@ -129,13 +123,11 @@ export class Lifecycles {
   /** Whether the output has an unanswered call that is not the client's to run. */
   private hasUnansweredAgentCall({ output }: JsonObject): boolean {
     const { finished, count } = this.log.state.output;
-    const last = asObject(asArray(output).at(-1)) ?? parseObject(finished.get(count - 1) ?? "{}");
-    const calls = [...asArray(output).map(asObject), last].filter((item) => item?.type === "function_call");
-    const answered = new Set(
-      asArray(output).flatMap((item) =>
-        asObject(item)?.type === "function_call_output" ? [asObject(item)?.call_id] : [],
-      ),
-    );
+    const items = asArray(output).map(asObject);
+    const last = items.at(-1) ?? parseObject(finished.get(count - 1) ?? "{}");
+    const calls = [...items, last].filter((item) => item?.type === "function_call");
+    const outputs = items.filter((item) => item?.type === "function_call_output");
+    const answered = new Set(outputs.map((item) => item?.call_id));
     return calls.some((call) => !answered.has(call?.call_id) && !this.request.declares(call?.name));
   }
 }

@@ -10,7 +10,7 @@ import type { OpenItem, Output } from "../../core/log/output.ts";
 import { Pairing } from "../responses-format/pairing.ts";
 import { type Text, textAt, textsOf } from "./parts.ts";
 
-export interface ComparableItem {
+interface ComparableItem {
   item: Json;
   id?: string;
   type: string;
@@ -20,7 +20,7 @@ export interface ComparableItem {
   texts: Text[];
 }
 
-export function comparable(item: Json): ComparableItem {
+function comparable(item: Json): ComparableItem {
   const [id, type = "message", callId, name, status] = ["id", "type", "call_id", "name", "status"].map(
     (key) => stringIn(member(item, key)),
   );
@@ -40,14 +40,14 @@ const KEYS: ((item: ComparableItem) => string | undefined)[] = [
   contentOf,
 ];
 
-/** Those of `items` that are not among the finished ones. */
-export function missingFrom(items: ComparableItem[], finished: ComparableItem[]): ComparableItem[] {
+/** The listed items that are not among the finished ones. */
+export function missingFrom(listed: Json[], output: Output): ComparableItem[] {
+  const items = listed.map(comparable);
   // An item that was closed as incomplete must not match its second attempt, which may have the same id.
   const countsIncomplete = items.some(({ incomplete }) => incomplete);
-  const pairing = new Pairing(
-    items,
-    finished.filter(({ incomplete }) => countsIncomplete || !incomplete),
-  );
+  const finished = output.items().map(comparable);
+  const candidates = finished.filter(({ incomplete }) => countsIncomplete || !incomplete);
+  const pairing = new Pairing(items, candidates);
   for (const keyOf of KEYS) pairing.by(keyOf, keyOf);
   return items.filter((item) => !pairing.pairs.has(item));
 }
@@ -83,7 +83,8 @@ export function pairWithOpen(items: ComparableItem[], open: OpenItem[]): Map<Com
   const rest = new Set(open);
   for (const clue of CLUES) {
     for (const start of rest) {
-      const item = items.find((one) => !starts.has(one) && clue(one, start) && continues(one, start));
+      const continues = ({ type, texts }: ComparableItem) => type === start.type && asStreamed(texts, start);
+      const item = items.find((one) => !starts.has(one) && clue(one, start) && continues(one));
       if (!item) continue;
       starts.set(item, start);
       rest.delete(start);
@@ -92,14 +93,7 @@ export function pairWithOpen(items: ComparableItem[], open: OpenItem[]): Map<Com
   return starts;
 }
 
-function continues(item: ComparableItem, start: OpenItem): boolean {
-  return item.type === start.type && asStreamed(item.texts, start) !== undefined;
-}
-
-/**
- * A finished item's texts, under the part indexes that were streamed. Returns nothing if they do not continue
- * the streamed texts.
- */
+/** A finished item's texts under the part indexes that were streamed, or nothing if they do not continue those. */
 export function asStreamed(texts: Text[], { parts }: OpenItem): Text[] | undefined {
   const begun = parts.flatMap(({ stage, length }, part) => (stage || length > 0 ? [part] : []));
   const fits = (placed: Text[]) => {

@@ -4,14 +4,7 @@ import type { Json } from "../../core/log/format.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
 import { ANNOTATION_ADDED, ITEM_ADDED, ITEM_DONE, TEXT_DELTA } from "../responses-format/events.ts";
 import type { EventRecorder } from "./event-recorder.ts";
-import {
-  asStreamed,
-  type ComparableItem,
-  comparable,
-  missingFrom,
-  pairWithOpen,
-  stillOpen,
-} from "./matching.ts";
+import { asStreamed, missingFrom, pairWithOpen, stillOpen } from "./matching.ts";
 import { asAnnounced, closedAs, type Text, textsOf } from "./parts.ts";
 
 export class MissedEvents {
@@ -23,15 +16,12 @@ export class MissedEvents {
   /** Whether every open item is continued by one of these items. */
   continuesAll(items: Json[]): boolean {
     const open = stillOpen(this.output);
-    return pairWithOpen(this.missingFrom(items), open).size === open.length;
+    return pairWithOpen(missingFrom(items, this.output), open).size === open.length;
   }
 
-  /**
-   * Finishes the log's items as a terminal event lists them, and sends nothing. If it lists none, open
-   * messages count as complete.
-   */
+  /** Finishes the log's items as a terminal event lists them. If it lists none, open messages count as complete. */
   recordWithoutEvents(listed: Json[]): void {
-    const missing = this.missingFrom(listed);
+    const missing = missingFrom(listed, this.output);
     const starts = pairWithOpen(missing, stillOpen(this.output));
     const { items } = this.events;
     for (const one of missing)
@@ -49,7 +39,9 @@ export class MissedEvents {
    */
   send(items: Json[], work: "completed" | "stopped" | "restarted"): void {
     const isUnfinished = (item: Json) => work !== "completed" && member(item, "status") === '"in_progress"';
-    const missing = this.missingFrom(items).filter(({ item }) => work !== "restarted" || !isUnfinished(item));
+    const missing = missingFrom(items, this.output).filter(
+      ({ item }) => work !== "restarted" || !isUnfinished(item),
+    );
     const open = stillOpen(this.output);
     const starts = pairWithOpen(missing, open);
     const continued = new Set(starts.values());
@@ -61,10 +53,6 @@ export class MissedEvents {
       const item = start.id === one.id ? one.item : patch(one.item, { id: start.id });
       this.finish(item, start, isUnfinished(item));
     }
-  }
-
-  private missingFrom(items: Json[]): ComparableItem[] {
-    return missingFrom(items.map(comparable), this.output.items().map(comparable));
   }
 
   private announce(item: Json): OpenItem {
@@ -81,12 +69,8 @@ export class MissedEvents {
     if (!cutShort) this.events.synthesize(open.index, { type: ITEM_DONE, item: new Raw(item) });
   }
 
-  private finishText(
-    { part, holder, address, partStem, stem, field, text }: Text,
-    open: OpenItem,
-    cutShort: boolean,
-    name: string | undefined,
-  ): void {
+  private finishText(whole: Text, open: OpenItem, cutShort: boolean, name: string | undefined): void {
+    const { part, holder, address, partStem, stem, field, text } = whole;
     const send = (type: string, members: Record<string, unknown>) =>
       this.events.synthesize(open.index, { type, item_id: open.id, ...address, ...members });
     const { stage, text: had = "" } = open.parts[part] ?? {};

@@ -28,10 +28,7 @@ const LISTS = [
 
 const MOST_PARTS = 10_000;
 
-/**
- * One text of a finished item: a part's text, or a call's arguments. A call has no `added` and `done` events
- * for a part.
- */
+/** One text of a finished item: a part's text, or a call's arguments. A call has no events for a part. */
 export interface Text {
   part: number;
   /** The part, or the call. */

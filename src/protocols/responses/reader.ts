@@ -25,10 +25,9 @@ import { isRelayed, Lifecycles, outcomeOf } from "./lifecycles.ts";
 import { stillOpen } from "./matching.ts";
 import { MissedEvents } from "./missed-events.ts";
 import type { Notes, Outcome } from "./notes.ts";
-import { RepeatFilter } from "./repeats.ts";
 import type { Request } from "./request.ts";
 import { Restarts } from "./restarts.ts";
-import { NEXT_NUMBER, SequenceNumbers } from "./sequence-numbers.ts";
+import { NEXT_NUMBER, RepeatFilter, SequenceNumbers } from "./sequence-numbers.ts";
 
 /** The state of one request to the upstream. None of it is stored. */
 interface Connection {
@@ -253,10 +252,7 @@ export class ResponseReader {
     for (const event of this.restarts.settle(next)) this.lifecycles.open(event);
   }
 
-  /**
-   * For a frame that is about no item. If it has no `type`, its `event:` line is kept, since clients recognise
-   * it by that.
-   */
+  /** For a frame that is about no item. A frame without a `type` keeps its `event:` line, by which clients know it. */
   private showUnchanged(event: UpstreamEvent): void {
     const number = event.unparsed ? undefined : this.numbers.take(event);
     if (number === NEXT_NUMBER && (event.value.type !== undefined || event.name === undefined))
@@ -266,11 +262,9 @@ export class ResponseReader {
 
   private openFrom(poll: Json): void {
     const begun = { status: "in_progress", output: [], usage: null, error: null, incomplete_details: null };
+    const response = new Raw(patch(poll, begun));
     for (const type of [CREATED, IN_PROGRESS].filter((one) => !this.notes.run.openings?.includes(one)))
-      this.events.opening(
-        readEvent(objectText({ type, response: new Raw(patch(poll, begun)) })),
-        NEXT_NUMBER,
-      );
+      this.events.opening(readEvent(objectText({ type, response })), NEXT_NUMBER);
   }
 
   private sendMissedItems(items: Json[], status: string, hasLifecycle: boolean): Failure | undefined {
@@ -286,10 +280,7 @@ export class ResponseReader {
     return undefined;
   }
 
-  /**
-   * Sends the terminal event for a poll. If the poll has no output, the event lists the streamed items, since
-   * some clients read only this event.
-   */
+  /** Some clients read only the terminal event, so it lists the streamed items if the poll has no output. */
   private closeFrom(poll: Json, status: string, items: Json[]): void {
     const response =
       items.length > 0 ? poll : patch(poll, { output: rawArray(this.events.streamed(status)) });

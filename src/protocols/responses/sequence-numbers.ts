@@ -17,7 +17,7 @@ const NUMBER = /"sequence_number":\s*(\d+)/;
 /** A cursor has at most 15 digits. */
 const TOO_HIGH = 1e14;
 
-export function numberOf({ value: { sequence_number: number } }: UpstreamEvent): number | undefined {
+function numberOf({ value: { sequence_number: number } }: UpstreamEvent): number | undefined {
   return typeof number === "number" && Number.isInteger(number) && number >= 0 && number < TOO_HIGH
     ? number
     : undefined;
@@ -77,5 +77,29 @@ export class SequenceNumbers {
   raiseNumbersAfter(event: UpstreamEvent): void {
     const needed = this.log.cursor - (numberOf(event) ?? Infinity);
     this.notes.onRun({ offset: Math.max(this.notes.run.offset ?? 0, needed) });
+  }
+}
+
+/** Finds the events that only come twice because of a re-attach or background mode. The client sees any other repeat. */
+export class RepeatFilter {
+  private lastDropped?: number;
+  private firstEvent?: string;
+
+  /** `replaying`: the connection is a re-attach, which may begin before the cursor that it was given. */
+  constructor(private replaying: boolean) {}
+
+  /** `unsure`: the dropped events did not lead up to the cursor, so they may have been new events with old numbers. */
+  judge(event: UpstreamEvent, cursor: number): "new" | "repeat" | "unsure" {
+    const number = numberOf(event);
+    if (this.replaying && number !== undefined && number <= cursor) {
+      this.lastDropped = number;
+      return "repeat";
+    }
+    if (this.replaying && (this.lastDropped ?? cursor) !== cursor) return "unsure";
+    this.replaying &&= number === undefined;
+    // In background mode, an agent server repeats its first event until it has a second one to send.
+    if (event.data === this.firstEvent) return "repeat";
+    this.firstEvent = number === 0 && cursor < 0 && "response_id" in event.value ? event.data : undefined;
+    return "new";
   }
 }

@@ -19,7 +19,7 @@ import type { Rendering, View } from "../../core/log/view.ts";
 import type { FrameList } from "../../core/sse/frame-list.ts";
 import { BLANK_LINES, frame } from "../../core/sse/frames.ts";
 import { errorEvent, errorFrame, responseError } from "../responses-format/errors.ts";
-import { numberedFrame } from "../responses-format/render/frames.ts";
+import { numberedFrame } from "../responses-format/numbered-frame.ts";
 import { listedItems } from "../responses-format/terminal-output.ts";
 import { UNNUMBERED, usesFirstView } from "./foreground.ts";
 

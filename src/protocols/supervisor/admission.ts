@@ -1,8 +1,9 @@
 /** Which requests to a workspace become runs. */
+
 import { GatewayError } from "../../core/errors.ts";
 import { lengthOf } from "../../core/json/slices.ts";
-import { membersOf } from "../../core/json/text.ts";
-import { asArray, asObject, asString, type JsonObject } from "../../core/json/value.ts";
+import { change, elements, membersOf, patch, Raw, textOfMembers } from "../../core/json/text.ts";
+import { asArray, asObject, asString, isObject, type JsonObject } from "../../core/json/value.ts";
 import type { Output } from "../../core/log/output.ts";
 import {
   type Admission,
@@ -17,17 +18,10 @@ import { historyTooLarge } from "../../core/run/failures.ts";
 import { isRunId } from "../../core/run/id.ts";
 import { presentationFor } from "./clients.ts";
 import { blamesAddition } from "./error-forms.ts";
-import type { Options, Settings } from "./options.ts";
+import { withHistory } from "./history.ts";
+import { readItemId } from "./item-ids.ts";
+import type { HistoryField, Options, Settings } from "./options.ts";
 import { resolve, runsNamedIn } from "./references.ts";
-import {
-  additionsTo,
-  conversationIdOf,
-  firstLegBody,
-  historyFieldOf,
-  historyIn,
-  userIdOf,
-  withHistory,
-} from "./request.ts";
 
 const AGENT_PATH = /\/(?:([^/]*)\/)?(invocations|responses)\/*$/i;
 const STEERING_FIELDS = ["conversation", "agent_session_id", "if_last_input_id"];
@@ -56,14 +50,13 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
     ...(turn ? ["previous_response_id"] : []),
     ...(policy === "off" ? [] : STEERING_FIELDS),
   ];
-  const firstLeg = firstLegBody(
-    candidate.text,
-    body,
-    Object.fromEntries(served.map((key) => [key, undefined])),
-  );
+  const firstLeg = firstLegBody(candidate, served);
   const options: Options = { field, relaysAll: stream && dialect === "upstream", ...presentation };
   const runs = runsNamedIn(asArray(body[field]));
-  const additions = additionsTo(body);
+  const additions = [
+    ...(asObject(body.databricks_options)?.long_task === true ? [] : ["databricks_options", "long_task"]),
+    ...(stream ? [] : ["stream"]),
+  ];
   const needsGateway = turn?.suppliesHistory || turn?.ifLastId !== undefined || runs.length > 0;
   return {
     model: endpoint,
@@ -84,11 +77,37 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
   };
 }
 
+/** The field that holds the history, if this is a request that a Supervisor could be continuing. */
+function historyFieldOf(body: JsonObject, takesString: boolean): HistoryField | undefined {
+  const options = body.databricks_options;
+  if (options != null && !isObject(options)) return undefined;
+  if (isConversation(body.input) || (takesString && typeof body.input === "string")) return "input";
+  return Array.isArray(body.messages) && options?.long_task === true ? "messages" : undefined;
+}
+
+function isConversation(input: unknown): boolean {
+  if (!Array.isArray(input) || input.length === 0) return false;
+  return input.every(
+    (item) =>
+      isObject(item) &&
+      (typeof item.role === "string" || typeof item.type === "string" || readItemId(item.id) !== undefined),
+  );
+}
+
+/** The client's request as a streamed long task, without the fields that the gateway serves itself. */
+function firstLegBody({ text, body }: Candidate, served: string[]): string {
+  const members = membersOf(text);
+  for (const key of served) members.delete(key);
+  if (typeof body.input === "string") change(members, { input: [{ role: "user", content: body.input }] });
+  const options = patch(members.get("databricks_options") ?? "{}", { long_task: true });
+  return textOfMembers(change(members, { databricks_options: new Raw(options), stream: true }));
+}
+
 /** The first leg with the upstream's own items in place of the gateway's. */
 function withUpstreamItems(firstLeg: string, options: Options, found: Map<string, Output>, limit: number) {
   const { field, tools } = options;
   const members = membersOf(firstLeg);
-  const input = historyIn(members, field);
+  const input = elements(members.get(field));
   const { history, approvals } = resolve(input, found);
   // A short reference can stand for megabytes, and be sent many times.
   const length = lengthOf(history);
@@ -108,13 +127,16 @@ function turnOf(body: JsonObject, policy: Policy, endpoint: string): Turn {
   const previousId = text(body.previous_response_id, "previous_response_id");
   const conversation = text(asObject(body.conversation)?.id ?? body.conversation, "conversation");
   const session = text(body.agent_session_id, "agent_session_id");
-  const name = conversation ?? conversationIdOf(body);
+  // Databricks' own clients send a conversation id along with their whole history.
+  const [context, options] = [body.context, body.databricks_options].map(asObject);
+  const name = conversation ?? nameOf(context?.conversation_id) ?? nameOf(options?.conversation_id);
   return {
     policy,
     previousId,
     ifLastId: text(body.if_last_input_id, "if_last_input_id"),
     conversation,
-    scope: name === undefined ? undefined : [endpoint, session ?? null, userIdOf(body) ?? null, name],
+    scope:
+      name === undefined ? undefined : [endpoint, session ?? null, nameOf(context?.user_id) ?? null, name],
     suppliesHistory: previousId !== undefined || conversation !== undefined,
   };
 }
@@ -126,4 +148,8 @@ function isFlag(value: unknown): boolean {
 function text(value: unknown, param: string): string | undefined {
   if (value == null || typeof value === "string") return value || undefined;
   throw new GatewayError({ code: "invalid_request", message: `${param} must be a string.`, param });
+}
+
+function nameOf(value: unknown): string | undefined {
+  return (typeof value === "number" ? String(value) : asString(value)) || undefined;
 }

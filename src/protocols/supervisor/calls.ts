@@ -36,10 +36,7 @@ export class Calls {
     this.tell(from, "settled");
   }
 
-  /**
-   * Settles the calls of earlier steps. A hand-off to another agent may have no output item, so a higher step
-   * is the only sign of its end.
-   */
+  /** A hand-off to another agent may have no output item, so a higher step is the only sign that the call has ended. */
   settleBefore(step: number): void {
     for (const [id, madeIn = step] of this.log.state.output.unsettled)
       if (madeIn < step) this.tell(id, "settled");

@@ -1,6 +1,5 @@
 /** https://docs.databricks.com/aws/en/agents/agent-bricks/multi-agent-supervisor-long-running-tasks */
-import { elements, member } from "../../core/json/text.ts";
-import { asArray, asObject, asString, type JsonObject } from "../../core/json/value.ts";
+import { asObject, asString, type JsonObject } from "../../core/json/value.ts";
 import { ITEM_ADDED, ITEM_DONE, type Item, type UpstreamEvent } from "../responses-format/events.ts";
 
 /** What a person types into the Playground to carry on without a checkpoint. */
@@ -23,12 +22,6 @@ export function mentionsCheckpoint(text: string): boolean {
 
 export function answerTo(checkpoint: Item): string {
   return JSON.stringify({ type: "task_continue_response", continue_request_id: checkpoint.value.id });
-}
-
-/** The items of a whole response object. */
-export function outputOf(text: string | undefined, response: unknown): Item[] {
-  const values = asArray(asObject(response)?.output);
-  return elements(member(text, "output")).map((text, at) => ({ text, value: asObject(values[at]) ?? {} }));
 }
 
 /** Recognises every event about a checkpoint within one leg, including those that only point at it. */

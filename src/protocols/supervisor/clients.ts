@@ -1,11 +1,7 @@
-/**
- * Chooses how a run is shown: by the request's headers, else by the settings, else by what that client is
- * known to need.
- */
+/** Chooses how a run is shown: by the request's headers, else by the settings, else by what the client needs. */
 import { asArray, asObject, asString, type JsonObject } from "../../core/json/value.ts";
 import { type Candidate, choiceIn } from "../../core/run/admission.ts";
-import type { Dialect, Settings } from "./options.ts";
-import { type Presentation, TOOLS, type Tools } from "./options.ts";
+import { type Dialect, type Presentation, type Settings, TOOLS, type Tools } from "./options.ts";
 
 interface Needs extends Pick<Presentation, "ownIds" | "omitsUsage"> {
   dialect: Dialect;

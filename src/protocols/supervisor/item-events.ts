@@ -22,10 +22,9 @@ import {
   typeOfItem,
   type UpstreamEvent,
 } from "../responses-format/events.ts";
-import { ItemFinder } from "../responses-format/item-finder.ts";
 import { ItemRecorder, type StoredForm } from "../responses-format/item-recorder.ts";
 import { chatChunkOf } from "./chat.ts";
-import type { Streamed } from "./matching.ts";
+import { ItemFinder } from "./item-finder.ts";
 import type { Notes } from "./notes.ts";
 
 /** A finished item as the upstream wrote it, with its index in the log. */
@@ -61,14 +60,6 @@ export class ItemEvents {
     this.recorder = new ItemRecorder(log);
   }
 
-  /** Records a delta that matches the last one's pattern, without parsing it. Returns false if the frame needs `read`. */
-  readLikeLastDelta(data: string, name: string | undefined): boolean {
-    const delta = this.recorder.deltas?.read(data, name);
-    if (delta) this.log.tell(delta);
-    else this.recorder.deltas = undefined;
-    return delta !== undefined;
-  }
-
   read(event: PlacedEvent): Finished | undefined {
     if (event.type === undefined) return this.readOtherFormat(event);
     const item = addedOrDoneItem(event);
@@ -97,14 +88,6 @@ export class ItemEvents {
     return finished;
   }
 
-  openItems(): Streamed[] {
-    return [...this.output.open.values()].map((item) => ({
-      index: item.index,
-      value: this.soFar(item).value,
-      open: true,
-    }));
-  }
-
   /** Finishes an item that only a response object has in full. `index` is that of its open item, if known. */
   finishFromListing(source: Item, index: number | undefined, by: "recap" | "answer"): Finished {
     const item = this.output.open.get(index ?? -1) ?? this.itemFinishedBy(NO_EVENT, source);
@@ -116,7 +99,7 @@ export class ItemEvents {
     return { ...source, index: item.index };
   }
 
-  private soFar(item: OpenItem): Item {
+  soFar(item: OpenItem): Item {
     return readItem(itemSoFar(item, this.output.textsOf(item.index)));
   }
 
@@ -171,19 +154,11 @@ export class ItemEvents {
     const stage = STAGE_AFTER[type];
     if (item && stage && stage !== "added")
       this.addRestOfText(item, part, asString(text ?? args ?? asObject(closed)?.text));
-    this.log.tell({
-      type: "detail",
-      item: item?.index,
-      part,
-      stage,
-      event: this.storedForm(event, item)({}),
-    });
+    const stored = this.storedForm(event, item)({});
+    this.log.tell({ type: "detail", item: item?.index, part, stage, event: stored });
   }
 
-  /**
-   * Relays an event of another format. Any text or item in it is also recorded, since a client that does not
-   * stream gets only the output.
-   */
+  /** Relays an event of another format. Its text or item is recorded too, for a client that does not stream. */
   private readOtherFormat(event: PlacedEvent): Finished | undefined {
     this.log.tell({ type: "opaque", data: event.data, name: event.name });
     const untyped = event.value.type === undefined && itemOf(event);
@@ -222,10 +197,7 @@ export class ItemEvents {
     return item;
   }
 
-  /**
-   * An event is stored with the run's `step` and `output_index` instead of the leg's, and without the leg's
-   * sequence number.
-   */
+  /** An event is stored with the run's `step` and `output_index` instead of the leg's, and with no sequence number. */
   private storedForm({ data, value, step }: PlacedEvent, item: OpenItem | undefined): StoredForm {
     const upstreamIndex = asNumber(value.output_index);
     const place =

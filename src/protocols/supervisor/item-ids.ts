@@ -1,7 +1,4 @@
-/**
- * An item id that the gateway makes contains the run's id and the item's index, so it can be resolved without
- * a look-up table.
- */
+/** An item id that the gateway makes holds the run's id and the item's index, so it needs no look-up table. */
 import { hexOf, runId } from "../../core/run/id.ts";
 
 const PREFIXES = new Map([

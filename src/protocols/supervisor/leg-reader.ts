@@ -1,7 +1,7 @@
 /** Reads one leg's events into facts, and gathers the evidence of how it ended. */
 import type { Failure } from "../../core/errors.ts";
-import { member, objectText, patch, Raw } from "../../core/json/text.ts";
-import { asObject } from "../../core/json/value.ts";
+import { elements, member, objectText, patch, Raw } from "../../core/json/text.ts";
+import { asArray, asNumber, asObject } from "../../core/json/value.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { RunState } from "../../core/log/state.ts";
 import type { Signal, Stop } from "../../core/run/legs.ts";
@@ -22,21 +22,13 @@ import {
 } from "../responses-format/events.ts";
 import type { Calls } from "./calls.ts";
 import { chatChunkOf } from "./chat.ts";
-import {
-  AFTER_CHECKPOINT,
-  CheckpointFilter,
-  CONTINUE_MESSAGE,
-  isCheckpoint,
-  outputOf,
-} from "./checkpoint.ts";
+import { AFTER_CHECKPOINT, CheckpointFilter, isCheckpoint, isContinuation } from "./checkpoint.ts";
 import { errorInStream, errorInText } from "./error-forms.ts";
 import { type Finished, ItemEvents, type PlacedEvent } from "./item-events.ts";
 import { ListedOutput } from "./listed-output.ts";
 import type { Notes } from "./notes.ts";
 import { ResponseEvents } from "./response-events.ts";
-import { Steps } from "./steps.ts";
-import { type EventContext, type ReadFailure, SuspectedErrors, weighStrayLine } from "./suspected-errors.ts";
-import { isKeepAlive } from "./unfamiliar.ts";
+import { isKeepAlive, type ReadFailure, SuspectedErrors, weighStrayLine } from "./suspected-errors.ts";
 import { endsProperly, judge, type Verdict } from "./verdict.ts";
 
 export class LegReader {
@@ -52,10 +44,10 @@ export class LegReader {
   private hasFinalMarker = false;
   /** An error that is held back until the terminal event arrives, because that event has the leg's usage. */
   private error?: Failure;
+  private stepOffset?: number;
 
   private readonly state: RunState;
   private readonly checkpointFilter = new CheckpointFilter();
-  private readonly steps: Steps;
   private readonly response: ResponseEvents;
   private readonly listedOutput: ListedOutput;
 
@@ -63,12 +55,11 @@ export class LegReader {
     private readonly log: RunLog,
     private readonly notes: Notes,
     private readonly calls: Calls,
-    private readonly relaysAll: boolean,
+    relaysAll: boolean,
   ) {
     this.state = log.state;
     this.itemEvents = new ItemEvents(log, notes);
     this.suspectedErrors = new SuspectedErrors(relaysAll);
-    this.steps = new Steps(notes, calls);
     this.response = new ResponseEvents(log, notes);
     this.listedOutput = new ListedOutput(log, this.itemEvents, calls);
   }
@@ -84,20 +75,20 @@ export class LegReader {
     return !aboutToEnd && open.size + unsettled.size + asked.size === 0;
   }
 
-  get cannotContinue(): boolean {
-    return this.notes.leg.foreign === true && this.relaysAll;
-  }
-
   readFrame(data: string, name: string | undefined): Signal | undefined {
-    if (this.itemEvents.readLikeLastDelta(data, name)) return undefined;
+    const delta = this.itemEvents.recorder.deltas?.read(data, name);
+    if (delta) {
+      this.log.tell(delta);
+      return undefined;
+    }
+    this.itemEvents.recorder.deltas = undefined;
     if (data.trim() === DONE) {
       this.notes.onRun({ sendsDone: true });
       return "done";
     }
     const event: PlacedEvent = readEvent(data, name);
-    event.step = this.steps.place(event);
-    // The run is being steered. Stop before the next message, which may be long and of which nothing has been
-    // shown.
+    event.step = this.stepOf(event);
+    // The run is being steered. Stop before any of the next message is shown, since it may be long.
     if (this.state.steeredAt !== undefined && event.type === TEXT_DELTA && this.atBoundary) return "boundary";
     return this.read(event);
   }
@@ -118,37 +109,36 @@ export class LegReader {
   }
 
   judge(stop: Stop): Verdict | Failure {
-    const { output, leg } = this.state;
-    const { last, incomplete = false, foreign = false } = this.notes.leg;
     const { sendsDone = false, highestStep } = this.notes.run;
     const { suspected, awaitsFinishReason } = this.suspectedErrors;
     if (this.error) return this.error;
-    if (suspected && !leg.checkpoint && endsProperly(stop)) return suspected;
-    // Only a Supervisor numbers its steps. It may send more after a finished message, so it needs a clearer end
-    // marker.
+    if (suspected && !this.state.leg.checkpoint && endsProperly(stop)) return suspected;
+    // Only a Supervisor numbers its steps. It may go on after a finished message, so it needs a clearer end marker.
     const isSupervisor = highestStep !== undefined;
-    return judge(stop, {
-      atCheckpoint: leg.checkpoint !== undefined,
-      awaitsApproval: output.asked.size > 0,
-      last: last ?? undefined,
-      incomplete,
-      openItems: [...output.open.values()].map(({ type }) => type),
-      anyUnsettled: output.unsettled.size > 0,
+    return judge(stop, this.state, {
+      ...this.notes.leg,
       inLifecycle: this.inLifecycle,
-      expectsMoreWork: (output.endsInAside ?? CONTINUE_MESSAGE) !== CONTINUE_MESSAGE,
       expectsEndMarker: sendsDone || (isSupervisor && !this.hasFinalMarker) || awaitsFinishReason,
       hasFinalMarker: isSupervisor && this.hasFinalMarker,
-      foreign,
     });
   }
 
-  /**
-   * Finishes the open items. Messages that began before a checkpoint are complete. A later one is only
-   * complete if the leg ended properly.
-   */
+  /** Finishes the open items. A message that began after a checkpoint is only complete if the leg ended properly. */
   finishOpen(stop?: Stop): void {
     const before = stop && endsProperly(stop) ? undefined : this.state.leg.checkpoint?.items;
-    for (const finished of this.itemEvents.finishOpen(before)) this.keep(finished, undefined);
+    for (const finished of this.itemEvents.finishOpen(before)) this.keep(finished);
+  }
+
+  /** Clients take the highest `step` for the final answer, so the step that they see must not go back at a new leg. */
+  private stepOf({ value }: UpstreamEvent): number | undefined {
+    const upstreamStep = asNumber(value.step);
+    if (upstreamStep === undefined || isContinuation(asObject(value.item))) return undefined;
+    const { highestStep = upstreamStep } = this.notes.run;
+    this.stepOffset ??= upstreamStep < highestStep ? highestStep : 0;
+    const step = upstreamStep + this.stepOffset;
+    if (step > highestStep) this.calls.settleBefore(step);
+    this.notes.onRun({ highestStep: Math.max(highestStep, step) });
+    return step;
   }
 
   private read(event: PlacedEvent): ReadFailure | undefined {
@@ -194,14 +184,14 @@ export class LegReader {
     return this.inLifecycle && this.lifecycles === 1 && this.state.timeline.counts.legs === 1;
   }
 
-  private record(finished: Finished, step: number | undefined): void {
+  private record(finished: Finished, step?: number): void {
     this.keep(finished, step);
     this.noteWork(typeOfItem(finished.value) === "message" ? "message" : "other");
     this.notes.onLeg({ incomplete: finished.value.status === "incomplete" });
     this.suspectedErrors.clear(finished.index);
   }
 
-  private keep(finished: Finished, step: number | undefined): void {
+  private keep(finished: Finished, step?: number): void {
     this.calls.readItem(finished.value, step ?? this.notes.run.highestStep);
     this.listedOutput.noteFinished(finished);
   }
@@ -252,7 +242,7 @@ export class LegReader {
   private weigh(event: UpstreamEvent): ReadFailure | undefined {
     const { suspectedErrors, notes } = this;
     const speaksResponses = notes.run.speaksResponses === true;
-    const context: EventContext = { speaksResponses, inItem: this.anyOpen, items: this.state.output.count };
+    const context = { speaksResponses, inItem: this.anyOpen, items: this.state.output.count };
     const chunk = chatChunkOf(event.value);
     const bringsWork = chunk || event.type === TEXT_DELTA || Array.isArray(event.value.output);
     if (!bringsWork && this.isTrailer(event.unparsed ? event.data : "")) return undefined;
@@ -281,10 +271,9 @@ export class LegReader {
     return failure;
   }
 
+  /** An event that holds a checkpoint is hidden from the client, so the gateway must answer the checkpoint itself. */
   private readHidden(event: UpstreamEvent): Failure | undefined {
     this.response.keepHiddenOutput(event);
-    // Any event that holds a checkpoint is hidden from the client, so the gateway must answer the checkpoint
-    // itself.
     const item = itemOf(event);
     return item && isCheckpoint(item.value) ? this.readCheckpoint(item) : undefined;
   }
@@ -319,11 +308,12 @@ export class LegReader {
   private readOutput(output: Item[], sole: boolean): Failure | undefined {
     const checkpoint = output.findLast((item) => isCheckpoint(item.value));
     const by = sole && !checkpoint ? "answer" : "recap";
-    this.listedOutput.apply(output, !this.inLifecycle, (item, openAt) => {
-      const finished = this.itemEvents.finishFromListing(item, openAt, by);
-      this.record(finished, undefined);
-      return finished.index;
-    });
+    this.listedOutput.apply(output, !this.inLifecycle, by, (finished) => this.record(finished));
     return checkpoint && this.readCheckpoint(checkpoint);
   }
+}
+
+function outputOf(text: string | undefined, response: unknown): Item[] {
+  const values = asArray(asObject(response)?.output);
+  return elements(member(text, "output")).map((text, at) => ({ text, value: asObject(values[at]) ?? {} }));
 }

@@ -1,5 +1,6 @@
 /** Builds each request to a stateless endpoint, and decides what follows from each way in which a leg can end. */
-import { type Members, membersOf, textOfMembers } from "../../core/json/text.ts";
+import type { Failure } from "../../core/errors.ts";
+import { elements, type Members, membersOf, textOfMembers } from "../../core/json/text.ts";
 import { parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { RunSpec, TurnRecord } from "../../core/log/format.ts";
@@ -21,12 +22,10 @@ import { Calls, interruptedOutput, mayApprove } from "./calls.ts";
 import { answerTo, CONTINUE_MESSAGE, mentionsCheckpoint } from "./checkpoint.ts";
 import { errorInReply, errorInStream } from "./error-forms.ts";
 import { NOT_A_RESPONSE, NOT_ASSEMBLED, NOT_FINAL } from "./failures.ts";
-import { FollowUpField } from "./follow-up-field.ts";
+import { composeHistory, withHistory } from "./history.ts";
 import { LegReader } from "./leg-reader.ts";
 import { Notes } from "./notes.ts";
-import type { Options, Settings } from "./options.ts";
-import { historyIn, withHistory } from "./request.ts";
-import { composeHistory } from "./turns.ts";
+import type { HistoryField, Options, Settings } from "./options.ts";
 
 export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   readonly continuation: Continuation = this;
@@ -36,20 +35,18 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   private readonly state: RunState;
   private readonly notes: Notes;
   private readonly calls: Calls;
-  private readonly field: FollowUpField;
   private foundMembers?: Members;
 
   constructor(
     private readonly spec: RunSpec,
     private readonly firstLeg: string,
     private readonly log: RunLog,
-    settings: Settings,
+    private readonly settings: Settings,
   ) {
     this.options = spec.options as Options;
     this.state = log.state;
     this.notes = new Notes(log);
     this.calls = new Calls(log);
-    this.field = new FollowUpField(this.notes, this.options.field, settings.followUpField);
     this.leg = this.newLegReader();
   }
 
@@ -58,7 +55,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   }
 
   get canContinue(): boolean {
-    return !this.leg.cannotContinue;
+    return !(this.notes.leg.foreign && this.options.relaysAll);
   }
 
   get lingerFor(): number | undefined {
@@ -88,10 +85,8 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     // The input need not be taken apart only to be put together again.
     const own = () => [(this.members.get(field) as string).slice(1, -1).trim()].filter(Boolean);
     const before = earlier ? composeHistory(earlier, this.input()) : own();
-    return withHistory(this.members, field, this.isFollowUp ? this.field.current : field, [
-      ...before,
-      ...added,
-    ]);
+    const to = this.isFollowUp ? this.followUpField : field;
+    return withHistory(this.members, field, to, [...before, ...added]);
   }
 
   legStarted(): void {
@@ -99,7 +94,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   }
 
   legAccepted(): void {
-    if (this.isFollowUp) this.field.accepted();
+    if (this.isFollowUp) this.notes.onRun({ field: this.followUpField, fieldSettled: true });
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
@@ -127,11 +122,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
       if ([502, 504].includes(status)) return { is: "lost", failure };
       if (![400, 422].includes(status) || failure.code !== "upstream_error")
         return { is: "refused", failure };
-      return {
-        is: "invalid",
-        failure,
-        rephrase: () => (this.isFollowUp ? this.field.refused(failure) : failure),
-      };
+      return { is: "invalid", failure, rephrase: () => this.tryOtherField(failure) };
     }
     const response = parseObject(text);
     const hasOutput = Array.isArray(response?.output);
@@ -180,8 +171,25 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     return this.state.timeline.counts.checkpoints > 0;
   }
 
+  /** The vendor's page shows `messages`, and real endpoints take `input`, so by default the run finds out for itself. */
+  private get followUpField(): HistoryField {
+    const setting = this.settings.followUpField;
+    return this.notes.run.field ?? (setting === "auto" ? this.options.field : setting);
+  }
+
+  /** Switches a refused follow-up to the other field if that is worth a try. Otherwise, returns the failure to report. */
+  private tryOtherField(failure: Failure): Failure | undefined {
+    const { fieldSettled, fieldRefusal: first } = this.notes.run;
+    const field = this.followUpField;
+    if (!this.isFollowUp || fieldSettled || this.settings.followUpField !== "auto") return failure;
+    // One of the two refusals is only about the field, and there is no telling which.
+    if (first) return { ...first, message: `${first.message} (With "${field}": ${failure.message})` };
+    this.notes.onRun({ field: field === "input" ? "messages" : "input", fieldRefusal: failure });
+    return undefined;
+  }
+
   private input(): string[] {
-    return historyIn(this.members, this.options.field);
+    return elements(this.members.get(this.options.field));
   }
 
   /** The request's members are found only once, since it may be long. They are slices of it, and take no extra memory. */
@@ -206,20 +214,12 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     const { anyUnknown, incompleteReason } = this.leg.suspectedErrors;
     const nothingToShow = anyUnknown && this.state.leg.finishedItems === 0 && last !== "terminal";
     if (nothingToShow && !this.options.relaysAll) return { is: "failed", failure: NOT_ASSEMBLED };
-    return {
-      is: incomplete || incompleteReason ? "incomplete" : "completed",
-      conclusion: {
-        asWritten: this.leg.soleTerminal !== undefined,
-        incompleteReason,
-        toldOtherwise: foreign,
-      },
-    };
+    const asWritten = this.leg.soleTerminal !== undefined;
+    const conclusion = { asWritten, incompleteReason, toldOtherwise: foreign };
+    return { is: incomplete || incompleteReason ? "incomplete" : "completed", conclusion };
   }
 
-  /**
-   * Gives each unanswered call an output. The client sees these too, so a history that it sends back has no
-   * call without an output.
-   */
+  /** Gives each unanswered call an output. The client sees these too, so the history that it sends back is valid. */
   private closeOpenItemsAndCalls(openItems: "discard" | "keep"): void {
     this.leg.itemEvents.recorder.cut(openItems);
     if (!this.state.opened) return;

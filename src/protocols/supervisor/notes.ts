@@ -1,7 +1,7 @@
 /** What this protocol keeps in a run's log besides the items. The names are stored, so they cannot change. */
 import type { Failure } from "../../core/errors.ts";
 import { ProtocolNotes } from "../../core/log/notes.ts";
-import type { HistoryField } from "./request.ts";
+import type { HistoryField } from "./options.ts";
 
 export type RunNotes = {
   sendsDone?: boolean;

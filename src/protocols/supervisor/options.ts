@@ -1,6 +1,6 @@
 /** The settings that this protocol reads, and the options that it stores with each run. */
-import type { HistoryField } from "./request.ts";
 
+export type HistoryField = "input" | "messages";
 export type Dialect = "upstream" | "openai";
 
 export const TOOLS = ["calls", "hosted", "hidden"] as const;

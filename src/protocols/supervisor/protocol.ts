@@ -1,14 +1,13 @@
 /** Databricks' serving endpoints: Supervisor Agent, and any other agent that speaks Responses or chat. */
 import { errorBody } from "../../core/errors.ts";
-import { membersOf } from "../../core/json/text.ts";
+import { elements, member } from "../../core/json/text.ts";
 import type { AdmissionSettings } from "../../core/run/admission.ts";
 import type { Protocol } from "../../core/run/protocol.ts";
 import { admit, isRoute } from "./admission.ts";
 import { refusesCredential } from "./error-forms.ts";
+import { composeHistory } from "./history.ts";
 import { SupervisorLegs } from "./legs.ts";
 import type { Options, Settings } from "./options.ts";
-import { historyIn } from "./request.ts";
-import { composeHistory } from "./turns.ts";
 import { responsesView } from "./view/view.ts";
 
 export const supervisor: Protocol<Settings & AdmissionSettings> = {
@@ -23,7 +22,7 @@ export const supervisor: Protocol<Settings & AdmissionSettings> = {
   inputOf: (spec, own, earlier) =>
     composeHistory(
       earlier,
-      typeof own === "string" ? historyIn(membersOf(own), (spec.options as Options).field) : own.input,
+      typeof own === "string" ? elements(member(own, (spec.options as Options).field)) : own.input,
     ),
   refusesCredential: ({ status, body }) => status >= 400 && refusesCredential(status, body.toString()),
 };

@@ -15,6 +15,12 @@ import type { Presentation } from "./options.ts";
 /** Each is a look-up in the store. No history that an upstream takes has this many turns. */
 const MOST_RUNS = 2000;
 
+const EXPIRED =
+  "has expired or been deleted, or is not yours. Send its content, or start a new conversation.";
+const NOT_OURS =
+  "has no id of the gateway's, and the upstream keeps no items. " +
+  "Send its content, or ask for such ids with x-throughline-tools: hosted.";
+
 /** An item of the history. Those that are known to come from a run have their place in it. */
 interface HistoryEntry {
   text: Json;
@@ -22,7 +28,7 @@ interface HistoryEntry {
   place?: number;
 }
 
-export function isReference(item: JsonObject): boolean {
+function isReference(item: JsonObject): boolean {
   return (
     item.type === "item_reference" || (item.type == null && item.role == null && typeof item.id === "string")
   );
@@ -33,22 +39,16 @@ export function runsNamedIn(input: unknown[]): string[] {
   const runs = new Set<string>();
   for (const item of input.map((one) => asObject(one) ?? {})) {
     const named = readItemId(item.type === "mcp_approval_response" ? item.approval_request_id : item.id);
-    if (!named && isReference(item)) throw notOurs(item.id);
+    if (!named && isReference(item)) throw notFound(item.id, NOT_OURS);
     if (named && (isReference(item) || typeOfItem(item) !== "message")) runs.add(named.run);
   }
   if (runs.size <= MOST_RUNS) return [...runs];
-  throw new GatewayError({
-    code: "invalid_request",
-    message: `The input names items of over ${MOST_RUNS} responses.`,
-    param: "input",
-  });
+  const message = `The input names items of over ${MOST_RUNS} responses.`;
+  throw new GatewayError({ code: "invalid_request", message, param: "input" });
 }
 
 /** `found` has the output of each named run that is still there and is the caller's own. */
-export function resolve(
-  input: Json[],
-  found: Map<string, Output>,
-): { history: Json[]; approvals: Presentation["approvals"] } {
+export function resolve(input: Json[], found: Map<string, Output>) {
   const runs = new Map([...found].map(([run, output]) => [run, new RunItems(run, output)]));
   const items = input.map(readItem);
   const history = inOrderOfRuns(items.flatMap((item) => entriesFor(item, runs)));
@@ -65,17 +65,17 @@ function entriesFor({ text, value }: Item, runs: Map<string, RunItems>): History
   if (!named) return [{ text }];
   if (isReference(value) || value.type === "mcp_call") {
     const entries = run?.entriesOf(named.item) ?? entriesOfMcpCall({ text, value });
-    if (!entries) throw expired(value.id);
+    if (!entries) throw notFound(value.id, EXPIRED);
     return entries;
   }
   // The client's own version stands, since it may have edited the text. Only the id is the gateway's doing.
-  const original = run?.at(named.item);
+  const original = run?.items.get(named.item);
   return [original ? { ...original, text: patch(text, { id: original.value.id }) } : { text }];
 }
 
 /** One run's finished items. */
 class RunItems {
-  private readonly items = new Map<number, Item & Required<HistoryEntry>>();
+  readonly items = new Map<number, Item & Required<HistoryEntry>>();
   private readonly outputs = new Map<string, HistoryEntry>();
 
   constructor(
@@ -90,16 +90,9 @@ class RunItems {
     }
   }
 
-  at(index: number) {
-    return this.items.get(index);
-  }
-
-  /**
-   * The history entries for one item: a call with its output, or none for an item that was cut off. Undefined
-   * if the item never existed.
-   */
+  /** A call comes with its output, and an item that was cut off has no entries. Undefined if the item never existed. */
   entriesOf(index: number): HistoryEntry[] | undefined {
-    const item = this.at(index);
+    const item = this.items.get(index);
     if (!item) return index < this.output.count ? [] : undefined;
     const callId = item.value.type === "function_call" && asString(item.value.call_id);
     if (!callId) return [item];
@@ -114,12 +107,8 @@ function entriesOfMcpCall({ text, value }: Item): HistoryEntry[] | undefined {
   const output = asString(value.error) ?? asString(value.output);
   if (value.type !== "mcp_call" || output === undefined) return undefined;
   const callId = asString(value.approval_request_id) ?? value.id;
-  const call = {
-    type: "function_call",
-    call_id: callId,
-    name: value.name,
-    arguments: new Raw(member(text, "arguments") ?? '""'),
-  };
+  const args = new Raw(member(text, "arguments") ?? '""');
+  const call = { type: "function_call", call_id: callId, name: value.name, arguments: args };
   const result = objectText({ type: "function_call_output", call_id: callId, output });
   return value.approval_request_id ? [{ text: result }] : [{ text: objectText(call) }, { text: result }];
 }
@@ -160,21 +149,10 @@ function approvalsIn(input: Item[], runs: Map<string, RunItems>): Presentation["
 
 function originalOf(id: unknown, runs: Map<string, RunItems>): Item | undefined {
   const named = readItemId(id);
-  return named && runs.get(named.run)?.at(named.item);
+  return named && runs.get(named.run)?.items.get(named.item);
 }
 
-function expired(id: unknown): GatewayError {
-  const message = `The item ${quoted(id)} has expired or been deleted, or is not yours. Send its content, or start a new conversation.`;
+function notFound(id: unknown, why: string): GatewayError {
+  const message = `The item ${JSON.stringify(String(asString(id)).slice(0, 80))} ${why}`;
   return new GatewayError({ code: "item_not_found", message, param: "input" });
-}
-
-function notOurs(id: unknown): GatewayError {
-  const message =
-    `The item ${quoted(id)} has no id of the gateway's, and the upstream keeps no items. ` +
-    "Send its content, or ask for such ids with x-throughline-tools: hosted.";
-  return new GatewayError({ code: "item_not_found", message, param: "input" });
-}
-
-function quoted(id: unknown): string {
-  return JSON.stringify(String(asString(id)).slice(0, 80));
 }

@@ -54,10 +54,7 @@ export class ResponseEvents {
     if (usage) this.log.tell({ type: "usage", usage });
   }
 
-  /**
-   * Records a terminal event. Its output is only kept if it closes the run's only (`sole`) lifecycle, since
-   * only then is it shown.
-   */
+  /** Records a terminal event. Its output is only shown, and so only kept, if it closes the run's `sole` lifecycle. */
   close({ data, value }: UpstreamEvent, sole: boolean): void {
     this.countUsage(asObject(value.response));
     if (!Array.isArray(asObject(value.response)?.output)) {

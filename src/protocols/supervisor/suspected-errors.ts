@@ -9,13 +9,12 @@ import { isKnownDetail, readEvent, TEXT_DELTA, type UpstreamEvent } from "../res
 import { type ChatChunk, incompleteReasonOf } from "./chat.ts";
 import { bareMessageIn, errorInStream, errorInText, quote, troubleIn } from "./error-forms.ts";
 import { endedOnUnknown, NOT_ASSEMBLED } from "./failures.ts";
-import { natureOf } from "./unfamiliar.ts";
 
 /** What keeps a leg from being read any further. */
 export type ReadFailure = Failure | "unreadable";
 
 /** Where in the run an event falls. */
-export interface EventContext {
+interface EventContext {
   speaksResponses: boolean;
   inItem: boolean;
   /** How many items the run has so far. */
@@ -26,6 +25,13 @@ export interface EventContext {
 const UNKNOWN_FIELD = /^(?!data:)[a-z][\w-]*:[^{]*$/i;
 
 const CONTENT = /text|content|answer|message|chunk|token|refusal|audio/;
+const KEEP_ALIVE = /^\W*(response\.)?(ping|pong|keep[-_ ]?alive|heart[-_ ]?beat)\W*$/i;
+/** Fields that say nothing of the answer: ids, usage and the like. */
+const ASIDE =
+  /^(id|\w+_id|object|model|created|created_at|timestamp|step|sequence_number|usage|system_fingerprint|service_tier|obfuscation|custom_outputs|databricks_output)$/;
+/** Fields in which other formats put their text. */
+const ANSWER =
+  /^(text|content|delta|token|answer|output|output_text|completion|generated_text|candidates|chunk|result|predictions)$/;
 
 export class SuspectedErrors {
   suspected?: Failure;
@@ -53,8 +59,7 @@ export class SuspectedErrors {
     const hasDelta = isFilled(event.value.delta);
     if (type === TEXT_DELTA && hasDelta) this.clear();
     if (!isKnownDetail(type) && !event.value.item) this.noteTrouble(event, context);
-    // A client that does not get every event would lose a refusal, audio or the like, unless a finished item
-    // repeats it.
+    // A client that does not get every event would lose a refusal or audio, unless a finished item repeats it.
     const isOtherContent = type !== TEXT_DELTA && CONTENT.test(type) && !type.includes("reasoning");
     if (isOtherContent && hasDelta && !this.relaysAll) this.suspected ??= NOT_ASSEMBLED;
   }
@@ -71,15 +76,15 @@ export class SuspectedErrors {
   /** A JSON object of no format that the gateway knows. */
   weighObject(event: UpstreamEvent, context: EventContext): undefined {
     const { speaksResponses, inItem, items } = context;
-    const nature = natureOf(event);
+    const keys = Object.keys(event.value).filter((key) => !ASIDE.test(key) && isFilled(event.value[key]));
     const type = asString(event.value.type);
-    const isAnswer = nature === "answer" && (type === undefined || CONTENT.test(type));
+    const isAnswer = keys.some((key) => ANSWER.test(key)) && (type === undefined || CONTENT.test(type));
     // A stream in a format of its own may well speak of errors.
     if (isAnswer && !speaksResponses && !inItem) {
       this.clear();
       this.anyForeign = true;
     } else this.noteTrouble(event, context);
-    if (nature === "aside") return;
+    if (keys.length === 0) return;
     this.anyUnknown = true;
     if (isAnswer && !this.relaysAll && !this.suspected) {
       this.suspected = NOT_ASSEMBLED;
@@ -113,4 +118,12 @@ export class SuspectedErrors {
 export function weighStrayLine(line: string): ReadFailure | undefined {
   const error = errorInStream(readEvent(line)) ?? errorInText(line);
   return error ?? (UNKNOWN_FIELD.test(line) ? undefined : "unreadable");
+}
+
+export function isKeepAlive({ data, name, value, unparsed }: UpstreamEvent): boolean {
+  if (name === "error") return false;
+  if (unparsed) return data.trim() === "" || KEEP_ALIVE.test(name ?? "") || KEEP_ALIVE.test(data);
+  const label = asString(value.type ?? value.event) ?? name;
+  if (label !== undefined && label !== "message") return KEEP_ALIVE.test(label);
+  return Object.keys(value).every((key) => KEEP_ALIVE.test(key));
 }

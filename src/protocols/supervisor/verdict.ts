@@ -3,63 +3,51 @@
  * its final marker. If the upstream has shown no sign of sending any of those, a body that ends properly with
  * nothing open is enough. A leg that stops in any other way is interrupted.
  */
+import type { Output } from "../../core/log/output.ts";
+import type { RunState } from "../../core/log/state.ts";
 import type { Stop } from "../../core/run/legs.ts";
+import { CONTINUE_MESSAGE } from "./checkpoint.ts";
+import type { LegNotes } from "./notes.ts";
 
-/**
- * `cut_after_approval`: the run ends so that the client can answer an approval request, and its open items are
- * incomplete.
- */
+/** `cut_after_approval`: the run ends, with its open items incomplete, so that the client can give an approval. */
 export type Verdict = "checkpoint" | "finished" | "cut_after_approval" | "interrupted";
 
-export interface Evidence {
-  atCheckpoint: boolean;
-  awaitsApproval: boolean;
-  /** What the leg did last: finished a message, sent a terminal event, or other work. */
-  last?: "message" | "terminal" | "other";
-  /** Whether the upstream called the response incomplete. */
-  incomplete: boolean;
-  /** The types of the items that have begun and not been finished. */
-  openItems: string[];
-  anyUnsettled: boolean;
+interface Evidence extends LegNotes {
   /** Whether a `response.created` has yet to get its terminal event. */
   inLifecycle: boolean;
-  /** Whether the agent has finished nothing since a checkpoint, in which it said that it had more to do. */
-  expectsMoreWork: boolean;
   /** Whether the upstream has shown that it marks its end in some way, and has not done so. */
   expectsEndMarker: boolean;
   /** Whether a Supervisor's last item came with `databricks_output`, which marks the last item of a response. */
   hasFinalMarker: boolean;
-  /** Whether the leg has brought an answer in another format than the Responses API's. */
-  foreign: boolean;
 }
 
 export function endsProperly(stop: Stop): boolean {
   return stop === "done" || stop === "body_ended";
 }
 
-export function judge(stop: Stop, evidence: Evidence): Verdict {
-  const { atCheckpoint, last, openItems, inLifecycle } = evidence;
+export function judge(stop: Stop, { output, leg }: RunState, evidence: Evidence): Verdict {
+  const { last, inLifecycle } = evidence;
   const ended = endsProperly(stop);
-  if (evidence.awaitsApproval) {
-    const isComplete = stop === "done" || (ended && (openItems.length === 0 || last === "terminal"));
-    return isComplete || atCheckpoint ? "finished" : "cut_after_approval";
+  if (output.asked.size > 0) {
+    const isComplete = stop === "done" || (ended && (output.open.size === 0 || last === "terminal"));
+    return isComplete || leg.checkpoint ? "finished" : "cut_after_approval";
   }
-  if (atCheckpoint) return "checkpoint";
+  if (leg.checkpoint) return "checkpoint";
   if (last === "terminal" && (ended || stop === "silence" || evidence.incomplete)) return "finished";
-  if (stop === "done") return looksComplete(evidence) ? "finished" : "interrupted";
+  if (stop === "done") return looksComplete(output, evidence) ? "finished" : "interrupted";
+  if (inLifecycle || output.unsettled.size > 0) return "interrupted";
+  const hasAnswered = last === "message" && output.open.size === 0;
   // Only the `[DONE]` is missing. An agent that was asked to continue would give its answer a second time.
-  const hasAnswered = last === "message" && openItems.length === 0 && !inLifecycle && !evidence.anyUnsettled;
   if (evidence.hasFinalMarker && hasAnswered && stop !== "unreadable") return "finished";
-  if (!ended || inLifecycle || evidence.expectsEndMarker || evidence.anyUnsettled) return "interrupted";
-  return evidence.foreign || (last === "message" && openItems.length === 0) ? "finished" : "interrupted";
+  if (!ended || evidence.expectsEndMarker) return "interrupted";
+  return evidence.foreign || hasAnswered ? "finished" : "interrupted";
 }
 
-/**
- * Servers send `[DONE]` after a crash too. A message without its done event only counts as complete outside a
- * lifecycle.
- */
-function looksComplete({ last, openItems, inLifecycle, anyUnsettled, expectsMoreWork }: Evidence): boolean {
-  if (inLifecycle) return openItems.length === 0 && (last === "message" || anyUnsettled);
-  if (last === undefined) return !expectsMoreWork;
-  return !openItems.some((type) => type === "function_call" || (type !== "message" && last === "other"));
+/** Servers send `[DONE]` after a crash too. A message without its done event is only complete outside a lifecycle. */
+function looksComplete({ open, unsettled, endsInAside }: Output, { last, inLifecycle }: Evidence): boolean {
+  if (inLifecycle) return open.size === 0 && (last === "message" || unsettled.size > 0);
+  // If the history ends in a checkpoint, the agent has said that it has more to do.
+  if (!last) return (endsInAside ?? CONTINUE_MESSAGE) === CONTINUE_MESSAGE;
+  const openTypes = [...open.values()].map(({ type }) => type);
+  return !openTypes.some((type) => type === "function_call" || (type !== "message" && last === "other"));
 }

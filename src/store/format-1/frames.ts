@@ -17,17 +17,12 @@ export function unpack(packed: string): string {
     const start = packed.lastIndexOf("\n", at - 3) + 1;
     const [, event, number] = NUMBERED.exec(packed.slice(start, at)) as RegExpExecArray;
     const lead = packed.endsWith(NAME_LINE, start) ? `${NAME_LINE}data: ` : "data: ";
-    const [before, after] = aroundDelta(`${event}}`);
-    const tail = `${after.slice(0, -1)},"sequence_number":`;
+    const text = `${event}}`;
+    const { start: from = 0, end: to = 0 } = memberSpans(text).get("delta") ?? {};
+    const tail = `${text.slice(to, -1)},"sequence_number":`;
     const literals = lines.slice(1, -1).split("\n+");
     return literals
-      .map((literal, n) => `${lead}${before}${literal}${tail}${Number(number) + n + 1}}\n\n`)
+      .map((literal, n) => `${lead}${text.slice(0, from)}${literal}${tail}${Number(number) + n + 1}}\n\n`)
       .join("");
   });
-}
-
-/** A delta event's text before and after the value of its `delta`. */
-function aroundDelta(event: string): [string, string] {
-  const { start = 0, end = 0 } = memberSpans(event).get("delta") ?? {};
-  return [event.slice(0, start), event.slice(end)];
 }

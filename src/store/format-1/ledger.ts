@@ -4,7 +4,7 @@ import type { JsonObject } from "../../core/json/value.ts";
 import type { Leg, Mark, Retry, Stage } from "../../core/log/format.ts";
 import type { Phase } from "../../core/log/state.ts";
 import type { LegNotes } from "../../protocols/supervisor/notes.ts";
-import type { HistoryField } from "../../protocols/supervisor/request.ts";
+import type { HistoryField } from "../../protocols/supervisor/options.ts";
 
 /** Every entry holds these records in full. */
 export interface LedgerRecords {

@@ -49,13 +49,8 @@ export class Format1Log {
     const { outbox, items, lifecycle } = ledger.records;
     const ids = [...ledger.table("ids").keys()];
     if (outbox.named) yield { type: "frames_named" };
-    yield {
-      type: "carried_over",
-      cursor: outbox.next - 1,
-      requests: items.leg,
-      ids,
-      openings: lifecycle.sent,
-    };
+    const cursor = outbox.next - 1;
+    yield { type: "carried_over", cursor, requests: items.leg, ids, openings: lifecycle.sent };
   }
 
   private *timeline(): Generator<Fact> {
@@ -113,13 +108,8 @@ export class Format1Log {
       if (open) yield* this.openItem(item, open);
       else if (item < count) {
         const knownAs = stringIn(member(ledger.table("output").get(item), "id"));
-        yield {
-          type: "item_opened",
-          item,
-          itemType: stringIn(member(text, "type")) ?? "message",
-          indexed,
-          knownAs,
-        };
+        const itemType = stringIn(member(text, "type")) ?? "message";
+        yield { type: "item_opened", item, itemType, indexed, knownAs };
         yield text === undefined
           ? { type: "item_cut", item, fate: "merge" }
           : { type: "item_finished", item, text, by: ofThisLeg.has(item) ? "recap" : "gateway" };
@@ -135,16 +125,9 @@ export class Format1Log {
   }
 
   private *openItem(item: number, open: LedgerItem): Generator<Fact> {
-    const { type: itemType, id: knownAs, upstreamId: id, announced, indexed, step, parts } = open;
-    yield {
-      type: "item_opened",
-      item,
-      itemType,
-      id,
-      indexed: indexed || undefined,
-      fields: { step },
-      knownAs,
-    };
+    const { type: itemType, id: knownAs, upstreamId: id, announced, step, parts } = open;
+    const indexed = open.indexed || undefined;
+    yield { type: "item_opened", item, itemType, id, indexed, fields: { step }, knownAs };
     if (announced) yield { type: "item_announced", item, text: patch(announced, { id }), event: "{}" };
     // A call's arguments have their text before they have a stage.
     for (let part = 0; part < Math.max(parts.length, Number(itemType === "function_call")); part++) {

@@ -2,7 +2,7 @@
 import { asNumber, asObject } from "../../../core/json/value.ts";
 import { isTerminal } from "../../../protocols/responses-format/events.ts";
 import { isCheckpoint } from "../../../protocols/supervisor/checkpoint.ts";
-import type { HistoryField } from "../../../protocols/supervisor/request.ts";
+import type { HistoryField } from "../../../protocols/supervisor/options.ts";
 import { confirmed, contradicted, notSeen, type Questions } from "../verdicts.ts";
 import type { Recording } from "./record.ts";
 

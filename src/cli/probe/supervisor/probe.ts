@@ -7,7 +7,7 @@ import { objectText, rawArray } from "../../../core/json/text.ts";
 import { ITEM_DONE, itemOf, typeOfItem } from "../../../protocols/responses-format/events.ts";
 import { interruptedOutput } from "../../../protocols/supervisor/calls.ts";
 import { answerTo, CONTINUE_MESSAGE } from "../../../protocols/supervisor/checkpoint.ts";
-import type { HistoryField } from "../../../protocols/supervisor/request.ts";
+import type { HistoryField } from "../../../protocols/supervisor/options.ts";
 import { tokenSource } from "../../../upstream/databricks/service-token.ts";
 import { legHeaders } from "../../../upstream/headers.ts";
 import { UsageError } from "../../usage.ts";

@@ -17,8 +17,7 @@ import {
   errorInStream,
   troubleIn,
 } from "../../../protocols/supervisor/error-forms.ts";
-import { weighStrayLine } from "../../../protocols/supervisor/suspected-errors.ts";
-import { isKeepAlive } from "../../../protocols/supervisor/unfamiliar.ts";
+import { isKeepAlive, weighStrayLine } from "../../../protocols/supervisor/suspected-errors.ts";
 import { type Connections, unreachable } from "../../../upstream/connections.ts";
 import { requestIdIn } from "../../../upstream/headers.ts";
 import { LegExchange, type LegOutcome } from "../../../upstream/leg.ts";

@@ -9,9 +9,9 @@ import { type Members, membersOf, objectText, Raw, stringIn } from "../../../cor
 import { asObject, asString, parseJson } from "../../../core/json/value.ts";
 import type { Fact, ItemFinished, ItemOpened, Json } from "../../../core/log/format.ts";
 import { ITEM_ADDED, ITEM_DONE } from "../../responses-format/events.ts";
-import type { ShownItem, ShownItems } from "../../responses-format/render/shown-items.ts";
-import type { SyntheticEvents } from "../../responses-format/render/synthetic-events.ts";
 import type { Presentation } from "../options.ts";
+import type { ShownItem, ShownItems } from "./shown-items.ts";
+import type { SyntheticEvents } from "./synthetic-events.ts";
 
 interface HostedCall {
   item: ShownItem;
@@ -20,6 +20,9 @@ interface HostedCall {
   /** Whether the agent has finished anything since. */
   followedByWork?: boolean;
 }
+
+/** `id` is that of the call's approval request. */
+type KnownCall = { name?: string; arguments?: string; serverLabel?: string; id?: string };
 
 type Result = { status: string; output: string | Raw | null; error: string | Raw | null };
 
@@ -91,31 +94,24 @@ export class AgentCalls {
   private finished(opened: ItemOpened, { text, by }: ItemFinished): void {
     const item = membersOf(text);
     const callId = stringIn(item.get("call_id")) ?? "";
+    const name = stringIn(item.get("name"));
     if (opened.itemType === "function_call") {
-      this.begin(opened, callId, {
-        name: stringIn(item.get("name")),
-        arguments: textIn(item.get("arguments")),
-      });
+      this.begin(opened, callId, { name, arguments: textIn(item.get("arguments")) });
       return;
     }
     // The call of an output that comes alone was approved in the turn before.
     const approval = this.presentation.approvals?.find((one) => one.callId === callId);
-    const call =
-      this.byCallId.get(callId) ??
-      this.begin(opened, callId, approval ?? { name: stringIn(item.get("name")) }, approval?.id);
+    const call = this.byCallId.get(callId) ?? this.begin(opened, callId, approval ?? { name });
     this.finish(call, resultOf(item, by === "gateway"));
   }
 
-  private begin(
-    opened: ItemOpened,
-    callId: string,
-    {
+  private begin(opened: ItemOpened, callId: string, known: KnownCall): HostedCall {
+    const {
       name = "unknown",
       arguments: args = "{}",
       serverLabel = SERVER_LABEL,
-    }: { name?: string; arguments?: string; serverLabel?: string },
-    approvalId: string | null = null,
-  ): HostedCall {
+      id: approvalId = null,
+    } = known;
     this.items.note({ ...opened, itemType: "mcp_call" });
     const item = this.items.at(opened.item);
     item.indexed ||= this.items.upstreamIndexes;
@@ -134,7 +130,7 @@ export class AgentCalls {
     if (call.state !== "done") this.synthetic.send(ITEM_DONE, item, { item: new Raw(textOf(call, result)) });
     call.state = "done";
     this.running.delete(call);
-    this.items.closeSynthetic(item, () => textOf(call, result));
+    this.items.close(item, () => textOf(call, result));
   }
 }
 

@@ -2,7 +2,7 @@
 import { GatewayError } from "../../../core/errors.ts";
 import { member, objectText, patch, rawArray, stringIn } from "../../../core/json/text.ts";
 import type { Json } from "../../../core/log/format.ts";
-import { strictOutput } from "../../responses-format/render/strict.ts";
+import { strictOutput } from "./strict.ts";
 
 const MOST = 100;
 
@@ -27,13 +27,8 @@ export function inputItems(input: Json[], runId: string, query: URLSearchParams)
   const end = Math.max(from, Math.min(to, from + limit));
   const page = ids.slice(from, end);
   const data = rawArray(items.slice(from, end));
-  return objectText({
-    object: "list",
-    data,
-    first_id: page[0] ?? null,
-    last_id: page.at(-1) ?? null,
-    has_more: end < to,
-  });
+  const [first_id, last_id] = [page[0] ?? null, page.at(-1) ?? null];
+  return objectText({ object: "list", data, first_id, last_id, has_more: end < to });
 }
 
 function withParts(item: Json): Json {

@@ -17,22 +17,22 @@ import type { Ending, Fact, Json, RunSpec } from "../../../core/log/format.ts";
 import type { RunState } from "../../../core/log/state.ts";
 import { errorEvent, responseError } from "../../responses-format/errors.ts";
 import { hasText, readItem } from "../../responses-format/events.ts";
-import { type Frames, withRunId } from "../../responses-format/render/frames.ts";
-import type { ShownItems } from "../../responses-format/render/shown-items.ts";
-import { strictOutput } from "../../responses-format/render/strict.ts";
 import { listedItems } from "../../responses-format/terminal-output.ts";
 import type { Presentation } from "../options.ts";
-import { fillRequired, wholeUsage } from "./required-fields.ts";
+import { type Frames, withRunId } from "./frames.ts";
+import type { ShownItems } from "./shown-items.ts";
+import { fillRequired, strictOutput, wholeUsage } from "./strict.ts";
 
 export class Lifecycle {
   /** The types of the opening events that the client has had. */
-  private readonly openings = new Set<string>();
+  private openings = new Set<string>();
   /** The upstream's latest response object, less its output. */
   private upstream?: Json;
   /** Held back: only the run's end shows which terminal event was the last. */
   private terminal?: { event: Json; output?: Json[] };
   private usage?: JsonObject;
   private request: Json = "{}";
+  private readonly presentation: Presentation;
 
   constructor(
     private readonly spec: RunSpec,
@@ -40,7 +40,9 @@ export class Lifecycle {
     private readonly items: ShownItems,
     private readonly frames: Frames,
     private readonly strict: boolean,
-  ) {}
+  ) {
+    this.presentation = spec.options;
+  }
 
   render(fact: Fact): void {
     switch (fact.type) {
@@ -68,8 +70,7 @@ export class Lifecycle {
         this.usage = addUp(this.usage ?? {}, fact.usage);
         break;
       case "carried_over":
-        this.openings.clear();
-        for (const type of fact.openings) this.openings.add(type);
+        this.openings = new Set(fact.openings);
         break;
       case "run_ended":
         if (fact.ending.response === undefined) this.end(fact.ending);
@@ -124,10 +125,8 @@ export class Lifecycle {
 
   /** The response of the run's one and only lifecycle, which is the upstream's own answer. */
   private asWritten(ending: Ending | undefined): Json | undefined {
-    const response =
-      !this.strict && !this.presentation.ownIds && ending?.asWritten
-        ? member(this.terminal?.event, "response")
-        : undefined;
+    if (this.strict || this.presentation.ownIds || !ending?.asWritten) return undefined;
+    const response = member(this.terminal?.event, "response");
     if (!response?.startsWith("{")) return undefined;
     const output = this.terminal?.output;
     return output ? patch(response, { output: rawArray(output) }) : response;
@@ -158,10 +157,6 @@ export class Lifecycle {
     });
     if (this.strict) fillRequired(upstream, this.request);
     return textOfMembers(upstream);
-  }
-
-  private get presentation(): Presentation {
-    return this.spec.options;
   }
 
   /** The schema has `null` for a usage that is not known, on which some clients choke. */

@@ -9,15 +9,13 @@ import type { Rendering, View } from "../../../core/log/view.ts";
 import type { FrameList } from "../../../core/sse/frame-list.ts";
 import { BLANK_LINES, DONE, frame, PING } from "../../../core/sse/frames.ts";
 import { errorFrame } from "../../responses-format/errors.ts";
-import { Frames } from "../../responses-format/render/frames.ts";
-import { ItemRenderer } from "../../responses-format/render/item-renderer.ts";
-import { ShownItems } from "../../responses-format/render/shown-items.ts";
-import { itemId } from "../item-ids.ts";
 import type { Presentation } from "../options.ts";
 import { AgentCalls } from "./agent-calls.ts";
-import { endOfFrame } from "./cursor.ts";
+import { endOfFrame, Frames } from "./frames.ts";
 import { inputItems } from "./input-items.ts";
+import { ItemRenderer } from "./item-renderer.ts";
 import { Lifecycle } from "./lifecycle.ts";
+import { ShownItems } from "./shown-items.ts";
 
 export function responsesView(dialect: "upstream" | "openai"): View {
   const strict = dialect === "openai";
@@ -42,8 +40,7 @@ class ResponsesRendering implements Rendering {
   constructor(spec: RunSpec, state: RunState, strict: boolean) {
     const presentation: Presentation = spec.options;
     this.frames = new Frames(strict);
-    const ownId = (index: number, type: string) => itemId(spec.id, index, type);
-    const items = new ShownItems(state.output, spec.id, strict, presentation.ownIds ? ownId : undefined);
+    const items = new ShownItems(state.output, spec.id, strict, presentation.ownIds === true);
     this.itemRenderer = new ItemRenderer(items, this.frames);
     this.lifecycle = new Lifecycle(spec, state, items, this.frames, strict);
     if (presentation.tools)

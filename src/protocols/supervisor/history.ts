@@ -1,9 +1,12 @@
 /** The history that a stateless upstream needs for a conversation's next turn. */
+
 import { GatewayError } from "../../core/errors.ts";
+import { change, type Members, rawArray, textOfMembers } from "../../core/json/text.ts";
 import { asString } from "../../core/json/value.ts";
 import type { TurnRecord } from "../../core/log/format.ts";
 import { APPROVAL, type Item, readItem } from "../responses-format/events.ts";
 import { answeredCall, interruptedOutput } from "./calls.ts";
+import type { HistoryField } from "./options.ts";
 
 const EMPTY_TURN: TurnRecord = { input: [], output: [], unsettled: [] };
 
@@ -57,4 +60,8 @@ function approvalAnswered({ value }: Item): string | undefined {
 
 function denial(id: string): string {
   return JSON.stringify({ type: "mcp_approval_response", approval_request_id: id, approve: false });
+}
+
+export function withHistory(body: Members, from: HistoryField, to: HistoryField, history: string[]): string {
+  return textOfMembers(change(new Map(body), { [from]: undefined, [to]: rawArray(history) }));
 }

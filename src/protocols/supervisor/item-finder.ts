@@ -6,7 +6,13 @@
  */
 import { asNumber, asObject, asString, parseObject } from "../../core/json/value.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
-import { type Item, textOfMessage, typeOfItem, type UpstreamEvent, withoutFootnotes } from "./events.ts";
+import {
+  type Item,
+  textOfMessage,
+  typeOfItem,
+  type UpstreamEvent,
+  withoutFootnotes,
+} from "../responses-format/events.ts";
 
 const ABOUT_TEXT = /^response\.(output_text|refusal)\./;
 /** Both messages and reasoning items have content parts. */

@@ -2,16 +2,7 @@
  * Item events that the gateway writes itself. A strict client gets every event of an item's life that the
  * upstream left out. Every client gets the events that close an item which was cut off.
  */
-import {
-  change,
-  elements,
-  member,
-  membersOf,
-  objectText,
-  Raw,
-  stringIn,
-  textOfMembers,
-} from "../../../core/json/text.ts";
+import { elements, member, membersOf, objectText, patch, Raw, stringIn } from "../../../core/json/text.ts";
 import type { Json } from "../../../core/log/format.ts";
 import {
   ARGUMENTS_DELTA,
@@ -22,7 +13,7 @@ import {
   TEXT_DELTA,
   TEXT_DONE,
   textPart,
-} from "../events.ts";
+} from "../../responses-format/events.ts";
 import type { Frames } from "./frames.ts";
 import type { ShownItem, ShownItems } from "./shown-items.ts";
 
@@ -93,8 +84,7 @@ export class SyntheticEvents {
     const wasAnnounced = item.announced !== undefined;
     this.announce(item, done);
     if (item.type === "message") {
-      // Deltas without a `content_index` were all added to the first part, though they may hold the text of later
-      // parts.
+      // Deltas without a `content_index` all went to the first part, though they may hold later parts' text.
       let surplus = item.parts.length === 1 ? (sent[0] ?? "") : "";
       for (const [part, partText] of elements(member(done, "content")).entries()) {
         const text = stringIn(member(partText, "text")) ?? "";
@@ -144,6 +134,5 @@ export class SyntheticEvents {
 }
 
 function inProgress(item: Json): Json {
-  const members = membersOf(item);
-  return members.has("status") ? textOfMembers(change(members, { status: "in_progress" })) : item;
+  return member(item, "status") ? patch(item, { status: "in_progress" }) : item;
 }

@@ -1,10 +1,12 @@
 import { fill, NUMBER } from "../../../core/json/template.ts";
-import { change, escapeLineSeparators, type Members, patch, textOfMembers } from "../../../core/json/text.ts";
+import { change, type Members, patch } from "../../../core/json/text.ts";
 import { parseObject } from "../../../core/json/value.ts";
 import type { Fact } from "../../../core/log/format.ts";
 import { SEQUENCE_JUMP } from "../../../core/log/view.ts";
 import type { FrameList } from "../../../core/sse/frame-list.ts";
-import { frame } from "../../../core/sse/frames.ts";
+import { dataOf, frame } from "../../../core/sse/frames.ts";
+import { responsesType } from "../../responses-format/events.ts";
+import { numberedFrame } from "../../responses-format/numbered-frame.ts";
 
 /** Gives the client's events consecutive sequence numbers, and collects them as frames. */
 export class Frames {
@@ -50,18 +52,21 @@ export class Frames {
   }
 }
 
-/** Replaces the event's own number. The new one is the last member, so that a cursor can be found without parsing. */
-export function numberedFrame(event: Members, number: number | string | undefined, name?: string): string {
-  event.delete("sequence_number");
-  if (number !== undefined) event.set("sequence_number", String(number));
-  const lead = name === undefined ? "" : `event: ${name}\n`;
-  return escapeLineSeparators(`${lead}data: ${textOfMembers(event)}\n\n`);
-}
-
 /** Replaces the leg's response id in a forwarded event with the run's id. */
 export function withRunId(event: Members, runId: string): Members {
   for (const key of ["id", "response_id"]) {
     if (event.get(key)?.startsWith('"')) event.set(key, JSON.stringify(runId));
   }
   return event;
+}
+
+export function endOfFrame(frames: string, cursor: number): number | undefined {
+  const ending = `"sequence_number":${cursor}}\n\n`;
+  for (let at = frames.indexOf(ending); at >= 0; at = frames.indexOf(ending, at + 1)) {
+    const end = at + ending.length;
+    const event = parseObject(dataOf(frames.slice(frames.lastIndexOf("\n\n", at) + 1, end))) ?? {};
+    // An event that was relayed as it came may have a number of its own.
+    if (responsesType(event) !== undefined || event.type === "error") return end;
+  }
+  return undefined;
 }

@@ -2,11 +2,13 @@
  * The run's items as the client knows them: each item's id and `output_index`, and how much of it has been
  * sent. The indexes have no gaps. A strict client also gets one id for each item, which no other item has.
  */
+
 import { member, patch, stringIn } from "../../../core/json/text.ts";
 import type { JsonObject } from "../../../core/json/value.ts";
 import type { Fact, ItemOpened, ItemsRevised, Json, Stage } from "../../../core/log/format.ts";
 import type { Output } from "../../../core/log/output.ts";
-import { APPROVAL, itemSoFar } from "../events.ts";
+import { APPROVAL, itemSoFar } from "../../responses-format/events.ts";
+import { itemId } from "../item-ids.ts";
 import { freeId, strictItem } from "./strict.ts";
 
 export interface ShownItem {
@@ -42,8 +44,7 @@ export class ShownItems {
     private readonly output: Output,
     readonly runId: string,
     readonly strict: boolean,
-    /** Given if every item is to have an id of the gateway's own. */
-    private readonly ownId?: (index: number, type: string) => string,
+    private readonly ownIds: boolean,
   ) {}
 
   note(fact: Fact): void {
@@ -82,16 +83,10 @@ export class ShownItems {
     return this.strict || item.hasFixedId ? item.id : this.idOfItemInLeg(text);
   }
 
-  /** An item closed without its text stays out of the output. */
-  close({ index, place }: ShownItem, text?: Json, id?: string): void {
+  /** An item closed without its text stays out of the output. An item that the view has made gives a function. */
+  close({ index, place }: ShownItem, text?: Json | (() => Json), id?: string): void {
     this.opened.delete(index);
     if (text !== undefined) this.finished.set(index, { place, text, id });
-  }
-
-  /** For an item that the view has made out of others. */
-  closeSynthetic({ index, place }: ShownItem, text: () => Json): void {
-    this.opened.delete(index);
-    this.finished.set(index, { place, text });
   }
 
   /** The output as it stands, half-streamed items included, in the order in which they began. */
@@ -107,10 +102,7 @@ export class ShownItems {
     return [...finished, ...open].sort((a, b) => a.place - b.place).map(({ text }) => text);
   }
 
-  /**
-   * An id that repeats within a leg is passed on, as it would be with no gateway. An id from an earlier leg
-   * gets a suffix.
-   */
+  /** An id that repeats within a leg is passed on, as with no gateway. An id from an earlier leg gets a suffix. */
   idInLeg(upstreamId: string | undefined, type?: string): string | undefined {
     if (upstreamId === undefined) return undefined;
     if (!this.usedIds.has(upstreamId)) this.usedIds.set(upstreamId, this.requests);
@@ -123,7 +115,7 @@ export class ShownItems {
   }
 
   private open({ item: index, itemType: type, id: upstreamId, indexed, fields, knownAs }: ItemOpened): void {
-    const fixedId = knownAs ?? this.ownId?.(index, type);
+    const fixedId = knownAs ?? (this.ownIds ? itemId(this.runId, index, type) : undefined);
     const id =
       fixedId ?? (this.strict ? this.uniqueId(upstreamId, index, type) : this.idInLeg(upstreamId, type));
     const shown = {
@@ -141,13 +133,8 @@ export class ShownItems {
       const known = this.finished.get(item);
       this.finished.delete(item);
       if (typeof known?.text !== "string") return known ? { ...known, index, stays: true } : [];
-      return {
-        index,
-        place: known.place,
-        text,
-        id: this.strict || this.ownId ? known.id : this.idOfItemInLeg(text),
-        stays: false,
-      };
+      const id = this.strict || this.ownIds ? known.id : this.idOfItemInLeg(text);
+      return { index, place: known.place, text, id, stays: false };
     });
     const places = moves.flatMap(({ place, stays }) => (stays ? [] : place)).sort((a, b) => b - a);
     for (const { index, place, text, id, stays } of moves) {

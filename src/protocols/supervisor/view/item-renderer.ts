@@ -1,7 +1,4 @@
-/**
- * Renders the facts about items as events, for a run whose items may come from several legs. Events about the
- * response as a whole are left to the protocol's view.
- */
+/** Renders the facts about items as events. Events about the response as a whole are left to `Lifecycle`. */
 import {
   change,
   type Members,
@@ -29,7 +26,7 @@ import {
   readItem,
   TEXT_DELTA,
   textOfMessage,
-} from "../events.ts";
+} from "../../responses-format/events.ts";
 import { type Frames, withRunId } from "./frames.ts";
 import type { ShownItem, ShownItems } from "./shown-items.ts";
 import { strictPart } from "./strict.ts";
@@ -105,7 +102,7 @@ export class ItemRenderer {
     const event = membersOf(text);
     if (index === undefined) {
       // Strict clients throw on an event that they cannot place.
-      if (!this.strict) this.frames.send(typeOf(event), this.rewrite(event, undefined));
+      if (!this.strict) this.frames.send(typeOf(event), this.rewrite(event));
       return;
     }
     const item = this.items.at(index);
@@ -125,12 +122,8 @@ export class ItemRenderer {
     if (type === ANNOTATION_ADDED && !event.has("annotation_index"))
       change(event, { annotation_index: item.annotations++ });
     const partText = event.get("part");
-    const changes = {
-      item_id: item.id,
-      content_index: part,
-      part: partText && new Raw(strictPart(partText)),
-    };
-    return this.rewrite(event, item, changes);
+    change(event, { item_id: item.id, content_index: part });
+    return this.rewrite(event, item, { part: partText && new Raw(strictPart(partText)) });
   }
 
   private finished(fact: ItemFinished): void {
@@ -183,11 +176,7 @@ export class ItemRenderer {
     }
   }
 
-  private rewrite(
-    event: Members,
-    item: ShownItem | undefined,
-    changes: Record<string, unknown> = {},
-  ): Members {
+  private rewrite(event: Members, item?: ShownItem, changes: Record<string, unknown> = {}): Members {
     change(withRunId(event, this.items.runId), changes);
     if (this.strict) {
       if (event.get("error") === "null") event.delete("error");
