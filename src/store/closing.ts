@@ -23,14 +23,12 @@ export async function closeRun(
   write: Write,
   { keepRunFor, turnResult, report }: ClosePlan,
 ): Promise<Appended> {
-  const read = async () => leaving(await runs.conversation(tagOf(id)), id, known, turnResult);
-  for (
-    let revision = leaving(known.conversation, id, known, turnResult) ?? (await read());
-    ;
-    revision = await read()
-  ) {
+  let revision = leaving(known.conversation, id, known, turnResult);
+  for (;;) {
+    revision ??= leaving(await runs.conversation(tagOf(id)), id, known, turnResult);
     const outcome = await runs.end(id, known.fence, write, { keepFor: keepRunFor, revision, report });
     if (outcome !== "moved") return outcome;
+    revision = undefined;
   }
 }
 

@@ -2,10 +2,7 @@
 import { type Delivery, type DeliveryEvent, nextDelivery } from "../core/run/delivery.ts";
 import type { RunStore } from "./store.ts";
 
-/**
- * `refused`: the event does not apply to the state that was seen. `stale`: the store no longer has that
- * state.
- */
+/** `refused`: the event does not apply to the state that was seen. `stale`: that state has since changed. */
 export type DeliveryChange = "changed" | "refused" | "stale";
 
 /** Safe to repeat, since the store reports success if it already has the new state. */

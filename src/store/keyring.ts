@@ -59,10 +59,8 @@ export class Keyring {
   /** A keyed hash under each secret. Callers write the first and look up all, so that names survive a rotation. */
   names(...parts: unknown[]): [string, ...string[]] {
     const text = JSON.stringify(parts);
-    return this.secrets.map((secret) => derive(secret.text, "name", text).toString("hex")) as [
-      string,
-      ...string[],
-    ];
+    const names = this.secrets.map((secret) => derive(secret.text, "name", text).toString("hex"));
+    return names as [string, ...string[]];
   }
 
   sealerFor(runId: string): Sealer {
@@ -113,9 +111,8 @@ export class Sealer {
     }
     if (format === 1) return this.decrypt(slot, sealed).toString();
     const plain = this.decrypt(`${format}/${slot}`, sealed);
-    return (
-      plain[0] === DEFLATED.charCodeAt(0) ? inflateRawSync(plain.subarray(1)) : plain.subarray(1)
-    ).toString();
+    const body = plain.subarray(1);
+    return (plain[0] === DEFLATED.charCodeAt(0) ? inflateRawSync(body) : body).toString();
   }
 
   private begin(slot: string) {

@@ -63,11 +63,8 @@ export class Lists {
 
   /** For a run that may be listed under any state: Redis can lose a run's ending but keep its index update. */
   correctionOf(run: Outline): IndexUpdate {
-    const indexUpdate = this.indexUpdateOf(run);
-    return {
-      ...indexUpdate,
-      outOf: this.removalOf(run).outOf.filter((list) => !indexUpdate.into.includes(list)),
-    };
+    const update = this.indexUpdateOf(run);
+    return { ...update, outOf: this.removalOf(run).outOf.filter((list) => !update.into.includes(list)) };
   }
 
   removalOf(run: Pick<Outline, "id" | "upstream" | "endpoint">): IndexUpdate {

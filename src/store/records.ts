@@ -35,9 +35,8 @@ export class Records {
   /** Of the slots, only the header has another shape in format 1. */
   open<S extends keyof Slots>(slot: S, sealed: Buffer): Slots[S] {
     const text = this.sealer.open(slot, sealed);
-    return (
-      slot === "header" && formatOf(sealed) === 1 ? headerOfFormat1(text) : JSON.parse(text)
-    ) as Slots[S];
+    if (slot === "header" && formatOf(sealed) === 1) return headerOfFormat1(text) as Slots[S];
+    return JSON.parse(text) as Slots[S];
   }
 
   /** For a write that a later entry will replace, and that is not worth deflating until then. */

@@ -66,27 +66,19 @@ export class Metrics {
   }
 
   private counter(name: string, help: string, ...labels: string[]): Counter {
-    const labelNames = ["upstream", ...labels];
-    return new Counter({ name: `throughline_${name}`, help, labelNames, registers: [this.registry] });
+    return new Counter({ ...this.basics(name, help), labelNames: ["upstream", ...labels] });
   }
 
   private histogram(name: string, help: string): Histogram {
     const buckets = [0.01, 0.05, 0.25, 1, 2.5, 5, 10, 30, 60, 180];
-    return new Histogram({
-      name: `throughline_${name}`,
-      help,
-      buckets,
-      labelNames: ["upstream"],
-      registers: [this.registry],
-    });
+    return new Histogram({ ...this.basics(name, help), labelNames: ["upstream"], buckets });
   }
 
   private gauge(name: string, help: string, read: () => number): void {
-    const gauge: Gauge = new Gauge({
-      name: `throughline_${name}`,
-      help,
-      registers: [this.registry],
-      collect: () => gauge.set(read()),
-    });
+    const gauge: Gauge = new Gauge({ ...this.basics(name, help), collect: () => gauge.set(read()) });
+  }
+
+  private basics(name: string, help: string) {
+    return { name: `throughline_${name}`, help, registers: [this.registry] };
   }
 }

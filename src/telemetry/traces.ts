@@ -6,48 +6,54 @@
 import { createHash } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
-  type Attributes,
+  DiagLogLevel,
+  diag,
   ROOT_CONTEXT,
+  type Span,
   type SpanContext,
   SpanKind,
   type SpanOptions,
   SpanStatusCode,
-  type Tracer,
   trace,
 } from "@opentelemetry/api";
-import type { BasicTracerProvider } from "@opentelemetry/sdk-trace-base";
+import { setGlobalErrorHandler } from "@opentelemetry/core";
+import { OTLPTraceExporter as JsonExporter } from "@opentelemetry/exporter-trace-otlp-http";
+import { OTLPTraceExporter as ProtobufExporter } from "@opentelemetry/exporter-trace-otlp-proto";
+import {
+  defaultResource,
+  detectResources,
+  envDetector,
+  resourceFromAttributes,
+} from "@opentelemetry/resources";
+import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
+import { LRUCache } from "lru-cache";
 import type { Tracing } from "../config/tracing.ts";
 import type { Leg, RunSpec } from "../core/log/format.ts";
 import { asRequestId } from "../core/log/shapes.ts";
 import type { Run } from "../core/run/run.ts";
-import { providerFor } from "./exporting.ts";
 import type { Logger } from "./log.ts";
-
-interface FinishedSpan {
-  name: string;
-  kind: SpanKind;
-  id: string;
-  parent: SpanContext | undefined;
-  from: number;
-  to: number;
-  attributes: Attributes;
-  failed: boolean;
-}
 
 const TRACEPARENT = /^00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})$/;
 /** A collector that is away must not hold a shutdown up. */
 const LAST_EXPORT_TIMEOUT = 2000;
+const REPEAT_WARNING_AFTER = 60_000;
 
 export class Traces {
   private readonly provider: BasicTracerProvider;
-  private readonly tracer: Tracer;
   /** The SDK asks for ids as it starts a span, which is how it can be given derived ones. */
   private next = { traceId: "", spanId: "" };
 
-  constructor(tracing: Tracing, log: Logger) {
-    const ids = { generateTraceId: () => this.next.traceId, generateSpanId: () => this.next.spanId };
-    this.provider = providerFor(tracing, ids, log);
-    this.tracer = this.provider.getTracer("throughline");
+  /** The SDK reads the rest of its settings from its own variables. */
+  constructor({ protocol, url }: Tracing, log: Logger) {
+    listenToSdk(log);
+    const Exporter = protocol === "http/json" ? JsonExporter : ProtobufExporter;
+    this.provider = new BasicTracerProvider({
+      resource: defaultResource()
+        .merge(resourceFromAttributes({ "service.name": "throughline" }))
+        .merge(detectResources({ detectors: [envDetector] })),
+      idGenerator: { generateTraceId: () => this.next.traceId, generateSpanId: () => this.next.spanId },
+      spanProcessors: [new BatchSpanProcessor(new Exporter({ url }))],
+    });
   }
 
   /** Makes the upstream's spans children of the leg's. */
@@ -57,75 +63,73 @@ export class Traces {
   }
 
   legEnded(spec: RunSpec, leg: Leg): void {
-    this.write(spec, {
-      name: "leg",
-      kind: SpanKind.CLIENT,
-      id: derive(spec, `leg ${leg.number}`, 16),
-      parent: this.runContext(spec),
-      from: leg.startedAt,
-      to: leg.endedAt ?? leg.startedAt,
-      attributes: {
-        "throughline.leg": leg.number,
-        "throughline.leg.end": leg.end,
-        "throughline.replica": leg.replica,
-        "throughline.upstream_request_id": asRequestId(leg.requestId),
-      },
-      failed: leg.end === "interrupted",
-    });
+    const attributes = {
+      "throughline.leg": leg.number,
+      "throughline.leg.end": leg.end,
+      "throughline.replica": leg.replica,
+      "throughline.upstream_request_id": asRequestId(leg.requestId),
+    };
+    const span = this.start(
+      spec,
+      { kind: SpanKind.CLIENT, attributes, startTime: new Date(leg.startedAt) },
+      leg,
+    );
+    if (leg.end === "interrupted") span.setStatus({ code: SpanStatusCode.ERROR });
+    span.end(new Date(leg.endedAt ?? leg.startedAt));
   }
 
   runEnded({ spec, state: { ending, timeline } }: Run, at: number): void {
-    this.write(spec, {
-      name: "run",
-      kind: SpanKind.SERVER,
-      id: derive(spec, "run", 16),
-      parent: callersContext(spec),
-      from: spec.createdAt,
-      to: at,
-      attributes: {
-        "throughline.run": spec.id,
-        "throughline.upstream": spec.upstream,
-        "throughline.endpoint": spec.model,
-        "throughline.status": ending?.status,
-        "throughline.takeovers": timeline.counts.takeovers,
-        "error.type": ending?.failure?.code,
-      },
-      failed: ending?.status === "failed",
-    });
+    const attributes = {
+      "throughline.run": spec.id,
+      "throughline.upstream": spec.upstream,
+      "throughline.endpoint": spec.model,
+      "throughline.status": ending?.status,
+      "throughline.takeovers": timeline.counts.takeovers,
+      "error.type": ending?.failure?.code,
+    };
+    const span = this.start(spec, { kind: SpanKind.SERVER, attributes, startTime: new Date(spec.createdAt) });
+    if (ending?.status === "failed") span.setStatus({ code: SpanStatusCode.ERROR });
+    span.end(new Date(at));
   }
 
   async close(): Promise<void> {
-    await Promise.race([
-      this.provider.shutdown().catch(() => {}),
-      sleep(LAST_EXPORT_TIMEOUT, 0, { ref: false }),
-    ]);
+    const exported = this.provider.shutdown().catch(() => {});
+    await Promise.race([exported, sleep(LAST_EXPORT_TIMEOUT, 0, { ref: false })]);
   }
 
   /** Starting the run's span, and never ending it, is how to ask the sampler about it. */
   private runContext(spec: RunSpec): SpanContext {
-    return this.start(spec, "run", derive(spec, "run", 16), callersContext(spec), {}).spanContext();
+    return this.start(spec, {}).spanContext();
   }
 
-  private write(spec: RunSpec, { name, kind, id, parent, from, to, attributes, failed }: FinishedSpan): void {
-    const span = this.start(spec, name, id, parent, { kind, attributes, startTime: new Date(from) });
-    if (failed) span.setStatus({ code: SpanStatusCode.ERROR });
-    span.end(new Date(to));
-  }
-
-  private start(
-    spec: RunSpec,
-    name: string,
-    spanId: string,
-    parent: SpanContext | undefined,
-    options: SpanOptions,
-  ) {
+  /** Starts the leg's span, or the run's if no leg is given. */
+  private start(spec: RunSpec, options: SpanOptions, leg?: Leg): Span {
+    const parent = leg ? this.runContext(spec) : callersContext(spec);
+    const context = parent ? trace.setSpanContext(ROOT_CONTEXT, parent) : ROOT_CONTEXT;
+    const spanId = derive(spec, leg ? `leg ${leg.number}` : "run", 16);
     this.next = { traceId: derive(spec, "trace", 32), spanId };
-    return this.tracer.startSpan(
-      name,
-      options,
-      parent ? trace.setSpanContext(ROOT_CONTEXT, parent) : ROOT_CONTEXT,
-    );
+    return this.provider.getTracer("throughline").startSpan(leg ? "leg" : "run", options, context);
   }
+}
+
+/** Sends the SDK's warnings to the gateway's log. */
+function listenToSdk(log: Logger): void {
+  const logged = new LRUCache<string, true>({ max: 100, ttl: REPEAT_WARNING_AFTER });
+  const logOnce = (message: string, reason: string) => {
+    if (logged.has(reason)) return;
+    logged.set(reason, true);
+    log.warn({ reason }, message);
+  };
+  const warn = (reason: string) => logOnce("OpenTelemetry warns", reason);
+  const ignore = () => {};
+  // The SDK reports only at debug level that it has ignored a malformed OTEL_RESOURCE_ATTRIBUTES.
+  const debug = (remark: string) => remark.includes("OTEL_RESOURCE_ATTRIBUTES") && warn(remark);
+  const options = { logLevel: DiagLogLevel.DEBUG, suppressOverrideMessage: true };
+  diag.setLogger({ error: warn, warn, debug, info: ignore, verbose: ignore }, options);
+  setGlobalErrorHandler((error) => {
+    const { message = String(error), code = "" } = error as { message?: string; code?: string | number };
+    logOnce("spans could not be exported", `${code} ${message}`.trim());
+  });
 }
 
 function callersContext(spec: RunSpec): SpanContext | undefined {

@@ -8,7 +8,7 @@ import { asString, parseObject } from "../../core/json/value.ts";
 import { startSimulator } from "../../simulator/supervisor/simulator.ts";
 import { UsageError } from "../usage.ts";
 import { startBalancer } from "./balancer.ts";
-import { heading, INVOCATIONS, post, remark, retrieve, runIdOf, Screen } from "./screen.ts";
+import { askSupervisor, heading, remark, retrieve, Screen } from "./screen.ts";
 
 const MAIN = fileURLToPath(new URL("../../main.js", import.meta.url));
 
@@ -21,12 +21,7 @@ export async function failoverDemo(): Promise<void> {
   const simulator = await startSimulator({ steps: 4, stepsPerLeg: 2, deltaMs: 60, toolMs: 300 });
 
   /** Resolves with the line in which the process says that it is ready. */
-  function start(
-    command: string,
-    args: string[],
-    ready: RegExp,
-    env = process.env,
-  ): Promise<[ChildProcess, string]> {
+  function start(command: string, args: string[], ready: RegExp, env = process.env) {
     // The child runs outside the working directory, whose `.env` is meant for a real workspace.
     const child = spawn(command, args, {
       env,
@@ -34,7 +29,7 @@ export async function failoverDemo(): Promise<void> {
       stdio: ["ignore", "pipe", "inherit"],
     });
     children.push(child);
-    return new Promise((resolve, reject) => {
+    return new Promise<[ChildProcess, string]>((resolve, reject) => {
       createInterface(child.stdout).on("line", (line) => ready.test(line) && resolve([child, line]));
       child.on("error", reject).on("exit", () => reject(new Error(`${command} exited.`)));
     });
@@ -69,10 +64,7 @@ export async function failoverDemo(): Promise<void> {
 
     heading("One streaming request, with no retry and no cursor. Replica A has it.");
     const screen = new Screen();
-    const response = await post(edge.url + INVOCATIONS, {
-      input: [{ role: "user", content: "How did Q3 go?" }],
-      stream: true,
-    });
+    const response = await askSupervisor(edge.url, "How did Q3 go?");
     await screen.show(response, ({ step, delta }) => {
       if (a.child.killed || step !== 3 || delta !== "checking ") return;
       a.child.kill("SIGKILL");
@@ -80,7 +72,7 @@ export async function failoverDemo(): Promise<void> {
       remark("red", "kill -9 of replica A. The client's connection stays open.");
     });
 
-    const { status } = await retrieve(b.url, runIdOf(response));
+    const { status } = await retrieve(b.url, response);
     remark(
       "green",
       `Replica B took the run over: ${status}, with ${simulator.calls.length} tool calls for 4 steps.`,

@@ -4,8 +4,6 @@ import { asObject, asString, type JsonObject, parseObject } from "../../core/jso
 import { ITEM_DONE, TEXT_DELTA } from "../../protocols/responses-format/events.ts";
 import { eventsIn } from "../events.ts";
 
-export const INVOCATIONS = "/serving-endpoints/supervisor/invocations";
-
 type Colour = "bold" | "dim" | "green" | "red" | "yellow";
 
 function paint(colour: Colour, text: string): string {
@@ -28,11 +26,14 @@ export function post(url: string, body: object, headers: Record<string, string> 
   });
 }
 
-export function runIdOf(response: Response): string {
-  return response.headers.get("x-throughline-response-id") ?? "";
+export function askSupervisor(url: string, content: string, conversation?: string): Promise<Response> {
+  const body = { input: [{ role: "user", content }], conversation, stream: true };
+  return post(`${url}/serving-endpoints/supervisor/invocations`, body);
 }
 
-export async function retrieve(gateway: string, id: string): Promise<JsonObject> {
+/** Fetches the stored response of the run that `reply` streamed. */
+export async function retrieve(gateway: string, reply: Response): Promise<JsonObject> {
+  const id = reply.headers.get("x-throughline-response-id");
   return parseObject(await (await fetch(`${gateway}/v1/responses/${id}`)).text()) ?? {};
 }
 

@@ -2,7 +2,7 @@ import { asObject } from "../../core/json/value.ts";
 import type { Task } from "../../simulator/supervisor/script.ts";
 import { startSimulator } from "../../simulator/supervisor/simulator.ts";
 import { startDemoGateway } from "./gateway.ts";
-import { heading, INVOCATIONS, post, remark, retrieve, runIdOf, Screen } from "./screen.ts";
+import { askSupervisor, heading, remark, retrieve, Screen } from "./screen.ts";
 
 function trip(prompt: string): Task {
   const city = prompt.includes("Paris") ? "Paris" : "Rome";
@@ -28,12 +28,7 @@ export async function steeringDemo(): Promise<void> {
     },
   });
   const gateway = await startDemoGateway(simulator, { THROUGHLINE_STEERING: "steer" });
-  const turn = (content: string) =>
-    post(gateway.url + INVOCATIONS, {
-      input: [{ role: "user", content }],
-      conversation: "trip",
-      stream: true,
-    });
+  const turn = (content: string) => askSupervisor(gateway.url, content, "trip");
 
   heading("User: Plan a trip to Rome.");
   const rome = await turn("Plan a trip to Rome.");
@@ -43,7 +38,7 @@ export async function steeringDemo(): Promise<void> {
     heading("User, while that call runs: Actually, Paris.");
     paris = turn("Actually, Paris.");
   });
-  const { status, incomplete_details } = await retrieve(gateway.url, runIdOf(rome));
+  const { status, incomplete_details } = await retrieve(gateway.url, rome);
   remark(
     "yellow",
     `The call finished, and the first turn ended ${status}: ${asObject(incomplete_details)?.reason}.`,

@@ -27,9 +27,7 @@ export function guard(host: string, tokens: string[] | undefined): MiddlewareHan
 
 function tokenIn(authorization: string | undefined): string {
   const basic = /^basic\s+(.+)$/i.exec(authorization ?? "")?.[1];
-  return basic
-    ? Buffer.from(basic, "base64")
-        .toString()
-        .replace(/^[^:]*:/, "")
-    : (bearerOf(authorization) ?? "");
+  if (!basic) return bearerOf(authorization) ?? "";
+  const userAndPassword = Buffer.from(basic, "base64").toString();
+  return userAndPassword.replace(/^[^:]*:/, "");
 }

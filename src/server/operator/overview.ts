@@ -2,62 +2,49 @@
 import { unlessStoreIsAway } from "../../core/errors.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import { inListOrder } from "../../store/store.ts";
-import { bookmarkText, DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
+import { DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
 import type { HeldRow, RunList } from "./replies.ts";
-import { countsOf, RunPages, sum } from "./run-pages.ts";
+import { countsOf, type RunPages, sum } from "./run-pages.ts";
 
-export class Overview {
-  private readonly stores: RunPages[];
+export async function listRuns(runtimes: StoreRuntimes, stores: RunPages[], query: Query): Promise<RunList> {
+  const parts = await Promise.all(stores.map((pages) => readStore(pages, query).catch(unlessStoreIsAway)));
+  const known = parts.filter((part) => part !== undefined);
+  const main = parts.at(-1);
+  const listed = known.flatMap(({ listed }) => listed).sort(inListOrder);
+  const page = listed.slice(0, PAGE_SIZE);
+  const last = listed.length > PAGE_SIZE ? page.at(-1) : undefined;
+  const driven = stores.flatMap((pages, at) => pages.driven(query, parts[at] !== undefined));
+  const rows = [...page.flatMap(({ row }) => row ?? []), ...(query.after ? [] : driven.slice(0, PAGE_SIZE))];
+  const runs = new Map(rows.map((row) => [row.id, row]));
+  const answering = main ? stores : stores.slice(0, 1);
+  const held = await Promise.all(query.held.filter((id) => !runs.has(id)).map((id) => rowIn(answering, id)));
+  return {
+    now: Date.now(),
+    replica: runtimes.at(-1)?.replica.id,
+    store: {
+      kind: runtimes.length > 1 ? "Redis" : "in-process",
+      up: main !== undefined && runtimes.every(({ replica }) => replica.lease.healthy),
+    },
+    upstreams: runtimes[0].config.upstreams.map(({ name }) => name ?? DEFAULT_UPSTREAM),
+    replicas: main?.replicas ?? null,
+    counts: main ? countsOf((state) => sum(known.map(({ counts }) => counts[state]))) : null,
+    uncounted: {
+      earlier: main?.earlier ?? 0,
+      unsearchable: main?.unsearchable ?? 0,
+      onlyHere: driven.length,
+    },
+    runs: [...runs.values()],
+    held,
+    next: last ? `${last.until}-${last.id}` : null,
+  };
+}
 
-  constructor(private readonly runtimes: StoreRuntimes) {
-    this.stores = runtimes.map((runtime) => new RunPages(runtime));
+async function rowIn(stores: RunPages[], id: string): Promise<HeldRow> {
+  for (const pages of stores) {
+    const row = await pages.row(id).catch(unlessStoreIsAway);
+    if (row) return row;
   }
-
-  async list(query: Query): Promise<RunList> {
-    const { runtimes, stores } = this;
-    const parts = await Promise.all(stores.map((pages) => readStore(pages, query).catch(unlessStoreIsAway)));
-    const known = parts.filter((part) => part !== undefined);
-    const main = parts.at(-1);
-    const listed = known.flatMap(({ listed }) => listed).sort(inListOrder);
-    const page = listed.slice(0, PAGE_SIZE);
-    const last = listed.length > PAGE_SIZE ? page.at(-1) : undefined;
-    const driven = stores.flatMap((pages, at) => pages.driven(query, parts[at] !== undefined));
-    const rows = [
-      ...page.flatMap(({ row }) => row ?? []),
-      ...(query.after ? [] : driven.slice(0, PAGE_SIZE)),
-    ];
-    const runs = new Map(rows.map((row) => [row.id, row]));
-    const held = await Promise.all(
-      query.held.filter((id) => !runs.has(id)).map((id) => this.row(id, main !== undefined)),
-    );
-    return {
-      now: Date.now(),
-      replica: runtimes.at(-1)?.replica.id,
-      store: {
-        kind: runtimes.length > 1 ? "Redis" : "in-process",
-        up: main !== undefined && runtimes.every(({ replica }) => replica.lease.healthy),
-      },
-      upstreams: runtimes[0].config.upstreams.map(({ name }) => name ?? DEFAULT_UPSTREAM),
-      replicas: main?.replicas ?? null,
-      counts: main ? countsOf((state) => sum(known.map(({ counts }) => counts[state]))) : null,
-      uncounted: {
-        earlier: main?.earlier ?? 0,
-        unsearchable: main?.unsearchable ?? 0,
-        onlyHere: driven.length,
-      },
-      runs: [...runs.values()],
-      held,
-      next: last ? bookmarkText(last) : null,
-    };
-  }
-
-  private async row(id: string, storeAnswers: boolean): Promise<HeldRow> {
-    for (const pages of storeAnswers ? this.stores : this.stores.slice(0, 1)) {
-      const row = await pages.row(id).catch(unlessStoreIsAway);
-      if (row) return row;
-    }
-    return { id };
-  }
+  return { id };
 }
 
 /** Counts after reading the page, because reading it corrects stale index entries. */

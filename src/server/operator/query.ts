@@ -40,10 +40,6 @@ export function queryIn(params: Record<string, string | undefined>): Query {
   };
 }
 
-export function bookmarkText({ until, id }: Bookmark): string {
-  return `${until}-${id}`;
-}
-
 function invalid(param: string, expected: string): GatewayError {
   return new GatewayError({ code: "invalid_request", message: `${param} must be ${expected}.`, param });
 }

@@ -3,13 +3,6 @@ import { HAND_BACK, type ScriptLine, SUB_AGENT, textOf, type WireItem } from "./
 
 export class BadHistory extends Error {}
 
-export interface Turn {
-  prompt: string;
-  number: number;
-  /** The items that follow the prompt. */
-  work: WireItem[];
-}
-
 export interface Progress {
   /** The next line of the script. */
   next: number;
@@ -24,7 +17,8 @@ const isPrompt = (item: WireItem) => isUser(item) && textOf(item) !== "continue"
 export const isInterruption = (item: WireItem) =>
   item.type === "function_call_output" && /interrupted/.test(String(item.output));
 
-export function lastTurn(history: WireItem[]): Turn {
+/** `work` is the items that follow the prompt. */
+export function lastTurn(history: WireItem[]): { prompt: string; number: number; work: WireItem[] } {
   const at = history.findLastIndex(isPrompt);
   if (at < 0) throw new BadHistory("The history has no user message.");
   return {
@@ -72,13 +66,7 @@ export function progressOf(work: WireItem[], script: ScriptLine[]): Progress {
   const progress = { next: 0, attempt: 0, denied: false };
   for (const item of work) {
     const last = script[progress.next - 1];
-    if (
-      isUser(item) ||
-      /^(task_continue_|reasoning)/.test(String(item.type)) ||
-      textOf(item) === PAUSE_NOTE
-    ) {
-      continue;
-    }
+    if (isUser(item) || isOutsideScript(item)) continue;
     if (item.type === "mcp_approval_response") {
       progress.denied = item.approve !== true;
     } else if (isInterruption(item)) {
@@ -104,6 +92,10 @@ export function progressOf(work: WireItem[], script: ScriptLine[]): Progress {
 
 /** What the agent may say after a checkpoint. It is not part of the script. */
 export const PAUSE_NOTE = "I will carry on in a moment.";
+
+function isOutsideScript(item: WireItem): boolean {
+  return /^(task_continue_|reasoning)/.test(String(item.type)) || textOf(item) === PAUSE_NOTE;
+}
 
 function summaryOf(item: WireItem): string {
   return `${item.type ?? "message"} ${item.name ?? ""}${item.arguments ?? ""}${textOf(item)}`;

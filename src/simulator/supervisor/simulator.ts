@@ -83,10 +83,8 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
     }
     if (refuseExpired(request, response)) return;
     if (asked === "GET /api/2.0/preview/scim/v2/Me") {
-      const limited = lookUps++ < switches.identityFailures;
-      return limited
-        ? refuse(response, 429, "REQUEST_LIMIT_EXCEEDED", "Slow down.")
-        : whoAmI(request, response);
+      if (lookUps++ >= switches.identityFailures) return whoAmI(request, response);
+      return refuse(response, 429, "REQUEST_LIMIT_EXCEEDED", "Slow down.");
     }
     if (asked === "GET /simulator/calls") return sendJson(response, 200, calls);
     if (endpoint) {

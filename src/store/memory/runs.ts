@@ -89,24 +89,16 @@ export class MemoryRuns implements RunStore {
     if (!this.reviseNow(tagOf(id), revision)) return false;
 
     const usefulUntil = usefulFor && Date.now() + usefulFor;
-    const row = {
-      bytes: 0,
-      expiresAt: Infinity,
-      run,
-      request: unshared(request),
-      entries: [],
-      readAt: Date.now(),
-      usefulUntil,
-    };
+    const row: RunRow = { bytes: 0, expiresAt: Infinity, run, entries: [], readAt: Date.now(), usefulUntil };
+    row.request = unshared(request);
     this.resize(row, bytes);
     this.runs.set(id, row);
     return true;
   }
 
   async inspect(id: string, asReader = false): Promise<StoredRun | undefined> {
-    const row = this.row(id);
+    const row = this.row(id, asReader);
     if (!row) return undefined;
-    if (asReader) row.readAt = Date.now();
     return {
       ...row.run,
       unreadFor: Date.now() - row.readAt,
@@ -151,9 +143,8 @@ export class MemoryRuns implements RunStore {
   }
 
   async read(id: string, from: number, asReader = false): Promise<Page | undefined> {
-    const row = this.row(id);
+    const row = this.row(id, asReader);
     if (!row) return undefined;
-    if (asReader) row.readAt = Date.now();
     const { length, ended } = row.run;
     const entries: StoredEntry[] = [];
     for (let index = from, bytes = 0; index < length && bytes < PAGE_BYTES; index++) {
@@ -280,8 +271,10 @@ export class MemoryRuns implements RunStore {
     else row.slots.delete(number);
   }
 
-  private row(id: string): RunRow | undefined {
-    return this.unlessExpired(this.runs.get(id));
+  private row(id: string, asReader = false): RunRow | undefined {
+    const row = this.unlessExpired(this.runs.get(id));
+    if (row && asReader) row.readAt = Date.now();
+    return row;
   }
 
   private conversationRow(tag: string): ConversationRow | undefined {

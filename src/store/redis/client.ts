@@ -1,14 +1,13 @@
 /**
- * One ioredis client for a single node, Sentinel or Cluster. ioredis hides some faults, so this file and
- * socket-errors.ts hook its internals to report them. A minor release may change those internals, so
- * package.json holds ioredis to one minor version. Check each hook before raising it.
+ * One ioredis client for a single node, Sentinel or Cluster. ioredis hides some faults, so this file hooks
+ * its internals to report them. A minor release may change those internals, so package.json holds ioredis
+ * to one minor version. Check each hook before raising it.
  */
-import type { ConnectionOptions } from "node:tls";
-import { Cluster, Redis, type RedisOptions, SentinelConnector } from "ioredis";
+import { isIP, type Socket } from "node:net";
+import { type ConnectionOptions, checkServerIdentity } from "node:tls";
+import { AbstractConnector, Cluster, Redis, type RedisOptions, SentinelConnector } from "ioredis";
 import type { Config } from "../../config/config.ts";
 import { databaseOf } from "../../config/redis.ts";
-import "./socket-errors.ts";
-import { tlsFor } from "./tls.ts";
 
 export type RedisSettings = Pick<
   Config,
@@ -32,6 +31,21 @@ interface Target {
 export const REPLY_TIMEOUT = 3000;
 
 const retryStrategy = (attempt: number) => Math.min(50 * attempt, 500);
+
+// ioredis listens for one error on a socket. A TLS socket can have two, such as a write after its end
+// and then the server's alert, and the second would end the process. Some sockets belong to clients
+// that ioredis makes for itself, so the connectors' common base is the one place that sees them all.
+const sockets = new WeakMap<object, Socket | undefined>();
+Object.defineProperty(AbstractConnector.prototype, "stream", {
+  configurable: true,
+  get(this: object) {
+    return sockets.get(this);
+  },
+  set(this: object, socket: Socket | undefined) {
+    socket?.on("error", () => {});
+    sockets.set(this, socket);
+  },
+});
 
 export function connect(settings: RedisSettings, report: Report, timeout = REPLY_TIMEOUT): Client {
   const { redisUrls, redisCluster, sentinelMaster, redisCa } = settings;
@@ -113,17 +127,14 @@ function throughSentinels({ nodes, tls, report }: Target, settings: RedisSetting
   class Connector extends HookableConnector {
     override connectToSentinel({ host, port }: Address, options?: RedisOptions): Redis {
       const reportHere = (error: Error) => report(error, { sentinel: `${host}:${port}` });
+      // The only place where a refused subscription to failovers shows.
+      const reconnectOnError = (error: Error) => {
+        reportHere(error);
+        return false;
+      };
       const client = super.connectToSentinel(
         { host, port },
-        {
-          ...options,
-          tls: tls?.(host),
-          // The only place where a refused subscription to failovers shows.
-          reconnectOnError(error) {
-            reportHere(error);
-            return false;
-          },
-        },
+        { ...options, tls: tls?.(host), reconnectOnError },
       );
       // Hanging up in the middle of a TLS handshake brings an error that is no fault of the Sentinel's.
       return client.on("error", (error) => client.stream?.writableEnded || reportHere(error));
@@ -143,6 +154,23 @@ function throughSentinels({ nodes, tls, report }: Target, settings: RedisSetting
     sentinelReconnectStrategy: retryStrategy,
     failoverDetector: true,
   } satisfies RedisOptions;
+}
+
+/**
+ * How to speak TLS to one node. A Cluster or a Sentinel often announces addresses, while certificates
+ * name the host that clients are given. So a node at an address may also prove a `configured` host.
+ */
+function tlsFor(host: string, configured: string[], ca: string | undefined): ConnectionOptions {
+  const identities = isIP(host) ? [...configured, host] : [host];
+  return {
+    ca,
+    // Node sends no name unless it is told to. RFC 6066, section 3, allows no address and no final dot.
+    servername: identities.find((identity) => !isIP(identity))?.replace(/\.$/, ""),
+    checkServerIdentity(_, certificate) {
+      const mismatches = identities.map((identity) => checkServerIdentity(identity, certificate));
+      return mismatches.includes(undefined) ? undefined : mismatches[0];
+    },
+  };
 }
 
 function addressIn(key: string): Address {

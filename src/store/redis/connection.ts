@@ -4,6 +4,7 @@
  * and may outlast the usual time-out; for lease renewals, which must never wait; and for hints.
  */
 import { readdirSync, readFileSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
 import { Cluster, Redis } from "ioredis";
 import { GatewayError } from "../../core/errors.ts";
 import type { Logger } from "../../telemetry/log.ts";
@@ -60,10 +61,8 @@ export class Connection {
 
     // Hints may be lost, so nothing waits for a subscription.
     const subscribe = (channel: string) => void this.subscriber.subscribe(channel).catch(this.report);
-    this.hints = new Hints(
-      subscribe,
-      (channel) => void this.subscriber.unsubscribe(channel).catch(this.report),
-    );
+    const unsubscribe = (channel: string) => void this.subscriber.unsubscribe(channel).catch(this.report);
+    this.hints = new Hints(subscribe, unsubscribe);
     this.subscriber = connect(settings, this.report);
     this.subscriber.on("ready", () => this.hints.channels().forEach(subscribe));
     this.subscriber.on("message", (channel: string, message: string) => this.hints.notify(channel, message));
@@ -75,10 +74,7 @@ export class Connection {
       (client) =>
         new Promise((resolve) => client.once("ready", resolve).once("error", resolve).once("close", resolve)),
     );
-    await Promise.race([
-      Promise.all(attempts),
-      new Promise((resolve) => setTimeout(resolve, REPLY_TIMEOUT).unref()),
-    ]);
+    await Promise.race([Promise.all(attempts), sleep(REPLY_TIMEOUT, 0, { ref: false })]);
   }
 
   script(name: string, keys: string[], ...args: Argument[]): Promise<Result> {
@@ -121,10 +117,8 @@ export class Connection {
   private run(client: Client, name: string, keys: string[], args: Argument[]): Promise<Result> {
     // `defineCommand` adds a method for each script, which the client's type cannot know.
     const scripts = client as unknown as Record<string, (...args: Argument[]) => Promise<Result>>;
-    return this.command(
-      () => scripts[`${name}.luaBuffer`]?.(keys.length, ...keys, ...args) as Promise<Result>,
-      name,
-    );
+    const send = () => scripts[`${name}.luaBuffer`]?.(keys.length, ...keys, ...args) as Promise<Result>;
+    return this.command(send, name);
   }
 
   /** Commands of one turn of the event loop leave in one packet, which spares both ends a system call for each. */

@@ -1,194 +1,116 @@
 import { CANCELLERS } from "../../core/errors.ts";
-import type { Conversation, QueuedTurn, Revision, Slot } from "../../core/run/conversation.ts";
+import type { Conversation, QueuedTurn, Revision } from "../../core/run/conversation.ts";
 import { tagOf } from "../../core/run/id.ts";
-import {
-  type Amendment,
-  type Appended,
-  type Closing,
-  type Fence,
-  type NewRun,
-  PAGE_BYTES,
-  type Page,
-  type RunStore,
-  type StoredRun,
-  type Write,
-} from "../store.ts";
+import { type Appended, type Fence, PAGE_BYTES, type RunStore, type Write } from "../store.ts";
 import type { Argument, Connection, Result } from "./connection.ts";
 
 /**
  * A run is one hash, log included, and its conversation another. So a run expires, is evicted or is
  * lost as a whole, and one hash tag puts both in the same Cluster slot.
  */
-export class RedisRuns implements RunStore {
-  constructor(private readonly redis: Connection) {}
+export function redisRuns(redis: Connection): RunStore {
+  const runKey = (id: string) => `${redis.prefix}:{${tagOf(id)}}:run:${id}`;
+  const reportKey = (id: string) => `${redis.prefix}:{${tagOf(id)}}:report:${id}`;
+  const conversationKey = (tag: string) => `${redis.prefix}:{${tag}}:conversation`;
+  const keysOf = (id: string) => [runKey(id), conversationKey(tagOf(id))];
+  const channel = (id: string) => `${redis.prefix}:log:${id}`;
+  const runScript = (id: string, script: string, ...args: Argument[]) =>
+    redis.script(script, keysOf(id), ...args);
 
-  async conversation(tag: string): Promise<Conversation | undefined> {
-    const key = this.conversationKey(tag);
-    return conversationIn(
-      await this.redis.command((client) => client.hmgetBuffer(key, "head", "queue", "first", "turns")),
-    );
+  /** With `closing`, the write also ends the run. */
+  async function append(id: string, { replica, epoch }: Fence, write: Write, closing?: Argument[]) {
+    const { index, entry, replaces = 0, summary = "" } = write;
+    const keys = closing ? [...keysOf(id), reportKey(id)] : keysOf(id);
+    const args = [replica, epoch, index, entry, replaces, summary, channel(id)];
+    return String(await redis.script("append", keys, ...args, ...(closing ?? []))) as Appended | "moved";
   }
 
-  async lineage(tag: string, slot: number, most = Number.MAX_SAFE_INTEGER): Promise<Slot[]> {
-    const slots = (await this.redis.readScript(
-      "lineage",
-      [this.conversationKey(tag)],
-      slot,
-      most,
-    )) as Result[][];
-    return slots
-      .map(([id, record, parent]) => ({
+  return {
+    async conversation(tag) {
+      const fields = ["head", "queue", "first", "turns"];
+      return conversationIn(
+        await redis.command((client) => client.hmgetBuffer(conversationKey(tag), ...fields)),
+      );
+    },
+
+    async lineage(tag, slot, most = Number.MAX_SAFE_INTEGER) {
+      const newestFirst = (await redis.readScript(
+        "lineage",
+        [conversationKey(tag)],
+        slot,
+        most,
+      )) as Result[][];
+      return newestFirst.reverse().map(([id, record, parent]) => ({
         id: String(id),
         record: bytesIn(record),
         parent: parent ? Number(parent) : undefined,
-      }))
-      .reverse();
-  }
+      }));
+    },
 
-  async revise(tag: string, revision: Revision): Promise<boolean> {
-    return (
-      String(await this.redis.script("revise", [this.conversationKey(tag)], ...argumentsOf(revision))) ===
-      "revised"
-    );
-  }
+    async revise(tag, revision) {
+      const result = await redis.script("revise", [conversationKey(tag)], ...argumentsOf(revision));
+      return String(result) === "revised";
+    },
 
-  async create(run: NewRun, revision: Revision): Promise<boolean> {
-    const { id, replica, delivery, slot, previousHead = "", joinKey = "", usefulFor = "" } = run;
-    const fields = [
-      replica,
-      run.header,
-      run.request,
-      run.credential,
-      delivery,
-      slot,
-      previousHead,
-      joinKey,
-      usefulFor,
-    ];
-    return String(await this.runScript(id, "create", ...fields, ...argumentsOf(revision))) === "created";
-  }
+    async create({ id, previousHead = "", joinKey = "", usefulFor = "", ...run }, revision) {
+      const { replica, header, request, credential, delivery, slot } = run;
+      const fields = [replica, header, request, credential, delivery, slot, previousHead, joinKey, usefulFor];
+      return String(await runScript(id, "create", ...fields, ...argumentsOf(revision))) === "created";
+    },
 
-  async inspect(id: string, asReader = false): Promise<StoredRun | undefined> {
-    const result = (await this.runScript(id, "inspect", Number(asReader))) as Result[][] | null;
-    if (!result) return undefined;
-    const [[header, replica, epoch, length, ended, cancelled, delivery, ...rest] = [], conversation = []] =
-      result;
-    const [credential, unreadFor, spares, joinKey, usefulFor, summary, slot, previousHead] = rest;
-    return {
-      header: header as Buffer,
-      fence: { replica: String(replica), epoch: Number(epoch) },
-      summary: bytesIn(summary),
-      length: Number(length),
-      ended: ended !== null,
-      cancelled: cancelled !== null && (CANCELLERS.find((who) => who === String(cancelled)) ?? true),
-      delivery: String(delivery),
-      credential: bytesIn(credential),
-      spares: bytesIn(spares),
-      joinKey: joinKey?.toString(),
-      usefulFor: (usefulFor as number | null) ?? undefined,
-      unreadFor: Number(unreadFor),
-      slot: Number(slot),
-      previousHead: String(previousHead) || undefined,
-      conversation: conversationIn(conversation),
-    };
-  }
+    async inspect(id, asReader = false) {
+      const result = (await runScript(id, "inspect", Number(asReader))) as Result[][] | null;
+      if (!result) return undefined;
+      const [[header, replica, epoch, length, ended, cancelled, delivery, ...rest] = [], conversation = []] =
+        result;
+      const [credential, unreadFor, spares, joinKey, usefulFor, summary, slot, previousHead] = rest;
+      return {
+        header: header as Buffer,
+        fence: { replica: String(replica), epoch: Number(epoch) },
+        summary: bytesIn(summary),
+        length: Number(length),
+        ended: ended !== null,
+        cancelled: cancelled !== null && (CANCELLERS.find((who) => who === String(cancelled)) ?? true),
+        delivery: String(delivery),
+        credential: bytesIn(credential),
+        spares: bytesIn(spares),
+        joinKey: joinKey?.toString(),
+        usefulFor: (usefulFor as number | null) ?? undefined,
+        unreadFor: Number(unreadFor),
+        slot: Number(slot),
+        previousHead: String(previousHead) || undefined,
+        conversation: conversationIn(conversation),
+      };
+    },
 
-  async request(id: string): Promise<Buffer | undefined> {
-    return bytesIn(((await this.redis.readScript("request", [this.runKey(id)])) as Result[])[0]);
-  }
+    end(id, fence, write, { keepFor, revision, report }) {
+      const times = [keepFor, report?.sealed ?? "", report?.keepFor ?? ""];
+      return append(id, fence, write, [...times, ...(revision ? argumentsOf(revision) : [])]);
+    },
 
-  async report(id: string): Promise<Buffer | undefined> {
-    return bytesIn(await this.redis.command((client) => client.hgetBuffer(this.reportKey(id), "report")));
-  }
+    async read(id, from, asReader = false) {
+      const result = await redis.readScript("read", [runKey(id)], from, PAGE_BYTES, Number(asReader));
+      if (!result) return undefined;
+      const [length, ended, ...pairs] = result as [Buffer, Buffer | null, ...[number, Buffer][]];
+      const entries = pairs.map(([index, sealed]) => ({ index, sealed }));
+      return { entries, length: Number(length), ended: ended !== null };
+    },
 
-  async append(id: string, fence: Fence, write: Write): Promise<Appended> {
-    return (await this.write(id, fence, write, [])) as Appended;
-  }
+    async amend(id, change) {
+      const [[field, value]] = Object.entries(change) as [[string, Argument]];
+      await runScript(id, "amend", field, value);
+    },
 
-  end(
-    id: string,
-    fence: Fence,
-    write: Write,
-    { keepFor, revision, report }: Closing,
-  ): Promise<Appended | "moved"> {
-    const times = [keepFor, report?.sealed ?? "", report?.keepFor ?? ""];
-    return this.write(id, fence, write, [...times, ...(revision ? argumentsOf(revision) : [])]);
-  }
-
-  async read(id: string, from: number, asReader = false): Promise<Page | undefined> {
-    const result = await this.redis.readScript("read", [this.runKey(id)], from, PAGE_BYTES, Number(asReader));
-    if (!result) return undefined;
-    const [length, ended, ...entries] = result as [Buffer, Buffer | null, ...[number, Buffer][]];
-    return {
-      entries: entries.map(([index, sealed]) => ({ index, sealed })),
-      length: Number(length),
-      ended: ended !== null,
-    };
-  }
-
-  watch(id: string, onHint: () => void): () => void {
-    return this.redis.hints.listen(this.channel(id), onHint);
-  }
-
-  async claim(id: string, epoch: number, replica: string): Promise<boolean> {
-    return String(await this.runScript(id, "claim", epoch, replica)) === "claimed";
-  }
-
-  async amend(id: string, change: Amendment): Promise<void> {
-    const [[field, value]] = Object.entries(change) as [[string, Argument]];
-    await this.runScript(id, "amend", field, value);
-  }
-
-  async keep(id: string, bound: "at_least" | "at_most", time: number): Promise<void> {
-    await this.runScript(id, "keep", bound, time);
-  }
-
-  async swapDelivery(id: string, expected: string | undefined, next: string): Promise<boolean> {
-    return String(await this.runScript(id, "swap-delivery", expected ?? "", next)) === "swapped";
-  }
-
-  async erase(id: string): Promise<void> {
-    await this.redis.script("erase", [this.runKey(id), this.reportKey(id)]);
-  }
-
-  private async write(id: string, { replica, epoch }: Fence, write: Write, closing: Argument[]) {
-    const { index, entry, replaces = 0, summary = "" } = write;
-    const keys = [this.runKey(id), this.conversationKey(tagOf(id))];
-    if (closing.length > 0) keys.push(this.reportKey(id));
-    const result = await this.redis.script(
-      "append",
-      keys,
-      replica,
-      epoch,
-      index,
-      entry,
-      replaces,
-      summary,
-      this.channel(id),
-      ...closing,
-    );
-    return String(result) as Appended | "moved";
-  }
-
-  private runScript(id: string, script: string, ...args: Argument[]): Promise<Result> {
-    return this.redis.script(script, [this.runKey(id), this.conversationKey(tagOf(id))], ...args);
-  }
-
-  private runKey(id: string): string {
-    return `${this.redis.prefix}:{${tagOf(id)}}:run:${id}`;
-  }
-
-  private reportKey(id: string): string {
-    return `${this.redis.prefix}:{${tagOf(id)}}:report:${id}`;
-  }
-
-  private conversationKey(tag: string): string {
-    return `${this.redis.prefix}:{${tag}}:conversation`;
-  }
-
-  private channel(id: string): string {
-    return `${this.redis.prefix}:log:${id}`;
-  }
+    append: (id, fence, write) => append(id, fence, write) as Promise<Appended>,
+    request: async (id) => bytesIn(((await redis.readScript("request", [runKey(id)])) as Result[])[0]),
+    report: (id) => redis.command((client) => client.hgetBuffer(reportKey(id), "report")).then(bytesIn),
+    watch: (id, onHint) => redis.hints.listen(channel(id), onHint),
+    claim: async (id, epoch, replica) => String(await runScript(id, "claim", epoch, replica)) === "claimed",
+    swapDelivery: async (id, expected, next) =>
+      String(await runScript(id, "swap-delivery", expected ?? "", next)) === "swapped",
+    keep: async (id, bound, time) => void (await runScript(id, "keep", bound, time)),
+    erase: async (id) => void (await redis.script("erase", [runKey(id), reportKey(id)])),
+  };
 }
 
 function bytesIn(result: Result | undefined): Buffer | undefined {
@@ -197,18 +119,13 @@ function bytesIn(result: Result | undefined): Buffer | undefined {
 
 function conversationIn([head, queue, first, last]: Result[]): Conversation | undefined {
   if (!head) return undefined;
-  const turns = String(queue)
-    .split(" ")
-    .flatMap((word) =>
-      word
-        ? {
-            id: word.replace(/[!~]/, ""),
-            steers: word.endsWith("!"),
-            ...(word.endsWith("~") && { forks: true as const }),
-          }
-        : [],
-    );
+  const turns = (String(queue).match(/\S+/g) ?? []).map(turnIn);
   return { head: String(head), queue: turns, first: Number(first ?? 1), last: Number(last) };
+}
+
+function turnIn(word: string): QueuedTurn {
+  const turn = { id: word.replace(/[!~]/, ""), steers: word.endsWith("!") };
+  return word.endsWith("~") ? { ...turn, forks: true } : turn;
 }
 
 /** Each id is followed by a space, and before that by `!` if its turn steers or `~` if it forks. */
@@ -222,13 +139,8 @@ function argumentsOf({ from, to, write, expiry }: Revision): Argument[] {
   return [
     ...[from?.head ?? "", queueText(from?.queue)],
     ...[to?.head ?? "", queueText(to?.queue), to?.first ?? "", to?.last ?? ""],
-    ...[
-      write?.slot ?? "",
-      write?.id ?? "",
-      write?.parent ?? "",
-      write?.record ? "set" : "clear",
-      write?.record ?? "",
-    ],
+    ...[write?.slot ?? "", write?.id ?? "", write?.parent ?? ""],
+    ...(write?.record ? ["set", write.record] : ["clear", ""]),
     ...[expires, time],
   ];
 }

@@ -4,7 +4,7 @@ import { writeFileSync } from "node:fs";
 import { parseArgs } from "node:util";
 import type { Config } from "../../../config/config.ts";
 import { objectText, rawArray } from "../../../core/json/text.ts";
-import { ITEM_DONE, itemOf, typeOfItem } from "../../../protocols/responses-format/events.ts";
+import { ITEM_DONE, type Item, itemOf, typeOfItem } from "../../../protocols/responses-format/events.ts";
 import { interruptedOutput } from "../../../protocols/supervisor/calls.ts";
 import { answerTo, CONTINUE_MESSAGE } from "../../../protocols/supervisor/checkpoint.ts";
 import type { HistoryField } from "../../../protocols/supervisor/options.ts";
@@ -52,7 +52,7 @@ export async function probeDatabricks(args: string[], { config, upstream }: Prob
   };
 
   const evidence = await runTask(target, prompt, config);
-  evidence.mended = await tryMendedHistory(target, evidence.legs[0]);
+  evidence.mended = await tryMendedHistory(target, evidence.legs[0]?.items);
   await report(evidence);
   if (values.save) {
     writeFileSync(values.save, `${JSON.stringify(shapeOf(evidence.legs), null, 1)}\n`);
@@ -98,22 +98,13 @@ async function runTask(target: Target, prompt: string, { maxLegs }: Config): Pro
 }
 
 /** Uses a prompt that asks for no work, so that the agent has no reason to run the user's tool again. */
-async function tryMendedHistory(
-  target: Target,
-  first: Recording | undefined,
-): Promise<Recording | undefined> {
-  const items = first?.items ?? [];
+async function tryMendedHistory(target: Target, items: Item[] = []): Promise<Recording | undefined> {
   const at = items.findIndex(({ value }) => value.type === "function_call");
   if (at < 0) return undefined;
   console.log("One more request, with an interrupted call in its history");
   const begun = items.slice(0, at + 1).map(({ text }) => text);
-  const history = [
-    userMessage(NO_WORK),
-    ...begun,
-    interruptedOutput(String(items[at]?.value.call_id)),
-    CONTINUE_MESSAGE,
-  ];
-  return record(target, bodyOf("input", history), () => false);
+  const mending = [interruptedOutput(String(items[at]?.value.call_id)), CONTINUE_MESSAGE];
+  return record(target, bodyOf("input", [userMessage(NO_WORK), ...begun, ...mending]), () => false);
 }
 
 async function report(evidence: Evidence): Promise<void> {

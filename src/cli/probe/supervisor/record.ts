@@ -36,6 +36,8 @@ export interface Recording {
   failure?: Failure;
 }
 
+type Unfinished = Omit<Recording, "end" | "took">;
+
 export interface Target {
   upstream: Connections;
   path: string;
@@ -51,7 +53,7 @@ export async function record(
 ): Promise<Recording> {
   const headers = await target.headers();
   const startedAt = Date.now();
-  const seen: Omit<Recording, "end" | "took"> = { events: [], items: [] };
+  const seen: Unfinished = { events: [], items: [] };
   return new Promise((resolve) => {
     let silenceTimer: NodeJS.Timeout | undefined;
     const finish = (end: Recording["end"]) => {
@@ -93,17 +95,10 @@ export async function record(
   });
 }
 
-function endsBetweenItems({
-  events,
-  items,
-  checkpoint,
-}: Pick<Recording, "events" | "items" | "checkpoint">): boolean {
+function endsBetweenItems({ events, items, checkpoint }: Unfinished): boolean {
   const last = events.at(-1)?.type;
-  return (
-    checkpoint !== undefined ||
-    isTerminal(last) ||
-    (last === ITEM_DONE && !/^function_call/.test(String(items.at(-1)?.value.type)))
-  );
+  if (checkpoint || isTerminal(last)) return true;
+  return last === ITEM_DONE && !/^function_call/.test(String(items.at(-1)?.value.type));
 }
 
 function failureOf(outcome: Exclude<LegOutcome, { kind: "stopped" }>): Failure {

@@ -3,7 +3,7 @@ import type { Leg } from "../../../core/log/format.ts";
 import type { RunDetail } from "../replies.ts";
 import type { Feed } from "./api.ts";
 import { badge, byId, type Child, element, update } from "./draw.ts";
-import { lengthOf, storyOf, timelineOf, totalsOf } from "./timeline.ts";
+import { storyOf, timeIn, timelineOf, totalsOf } from "./timeline.ts";
 import { clock, duration, targetOf, whyEnded } from "./words.ts";
 
 const SOURCES: Partial<Record<RunDetail["source"], string>> = {
@@ -24,24 +24,20 @@ export function drawDetail(
   cancelNotice?: string,
 ) {
   document.body.classList.toggle("selected", id !== undefined);
-  const blank = (text: string) => element("p", { className: "blank" }, text);
+  const blank = (text: string) => element("p", "blank", text);
   const back = element("a", { id: "back", href: "#" }, "← All runs");
   if (!id) return update(byId("detail"), [blank("Choose a run, or paste a response id above.")]);
   if (!run) {
     const why = error ? `${error.message} ${NEXT_STEPS[error.code ?? ""] ?? ""}` : "Loading…";
-    return update(byId("detail"), [
-      back,
-      element("div", { className: "heading" }, element("code", {}, id)),
-      blank(why),
-    ]);
+    return update(byId("detail"), [back, element("div", "heading", element("code", {}, id)), blank(why)]);
   }
   const live = run.endedAt === undefined;
-  const notice = (text: Child<string>) => text && element("p", { className: "caution" }, text);
+  const notice = (text: Child<string>) => text && element("p", "caution", text);
   update(byId("detail"), [
     back,
     element(
       "div",
-      { className: "heading" },
+      "heading",
       element("h2", { id: "detail-title" }, element("span", {}, targetOf(run)), badge(run)),
       element("button", { id: "cancel", type: "button", value: run.id, hidden: !live }, "Cancel run"),
       element("p", {}, element("code", { id: "detail-id" }, run.id), copyButton("response id")),
@@ -61,7 +57,7 @@ export function drawDetail(
     factsOf(run),
     element(
       "div",
-      { className: "part" },
+      "part",
       element("h3", {}, "Where the time went"),
       ...(run.spans.length > 0
         ? [totalsOf(run), timelineOf(run), storyOf(run)]
@@ -128,7 +124,7 @@ function factsOf(run: RunDetail) {
 function legsOf(run: RunDetail) {
   const line = (leg: Leg) => {
     const work = run.spans.filter((span) => span.is === "work" && span.leg === leg.number);
-    const took = work.reduce((sum, span) => sum + lengthOf(span, run), 0);
+    const took = timeIn(work, run);
     return element(
       "li",
       {},

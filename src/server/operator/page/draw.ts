@@ -9,11 +9,12 @@ export const byId = <Found extends HTMLElement>(id: string) => document.getEleme
 /** Strings become text nodes and are never parsed, so nothing that a caller names can be markup. */
 export function element<Tag extends keyof HTMLElementTagNameMap>(
   tag: Tag,
-  properties: Partial<HTMLElementTagNameMap[Tag]>,
+  classOrProperties: string | Partial<HTMLElementTagNameMap[Tag]>,
   ...children: Child[]
 ): HTMLElementTagNameMap[Tag] {
   const node = document.createElement(tag);
-  Object.assign(node, properties);
+  if (typeof classOrProperties === "string") node.className = classOrProperties;
+  else Object.assign(node, classOrProperties);
   for (const child of children) {
     if (child || child === 0) node.append(child instanceof Node ? child : String(child));
   }
@@ -47,5 +48,5 @@ function morph(old: ChildNode, fresh: ChildNode): void {
 
 export function badge({ status, reason }: { status: RunRow["status"] | "unknown"; reason?: string }) {
   const name = reason === "steered" ? reason : status;
-  return element("span", { className: `badge ${name}` }, name);
+  return element("span", `badge ${name}`, name);
 }

@@ -83,18 +83,12 @@ function whyEmpty({ counts, uncounted }: RunList): string {
 
 function drawFilters(data?: RunList): void {
   const { status: wanted = "", upstream } = filter();
-  update(
-    byId("statuses"),
-    STATUSES.map((status) =>
-      element(
-        "label",
-        { className: status },
-        element("input", { type: "radio", name: "status", value: status }),
-        element("b", {}, data?.counts ? number(countOf(data.counts, status)) : "?"),
-        ` ${status || "all"}`,
-      ),
-    ),
-  );
+  const choice = (status: string) => {
+    const count = element("b", {}, data?.counts ? number(countOf(data.counts, status)) : "?");
+    const radio = element("input", { type: "radio", name: "status", value: status });
+    return element("label", status, radio, count, ` ${status || "all"}`);
+  };
+  update(byId("statuses"), STATUSES.map(choice));
   for (const radio of byId("statuses").querySelectorAll("input")) radio.checked = radio.value === wanted;
   const listed = [...upstreamField.options].map(({ value }) => value);
   for (const name of new Set(["", ...(data?.upstreams ?? []), upstream ?? ""])) {
@@ -110,13 +104,12 @@ function drawFilters(data?: RunList): void {
 }
 
 function linkTo(run: HeldRow, { now, replicas, counts }: RunList) {
-  const part = (className: string, ...content: Child[]) => element("span", { className }, ...content);
   const link = (...parts: Child[]) =>
     element(
       "a",
       { href: `#${run.id}`, ariaCurrent: String(run.id === selectedId()) },
       ...parts,
-      element("code", { className: "id" }, `…${run.id.slice(-8)}`),
+      element("code", "id", `…${run.id.slice(-8)}`),
     );
   if (!("status" in run)) {
     const why =
@@ -125,7 +118,7 @@ function linkTo(run: HeldRow, { now, replicas, counts }: RunList) {
         : counts
           ? "No longer stored"
           : "Not known while Redis is away";
-    return link(part("target", why), badge({ status: "unknown" }));
+    return link(element("span", "target", why), badge({ status: "unknown" }));
   }
   const live = run.endedAt === undefined;
   const orphan = live && replicas?.some(({ id, alive }) => id === run.replica && !alive);
@@ -134,9 +127,13 @@ function linkTo(run: HeldRow, { now, replicas, counts }: RunList) {
     .filter(Boolean)
     .join(" · ");
   return link(
-    part("target", targetOf(run)),
+    element("span", "target", targetOf(run)),
     badge(run),
-    part("why", orphan || (live && run.replica === "nobody") ? "No driver" : whyEnded(run) || progress),
-    part("when", `${clock(run.createdAt)} · ${duration((run.endedAt ?? now) - run.createdAt)}`),
+    element(
+      "span",
+      "why",
+      orphan || (live && run.replica === "nobody") ? "No driver" : whyEnded(run) || progress,
+    ),
+    element("span", "when", `${clock(run.createdAt)} · ${duration((run.endedAt ?? now) - run.createdAt)}`),
   );
 }

@@ -6,7 +6,7 @@ import { counted, duration, number } from "./words.ts";
 
 export function drawFleet({ data, stale }: Feed<RunList>) {
   const chip = (up: boolean, ...content: Child[]) =>
-    element("li", { className: stale ? "unknown" : up ? "up" : "down" }, ...content);
+    element("li", stale ? "unknown" : up ? "up" : "down", ...content);
   if (!data) return update(byId("fleet"), []);
   const { store, replicas } = data;
   update(byId("fleet"), [
@@ -21,39 +21,35 @@ export function drawFleet({ data, stale }: Feed<RunList>) {
 }
 
 export function drawNotices({ data, error, stale, age }: Feed<RunList>): void {
-  const notice = (className: string, ...content: Child[]) => element("p", { className }, ...content);
+  const alarm = (...content: Child[]) => element("p", "alarm", ...content);
+  const caution = (...content: Child[]) => element("p", "caution", ...content);
   // The age changes every second, which a screen reader should not keep announcing.
   const old = data && element("span", { ariaLive: "off" }, ` What you see is ${duration(age)} old.`);
   const { earlier = 0, unsearchable = 0, onlyHere = 0 } = data?.uncounted ?? {};
   const unreadable = data?.runs.some((run) => "unreadable" in run && run.unreadable === "secret_mismatch");
   document.body.classList.toggle("stale", stale);
   update(byId("notices"), [
-    stale && notice("alarm", error?.message ?? "The gateway does not answer.", old),
+    stale && alarm(error?.message ?? "The gateway does not answer.", old),
     data?.counts === null &&
-      notice(
-        "alarm",
+      alarm(
         `Redis is away, so this page cannot know which runs there are. It lists only what replica ${data.replica} holds in memory. Do not restart replicas: they have the only current copy.`,
       ),
     data?.counts &&
       !data.store.up &&
-      notice(
-        "alarm",
+      alarm(
         "Redis answers, but is full or not renewing this replica's lease. New runs may be missing, and live ones further on than they look.",
       ),
     data?.counts &&
       onlyHere > 0 &&
-      notice(
-        "alarm",
+      alarm(
         `Redis has lost track of ${counted(onlyHere, "run")} that this replica drives. The counts may leave out such runs, here and on other replicas.`,
       ),
     (unsearchable > 0 || unreadable) &&
-      notice(
-        "caution",
+      caution(
         `This replica lacks the secret or the upstream of ${unsearchable > 0 ? counted(unsearchable, "run") : "some runs"}, so filters by upstream and endpoint cannot find them. Compare its THROUGHLINE_SECRET and upstreams with the other replicas'.`,
       ),
     earlier > 0 &&
-      notice(
-        "caution",
+      caution(
         "An earlier release stored runs that these lists and counts may leave out. Any of them opens by its id. ",
         element("a", { href: "?status=earlier" }, `List its newest ${number(earlier)}`),
       ),

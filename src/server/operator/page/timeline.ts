@@ -6,21 +6,18 @@ import { duration, markText, SPANS, spanText } from "./words.ts";
 
 const TICKS = 4;
 
-export const lengthOf = ({ from, to }: Span, run: RunDetail) => (to ?? run.now) - from;
+const lengthOf = ({ from, to }: Span, run: RunDetail) => (to ?? run.now) - from;
+
+export const timeIn = (spans: Span[], run: RunDetail) =>
+  spans.reduce((sum, span) => sum + lengthOf(span, run), 0);
 
 export function totalsOf(run: RunDetail) {
-  const total = (is: string) =>
-    run.spans.filter((span) => span.is === is).reduce((sum, span) => sum + lengthOf(span, run), 0);
+  const spansOf = (is: string) => run.spans.filter((span) => span.is === is);
+  const total = (is: string) => timeIn(spansOf(is), run);
   const items = Object.entries(SPANS)
     .filter(([is]) => is !== "unknown" || total(is) > 0)
     .map(([is, name]) =>
-      element(
-        "li",
-        {},
-        element("span", { className: `swatch ${is}` }),
-        `${name} `,
-        element("b", {}, duration(total(is))),
-      ),
+      element("li", {}, element("span", `swatch ${is}`), `${name} `, element("b", {}, duration(total(is)))),
     );
   return element("ul", { id: "totals" }, ...items);
 }
@@ -35,12 +32,7 @@ export function timelineOf(run: RunDetail) {
     return node;
   };
   const lane = (className: string, label: string, nodes: HTMLElement[]) =>
-    element(
-      "div",
-      { className: `lane ${className}` },
-      element("code", {}, label),
-      element("div", { className: "track" }, ...nodes),
-    );
+    element("div", `lane ${className}`, element("code", {}, label), element("div", "track", ...nodes));
   const bar = (span: Span) => {
     const { is, leg, why = "", to } = span;
     const className = `bar ${is}${is === "work" && ["interrupted", "retry"].includes(why) ? " cut" : ""}${to ? "" : " open"}`;
@@ -90,7 +82,7 @@ export function storyOf(run: RunDetail) {
         "li",
         {},
         element("time", {}, duration(at - run.createdAt)),
-        element("span", { className: sign }),
+        element("span", sign),
         element("span", {}, text),
       ),
     );

@@ -61,13 +61,7 @@ export function duration(ms: number): string {
   return `${Math.floor(whole / 60)} ${large} ${whole % 60} ${small}`;
 }
 
-export function clock(time: number, more: Intl.DateTimeFormatOptions = {}): string {
-  const parts = {
-    month: "short",
-    day: "numeric",
-    hour: "2-digit",
-    minute: "2-digit",
-    second: "2-digit",
-  } as const;
-  return new Date(time).toLocaleString(undefined, { ...parts, hourCycle: "h23", ...more });
+export function clock(at: number, more: Intl.DateTimeFormatOptions = {}): string {
+  const time = { hour: "2-digit", minute: "2-digit", second: "2-digit", hourCycle: "h23" } as const;
+  return new Date(at).toLocaleString(undefined, { month: "short", day: "numeric", ...time, ...more });
 }
