@@ -2,12 +2,31 @@
  * Tracks opening and terminal events. A model vendor sends one such lifecycle, but an agent may relay one for
  * each call of its model. So a terminal event is only taken as the end until a later event shows that the work
  * continues.
+ *
+ * An upstream may also crash and start its open item again. An agent server says so with `response.resumed`.
+ * Foundry only repeats its opening events, which other servers do without having crashed. So repeated openings
+ * are held back until the next event shows whether there was a restart.
  */
 import { elements, member, objectText, rawArray } from "../../core/json/text.ts";
-import { asArray, asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
+import {
+  asArray,
+  asNumber,
+  asObject,
+  asString,
+  type JsonObject,
+  parseObject,
+} from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
-import { CREATED, itemOf, TEXT_DELTA, type UpstreamEvent } from "../responses-format/events.ts";
+import {
+  CREATED,
+  IN_PROGRESS,
+  ITEM_ADDED,
+  isEnding,
+  itemOf,
+  TEXT_DELTA,
+  type UpstreamEvent,
+} from "../responses-format/events.ts";
 import type { EventRecorder } from "./event-recorder.ts";
 import type { MissedEvents } from "./missed-events.ts";
 import type { Notes, Outcome } from "./notes.ts";
@@ -29,6 +48,7 @@ export class Lifecycles {
   listsAction = false;
   /** The last terminal event. It is not stored: if any work followed it, a successor ends the run by a poll. */
   private last?: UpstreamEvent;
+  private held: UpstreamEvent[] = [];
 
   constructor(
     private readonly log: RunLog,
@@ -45,7 +65,51 @@ export class Lifecycles {
     return openings.includes(CREATED) && !closed;
   }
 
-  open(event: UpstreamEvent): void {
+  /** `rises`: the event's sequence number is higher than those before it. */
+  readOpening(event: UpstreamEvent, rises: boolean, reattached: boolean): void {
+    if (this.notes.run.reopening || (rises && this.holds(event, reattached))) return;
+    this.releaseOpenings();
+    this.open(event);
+  }
+
+  /** Shows the held openings after all, unless the event that follows them shows a restart. */
+  releaseOpenings(next?: UpstreamEvent): void {
+    if (this.held.length === 0) return;
+    const held = this.held.splice(0);
+    const snapshot = held.findLast(({ type }) => type === IN_PROGRESS);
+    const kept = elements(member(member(snapshot?.data, "response"), "output"));
+    const index = asNumber(next?.value.output_index) ?? 0;
+    const restarted = (next?.type === ITEM_ADDED && index <= kept.length) || isEnding(next?.type);
+    if (!restarted) for (const event of held) this.open(event);
+    else if (snapshot) this.startAgain(snapshot, kept);
+  }
+
+  restart(event: UpstreamEvent): void {
+    const { openings = [], closed } = this.notes.run;
+    this.held = [];
+    this.startAgain(event, []);
+    this.notes.onRun({ resumed: true, reopening: openings.length > 0 && !closed, terminal: null });
+  }
+
+  /** The upstream's output is now `kept`, and it will use the later indexes again. */
+  private startAgain(event: UpstreamEvent, kept: Json[]): void {
+    this.missed.send(kept, "restarted");
+    this.numbers.raiseNumbersAfter(event);
+    this.notes.onRun({ shift: this.events.nextIndex - kept.length });
+  }
+
+  /** Holds a repeated opening event back if it may be the sign of a restart. Returns whether it did. */
+  private holds(event: UpstreamEvent, reattached: boolean): boolean {
+    const { id, openings = [], closed, keepsWork } = this.notes.run;
+    const comesAgain = openings.includes(event.type ?? "") || this.held.length > 0;
+    if (closed || !comesAgain || asObject(event.value.response)?.id !== id) return false;
+    const createdAnew = keepsWork && event.type === CREATED && !this.events.repeatsCreated(event);
+    const holds = reattached || createdAnew || this.held.length > 0 || this.request.isToAgent;
+    if (holds) this.held.push(event);
+    return holds;
+  }
+
+  private open(event: UpstreamEvent): void {
     const { openings = [], closed, terminal } = this.notes.run;
     const isSecond = event.type === CREATED && openings.includes(CREATED);
     if (closed && isSecond && !(terminal && this.events.repeatsCreated(event))) {

@@ -22,10 +22,7 @@ type RunNotes = {
   stored?: "yes" | "no";
   /** Set once the upstream has shown that the work goes on without its connection. */
   keepsWork?: boolean;
-  /**
-   * Set if the upstream has said that it keeps the work, or has streamed the response again. A `response_id`
-   * only suggests it.
-   */
+  /** Set if the upstream has said that it keeps the work, or has streamed it again. A `response_id` only suggests it. */
   confirmed?: true;
   /** Whether the upstream last reported that the work has not started. */
   queued?: boolean;
@@ -46,11 +43,9 @@ type RunNotes = {
   terminal?: Outcome | null;
   /** See `continuedAfterTerminal`. */
   wentOn?: true;
-  /**
-   * `resumed`: an agent server has restarted its handler. `reopening`: the restarted handler's opening events
-   * are still being hidden.
-   */
+  /** Set if an agent server has restarted its handler. */
   resumed?: true;
+  /** Whether the restarted handler's opening events are still being hidden. */
   reopening?: boolean;
   /** How many annotations the client has had of one part. Parts are streamed one at a time. */
   annotated?: [item: number, part: number, count: number];

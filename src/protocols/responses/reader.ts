@@ -26,7 +26,6 @@ import { stillOpen } from "./matching.ts";
 import { MissedEvents } from "./missed-events.ts";
 import type { Notes, Outcome } from "./notes.ts";
 import type { Request } from "./request.ts";
-import { Restarts } from "./restarts.ts";
 import { NEXT_NUMBER, RepeatFilter, SequenceNumbers } from "./sequence-numbers.ts";
 
 /** The state of one request to the upstream. None of it is stored. */
@@ -34,9 +33,8 @@ interface Connection {
   reattached: boolean;
   repeats: RepeatFilter;
   /**
-   * Frames that are held back because they mean something else if the stream ends with them: an error that may
-   * only concern the connection, half an event, or an early `[DONE]`. They are shown as soon as another frame
-   * follows.
+   * Frames that are held back until another follows, because they mean something else if the stream ends with
+   * them: an error that may only concern the connection, half an event, or an early `[DONE]`.
    */
   withheld: UpstreamEvent[];
   sawTerminal?: true;
@@ -63,7 +61,6 @@ export class ResponseReader {
   private readonly numbers: SequenceNumbers;
   private readonly events: EventRecorder;
   private readonly missed: MissedEvents;
-  private readonly restarts: Restarts;
 
   constructor(
     private readonly spec: RunSpec,
@@ -74,7 +71,6 @@ export class ResponseReader {
     this.numbers = new SequenceNumbers(log, notes);
     this.events = new EventRecorder(log, notes, spec);
     this.missed = new MissedEvents(log.state.output, this.events);
-    this.restarts = new Restarts(notes, this.numbers, this.events, this.missed, request);
     this.lifecycles = new Lifecycles(log, notes, this.numbers, this.events, this.missed, request);
   }
 
@@ -195,22 +191,19 @@ export class ResponseReader {
 
   private read(event: UpstreamEvent, rises: boolean): void {
     const { type = "", value } = event;
-    const { keepsWork, reopening } = this.notes.run;
+    const { keepsWork } = this.notes.run;
     const response = asObject(value.response);
     if (isKeepAlive(event) || type === "response.queued") return;
-    if (type === "response.resumed") this.restarts.resume(event);
-    else if (isOpening(type) && response) {
-      const hidden = reopening || (rises && this.restarts.holds(event, this.connection.reattached));
-      if (hidden) return;
-      this.releaseOpenings();
-      this.lifecycles.open(event);
-    } else if (!isEnding(type)) this.readWork(event);
+    if (type === "response.resumed") this.lifecycles.restart(event);
+    else if (isOpening(type) && response)
+      this.lifecycles.readOpening(event, rises, this.connection.reattached);
+    else if (!isEnding(type)) this.readWork(event);
     // A stream in the background may end while the work goes on.
     else if (!response || isFinal(response) || !keepsWork || isRelayed(event)) this.readTerminal(event);
   }
 
   private readWork(event: UpstreamEvent): void {
-    this.releaseOpenings(event);
+    this.lifecycles.releaseOpenings(event);
     this.lifecycles.resumeIfNewWork(event);
     if (event.type === undefined) this.showUnchanged(event);
     else {
@@ -221,7 +214,7 @@ export class ResponseReader {
   }
 
   private readTerminal(event: UpstreamEvent): void {
-    this.releaseOpenings(event);
+    this.lifecycles.releaseOpenings(event);
     if (event.type === "response.failed") this.showError();
     this.connection.sawTerminal = true;
     this.notes.onRun({ queued: false });
@@ -240,16 +233,12 @@ export class ResponseReader {
   private release(): void {
     const { withheld } = this.connection;
     if (withheld.length === 0) return;
-    this.releaseOpenings();
+    this.lifecycles.releaseOpenings();
     for (const event of withheld.splice(0)) {
       if (isError(event)) this.notes.onRun({ errorShown: true });
       else if (!isDone(event)) this.notes.onRun({ disorderly: true });
       this.showUnchanged(event);
     }
-  }
-
-  private releaseOpenings(next?: UpstreamEvent): void {
-    for (const event of this.restarts.settle(next)) this.lifecycles.open(event);
   }
 
   /** For a frame that is about no item. A frame without a `type` keeps its `event:` line, by which clients know it. */
@@ -272,8 +261,7 @@ export class ResponseReader {
     if (status !== "completed") this.missed.send(items, "stopped");
     else if (items.length === 0 && stillOpen(output).length > 0)
       return hasLifecycle || !this.reachedDone ? OUTPUT_MISSING : undefined;
-    // After duplicated or reordered events, a text that differs is no sign of a restart, and must not be sent a
-    // second time.
+    // After duplicated or reordered events, a text that differs is no sign of a restart, and must not be resent.
     else if (this.notes.hadIrregularEvents && this.spec.streams && !this.missed.continuesAll(items))
       return OUTPUT_DIFFERS;
     else this.missed.send(items, "completed");

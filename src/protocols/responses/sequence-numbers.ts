@@ -18,9 +18,8 @@ const NUMBER = /"sequence_number":\s*(\d+)/;
 const TOO_HIGH = 1e14;
 
 function numberOf({ value: { sequence_number: number } }: UpstreamEvent): number | undefined {
-  return typeof number === "number" && Number.isInteger(number) && number >= 0 && number < TOO_HIGH
-    ? number
-    : undefined;
+  const isWhole = typeof number === "number" && Number.isInteger(number);
+  return isWhole && number >= 0 && number < TOO_HIGH ? number : undefined;
 }
 
 export class SequenceNumbers {

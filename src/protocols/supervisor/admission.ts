@@ -45,11 +45,8 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
   const { dialect, presentation } = presentationFor(candidate, body, settings);
   const policy = choiceIn(candidate, "x-throughline-steering", [...POLICIES, "off"]) ?? settings.steering;
   const turn = policy === "off" ? forkOf(body) : turnOf(body, policy, endpoint);
-  const served = [
-    "background",
-    ...(turn ? ["previous_response_id"] : []),
-    ...(policy === "off" ? [] : STEERING_FIELDS),
-  ];
+  const served = ["background", ...(turn ? ["previous_response_id"] : [])];
+  if (policy !== "off") served.push(...STEERING_FIELDS);
   const firstLeg = firstLegBody(candidate, served);
   const options: Options = { field, relaysAll: stream && dialect === "upstream", ...presentation };
   const runs = runsNamedIn(asArray(body[field]));
@@ -81,17 +78,14 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
 function historyFieldOf(body: JsonObject, takesString: boolean): HistoryField | undefined {
   const options = body.databricks_options;
   if (options != null && !isObject(options)) return undefined;
-  if (isConversation(body.input) || (takesString && typeof body.input === "string")) return "input";
+  const hasItems = Array.isArray(body.input) && body.input.length > 0 && body.input.every(isItem);
+  if (hasItems || (takesString && typeof body.input === "string")) return "input";
   return Array.isArray(body.messages) && options?.long_task === true ? "messages" : undefined;
 }
 
-function isConversation(input: unknown): boolean {
-  if (!Array.isArray(input) || input.length === 0) return false;
-  return input.every(
-    (item) =>
-      isObject(item) &&
-      (typeof item.role === "string" || typeof item.type === "string" || readItemId(item.id) !== undefined),
-  );
+function isItem(item: unknown): boolean {
+  const { role, type, id } = asObject(item) ?? {};
+  return typeof role === "string" || typeof type === "string" || readItemId(id) !== undefined;
 }
 
 /** The client's request as a streamed long task, without the fields that the gateway serves itself. */

@@ -79,10 +79,8 @@ export function errorInReply(status: number, body: string): Failure {
   const stated = json && (asObject(json.error) ?? asString(json.error) ?? json);
   const failure = describe(stated, `The upstream answered ${status}. ${quote(body)}`.trim());
   if (!refusesCredential(status, body)) return failure;
-  return {
-    code: "credential_expired",
-    message: `The upstream refused the run's credential: ${failure.message}`,
-  };
+  const message = `The upstream refused the run's credential: ${failure.message}`;
+  return { code: "credential_expired", message };
 }
 
 /** An expired token gets 401 or 403, and at times 400. */
@@ -115,16 +113,11 @@ function statesError(error: unknown): boolean {
   return isObject(error) ? Object.values(error).some(isFilled) : isFilled(error);
 }
 
-/**
- * Whether a field suggests an error. Numbers never do. In an event with a type, most values may quote
- * anything, so only labels and messages count.
- */
+/** Numbers never suggest an error. In a `typed` event, only labels and messages do: other values may quote anything. */
 function isTroubled([key, field]: [string, unknown], typed: boolean): boolean {
   if (!isFilled(field) || typeof field === "number" || /(^|_)id$/.test(key)) return false;
-  return (
-    readsLikeError(key) ||
-    ((!typed || LABELS.test(key) || EXPLAINS.test(key)) && readsLikeError(asString(field) ?? ""))
-  );
+  const valueCounts = !typed || LABELS.test(key) || EXPLAINS.test(key);
+  return readsLikeError(key) || (valueCounts && readsLikeError(asString(field) ?? ""));
 }
 
 function readsLikeError(text: string): boolean {

@@ -15,11 +15,8 @@ export function composeHistory(earlier: TurnRecord[], input: string[]): string[]
   return turns.flatMap((turn, position) => {
     const { history, strayAnswer } = join(turns[position - 1] ?? EMPTY_TURN, turn.input.map(readItem));
     if (strayAnswer !== undefined && position === turns.length - 1) {
-      throw new GatewayError({
-        code: "invalid_request",
-        message: `No approval request "${strayAnswer}" is waiting. Only the turn right after a request can answer it.`,
-        param: "input",
-      });
+      const message = `No approval request "${strayAnswer}" is waiting. Only the turn right after a request can answer it.`;
+      throw new GatewayError({ code: "invalid_request", message, param: "input" });
     }
     return history;
   });

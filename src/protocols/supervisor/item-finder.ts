@@ -34,10 +34,8 @@ export class ItemFinder {
   }
 
   isFinished(upstreamId: string | undefined): boolean {
-    const indexOf = (isMessage: boolean) => this.byUpstreamId.get(key(isMessage, upstreamId)) ?? -1;
-    return (
-      upstreamId !== undefined && [true, false].map(indexOf).some((index) => this.output.finished.has(index))
-    );
+    const indexes = [true, false].map((isMessage) => this.byUpstreamId.get(key(isMessage, upstreamId)) ?? -1);
+    return upstreamId !== undefined && indexes.some((index) => this.output.finished.has(index));
   }
 
   placeOf(upstreamIndex: number): number | undefined {

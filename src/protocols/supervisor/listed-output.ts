@@ -97,11 +97,8 @@ const samePlace: Clue = (item, position) => `${typeOfItem(item)} ${position}`;
 const sameType: Clue = (item) =>
   typeOfItem(item) === "message" || item.call_id !== undefined ? undefined : typeOfItem(item);
 
-/**
- * Maps listed items to their streamed items, using the most reliable clue first. `sparse`: the upstream reuses
- * message ids, and may list only the items that it never streamed.
- */
-function matchListed(listed: JsonObject[], streamed: Streamed[], sparse: boolean): Map<JsonObject, Streamed> {
+/** `sparse`: the upstream reuses message ids, and may list only the items that it never streamed. */
+function matchListed(listed: JsonObject[], streamed: Streamed[], sparse: boolean) {
   const inOrder = streamed.toSorted((a, b) => a.index - b.index);
   const positions = new Map(inOrder.map((item, position) => [item, position]));
   const pairing = new Pairing(listed, inOrder);
@@ -112,6 +109,7 @@ function matchListed(listed: JsonObject[], streamed: Streamed[], sparse: boolean
 
   const listsAll = listed.length === streamed.length;
   const trusted = ({ value }: Streamed) => !sparse || typeOfItem(value) !== "message";
+  // The most reliable clue comes first.
   pair(contentKeyOf);
   pair(sameId, (item) => listsAll || item.open || trusted(item));
   if (listsAll) pair(samePlace, trusted);

@@ -19,10 +19,9 @@ export const supervisor: Protocol<Settings & AdmissionSettings> = {
   admit,
   start: (spec, firstLeg, log, settings) => new SupervisorLegs(spec, firstLeg, log, settings),
   errorBody,
-  inputOf: (spec, own, earlier) =>
-    composeHistory(
-      earlier,
-      typeof own === "string" ? elements(member(own, (spec.options as Options).field)) : own.input,
-    ),
+  inputOf: (spec, own, earlier) => {
+    const { field } = spec.options as Options;
+    return composeHistory(earlier, typeof own === "string" ? elements(member(own, field)) : own.input);
+  },
   refusesCredential: ({ status, body }) => status >= 400 && refusesCredential(status, body.toString()),
 };

@@ -132,12 +132,10 @@ function inOrderOfRuns(entries: HistoryEntry[]): Json[] {
 
 /** The approvals that the history ends with, whose outputs are therefore still to come. */
 function approvalsIn(input: Item[], runs: Map<string, RunItems>): Presentation["approvals"] {
-  const requests = new Map(
-    input.filter(({ value }) => value.type === APPROVAL).map((item) => [item.value.id, item]),
-  );
-  const since = input.findLastIndex(
-    ({ value }) => value.type === "mcp_call" || answeredCall(value) !== undefined,
-  );
+  const asked = input.filter(({ value }) => value.type === APPROVAL);
+  const requests = new Map(asked.map((item) => [item.value.id, item]));
+  const isOutput = ({ value }: Item) => value.type === "mcp_call" || answeredCall(value) !== undefined;
+  const since = input.findLastIndex(isOutput);
   return input.slice(since + 1).flatMap(({ value }) => {
     const id = value.type === "mcp_approval_response" && asString(value.approval_request_id);
     if (!id) return [];

@@ -57,11 +57,9 @@ export class ResponseEvents {
   /** Records a terminal event. Its output is only shown, and so only kept, if it closes the run's `sole` lifecycle. */
   close({ data, value }: UpstreamEvent, sole: boolean): void {
     this.countUsage(asObject(value.response));
-    if (!Array.isArray(asObject(value.response)?.output)) {
-      this.log.tell({ type: "response_closed", event: data });
-      return;
-    }
-    const fact = closedFact(data, member(data, "response") as string, this.log.state.output);
-    this.log.tell(sole ? fact : { ...fact, output: undefined });
+    if (Array.isArray(asObject(value.response)?.output)) {
+      const fact = closedFact(data, member(data, "response") as string, this.log.state.output);
+      this.log.tell(sole ? fact : { ...fact, output: undefined });
+    } else this.log.tell({ type: "response_closed", event: data });
   }
 }

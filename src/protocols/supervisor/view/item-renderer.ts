@@ -137,7 +137,8 @@ export class ItemRenderer {
       items.close(item, shown, item.id);
       return;
     }
-    const id = items.idWhenDone(item, text);
+    // The upstream's done event may have another id than its deltas.
+    const id = this.strict || item.hasFixedId ? item.id : items.idOfItemInLeg(text);
     const shown = items.shown(text, id);
     if (by === "gateway") {
       item.indexed ||= items.upstreamIndexes;

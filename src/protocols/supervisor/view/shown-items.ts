@@ -78,11 +78,6 @@ export class ShownItems {
     return id === undefined || id === stringIn(member(text, "id")) ? text : patch(text, { id });
   }
 
-  /** The id that a finished item is shown with. The upstream's done event may have another id than its deltas. */
-  idWhenDone(item: ShownItem, text: Json): string | undefined {
-    return this.strict || item.hasFixedId ? item.id : this.idOfItemInLeg(text);
-  }
-
   /** An item closed without its text stays out of the output. An item that the view has made gives a function. */
   close({ index, place }: ShownItem, text?: Json | (() => Json), id?: string): void {
     this.opened.delete(index);
@@ -110,7 +105,7 @@ export class ShownItems {
     return fresh || type === APPROVAL ? upstreamId : `${upstreamId}_leg${this.requests}`;
   }
 
-  private idOfItemInLeg(text: Json): string | undefined {
+  idOfItemInLeg(text: Json): string | undefined {
     return this.idInLeg(stringIn(member(text, "id")), stringIn(member(text, "type")));
   }
 
