@@ -43,9 +43,6 @@ export function printFindings(findings: Finding[]): void {
 
 export function printSettings(findings: Finding[], others: string[] = []): void {
   const settings = [...new Set(findings.flatMap(({ setting }) => setting ?? [])), ...others];
-  console.log(
-    settings.length > 0
-      ? `\nSettings to use:\n  ${settings.join("\n  ")}`
-      : "\nNothing seen calls for a setting.",
-  );
+  if (settings.length > 0) console.log(`\nSettings to use:\n  ${settings.join("\n  ")}`);
+  else console.log("\nNothing seen calls for a setting.");
 }

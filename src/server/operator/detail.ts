@@ -44,13 +44,9 @@ async function findOn(runtime: StoreRuntime, id: string): Promise<Found | undefi
   }
 }
 
-async function fromLog(
-  { replica, keyring, replays, config }: StoreRuntime,
-  id: string,
-  stored: StoredRun,
-): Promise<Report> {
-  const records = new Records(keyring, id);
-  const { spec } = records.open("header", stored.header);
+async function fromLog(runtime: StoreRuntime, id: string, stored: StoredRun): Promise<Report> {
+  const { replica, keyring, replays, config } = runtime;
+  const { spec } = new Records(keyring, id).open("header", stored.header);
   const { replica: owner } = stored.fence;
   const report = await replays.read(spec, stored, ({ state }) => reportOf(spec, state, owner));
   if (report.endedAt !== undefined) return report;

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { type Address, type Serving, startServing } from "../serving.ts";
-import { Agent } from "./agent.ts";
+import { runAgent } from "./agent.ts";
 import { EventStream, failPromptly, openBody } from "./body.ts";
 import { EventBuilder, type WireEvent } from "./events.ts";
 import { BadHistory, checkOrder, isInterruption, lastTurn, progressOf } from "./history.ts";
@@ -172,7 +172,7 @@ async function invoke(
     }
     await stream?.send(event);
   };
-  const end = await new Agent({
+  const end = await runAgent({
     task,
     script,
     progress,
@@ -183,7 +183,7 @@ async function invoke(
     traced: body.databricks_options?.return_trace === true,
     send,
     runTool: (step, callId) => record({ prompt, step, callId }),
-  }).work();
+  });
 
   const after = end === "checkpoint" ? switches.afterCheckpoint : "end";
   if (!stream && end === "error") refuse(response, 500, "INTERNAL_ERROR", "The agent failed.");

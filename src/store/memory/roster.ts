@@ -19,9 +19,8 @@ export class MemoryRoster implements Roster {
     row.pokes.clear();
     row.leaseEnd = Math.max(now + lease, row.leaseEnd + 1);
     const lapsed = [...this.rows].flatMap(([other, { leaseEnd }]) => (leaseEnd <= now ? other : []));
-    const nextLapse = Math.min(
-      ...[...this.rows.values()].map(({ leaseEnd }) => leaseEnd - now).filter((left) => left > 0),
-    );
+    const timesLeft = [...this.rows.values()].map(({ leaseEnd }) => leaseEnd - now);
+    const nextLapse = Math.min(...timesLeft.filter((left) => left > 0));
     return { unbroken, pokes, listed: row.runs.size, lapsed, nextLapse };
   }
 

@@ -246,12 +246,10 @@ export class MemoryRuns implements RunStore {
     const { first, last } = row.conversation;
     for (let slot = first; slot < to.first; slot++) this.setSlot(row, slot, undefined);
     for (let slot = last; slot > to.last; slot--) this.setSlot(row, slot, undefined);
-    if (write)
-      this.setSlot(row, write.slot, {
-        id: write.id,
-        record: write.record && unshared(write.record),
-        parent: write.parent ?? row.slots.get(write.slot)?.parent,
-      });
+    if (write) {
+      const parent = write.parent ?? row.slots.get(write.slot)?.parent;
+      this.setSlot(row, write.slot, { id: write.id, record: write.record && unshared(write.record), parent });
+    }
     row.conversation = to;
     this.conversations.set(tag, row);
 

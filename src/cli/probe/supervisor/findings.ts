@@ -46,11 +46,9 @@ export const QUESTIONS: Questions<Evidence> = {
 
   "`step` counts on in a new leg"({ legs }) {
     const stepsOf = ({ events }: Recording) => events.flatMap(({ value }) => asNumber(value.step) ?? []);
-    const steps = legs.map(stepsOf).filter((ofLeg) => ofLeg.length > 0);
-    if (steps.length < 2) return notSeen("It needs two legs with steps.");
-    const restarts = steps
-      .slice(1)
-      .some((ofLeg, before) => (ofLeg[0] as number) <= (steps[before]?.[0] as number));
+    const firsts = legs.flatMap((leg) => stepsOf(leg).slice(0, 1));
+    if (firsts.length < 2) return notSeen("It needs two legs with steps.");
+    const restarts = firsts.slice(1).some((first, before) => first <= (firsts[before] as number));
     return restarts ? contradicted("It starts again. The gateway renumbers.") : confirmed();
   },
 
