@@ -25,13 +25,14 @@ export interface Config
   > {
   /** The default one first, if there is one. */
   upstreams: UpstreamSetting[];
-  /** An edge has these in their place. */
+  /** The pools that an edge forwards to. An edge has no `upstreams`. */
   pools: UpstreamSetting<typeof POOL>[];
   proxies: { httpProxy: string; httpsProxy: string };
-  /** `retryFor` for a mend or a follow-up of Claude's, and `idleTimeout` for a stream of Claude's that has begun. Their defaults are shorter. */
+  /** Replaces `retryFor` for the runs of a protocol that mends. Its default is shorter. */
   mendFor: number;
+  /** Replaces `idleTimeout` for a stream that has begun and can be mended. Its default is shorter. */
   stallAfter: number;
-  /** `commitAfter` for a model's client that no proxy stands behind. Its default is longer. */
+  /** Replaces `commitAfter` for a model's client that is not behind a proxy. Its default is longer. */
   modelCommitAfter: number;
   tracing?: Tracing;
   /** Each names a variable that is set and not honoured. */
@@ -60,7 +61,7 @@ export class ConfigError extends Error {
 const SERVICE_LINK = /_SERVICE_(HOST|PORT)|_PORT_\d+_[A-Z]+/;
 
 const MEND_FOR = 60_000;
-/** Anthropic's clients give up after five minutes of silence, but take the gateway's pings for life. */
+/** SDKs give up after five minutes of silence, but the gateway's pings hide the upstream's silence from them. */
 const STALL_AFTER = 240_000;
 /** Node's `fetch` waits five minutes for a status. Until then, a late failure can still be one that SDKs retry. */
 const MODEL_COMMIT_AFTER = 270_000;
@@ -117,7 +118,7 @@ export function loadConfig(env: Environment): Config {
   };
 }
 
-/** Other tools read these variables too, so they are only ours to judge when we use them. */
+/** Other tools read these variables too, so the gateway checks them only when it uses them. */
 function isUnused({ name }: Setting<unknown>, env: Environment): boolean {
   if (name === "DATABRICKS_HOST") return Boolean(env.UPSTREAM_URL?.trim());
   return name.startsWith("OTEL_") && isTracingOff(env);

@@ -4,7 +4,7 @@ import type { ServerTraits } from "../core/run/admission.ts";
 interface Kind extends ServerTraits {
   /** The vendor's own hosts, which need no setting to name their kind. */
   hosts?: RegExp;
-  /** Those of them that an earlier release took for the default kind's, and stored runs for under that kind. */
+  /** Those of `hosts` to which an earlier release gave the default kind. That release stored their runs under it. */
   laterHosts?: RegExp;
 }
 

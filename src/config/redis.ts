@@ -4,7 +4,7 @@ import type { Reader } from "./values.ts";
 
 const FORM = "redis://[user:password@]host[:port][/db] or rediss://…";
 
-/** Commas part the URLs only where another scheme follows, since a password may hold one. */
+/** A comma separates URLs only where another scheme follows, since a password may contain a comma. */
 export const redisUrls: Reader<URL[]> = (value) => {
   const urls = value.split(/\s*,\s*(?=rediss?:\/\/)/i).map(redisUrl);
   const [first, ...others] = urls.map(databaseOf);
@@ -19,7 +19,7 @@ export function databaseOf(url: URL): number {
 }
 
 function redisUrl(entry: string): URL {
-  // Other clients read these, so to ignore one would be to connect in a way that was not meant.
+  // Other Redis clients honour these options. Ignoring one would connect in a way that the operator did not mean.
   if (/[?&](db|username|password|ssl|tls)=/i.test(entry)) {
     throw new Error(`takes no options after a "?"; it must be ${FORM}`);
   }
@@ -43,7 +43,10 @@ function encoded(text: string): string {
   }
 }
 
-/** Node skips what it cannot parse, and then trusts nothing. A variable often loses its line breaks. */
+/**
+ * Checks and reformats each certificate. Node silently skips one that it cannot parse, and a variable often
+ * loses its line breaks.
+ */
 export const certificates: Reader<string> = (value) => {
   const blocks = [...value.matchAll(/-----BEGIN (?:TRUSTED )?CERTIFICATE-----([^-]*)/g)];
   if (blocks.length === 0) {

@@ -1,6 +1,7 @@
 /**
- * Whether and how spans are exported, by OpenTelemetry's own variables. Its SDK reads all the others.
- * A platform sets these for every program that it runs, so one that cannot be honoured is no fault.
+ * Whether and how spans are exported, from OpenTelemetry's standard variables. The SDK reads the rest of them
+ * itself. A platform sets these for every program that it runs, so a value that cannot be honoured gives only
+ * a warning.
  */
 import { existsSync } from "node:fs";
 
@@ -29,7 +30,7 @@ const CHOICES: [name: string, honoured: string[], why: string][] = [
   ["OTEL_SDK_DISABLED", ["true", "false"], "it is only true or false"],
 ];
 
-/** Faults of which the SDK says nothing, or not which variable has them. */
+/** Faults that the SDK does not report, or reports without naming the variable. */
 const UNCHECKED: [names: RegExp, isSound: (value: string) => boolean, why: string][] = [
   [/^OTEL_EXPORTER_OTLP_(TRACES_)?(CLIENT_KEY|(CLIENT_)?CERTIFICATE)$/, existsSync, "it names no file"],
   [

@@ -12,7 +12,7 @@ export interface UpstreamSetting<Kind = KindName> {
   kind: Kind;
 }
 
-/** The kind of a pool of gateways. It is no protocol: the gateway in front of one is an edge, and makes no runs. */
+/** The kind of a pool of gateways. A gateway in front of a pool is an edge, and makes no runs itself. */
 export const POOL = "throughline";
 export type AnyKind = KindName | typeof POOL;
 
@@ -50,8 +50,9 @@ export function upstreamAt(url: URL, chosen: AnyKind | undefined, name?: string)
 }
 
 /**
- * Two settings with the same identity are the same upstream. It is stored, so its form must not change:
- * a workspace's id is only part of it where another of `all` would otherwise be taken for it.
+ * Two settings with the same identity are the same upstream. The identity is stored with runs, so its form
+ * must not change. It includes a workspace's id only if another upstream in `all` has the same URL and
+ * another id.
  */
 export function identityOf(setting: UpstreamSetting, all: UpstreamSetting[]): string {
   const plain = ({ kind, url }: UpstreamSetting) =>

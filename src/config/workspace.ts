@@ -3,7 +3,10 @@
 const DATABRICKS_HOSTS = /\.(databricks\.(com|us)|azuredatabricks\.net|databricks\.azure\.(cn|us))\.?$/;
 const API_PATHS = /^\/(api|ai-gateway|driver-proxy-api)(\/|$)|\/serving-endpoints(\/|$)/;
 
-/** A page's path is no prefix. The workspace's id is kept, since some hosts serve many workspaces. */
+/**
+ * Drops the path of a web page, which is no API prefix. Keeps the workspace's id, since some hosts serve many
+ * workspaces.
+ */
 export function workspaceAt(given: URL): { url: URL; workspaceId?: string } {
   const workspaceId = /^\d+$/.exec(given.searchParams.get("o") ?? "")?.[0];
   const { origin, hostname, pathname, hash } = given;

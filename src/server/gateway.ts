@@ -4,7 +4,7 @@ import { getHeapStatistics } from "node:v8";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import type { Hono } from "hono";
 import type { Config } from "../config/config.ts";
-import { MemoryBudget, ROOMS_IN_A_HEAP } from "../runtime/cluster/memory-budget.ts";
+import { BUDGETS_IN_A_HEAP, MemoryBudget } from "../runtime/cluster/memory-budget.ts";
 import { Keyring } from "../store/keyring.ts";
 import { memoryStore } from "../store/memory/store.ts";
 import { redisStore } from "../store/redis/store.ts";
@@ -41,7 +41,8 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   const traces = config.tracing && new (await import("../telemetry/traces.ts")).Traces(config.tracing, log);
   const monitor = new Monitor(log, new Metrics(upstreams.all.map(({ name }) => name)), traces);
   const memoryBudget =
-    parts.memoryBudget ?? new MemoryBudget(Math.floor(getHeapStatistics().heap_size_limit / ROOMS_IN_A_HEAP));
+    parts.memoryBudget ??
+    new MemoryBudget(Math.floor(getHeapStatistics().heap_size_limit / BUDGETS_IN_A_HEAP));
   const services = { config, upstreams, monitor, memoryBudget, keyring: new Keyring(config.secrets) };
 
   const { redisUrls } = config;
@@ -76,7 +77,7 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
     log.info("draining");
     if (!(await within(config.drain, isIdle))) {
       listener.refuseNew();
-      for (const runtime of runtimes) runtime.drivers.evict();
+      for (const runtime of runtimes) runtime.drivers.endDrain();
       await within(LAST_WORDS, isIdle);
     }
     await close();

@@ -1,9 +1,9 @@
-/** Wires up what this process does in one store. No part knows of this: each is given the few that it needs. */
+/** Wires together the parts that work with one store. No part knows of this class: each is given what it needs. */
 
 import type { Config } from "../config/config.ts";
-import { Departure } from "../runtime/cluster/departure.ts";
 import { LocalReplica } from "../runtime/cluster/local-replica.ts";
 import type { MemoryBudget } from "../runtime/cluster/memory-budget.ts";
+import { Successors } from "../runtime/cluster/successors.ts";
 import { Takeovers } from "../runtime/cluster/takeovers.ts";
 import { UnclaimableRuns } from "../runtime/cluster/unclaimable-runs.ts";
 import { Drivers } from "../runtime/driver/drivers.ts";
@@ -41,67 +41,38 @@ export class ReplicaRuntime implements StoreRuntime {
   readonly memoryBudget: MemoryBudget;
   readonly isFallback: boolean;
   private readonly takeovers: Takeovers;
-  private readonly departure: Departure;
+  private readonly successors: Successors;
 
   /** `fallback` keeps the ending of a run that `store` has lost. */
-  constructor(
-    { config, keyring, upstreams, monitor, memoryBudget }: Services,
-    store: Store,
-    fallback?: Store,
-  ) {
+  constructor(services: Services, store: Store, fallback?: Store) {
+    const { config, keyring, upstreams, monitor, memoryBudget } = services;
+    [this.config, this.keyring, this.memoryBudget] = [config, keyring, memoryBudget];
+    const drives = (id: string): boolean => this.drivers.get(id) !== undefined;
     const replica = new LocalReplica(store, config, monitor.log, {
-      drives: (id) => drivers.get(id) !== undefined,
+      drives,
       onPoke: (id) => this.onPoke(id),
       onRenewal: (renewal) => this.onRenewal(renewal),
     });
-    const callers = new Callers(replica, keyring, upstreams, (id): boolean => drivers.get(id) !== undefined);
-    const earlierTurns = new EarlierTurns(replica, keyring);
-    this.earlierTurns = earlierTurns;
-    const vendorRecords = new VendorRecords(replica, keyring, config);
-    this.vendorRecords = vendorRecords;
-    const lists = new Lists(keyring, config);
-    this.lists = lists;
-    this.departure = new Departure(replica, {
+    this.callers = new Callers(replica, keyring, upstreams, drives);
+    this.earlierTurns = new EarlierTurns(replica, keyring);
+    this.vendorRecords = new VendorRecords(replica, keyring, config);
+    this.lists = new Lists(keyring, config);
+    this.successors = new Successors(replica, {
       isRead: (id): boolean => drivers.readers.has(id),
       takeBack: (id, listedUnder) => this.takeovers.consider(id, listedUnder),
     });
+    const { successors, earlierTurns, vendorRecords, lists } = this;
     const drivers = new Drivers(
-      {
-        replica,
-        departure: this.departure,
-        config,
-        monitor,
-        memoryBudget,
-        earlierTurns,
-        vendorRecords,
-        lists,
-        fallback,
-      },
-      // Not in the member's background, since shutdown must not wait for it.
-      ({ header, credentials }) => void callers.keepAsking(header, credentials.at(-1) ?? {}),
+      { ...services, replica, successors, earlierTurns, vendorRecords, lists, fallback },
+      // Not through `inBackground`, since shutdown must not wait for it.
+      ({ header, credentials }) => void this.callers.keepAsking(header, credentials.at(-1) ?? {}),
     );
-    const { assess, retire } = new RunRecovery({
-      replica,
-      drivers,
-      config,
-      keyring,
-      lists,
-      upstreams,
-      memoryBudget,
-      monitor,
-    });
-    this.takeovers = new Takeovers(
-      replica,
-      drivers,
-      assess,
-      retire,
-      new UnclaimableRuns(store, config, monitor.log),
-      config,
-    );
+    const { assess, retire } = new RunRecovery({ ...services, replica, drivers, lists });
+    const unclaimable = new UnclaimableRuns(store, config, monitor.log);
+    this.takeovers = new Takeovers(replica, drivers, assess, retire, unclaimable, config);
     this.replays = new Replays(store.runs, keyring, memoryBudget);
     this.isFallback = config.redisUrls !== undefined && !store.shared;
-    [this.replica, this.drivers, this.callers] = [replica, drivers, callers];
-    [this.config, this.keyring, this.memoryBudget] = [config, keyring, memoryBudget];
+    [this.replica, this.drivers] = [replica, drivers];
   }
 
   get id(): string {
@@ -113,7 +84,7 @@ export class ReplicaRuntime implements StoreRuntime {
   }
 
   get isLastToLeave(): boolean {
-    return this.replica.status !== "serving" && !this.departure.mayHaveSuccessor;
+    return this.replica.status !== "serving" && !this.successors.mayExist;
   }
 
   get idle(): boolean {
@@ -141,6 +112,6 @@ export class ReplicaRuntime implements StoreRuntime {
     if (listed !== drivers.size) replica.inBackground(takeovers.reconcile());
     if (replica.status === "serving" && lapsed.length > 0) replica.inBackground(takeovers.sweep(lapsed));
     if (replica.status === "draining")
-      replica.inBackground(this.departure.look(lapsed).then(() => drivers.drain()));
+      replica.inBackground(this.successors.refresh(lapsed).then(() => drivers.drain()));
   }
 }

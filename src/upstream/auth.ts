@@ -11,16 +11,16 @@ export interface Caller {
   credential: Headers;
   /** The tokens that the caller presented. */
   presented: unknown;
-  /** Its API keys, if it sent any. Nobody can be asked whose they are, so they stand for themselves. */
+  /** The caller's API keys, if it sent any. No service says who owns a key, so the key itself is the identity. */
   keys: unknown[];
-  /** Nothing if it cannot be found out just now. `insist` remembers no answer but a user's id. */
+  /** Undefined if the identity cannot be found out just now. `insist` asks again unless a user's id is cached. */
   identify(insist?: boolean): Promise<Identity | undefined>;
 }
 
 export interface Identity {
   /** Who stands behind the tokens. */
   user: unknown;
-  /** False if one of them stands for itself. It may have been revoked, or only lack the scope to ask. */
+  /** False if no user was found for one of the tokens. That token may be revoked, or only lack the scope to ask. */
   named: boolean;
 }
 
@@ -34,20 +34,20 @@ export interface Forwarding {
 export interface Auth {
   /** Throws if the request may not be made at all. */
   callerOf(headers: IncomingHttpHeaders): Caller;
-  /** The caller that a stored credential shows, if it is the caller's own. */
+  /** The caller who created a run, from its stored credential. Undefined if the gateway's own credentials are used. */
   makerOf(credential: Headers): Caller | undefined;
   /** Throws if a request may not be sent upstream. The body may name the endpoint. */
   permit(request: Forwarding): void;
-  /** Those of a client's headers that may go with it. */
+  /** The client's headers that may be sent upstream. */
   forwardable(headers: HeaderMap): HeaderMap;
   /** Whether `permit` needs to see bodies. */
   readonly guardsEndpoints: boolean;
   headersFor(credential: Headers): Promise<Headers>;
-  /** The upstream refused these. True if other headers are now worth one more try. */
+  /** Call when the upstream has refused these headers. True if `headersFor` may now give better ones. */
   refused(headers: Headers): boolean;
 }
 
-/** Also how long a revoked token can still stand for its user. */
+/** How long a token's user is cached, and so how long a revoked token can still stand for its user. */
 export const REMEMBER_ANSWER = 300_000;
 /** Long enough that a broken identity service does not slow every request down. */
 export const REMEMBER_FAILURE = 5000;

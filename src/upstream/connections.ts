@@ -47,14 +47,14 @@ export class Connections {
     return this.pooled.request({ ...this.address(request), signal });
   }
 
-  /** For a request of the gateway's own, whose path is whole. */
+  /** For a request of the gateway's own. Its path is used as it is, without the prefix. */
   requestOutsidePrefix(request: UpstreamRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
     return this.pooled.request({ ...this.address(request), path: request.path, signal });
   }
 
   /**
-   * An idle connection can close just as a request leaves on it, and nobody can then tell whether
-   * the request arrived. A `fresh` connection rules that out, for a handshake once in minutes.
+   * An idle connection can close just as a request leaves on it, and nobody can then tell whether the request
+   * arrived. A `fresh` connection rules that out, at the cost of one handshake for a leg that lasts minutes.
    */
   dispatch(
     request: UpstreamRequest,

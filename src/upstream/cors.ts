@@ -1,6 +1,6 @@
 /**
- * Which web pages may read the gateway's own replies: those that the upstream would let read its own.
- * The gateway has no policy, and finds the upstream's out as a browser does, by a preflight.
+ * CORS. A web page may read the gateway's own replies if the upstream would let that page read its replies.
+ * The gateway has no policy of its own, and learns the upstream's as a browser does, by a preflight request.
  */
 import { LRUCache } from "lru-cache";
 import type { HeaderMap } from "../core/log/format.ts";
@@ -25,21 +25,24 @@ export interface CorsAnswer {
 const ALLOW_ORIGIN = "access-control-allow-origin";
 const CORS_HEADERS = /^(access-control-.*|vary)$/;
 const FOR_REPLIES = /^(access-control-(allow-origin|allow-credentials|expose-headers)|vary)$/;
-/** They stop at the gateway, so the upstream has no say in them. */
+/** These headers stop at the gateway, so the upstream is not asked about them. */
 const OWN_HEADERS = /^(x-throughline-.*|idempotency-key)$/i;
-/** What a run's own path adds to the one that makes runs. */
+/** The end of a run's path. Without it, the path is the one that creates runs. */
 const RUN_PATH = /\/resp_tl.*/s;
 const ASK_TIMEOUT = 2000;
 const REMEMBER = { max: 1000, ttl: 300_000 };
 
 export class Cors {
-  /** An answer that is too old still serves while the upstream is away, so that a page can read why. */
+  /** An expired answer is still used while the upstream is away, so that a page can read the gateway's error. */
   private readonly forReplies = new LRUCache<string, HeaderMap, Preflight>({
     ...REMEMBER,
     allowStaleOnFetchRejection: true,
     fetchMethod: async (_key, _stale, { context }) => only(FOR_REPLIES, (await this.ask(context)).headers),
   });
-  /** For each origin, the last path that makes runs and allowed it. It is asked again each time, so it need not expire. */
+  /**
+   * For each origin, the last path that creates runs and allowed that origin. It need not expire, since the
+   * upstream is asked again on each use.
+   */
   private readonly allowedAt = new LRUCache<string, string>({ max: REMEMBER.max });
 
   constructor(
@@ -54,7 +57,7 @@ export class Cors {
     return exposingOwnHeaders(headers ?? {});
   }
 
-  /** Where the upstream does not know a run's own path, a page that may make runs may also read them. */
+  /** Asks the upstream. If it does not know a run's path, a page that may create runs may also read them. */
   async ask({ origin, method, path, headers: wanted = "", isOwn }: Preflight): Promise<CorsAnswer> {
     const names = wanted.split(",").flatMap((name) => name.trim() || []);
     const forUpstream = names.filter((name) => !OWN_HEADERS.test(name)).join(",");
@@ -77,7 +80,7 @@ export class Cors {
     return { status: answer.status, headers: { ...answer.headers, ...Object.fromEntries(lists) } };
   }
 
-  /** It goes with no credentials, as a browser's does. */
+  /** Sends a preflight without credentials, as a browser does. */
   private async send(origin: string, method: string, path: string, names: string): Promise<CorsAnswer> {
     const headers = {
       origin,

@@ -21,7 +21,7 @@ const EXPOSED = "access-control-expose-headers";
 export const API_KEYS = ["api-key", "x-api-key"];
 const CREDENTIALS = ["authorization", "x-forwarded-access-token", ...API_KEYS];
 
-/** True of the one body that they came with, and of no other. */
+/** Headers that describe one body, and are wrong for any other. */
 const ABOUT_ONE_BODY = [
   "content-length",
   "content-type",
@@ -45,7 +45,7 @@ export function withoutHopByHop(
   return Object.fromEntries(kept) as HeaderMap;
 }
 
-/** The gateway's own headers stop here too, in both directions. */
+/** Drops the hop-by-hop headers and the gateway's own, in either direction. */
 export function endToEnd(headers: IncomingHttpHeaders | HeaderMap, alsoDrop: string[] = []): HeaderMap {
   const own = Object.keys(headers).filter((name) => name.startsWith("x-throughline-"));
   return withoutHopByHop(headers, [...alsoDrop, ...own]);
@@ -56,7 +56,7 @@ export function forwardedHeaders(headers: IncomingHttpHeaders): HeaderMap {
   return endToEnd(headers, CREDENTIALS);
 }
 
-/** The same for every leg of a run. An idempotency key would make the second leg a replay of the first. */
+/** A client's headers for every leg of a run. An idempotency key would make the second leg a replay of the first. */
 export function legHeaders(headers: IncomingHttpHeaders): HeaderMap {
   return {
     ...endToEnd(headers, [...CREDENTIALS, ...ABOUT_ONE_BODY, "idempotency-key"]),
@@ -99,7 +99,10 @@ export function requestIdIn(headers: HeaderMap): string | undefined {
   return REQUEST_IDS.map((name) => headers[name]?.toString()).find(Boolean);
 }
 
-/** Such a signature covers the host and the body, so the upstream would refuse any follow-up. */
+/**
+ * Whether the request has an AWS signature. It covers the host and the body, so the upstream would refuse any
+ * follow-up.
+ */
 export function isSigned({ authorization = "" }: IncomingHttpHeaders, query: string): boolean {
   return /^\s*AWS4-/i.test(authorization) || /[?&]X-Amz-Signature=/i.test(query);
 }

@@ -23,14 +23,14 @@ export interface LegListener {
   onStream(headers: HeaderMap): void;
   onFrame(data: string, name: string | undefined): void;
   onStrayLine(line: string): void;
-  /** All that one read brought, headers or frames, has been told. */
+  /** Called after the listener has been given all the headers or frames that one read brought. */
   onRead(): void;
   /** Called once, unless the leg is closed first. */
   onOutcome(outcome: LegOutcome): void;
 }
 
 export interface Shortcut {
-  /** Is offered each read that begins between two frames. The listener hears nothing of one that it takes. */
+  /** Is offered each read that begins between two frames. If it returns true, the listener is not told of that read. */
   takeWhole(read: Buffer): boolean;
 }
 
@@ -46,7 +46,7 @@ const BOM_AND_BLANKS = /^[\xef\xbb\xbf\s]+/;
 /** How long a body may take to end once all of it that matters has been read. */
 const WIND_DOWN = 1000;
 
-/** Node reads up to 2 MB from a socket in one turn. The listener must get to weigh that, and pause it, sooner. */
+/** Node reads up to 2 MB from a socket in one turn. The listener must be able to check its memory and pause sooner. */
 const MOST_UNREAD = 32 * 1024;
 
 export class LegExchange implements Dispatcher.DispatchHandler {
@@ -55,11 +55,11 @@ export class LegExchange implements Dispatcher.DispatchHandler {
   private controller?: Dispatcher.DispatchController;
   private parser?: FrameParser;
   private reply?: { status: number; headers: HeaderMap; chunks: Buffer[]; bytes: number };
-  /** How a body that is not labelled as a stream begins, for as long as it may still prove to be one. */
+  /** The first bytes of a body that is not labelled as a stream, for as long as it may still prove to be a stream. */
   private start?: string;
   private unpacker?: Unpacker;
   private windDown?: NodeJS.Timeout;
-  /** Set while a read is due. */
+  /** The chunks that wait for `read`. Set only while a call of `read` is queued. */
   private unread?: Buffer[];
   private unreadBytes = 0;
   private betweenFrames = false;
@@ -109,7 +109,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
 
   onResponseStart(_: unknown, status: number, received: IncomingHttpHeaders): void {
     if (status < 200) return;
-    // The gateway asks for none, but a front on the way may compress all the same.
+    // The gateway asks for no compression, but a proxy on the way may compress all the same.
     const encoding = encodingOf(received["content-encoding"]);
     this.unpacker = encoding === undefined ? undefined : unpackerFor(encoding);
     this.unpacker
@@ -117,7 +117,7 @@ export class LegExchange implements Dispatcher.DispatchHandler {
       .on("drain", () => this.resumeSocket())
       .on("end", () => this.finish())
       .on("error", (error: NodeJS.ErrnoException) => {
-        // Bytes that stop short are a break like any other. Bytes that make no sense would come again.
+        // A truncated body is an ordinary break. A corrupt body is final, since a retry would bring the same.
         if (error.code === "Z_BUF_ERROR" || status >= 300) this.finish(error);
         else this.giveUp(NOT_UNPACKED);
         this.abort();

@@ -3,7 +3,10 @@ import type { Credential, HeaderMap } from "../core/log/format.ts";
 import type { Auth, Caller } from "./auth.ts";
 import { API_KEYS, credentialHeaders } from "./headers.ts";
 
-/** A caller's credentials go upstream as they came. Nobody is asked whose they are, so they stand for themselves. */
+/**
+ * Sends a caller's credentials upstream as they came. Nobody is asked who owns them, so they are the caller's
+ * identity.
+ */
 export class OwnCredentials implements Auth {
   readonly guardsEndpoints = false;
 

@@ -1,6 +1,6 @@
 /**
- * Puts off what follows from a read until the event loop has read every socket that is ready. That
- * takes less CPU than reading and writing by turns, and so does one immediate for all of them.
+ * Puts off handling each read until the event loop has read every socket that is ready. That takes less CPU
+ * than reading and writing by turns. One `setImmediate` serves all the reads, which saves more.
  */
 export class ReadQueue {
   private due: (() => void)[] = [];

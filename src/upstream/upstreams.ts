@@ -22,7 +22,7 @@ export interface Upstream {
   auth: Auth;
   cors: Cors;
   budget: AttemptBudget;
-  /** Itself under the kind that an earlier release gave it, for the runs which that release stored. */
+  /** The same upstream under the kind that an earlier release gave it, for the runs which that release stored. */
   former?: Upstream;
 }
 
@@ -33,7 +33,7 @@ export class Upstreams {
     this.all = config.upstreams.map((setting) => connect(setting, config, log));
   }
 
-  /** A run that names no upstream belongs to the default one, if that is of its kind. */
+  /** The upstream of a stored run. A run that names no upstream belongs to the default one, if their kinds match. */
   of({ upstream, spec }: Header): Upstream | undefined {
     const known = [...this.all, ...this.all.flatMap(({ former }) => former ?? [])];
     if (upstream !== undefined) return known.find(({ identity }) => identity === upstream);

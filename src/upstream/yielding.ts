@@ -7,10 +7,10 @@ export function isLarge({ length }: { length: number }): boolean {
   return length > LARGE;
 }
 
-/** Lets all that is ready go first, after a pass over a large body. */
+/** Call after a pass over a body. If the body is large, lets other streams move before going on. */
 export async function yieldIfLarge(body: { length: number }): Promise<void> {
   if (!isLarge(body)) return;
-  // The first may come before the sockets are looked at again.
+  // Twice, since the first immediate may run before the event loop has polled the sockets.
   await setImmediate();
   await setImmediate();
 }

@@ -31,7 +31,11 @@ export const PLANTS = {
     edit: { file: "core/run/join.js", from: /stopsWithClient: isModelApi/, to: "stopsWithClient: false" },
   },
   "leg-for-nobody": {
-    edit: { file: "runtime/driver/driver.js", from: /await this\.abandonTimer\?\.clientIsBack\(\)/, to: "" },
+    edit: {
+      file: "runtime/driver/effects.js",
+      from: /await owner\.abandonTimer\?\.clientIsBack\(\)/,
+      to: "",
+    },
   },
   "own-bytes": {
     edit: {

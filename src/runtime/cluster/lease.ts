@@ -2,13 +2,13 @@
  * A replica's claim to be alive.
  *
  * One lease covers all of a replica's runs, so a silent run costs the store nothing. The lease only
- * decides when others may take over; safety rests on each run's fence. Two local judgements keep
- * takeovers from being needless or doubled:
+ * decides when others may take over; safety rests on each run's fence. Two local checks prevent
+ * needless takeovers and legs that are sent twice:
  *
  * - `confirmed`: the store has granted a lease that cannot have lapsed yet. It is counted from
- *   before the request left, so it runs out here before it does there. No leg starts without it.
+ *   before the request left, so it runs out here before it does in the store. No leg starts without it.
  * - `steady`: renewals have gone through for a whole lease. After an outage every lease has lapsed,
- *   and the others get that long to come back before their runs are claimed.
+ *   and the other replicas get that long to come back before their runs are claimed.
  */
 import type { Renewal, Roster } from "../../store/store.ts";
 import { Wakeup } from "./wakeup.ts";
@@ -36,7 +36,7 @@ export class Lease {
     return performance.now() < this.confirmedUntil;
   }
 
-  /** Whether no other replica can have taken this one for dead since that time. */
+  /** True if no other replica can have taken this replica for dead since `time`. */
   hasHeldSince(time: number): boolean {
     return this.confirmedSince <= time && this.confirmed;
   }
@@ -72,7 +72,7 @@ export class Lease {
 
   private async keepRenewing(): Promise<void> {
     for (;;) {
-      // Looking just as another's lease ends starts its takeover without the wait for the next renewal.
+      // Renewing just as another replica's lease ends starts the takeover of its runs without delay.
       await this.wakeup.wait(Math.min(this.pause, this.nextLapse + 1));
       if (this.stopped) return;
       await this.renew();

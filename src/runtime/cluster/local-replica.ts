@@ -1,4 +1,4 @@
-/** This process as one store knows it: its name, its lease, and its patience with that store. */
+/** This process as one store knows it: its id, its lease, and how it retries calls to that store. */
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "../../config/config.ts";
@@ -14,14 +14,14 @@ export interface ReplicaListener {
   onRenewal(renewal: Renewal): void;
 }
 
-/** A poke that names no run asks for a sign of life. */
-const ARE_YOU_ALIVE = "";
+/** A poke that names no run asks the replica to renew its lease at once. */
+const RENEW_NOW = "";
 
 const RETRY_PAUSES = [10, 50, 100, 250];
 /** After a refusal, the pauses double from the first of these to the second. */
 const FIRST_PAUSE_IF_REFUSED = 250;
 const LONGEST_PAUSE_IF_REFUSED = 16_000;
-/** Five tries, which ride out an ACL that is being rewritten. */
+/** Five tries, which is enough to outlast the rewriting of an ACL. */
 const PATIENCE_IF_REFUSED = 3000;
 const BRIEF_PATIENCE = 1000;
 const LONGEST_PAUSE = 100;
@@ -49,7 +49,7 @@ export class LocalReplica {
 
   async start(): Promise<void> {
     this.stopListening = this.store.roster.listen(this.id, (id) => {
-      if (id === ARE_YOU_ALIVE) this.lease.renewNow();
+      if (id === RENEW_NOW) this.lease.renewNow();
       else this.listener.onPoke(id);
     });
     await this.lease.start();
@@ -74,17 +74,17 @@ export class LocalReplica {
     if (owner !== undefined && owner !== this.id) await this.store.roster.poke(owner, id);
   }
 
-  /** Has the other renew its lease now, and so look for runs to claim. */
-  rouse(other: string): Promise<void> {
-    return this.store.roster.poke(other, ARE_YOU_ALIVE);
+  /** Has another replica renew its lease now, and so look for runs to claim. */
+  askToRenew(other: string): Promise<void> {
+    return this.store.roster.poke(other, RENEW_NOW);
   }
 
-  /** Waits until the other's lease has lapsed, or is renewed. */
+  /** Whether another replica is dead. Waits until its lease has lapsed (true) or is renewed (false). */
   async outlives(other: string): Promise<boolean> {
     const { lease, store } = this;
     if (other === this.id) return false;
     const before = await store.roster.leaseEnd(other);
-    await this.rouse(other);
+    await this.askToRenew(other);
     for (let pause = 1; lease.healthy; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
       const end = await store.roster.leaseEnd(other);
       if (end === undefined ? lease.steady : end !== before) return end === undefined;
@@ -100,8 +100,8 @@ export class LocalReplica {
   }
 
   /**
-   * Repeats a store call while the store is away, for `patience` at most. A refusal does not pass as an
-   * outage does, so the call is then repeated ever less often, and never without a limit.
+   * Repeats a store call while the store is away, for `patience` ms at most. A refusal, such as an ACL's, is
+   * unlikely to end by itself, so a refused call is repeated ever less often, and always within a limit.
    */
   async retry<T>(
     call: () => Promise<T>,
@@ -127,12 +127,12 @@ export class LocalReplica {
     }
   }
 
-  /** For a call that a client waits on: rides out a dropped connection, where an outage is better told. */
+  /** For a call that a client waits on. Outlasts a dropped connection, but reports a real outage at once. */
   retryBriefly<T>(call: () => Promise<T>): Promise<T> {
     return this.retry(call, this.store.shared && this.lease.healthy ? BRIEF_PATIENCE : 0);
   }
 
-  /** Work that nobody waits for but shutdown. */
+  /** Runs work that only shutdown waits for, and logs its unexpected errors. */
   inBackground(work: Promise<unknown>): void {
     const task = work
       .catch((err) => {

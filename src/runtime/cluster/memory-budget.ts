@@ -1,22 +1,22 @@
 /**
  * The memory that a process gives to runs, and who may take more of it.
  *
- * Each driver, reader and large request has a share. While the shares fit, all may grow. Past that,
- * new work is refused and the large shares wait, but for one: it may overdraw, so that something
- * always gets to its end and frees the rest. No share may be larger than the room, so all together
- * take two rooms and a half at most. The rest of the heap is for the copies that one event needs.
+ * Each driver, reader and large request has a share. While the shares fit the budget, all may grow. Past
+ * that, new work is refused and the large shares wait. One share may still overdraw, so that some run always
+ * reaches its end and frees memory for the rest. No share may be larger than the budget, so all together take
+ * 2.5 budgets at most. The rest of the heap is for the copies that handling one event needs.
  */
 import { type Failure, GatewayError } from "../../core/errors.ts";
 import { parsedSize } from "../../core/json/text.ts";
 import { tooLargeToHold } from "../../core/run/failures.ts";
 
-export const ROOMS_IN_A_HEAP = 5;
+export const BUDGETS_IN_A_HEAP = 5;
 
 /** The most that `parsedSize` counts for one character. */
 const MOST_PER_CHARACTER = 64;
-/** A share that has not grown for this long is getting nowhere, and another may overdraw in its place. */
+/** If the overdrawing share has not grown for this long, another may overdraw in its place. */
 const IDLE_AFTER = 1000;
-/** But only while the shares take no more rooms than this. */
+/** Another share may overdraw only while all shares together take no more than this many budgets. */
 const MOST_FOR_ANOTHER = 1.5;
 
 export const NO_ROOM: Failure = {
@@ -26,13 +26,13 @@ export const NO_ROOM: Failure = {
 
 export interface Share {
   readonly bytes: number;
-  /** `promised` is what it has been allowed and has yet to take. That holds others back, and refuses nobody. */
+  /** `promised` is reserved for the share and not yet used. It makes other shares wait, but refuses no new work. */
   resize(bytes: number, promised?: number): void;
-  /** Throws if no replica like this one could ever hold it. */
+  /** Throws if the share would be larger than the whole budget. */
   mayGrow(by: number): boolean;
-  /** For work that a client can bring again. */
+  /** Throws if the share may not grow now. For work that a client can retry. */
   growOrRefuse(by: number): void;
-  /** Can be repeated. */
+  /** Safe to call twice. */
   release(): void;
 }
 

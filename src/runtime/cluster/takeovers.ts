@@ -7,29 +7,35 @@ import type { UnclaimableRuns } from "./unclaimable-runs.ts";
 
 /** The runs that are driven here. */
 export interface Driven {
-  /** Those that are being created or claimed, and have no driver yet. */
+  /** The runs that are being created or claimed, and have no driver yet. */
   readonly arriving: Set<string>;
   ids(): string[];
   fenceOf(id: string): Fence | undefined;
 }
 
-/** What this replica can do with a run that needs a driver. Throws if it cannot read the run. */
+/**
+ * Says whether this replica can take a run that needs a driver. `full` means that it can take no run at all,
+ * and `no_room` that it cannot take this run. Throws if it cannot read the run.
+ */
 export type Assess = (id: string, stored: StoredRun) => "other_upstream" | "full" | "no_room" | Offer;
 
 export interface Offer {
   /** Called once the claim is won. */
   drive(fence: Fence): Promise<void>;
-  /** Called in any case. */
+  /** Frees what was reserved for the run. Called whether the claim is won or not. */
   release(): void;
 }
 
-/** Files a run that has ended or is gone, and takes it off that replica's list. */
+/**
+ * Takes a run that has ended or is gone off the list of the replica `listedUnder`, and updates the operator's
+ * lists.
+ */
 export type Retire = (id: string, stored: StoredRun | undefined, listedUnder: string) => Promise<void>;
 
 const AT_ONCE = 128;
 
 /** Why a run stays on the list that it was found on. */
-type Left = "stray" | "postponed" | "store_away" | "owner_lives" | "full" | "no_room";
+type WhyLeft = "unclaimable" | "postponed" | "store_away" | "owner_lives" | "full" | "no_room";
 
 export class Takeovers {
   private sweeping = false;
@@ -57,8 +63,8 @@ export class Takeovers {
   }
 
   /**
-   * Brings this replica's own list back in line with its drivers. Others may have struck runs off it
-   * while it seemed dead, and a store that lost writes may have put ended ones back.
+   * Brings this replica's list of runs back in line with its drivers. Other replicas may have removed runs
+   * from the list while this replica seemed dead, and a store that lost writes may have put ended runs back.
    */
   async reconcile(): Promise<void> {
     const { replica } = this;
@@ -70,7 +76,7 @@ export class Takeovers {
     for (const id of listed) if (replica.lease.healthy) await this.adopt(id);
   }
 
-  /** Takes up a run that the store says is this replica's, if no driver here has it. */
+  /** Starts driving a run that the store says is this replica's, if no driver here has it. */
   async adopt(id: string): Promise<void> {
     if (this.replica.status === "serving" && !this.driven.fenceOf(id))
       await this.consider(id, this.replica.id);
@@ -84,7 +90,7 @@ export class Takeovers {
   private async claimAll(owner: string): Promise<void> {
     const { roster } = this.replica.store;
     const ids = (await roster.runsOf(owner)).filter((id) => this.unclaimable.isDue(id));
-    // Every survivor is at the same list. Picking at random shares it out with few collisions.
+    // Every surviving replica works through the same list. Picking at random shares it out with few collisions.
     const pick = () => ids.splice(Math.floor(Math.random() * ids.length), 1)[0];
     const worker = async () => {
       for (let id = pick(); id && this.mayClaimFrom(owner); id = pick()) {
@@ -99,7 +105,7 @@ export class Takeovers {
   }
 
   /** Claims the run, if it is still without a driver and this replica can take it. Never throws, so that no run holds up another. */
-  async consider(id: string, listedUnder: string): Promise<Left | undefined> {
+  async consider(id: string, listedUnder: string): Promise<WhyLeft | undefined> {
     const { store, id: self } = this.replica;
     const { arriving } = this.driven;
     if (arriving.has(id)) return undefined;
@@ -108,7 +114,7 @@ export class Takeovers {
     try {
       const stored = await store.runs.inspect(id);
       const orphaned = stored && !stored.ended && [listedUnder, NOBODY].includes(stored.fence.replica);
-      const left = orphaned ? await this.takeUp(id, stored) : undefined;
+      const left = orphaned ? await this.takeOver(id, stored) : undefined;
       if (left) return left;
       if (stored?.ended && stored.joinKey && listedUnder !== self) await this.expireKey(id, stored.joinKey);
       if (listedUnder === self && this.driven.fenceOf(id)) return undefined;
@@ -122,7 +128,7 @@ export class Takeovers {
     }
   }
 
-  private setAside(id: string, error: unknown): Left {
+  private setAside(id: string, error: unknown): WhyLeft {
     if (error instanceof StoreRefusal) {
       this.unclaimable.postpone(id);
       return "postponed";
@@ -130,19 +136,20 @@ export class Takeovers {
     if (hasCode(error, "store_unavailable")) return "store_away";
     if (isUnreadable(error)) this.unclaimable.add(id, error.code, error.message);
     else this.unclaimable.addBroken(id, error);
-    return "stray";
+    return "unclaimable";
   }
 
-  private async takeUp(id: string, stored: StoredRun): Promise<Left | undefined> {
+  private async takeOver(id: string, stored: StoredRun): Promise<WhyLeft | undefined> {
     const { replica, unclaimable } = this;
-    if (unclaimable.has(id)) return (await unclaimable.clearIfOverdue(id, stored)) ? undefined : "stray";
+    if (unclaimable.has(id))
+      return (await unclaimable.clearIfOverdue(id, stored)) ? undefined : "unclaimable";
     const own = this.driven.fenceOf(id);
     if (own && own.epoch > stored.fence.epoch) return this.claimAgain(id, stored.fence.epoch, own.epoch);
 
     const offer = this.assess(id, stored);
     if (offer === "other_upstream") {
       unclaimable.add(id, offer, "It belongs to an upstream that this replica's settings do not name.");
-      return "stray";
+      return "unclaimable";
     }
     if (typeof offer === "string") return offer;
     try {
@@ -156,7 +163,10 @@ export class Takeovers {
     }
   }
 
-  /** The store has lost this replica's claim. Its driver goes on, and nobody must start a second one. */
+  /**
+   * The store has lost this replica's claim, but the driver here goes on. Claims again, so that no second
+   * driver starts.
+   */
   private async claimAgain(id: string, from: number, to: number): Promise<undefined> {
     const { replica } = this;
     await replica.enlist([id]);
@@ -178,11 +188,11 @@ export class Takeovers {
       await handOver(replica, id, fence);
       throw error;
     }
-    // It may only be paused or cut off, with a leg still open.
+    // The previous owner may only be paused or cut off, with a leg still open. The poke makes it stop.
     if (previous !== NOBODY && previous !== replica.id) await roster.poke(previous, id);
   }
 
-  /** For a run whose driver ended it, and died before it gave the key an expiry. */
+  /** For a run whose driver ended it, but died before giving its join key an expiry. */
   private async expireKey(id: string, key: string): Promise<void> {
     const { joins } = this.replica.store;
     if ((await joins.list(key)).includes(id)) await joins.add(key, id, this.config.retention);

@@ -1,8 +1,8 @@
 /**
- * Live runs that this replica cannot take up: another upstream's, sealed with a secret that it
- * lacks, or so broken that it cannot even end them. They are left whole for a replica that can. If none
- * comes, they are cleared away once they would have timed out and expired. An expiry in Redis would do
- * that too, but would let it evict them.
+ * Live runs that this replica cannot take over: they belong to another upstream, are sealed with a secret
+ * that this replica lacks, or are too broken even to end. They are left untouched for a replica that can take
+ * them. If none does, they are removed once they would have timed out and expired. An expiry in Redis would
+ * remove them too, but would also let Redis evict them early.
  */
 import { LRUCache } from "lru-cache";
 import type { Config } from "../../config/config.ts";
@@ -12,7 +12,7 @@ import type { Logger } from "../../telemetry/log.ts";
 
 /** A turn that is stored and then erased is missing, so that later turns fail rather than go on without it. */
 const PLACEHOLDER = Buffer.alloc(1);
-const PARTING: ClosePlan = {
+const CLOSE_PLAN: ClosePlan = {
   keepRunFor: 60_000,
   turnResult: { history: "append", record: PLACEHOLDER, keepFor: 1 },
 };
@@ -20,9 +20,9 @@ const PARTING: ClosePlan = {
 const POSTPONED_FOR = 10_000;
 
 export class UnclaimableRuns {
-  /** When each is next worth a look. */
+  /** For each unclaimable run, when to check it again. */
   private readonly due = new LRUCache<string, number>({ max: 100_000 });
-  /** Any run, stray or not, whose last look went wrong, and when it may have the next. */
+  /** For any run whose last check failed, unclaimable or not, when the next check is allowed. */
   private readonly postponed = new LRUCache<string, number>({ max: 100_000 });
 
   constructor(
@@ -69,9 +69,9 @@ export class UnclaimableRuns {
     if (timeLeft > 0) return false;
 
     if (stored.joinKey) await joins.remove(stored.joinKey, id);
-    // Under the fence that it has, so that this fails if anyone has claimed it after all.
+    // Under the run's current fence, so that this fails if a replica has claimed the run after all.
     const write = { index: stored.length, entry: PLACEHOLDER };
-    if ((await closeRun(runs, id, stored, write, PARTING)) !== "stored") return false;
+    if ((await closeRun(runs, id, stored, write, CLOSE_PLAN)) !== "stored") return false;
     await eraseRun(runs, id, stored.slot);
     this.due.delete(id);
     this.log.warn({ run: id }, "removed a run that no replica took up");

@@ -1,4 +1,4 @@
-/** Wakes one waiting loop. A ring while nobody waits is kept, so none falls between a look and a wait. */
+/** Wakes one waiting loop. A ring while the loop is not waiting is remembered, so that no ring is lost. */
 export class Wakeup {
   private rung = false;
   private wake?: () => void;

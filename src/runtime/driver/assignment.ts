@@ -12,20 +12,20 @@ import type { Upstream } from "../../upstream/upstreams.ts";
 export interface Assignment extends QueuePosition {
   header: Header;
   request: StoredRequest;
-  /** The newest first, and the one that made the run last. */
+  /** The newest first. The last is the credential that created the run. */
   credentials: Credential[];
   upstream: Upstream;
   api: Api;
   records: Records;
-  /** All that earlier drivers stored. */
+  /** Everything that earlier drivers have stored. */
   replay: Replay;
   fence: Fence;
-  /** As it was last seen. */
+  /** The run's conversation, as last read from the store. */
   conversation?: Conversation;
   cancelled: boolean | Canceller;
   arrival: Arrival;
-  /** When its last driver was last known to have it. */
+  /** When the previous driver was last known to be alive. */
   driverlessSince?: number;
-  /** Whether the request that made it is about to become its reader. */
+  /** Whether the request that created the run is about to become its reader. */
   awaited?: boolean;
 }

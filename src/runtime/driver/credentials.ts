@@ -4,13 +4,13 @@ import type { Records } from "../../store/records.ts";
 import type { StoredRun } from "../../store/store.ts";
 import type { Auth } from "../../upstream/auth.ts";
 
-/** The newest first, and the one that made the run last. None once the run has ended. */
+/** The newest first. The last is the credential that created the run. Empty once the run has ended. */
 export function storedCredentials({ credential, spares }: StoredRun, records: Records): Credential[] {
   if (!credential) return [];
   return [...(spares ? records.open("spares", spares) : []), records.open("credential", credential)];
 }
 
-/** The credentials that a run's user has shown. Nobody can tell which will last, so the run goes on with whichever works. */
+/** The credentials that a run's user has presented. Any of them may expire, so the run uses whichever works. */
 export class Credentials {
   private leg = 0;
   private refusals = 0;
@@ -29,7 +29,7 @@ export class Credentials {
     this.queue = [...fresh, ...this.queue.filter((one) => isIn(stored, one))];
   }
 
-  /** Each leg may try them all. */
+  /** Each new leg may try every credential again. */
   forLeg(leg: number): void {
     if (leg !== this.leg) Object.assign(this, { leg, refusals: 0, renewed: false });
   }
@@ -40,7 +40,7 @@ export class Credentials {
     return this.sent.headers;
   }
 
-  /** The upstream has refused the last. True if there is another that this leg has not tried. */
+  /** Call when the upstream has refused the last credential sent. True if this leg has another to try. */
   refused(): boolean {
     const { credential, headers } = this.sent;
     if (!this.renewed && this.auth.refused(headers)) {

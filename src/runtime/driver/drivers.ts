@@ -1,4 +1,4 @@
-/** The runs that a replica drives, and the readers that wait on any run there. */
+/** This replica's drivers, and its readers. A reader may be waiting for a run that is driven elsewhere. */
 
 import { GatewayError } from "../../core/errors.ts";
 import type { Fence } from "../../store/store.ts";
@@ -13,7 +13,7 @@ export class Drivers implements Driven {
   readonly readers = new Map<string, Set<Follower>>();
   readonly arriving = new Set<string>();
   private readonly drivers = new Map<string, Driver>();
-  private evicted = false;
+  private drainIsOver = false;
 
   constructor(
     private readonly parts: DriverParts,
@@ -50,36 +50,36 @@ export class Drivers implements Driven {
     const driven = driver.drive(assignment.awaited || this.readers.has(id)).finally(() => {
       if (this.get(id) === driver) this.drivers.delete(id);
       if (driver.writer.kept) for (const reader of this.readers.get(id) ?? []) reader.keep(driver.writer);
-      if (driver.evicted && driver.ownership === "handed_over") this.dismiss(id);
+      if (driver.drainIsOver && driver.ownership === "handed_over") this.dismiss(id);
     });
     this.parts.replica.inBackground(driven);
-    if (this.evicted) driver.evict();
+    if (this.drainIsOver) driver.endDrain();
   }
 
-  /** Counts a reader until the function that is returned is called. */
+  /** Registers a reader. Call the returned function when the reader leaves. */
   attend(id: string, reader: Follower): () => void {
     const readers = this.readers.get(id) ?? new Set();
     this.readers.set(id, readers.add(reader));
-    this.get(id)?.setAttended(true);
+    this.get(id)?.setHasReader(true);
     // A connection that was kept alive can still bring a request.
-    if (this.evicted && !this.get(id)) reader.dismiss(RESTARTING);
+    if (this.drainIsOver && !this.get(id)) reader.dismiss(RESTARTING);
     return () => {
       readers.delete(reader);
       if (readers.size > 0) return;
       this.readers.delete(id);
-      this.get(id)?.setAttended(false);
+      this.get(id)?.setHasReader(false);
     };
   }
 
-  /** Has each run see whether it is time to leave. */
+  /** Has each driver check whether it should hand its run over now. */
   drain(): void {
     for (const driver of this.all()) driver.carryOut();
   }
 
-  /** The time for draining is up. */
-  evict(): void {
-    this.evicted = true;
-    for (const driver of this.all()) driver.evict();
+  /** The time for draining is up: hands over or fails every run, and dismisses the readers. */
+  endDrain(): void {
+    this.drainIsOver = true;
+    for (const driver of this.all()) driver.endDrain();
     for (const id of this.readers.keys()) if (!this.get(id)) this.dismiss(id);
   }
 

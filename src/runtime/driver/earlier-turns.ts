@@ -10,10 +10,13 @@ import type { LocalReplica } from "../cluster/local-replica.ts";
 
 const CACHED_BYTES = 16 * 1024 * 1024;
 const ENTRY_BYTES = 512;
-/** It only matters to turns that come fast, and what was deleted should not linger in the clear. */
+/** Short, because the cache only helps turns in quick succession, and deleted turns should not linger unencrypted. */
 const CACHED_FOR = 30_000;
 
-/** Reads a conversation's history. The store says what exists; the cache only spares opening it at every turn. */
+/**
+ * Reads a conversation's history. The store is always asked which turns exist; the cache only saves
+ * decrypting them.
+ */
 export class EarlierTurns {
   private readonly opened = new LRUCache<string, TurnRecord>({
     maxSize: CACHED_BYTES,
@@ -26,7 +29,7 @@ export class EarlierTurns {
     private readonly keyring: Keyring,
   ) {}
 
-  /** `own` is what the turn itself has left, once it has ended. */
+  /** `own` gives the record of this turn itself, and may be called only once the turn has ended. */
   async of(
     { id, suppliesHistory }: RunSpec,
     slot: number,
@@ -48,7 +51,7 @@ export class EarlierTurns {
   }
 
   private open(id: string, sealed: Buffer): TurnRecord {
-    // With its authentication tag, since after a rollback a turn can end a second time.
+    // The key includes the authentication tag, since a turn can end a second time after the store has lost writes.
     const key = id + sealed.toString("base64", sealed.length - 12);
     const cached = this.opened.get(key);
     if (cached) return cached;

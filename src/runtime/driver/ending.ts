@@ -22,7 +22,10 @@ const UNDELIVERED_FOR = 600_000;
 /** Time enough for every reader to see a refusal. */
 const REFUSED_FOR = 30_000;
 
-/** A stale copy with no ending would be taken up again, so an operator gets this long to mend a refusal. */
+/**
+ * How long to retry an ending that the store refuses. A stale copy with no ending would be taken over and run
+ * again, so the operator gets time to fix the cause.
+ */
 const PATIENCE_IF_REFUSED = 3_600_000;
 
 const NOTHING = Buffer.alloc(0);
@@ -32,7 +35,10 @@ export function retentionOf(header: Header, ending: Ending, { retention }: Times
   return header.ephemeral ? Math.min(UNDELIVERED_FOR, retention) : retention;
 }
 
-/** Only a run that goes before the retention is over needs one. Any other's is read from its log. */
+/**
+ * The report for the operator page, if the run is deleted before the retention is over. Any other run's
+ * report is read from its log.
+ */
 export function keptReport(
   header: Header,
   ending: Ending,
@@ -55,7 +61,7 @@ export async function closePlanOf(
   const { forks } = run.spec;
   const recordOf = () => {
     if (fate === "nothing" || fate === "withdraw") return NOTHING;
-    // Other turns keep a fork's conversation, so what is not to be stored must not go into it.
+    // A fork's conversation is kept for its other turns, so a turn that is not to be stored must stay out of it.
     return forks && header.ephemeral
       ? undefined
       : records.sealTurn(run.legs.conversation?.record() ?? { input: [], output: [], unsettled: [] });
@@ -63,8 +69,8 @@ export async function closePlanOf(
   const turnResult = {
     history: fate === "nothing" ? "append" : fate,
     record: await recordOf(),
-    // A withdrawn turn leaves another one the newest, and a conversation with a name or forks outlasts
-    // `store: false`.
+    // The conversation outlasts this run if it has a name or forks, or if withdrawing this turn makes an earlier
+    // turn the newest.
     keepFor: header.named || forks || fate === "withdraw" ? config.retention : keepRunFor,
   };
   const report = keptReport(header, ending, records, config, () =>
@@ -73,7 +79,7 @@ export async function closePlanOf(
   return { keepRunFor, turnResult, report };
 }
 
-/** The last write of a run whose log does not lead up to its ending. */
+/** The last write of a run whose stored log is incomplete. It carries the whole response. */
 export async function writeAfterGap(
   records: Records,
   index: number,
@@ -92,9 +98,9 @@ export async function writeAfterGap(
 }
 
 /**
- * The run finished in this process after the store lost track of it. Its log is not written back.
- * But a stale copy would block its conversation and mislead its readers for ever, so that gets the
- * ending; and if there is no copy, the ending is kept in the in-process store.
+ * Stores the ending of a run that finished in this process after the store lost track of it. The log is not
+ * written back. If the store has a stale copy, that copy gets the ending, or it would block its conversation
+ * and mislead its readers for ever. If there is no copy, the ending is kept in the in-process store.
  */
 export async function endWithoutStore(
   replica: LocalReplica,
@@ -123,7 +129,8 @@ export async function endWithoutStore(
     { id, replica: replica.id, delivery: DELIVERED, ...position, ...sealed },
     revision,
   );
-  // Without the turns before it, its history must count as missing and not as short.
+  // The earlier turns are not in this store. Keep no record, so that a later turn fails rather than gets half a
+  // history.
   const turnResult = { ...closePlan.turnResult, ...(suppliesHistory && { keepFor: 0 }) };
   await closeRun(fallback.runs, id, { ...position, fence: { replica: replica.id, epoch: 1 } }, write, {
     ...closePlan,
@@ -132,7 +139,10 @@ export async function endWithoutStore(
   await fallback.catalog.refile(indexUpdate());
 }
 
-/** None of this is needed for safety: indexes may be stale, and a waiting turn also polls. */
+/**
+ * Wakes the conversation's next turn and updates the indexes. Safety does not depend on this: indexes may be
+ * stale, and a queued turn also polls.
+ */
 export async function tidyUp(
   replica: LocalReplica,
   header: Header,
@@ -144,15 +154,16 @@ export async function tidyUp(
   const { id } = header.spec;
   const { key, keyed } = header.join;
 
-  const promote = async () => {
+  const wakeNextTurn = async () => {
     const front = (await store.runs.conversation(tagOf(id)))?.queue.find(({ forks }) => !forks)?.id;
     if (front !== undefined) await replica.poke(front);
   };
-  const relist = async () => {
+  const updateJoinKey = async () => {
     if (wasRefused(ending) || (!keyed && ending.status === "cancelled")) await store.joins.remove(key, id);
     else await store.joins.add(key, id, keyed ? retentionOf(header, ending, config) : config.abandonAfter);
   };
-  // While it is on this replica's list, a successor would see to its key and its filing.
-  const delist = () => relist().then(() => store.catalog.close(replica.id, indexUpdate()));
-  await Promise.all([promote, delist].map((call) => replica.retry(call)));
+  // The run leaves this replica's list last. Until then, a successor would update its join key and the operator's
+  // lists.
+  const delist = () => updateJoinKey().then(() => store.catalog.close(replica.id, indexUpdate()));
+  await Promise.all([wakeNextTurn, delist].map((call) => replica.retry(call)));
 }

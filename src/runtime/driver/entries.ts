@@ -1,6 +1,6 @@
 /**
- * Makes entries of one driver's writes. Most writes are a few deltas, whose seal and key would take
- * more room than their text. So now and then, and at the run's end, one deflated entry replaces them.
+ * Turns one driver's writes into log entries. Most writes are a few deltas, whose seal and key take more
+ * space than their text. So now and then, and at the run's end, one deflated entry replaces them.
  */
 import type { Json, Summary } from "../../core/log/format.ts";
 import type { Packed } from "../../core/log/packing.ts";
@@ -13,25 +13,37 @@ const BUNDLE_WRITES = 256;
 const SIZE_STEP = 64 * 1024;
 
 export class Entries {
-  /** As text, since a delta's value is a slice that keeps a whole read alive. */
-  private loose: Json[] = [];
-  private looseLength = 0;
+  /**
+   * The writes since the last deflated entry. Kept as JSON, since a delta's text is a slice that would keep a
+   * whole read in memory.
+   */
+  private unbundled: Json[] = [];
+  private unbundledLength = 0;
   private summary = "";
 
   constructor(private readonly records: Records) {}
 
   async next(index: number, { facts, size }: Packed, summary: Summary): Promise<Write> {
     const changed = this.ifChanged({ ...summary, bytes: summary.bytes - (summary.bytes % SIZE_STEP) });
-    const { loose, records } = this;
-    this.looseLength += size;
-    if (summary.endedAt === undefined && this.looseLength < BUNDLE_LENGTH && loose.length < BUNDLE_WRITES) {
-      loose.push(JSON.stringify(facts));
-      return { index, summary: changed, entry: records.sealWrite(index, loose.at(-1) as Json), replaces: 0 };
+    const { unbundled, records } = this;
+    this.unbundledLength += size;
+    if (
+      summary.endedAt === undefined &&
+      this.unbundledLength < BUNDLE_LENGTH &&
+      unbundled.length < BUNDLE_WRITES
+    ) {
+      unbundled.push(JSON.stringify(facts));
+      return {
+        index,
+        summary: changed,
+        entry: records.sealWrite(index, unbundled.at(-1) as Json),
+        replaces: 0,
+      };
     }
-    this.loose = [];
-    this.looseLength = 0;
-    const entry = await records.sealEntry(index, facts, loose);
-    return { index, summary: changed, entry, replaces: loose.length };
+    this.unbundled = [];
+    this.unbundledLength = 0;
+    const entry = await records.sealEntry(index, facts, unbundled);
+    return { index, summary: changed, entry, replaces: unbundled.length };
   }
 
   private ifChanged(summary: Summary): Buffer | undefined {

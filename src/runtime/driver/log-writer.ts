@@ -1,12 +1,12 @@
 /**
- * A run's way out: to the store first, then to the readers on this replica.
+ * Sends a run's output to the store first, and then to the readers on this replica.
  *
- * One write is in flight at a time, and what comes meanwhile makes up the next. Deltas that extend
- * a stored item are the one thing that goes out before it is stored, unless something that must be
- * stored first is waiting ahead of them. In a streak they go out even before the log has been told.
+ * One write is in flight at a time, and what comes meanwhile makes up the next batch. Only deltas that extend
+ * a stored item go to readers before they are stored, and only if no other frame is waiting ahead of them. In
+ * a streak, deltas go out even before the recorder has been told of them.
  *
- * Some clients must never wait for the store. If a write hangs, their driver hurries the writer, and
- * until that write has landed, everything goes out first.
+ * Some clients must never wait for the store (see `store-wait.ts`). If a write hangs, the writer bypasses the
+ * store for them: until that write has finished, every frame goes to the readers at once.
  */
 import type { GatewayError } from "../../core/errors.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
@@ -27,9 +27,12 @@ export interface Follower {
   dismiss(error: GatewayError): void;
 }
 
-/** What a reader may keep of a writer. The writer itself holds its whole run, which no longer counts against the room. */
+/**
+ * What a reader may keep of a closed writer. The writer itself holds its whole run, which no longer counts
+ * against the memory budget.
+ */
 export interface EndedWriter {
-  /** Whether it closed when readers had had events that no successor will find. Its own may reuse their numbers. */
+  /** Whether readers got events that were never stored. A successor may give other events the same numbers. */
   leftReadersAhead: boolean;
 }
 
@@ -41,20 +44,23 @@ export interface WriterOwner {
 }
 
 interface Batch {
-  /** The frames that have gone out, and the rest. */
+  /** The frames that have gone to readers. `held` has the frames that are still to go. */
   sent: (FrameList | Streak)[];
   sentLength: number;
   held: FrameList;
   storeFirst: boolean;
   /** Whether frames have gone out that should have been stored first. */
-  wasHurried?: true;
+  sentUnstored?: true;
   cursor: number;
-  /** Zero until it is being written. */
+  /** The batch's size. Zero until its write begins. */
   length: number;
 }
 
 const BATCH_DELAY = 500;
-/** A write costs as much CPU as five deltas, so one that nobody waits for is put off this often while they keep coming. */
+/**
+ * A write costs as much CPU as five deltas. While deltas keep coming, a write that nobody waits for is put
+ * off up to this many times.
+ */
 const POSTPONEMENTS = 3;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
 const BATCH_BEAT = 125;
@@ -70,7 +76,7 @@ export class LogWriter implements Shortcut {
   /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
   kept?: { start: number; pieces: Piece[]; length: number };
   hurried = false;
-  /** While there is one, the log is behind its readers. */
+  /** During a streak, readers have had deltas that the recorder has not been told of. */
   private streak?: Streak;
   private filling: Batch;
   private writing?: Batch;
@@ -105,7 +111,7 @@ export class LogWriter implements Shortcut {
     return !this.closed && (this.hurried || (!this.filling.storeFirst && !this.writing?.storeFirst));
   }
 
-  /** How long the write in flight is, if there is one. */
+  /** The size of the write in flight, if there is one. */
   get beingWritten(): number | undefined {
     return this.writing?.length;
   }
@@ -121,7 +127,7 @@ export class LogWriter implements Shortcut {
     };
   }
 
-  /** Takes up whatever the run has produced since the last call. */
+  /** Sends or holds back whatever the run has produced since the last call, and starts a write if one is due. */
   commit(): void {
     this.endStreak();
     const { frames, storeFirst } = this.recorder.takeFrames();
@@ -134,13 +140,13 @@ export class LogWriter implements Shortcut {
     this.advance();
   }
 
-  hurry(): void {
+  bypassStore(): void {
     const { writing, filling } = this;
     if (!writing || this.closed) return;
     this.hurried = true;
     const frames = joined([writing.held, filling.held]);
     for (const batch of [writing, filling]) {
-      if (batch.held.length > 0) batch.wasHurried = true;
+      if (batch.held.length > 0) batch.sentUnstored = true;
       batch.sent.push(batch.held);
       batch.sentLength += batch.held.length;
       batch.held = new FrameList();
@@ -149,7 +155,7 @@ export class LogWriter implements Shortcut {
     this.sendWithState(frames);
   }
 
-  /** After a commit. More such deltas may then be given to `takeWhole`, until the streak is ended. */
+  /** Call after a commit. Deltas that match the pattern may then be given to `takeWhole`, until the streak ends. */
   beginStreak(deltas: DeltaPattern | undefined): void {
     if (deltas && this.isWaiting) this.streak ??= this.recorder.streakOf(deltas);
   }
@@ -162,7 +168,7 @@ export class LogWriter implements Shortcut {
     return true;
   }
 
-  /** Brings the log up to its readers. */
+  /** Tells the recorder of the streak's deltas, which readers have already had. */
   endStreak(): void {
     const { streak, recorder, filling } = this;
     if (!streak) return;
@@ -193,12 +199,13 @@ export class LogWriter implements Shortcut {
 
   close(): void {
     this.closed = true;
-    this.legacy.leftReadersAhead = !this.kept && Boolean(this.writing?.wasHurried || this.filling.wasHurried);
+    this.legacy.leftReadersAhead =
+      !this.kept && Boolean(this.writing?.sentUnstored || this.filling.sentUnstored);
     this.stopWaiting();
     for (const follower of this.followers) follower.wake();
   }
 
-  /** Nothing is held back or being written, and the batch has a time at which it will be. */
+  /** True if nothing is held back or being written, and a timer is set for the next write. */
   private get isWaiting(): boolean {
     return this.timer !== undefined;
   }
@@ -262,7 +269,7 @@ export class LogWriter implements Shortcut {
     this.length++;
     this.writing = undefined;
     this.hurried = false;
-    // Any other batch went out before it was written.
+    // The frames of any other batch were sent before it was written.
     if (storeFirst) this.send(piece);
     if (piece.ending) this.close();
     this.advance();
@@ -276,7 +283,7 @@ export class LogWriter implements Shortcut {
   }
 
   private sendUnstored(frames: FrameList): void {
-    if (frames.length > 0) this.filling.wasHurried = true;
+    if (frames.length > 0) this.filling.sentUnstored = true;
     this.noteSent(frames);
     this.sendWithState(frames);
   }

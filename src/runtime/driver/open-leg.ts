@@ -13,23 +13,22 @@ import type { MemoryBudget } from "../cluster/memory-budget.ts";
 import type { Credentials } from "./credentials.ts";
 
 export interface LegOwner {
-  readonly shortcut?: Shortcut;
-  /** Tells the run, and leaves what follows for `carryOut`, since one read can bring hundreds of frames. */
+  /** Tells the run, and leaves the effects for `carryOut`, since one read can bring hundreds of frames. */
   note(input: Input): void;
   carryOut(): void;
   /** Like `carryOut`, after a read from the upstream. */
   onRead(arriving: number): void;
   onFirstEvent(): void;
-  /** Whether no other replica can have claimed the run. */
+  /** True if no other replica can have claimed the run. */
   maySend(): boolean;
-  /** Looks at the store for a cancellation, a new turn, a new credential or a new owner. */
-  lookBeforeSending(): Promise<void>;
+  /** Checks the store for a cancellation, a new turn, a new credential or a new owner. */
+  refreshBeforeSending(): Promise<void>;
 }
 
 export interface LegLimits {
   maxEventBytes: number;
   memoryBudget: MemoryBudget;
-  /** How often the lease may change. */
+  /** The time between lease renewals, which is how often a leg that waits for the lease checks again. */
   leasePause: number;
 }
 
@@ -37,15 +36,16 @@ export class OpenLeg implements LegListener {
   headers?: HeaderMap;
   private readonly exchange: LegExchange;
   private closed = false;
-  private heard = false;
+  private hasHadEvent = false;
 
   constructor(
     private readonly upstream: Upstream,
     private readonly credentials: Credentials,
     private readonly limits: LegLimits,
     private readonly owner: LegOwner,
+    shortcut?: Shortcut,
   ) {
-    this.exchange = new LegExchange(limits.maxEventBytes, this, owner.shortcut, upstream.connections.reads);
+    this.exchange = new LegExchange(limits.maxEventBytes, this, shortcut, upstream.connections.reads);
   }
 
   /** How many bytes have come of an event that is not whole yet. */
@@ -64,7 +64,7 @@ export class OpenLeg implements LegListener {
     }
     while (!this.closed && !owner.maySend()) {
       while (!this.closed && !owner.maySend()) await sleep(this.limits.leasePause);
-      await owner.lookBeforeSending();
+      await owner.refreshBeforeSending();
     }
     if (this.closed) return;
     const request = { ...unsigned, headers: { ...unsigned.headers, ...credential } };
@@ -91,8 +91,8 @@ export class OpenLeg implements LegListener {
   }
 
   onFrame(data: string, name: string | undefined): void {
-    if (!this.heard) this.owner.onFirstEvent();
-    this.heard = true;
+    if (!this.hasHadEvent) this.owner.onFirstEvent();
+    this.hasHadEvent = true;
     this.owner.note(this.ifTooDense(data) ?? { is: "frame", data, name });
   }
 

@@ -1,5 +1,5 @@
 /**
- * What right a driver has to its run. This is the whole machine; `driver.ts` only acts on it.
+ * What right a driver has to its run. This is the whole state machine; `driver.ts` only acts on it.
  *
  *                  leave                    stored
  *       driving ──────────▶ handing_over ──────────▶ handed_over
@@ -9,13 +9,13 @@
  *        │             without_store                    │
  *        └────────────────────superseded────────────────┘
  *
- * - `driving`: its fence is the store's. It stores first, then sends.
+ * - `driving`: the store has this driver's fence. The driver stores first, then sends.
  * - `handing_over`: its replica is shutting down. It starts no leg, and stores what it has.
- * - `handed_over`: all is stored, and the run is anyone's to claim.
+ * - `handed_over`: everything is stored, and any replica may claim the run.
  * - `without_store`: the store has lost the run or stayed away too long. The run finishes in this
- *   process, for the readers here. Nobody could carry it on, so it is not handed over, and no fence
- *   stops it: an epoch that a rollback gave out again says nothing of who has the later state.
- * - `fenced`: another driver has the run, or this process is past caring (`stop`, from any state).
+ *   process, for the readers here. No other replica could continue it, so it is not handed over. No
+ *   fence stops it: a store that lost writes may give an epoch out twice, so epochs prove nothing.
+ * - `fenced`: another driver has the run, or this process is closing (`stop`, from any state).
  *
  * Once handed over or fenced, the driver writes nothing more, and its readers go on from the log.
  */
@@ -31,7 +31,7 @@ const NEXT: Record<Ownership, Partial<Record<OwnershipEvent, Ownership>>> = {
   fenced: {},
 };
 
-/** An event that a state does not list leaves it as it is. */
+/** An event that is not listed for a state changes nothing. */
 export function after(ownership: Ownership, event: OwnershipEvent): Ownership {
   return NEXT[ownership][event] ?? ownership;
 }

@@ -1,13 +1,13 @@
-/** A driver's requests to its upstream: the one that is open, and a second beside it. */
+/** A driver's requests to its upstream: the open leg, and at most one second request beside it. */
 
 import type { HeaderMap, StoredRequest } from "../../core/log/format.ts";
 import type { ResumeRequest } from "../../core/run/legs.ts";
 import type { Input } from "../../core/run/signals.ts";
 import type { UpstreamRequest } from "../../upstream/connections.ts";
-import type { MemoryBudget } from "../cluster/memory-budget.ts";
+import type { Shortcut } from "../../upstream/leg.ts";
 import type { Assignment } from "./assignment.ts";
 import { Credentials } from "./credentials.ts";
-import { type LegOwner, OpenLeg } from "./open-leg.ts";
+import { type LegLimits, type LegOwner, OpenLeg } from "./open-leg.ts";
 
 export class Requests {
   leg?: OpenLeg;
@@ -16,28 +16,31 @@ export class Requests {
 
   constructor(
     private readonly assignment: Assignment,
+    private readonly limits: LegLimits,
     private readonly owner: LegOwner,
-    private readonly memoryBudget: MemoryBudget,
-    private readonly leasePause: number,
+    private readonly shortcut: Shortcut,
   ) {
     this.credentials = new Credentials(assignment.upstream.auth, assignment.credentials);
   }
 
-  /** It counts as open from now on, so that it can be closed before it has left. */
+  /** The leg counts as open from now on, so that it can be closed before its request has been sent. */
   open(legNumber: number): OpenLeg {
     this.credentials.forLeg(legNumber);
-    this.leg = this.legOf(this.owner);
+    this.leg = new OpenLeg(
+      this.assignment.upstream,
+      this.credentials,
+      this.limits,
+      this.owner,
+      this.shortcut,
+    );
     return this.leg;
   }
 
-  sendPeek(visit: ResumeRequest): Promise<void> {
-    return this.beside(requestOf(visit, this.assignment.request), (input) => ({
-      is: "peeked",
-      reply: input.reply,
-    }));
+  sendPeek(request: UpstreamRequest): Promise<void> {
+    return this.beside(request, ({ reply }) => ({ is: "peeked", reply }));
   }
 
-  /** The leg again. A refusal of it is no reason to give up the first. */
+  /** Sends the leg a second time. If the upstream refuses the second request, the first goes on. */
   sendBeside(request: UpstreamRequest): Promise<void> {
     return this.beside(request, (input) => (input.reply.status < 300 ? input : undefined));
   }
@@ -49,14 +52,14 @@ export class Requests {
     this.second = undefined;
   }
 
-  /** Only its reply counts: if it fails, the request that is open is still there. */
+  /** The run hears only of the second request's reply. A failure is ignored, since the leg is still open. */
   private beside(
     request: UpstreamRequest,
     inputOf: (input: Input & { is: "reply" }) => Input | undefined,
   ): Promise<void> {
     const { owner } = this;
     this.second?.close("abort");
-    this.second = this.legOf({
+    this.second = new OpenLeg(this.assignment.upstream, this.credentials, this.limits, {
       note(input) {
         const told = input.is === "reply" && inputOf(input);
         if (told) owner.note(told);
@@ -65,21 +68,14 @@ export class Requests {
       onRead() {},
       onFirstEvent() {},
       maySend: () => owner.maySend(),
-      lookBeforeSending: () => owner.lookBeforeSending(),
+      refreshBeforeSending: () => owner.refreshBeforeSending(),
     });
     return this.second.send(request, true);
   }
 
-  /** Those of the upstream's first success. */
+  /** The headers of the upstream's successful reply. */
   get headers(): HeaderMap | undefined {
     return this.leg?.headers ?? this.second?.headers;
-  }
-
-  private legOf(owner: LegOwner): OpenLeg {
-    const { memoryBudget, leasePause } = this;
-    const { upstream } = this.assignment;
-    const limits = { maxEventBytes: this.assignment.api.config.maxEventBytes, memoryBudget, leasePause };
-    return new OpenLeg(upstream, this.credentials, limits, owner);
   }
 }
 

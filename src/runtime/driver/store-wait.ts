@@ -1,6 +1,7 @@
 /**
- * For how long a run waits for its store. With no edge and no key, a model's client gains little from
- * the store, so its run goes on without it once a write hangs. Nor must the cancel of a response wait.
+ * How long a run waits for a store that hangs. Most runs wait for as long as the settings allow. Two wait
+ * only briefly, and then go on without the store: a model's run with no edge and no idempotency key, whose
+ * client gains little from the store, and a model's run that is being cancelled or failed.
  */
 
 import { unlessStoreIsAway } from "../../core/errors.ts";
@@ -18,7 +19,7 @@ export class StoreWait {
     { header, api }: Assignment,
     private readonly state: RunState,
     private readonly writer: LogWriter,
-    private readonly onHurried: () => void,
+    private readonly onBypass: () => void,
   ) {
     this.isModelApi = api.protocol.isModelApi;
     this.canComeBack = header.join.keyed || header.spec.viaEdge === true;
@@ -28,17 +29,17 @@ export class StoreWait {
     return this.isModelApi && (!this.canComeBack || this.state.pendingFailure !== undefined);
   }
 
-  /** Hurries the writer if its write in flight hangs. */
+  /** Has the writer bypass the store if the write in flight hangs and the run may wait only briefly. */
   watchWrite(): void {
     const { writer } = this;
     if (writer.beingWritten === undefined || writer.closed || !this.isBrief) return;
     this.stopWatching ??= whenSlow(() => {
-      writer.hurry();
-      this.onHurried();
+      writer.bypassStore();
+      this.onBypass();
     }, writer.beingWritten);
   }
 
-  /** That write has landed, or no longer matters. */
+  /** Call when the watched write has finished, or no longer matters. */
   forgetWrite(): void {
     this.stopWatching?.();
     this.stopWatching = undefined;

@@ -1,7 +1,7 @@
 /**
- * What the gateway has learnt from an upstream that stores responses, and shares with the other replicas:
- * whose responses it stores, and which run is the gateway's copy of which response. Both are listed in
- * the index of joins, under keyed hashes.
+ * What the gateway has learnt about an upstream that stores responses: for which accounts it stores them, and
+ * which run is the gateway's copy of which response. Replicas share both facts through the index of joins,
+ * under keyed hashes.
  */
 import { LRUCache } from "lru-cache";
 import type { Config } from "../../config/config.ts";
@@ -14,7 +14,7 @@ import type { LocalReplica } from "../cluster/local-replica.ts";
 import { promptly } from "../cluster/slow-store.ts";
 import type { Assignment } from "./assignment.ts";
 
-/** `stores`: the last response was stored. `refuses`: one was not, though its request asked for that. */
+/** `stores`: the upstream stored the last response. `refuses`: it did not store a response that it was asked to. */
 export type Retention = "stores" | "refuses" | "unknown";
 
 /** A caller, in one of its projects. */
@@ -27,10 +27,10 @@ const TIME_FOR_RETRIES = 60_000;
 const REMEMBER_FOR = 30 * 24 * 3_600_000;
 
 export class VendorRecords {
-  /** All that there is without Redis, or while it is away. */
+  /** This replica's own knowledge, which is used without Redis or while Redis is away. */
   private readonly known = new LRUCache<string, Retention>({ max: 20_000, ttl: REMEMBER_FOR });
   private readonly betterUnstreamed = new LRUCache<string, true>({ max: 20_000, ttl: TIME_FOR_RETRIES });
-  private readonly named = new WeakSet<Assignment>();
+  private readonly indexed = new WeakSet<Assignment>();
 
   constructor(
     private readonly replica: LocalReplica,
@@ -66,26 +66,29 @@ export class VendorRecords {
     if (shared) replica.inBackground(replica.retry(tell, this.config.storePatience));
   }
 
-  /** Takes note of whatever is new about a run whose upstream should keep the work. */
+  /** Records whatever is new about a run whose upstream was asked to keep the work. */
   follow(assignment: Assignment, { response, ignoresBackground }: Remote, ending: Ending | undefined): void {
-    const isNamed = response && !this.named.has(assignment);
-    const harmedClient = ending?.breaks && ignoresBackground && !assignment.header.spec.streams;
-    if (!isNamed && !harmedClient) return;
+    const hasNewId = response && !this.indexed.has(assignment);
+    const brokeUnstreamedRequest = ending?.breaks && ignoresBackground && !assignment.header.spec.streams;
+    if (!hasNewId && !brokeUnstreamedRequest) return;
     const { replica, config } = this;
     const { header, upstream, request, credentials } = assignment;
     const caller = upstream.auth.makerOf(credentials.at(-1) ?? {}) as Caller;
     const account = { caller, headers: request.headers };
-    if (harmedClient) this.betterUnstreamed.set(this.keysOf(account)[0], true);
-    if (!isNamed) return;
+    if (brokeUnstreamedRequest) this.betterUnstreamed.set(this.keysOf(account)[0], true);
+    if (!hasNewId) return;
 
-    this.named.add(assignment);
+    this.indexed.add(assignment);
     const [key] = this.keyring.names("response", upstream.identity, response.id);
     const list = () => replica.store.joins.add(key, header.spec.id, config.runTimeout + config.retention);
     replica.inBackground(replica.retry(list, config.storePatience));
     if (response.stored !== undefined) this.noteRetention(account, response.stored ? "stores" : "refuses");
   }
 
-  /** Whether the gateway has just made a stream of this caller's request, for no gain, and that stream has failed. */
+  /**
+   * Whether the gateway has just turned this account's unstreamed request into a stream that broke and could
+   * not be re-attached. The retry is then better left unstreamed.
+   */
   hasSpoiltRequest(account: Account): boolean {
     return this.betterUnstreamed.has(this.keysOf(account)[0]);
   }

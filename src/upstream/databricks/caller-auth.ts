@@ -56,7 +56,7 @@ export class CallerAuth extends OwnCredentials {
     return answer;
   }
 
-  /** Only the workspace can say whose token this is. Its own claims are unverified and never read. */
+  /** Only the workspace can say whose token this is. The claims inside a token are unverified, and are never read. */
   private async ask(authorization: string, hash: string, signal: AbortSignal): Promise<Answer> {
     const request = { method: "GET", path: WHO_AM_I, headers: { authorization } };
     const { statusCode, body } = await askWorkspace(this.workspace, request, signal);
@@ -69,7 +69,7 @@ export class CallerAuth extends OwnCredentials {
   }
 }
 
-/** A forwarded user token that comes alone is the bearer. */
+/** If a forwarded user token comes without `Authorization`, it is also sent as the bearer token. */
 export function callersHeaders(credential: Credential): Credential {
   const forwarded = credential["x-forwarded-access-token"];
   return forwarded ? { authorization: `Bearer ${forwarded}`, ...credential } : credential;

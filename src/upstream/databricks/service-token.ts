@@ -14,7 +14,7 @@ export interface TokenSource {
 
 interface Grant {
   token: string;
-  /** Before this, a refusal is about permissions and a new token would not help. */
+  /** Until this time, a refusal is taken to be about permissions, which a new token would not change. */
   trustedUntil: number;
   renewAt: number;
   usableUntil: number;
