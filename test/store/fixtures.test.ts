@@ -124,15 +124,3 @@ describe.each([
     }
   });
 });
-
-test("a run that is taken over from format 1 is sealed so that a replica of that format leaves it alone", async () => {
-  const upstream = await simulator({ steps: 3 });
-  const { store, live } = await restored("format-1.json");
-  const [key] = await store.client.keys(`*:run:${live}`);
-  const format = async () => (await store.client.hgetBuffer(key, "header"))[0];
-  expect(await format()).toBe(1);
-  const hold = upstream.hold(at.answerDelta);
-  await gateway(upstream, onRedis(store));
-  await hold.reached;
-  expect(await format()).toBe(2);
-});

@@ -10,7 +10,7 @@ import { placeOf } from "../../core/run/conversation.ts";
 import * as failures from "../../core/run/failures.ts";
 import { viewOf } from "../../protocols/protocols.ts";
 import { closeRun } from "../../store/closing.ts";
-import { formatOf, type Keyring } from "../../store/keyring.ts";
+import type { Keyring } from "../../store/keyring.ts";
 import type { Lists } from "../../store/lists.ts";
 import { readOutline } from "../../store/outlines.ts";
 import { Records } from "../../store/records.ts";
@@ -146,12 +146,6 @@ export class RunRecovery {
       ]),
     );
     if (!stored?.credential || !request) return;
-    // A replica that only knows format 1 then leaves the run alone.
-    if (formatOf(stored.header) === 1) {
-      await replica.retry(() =>
-        runs.amend(id, { header: records.seal("header", records.open("header", stored.header)) }),
-      );
-    }
     const { slot, previousHead, conversation, cancelled } = stored;
     const withdrawn = replay.length === 0 && (await settleUnbegunRun(replica, header, found.stored));
     drivers.start({
