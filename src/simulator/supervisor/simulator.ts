@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { IncomingHttpHeaders, IncomingMessage, ServerResponse } from "node:http";
 import { buffer } from "node:stream/consumers";
 import { type Address, type Serving, startServing } from "../serving.ts";
-import { Agent } from "./agent.ts";
+import { runAgent } from "./agent.ts";
 import { EventStream, failPromptly, openBody } from "./body.ts";
 import { EventBuilder, type WireEvent } from "./events.ts";
 import { BadHistory, checkOrder, isInterruption, lastTurn, progressOf } from "./history.ts";
@@ -83,10 +83,8 @@ export async function startSimulator(options: SimulatorOptions = {}): Promise<Si
     }
     if (refuseExpired(request, response)) return;
     if (asked === "GET /api/2.0/preview/scim/v2/Me") {
-      const limited = lookUps++ < switches.identityFailures;
-      return limited
-        ? refuse(response, 429, "REQUEST_LIMIT_EXCEEDED", "Slow down.")
-        : whoAmI(request, response);
+      if (lookUps++ >= switches.identityFailures) return whoAmI(request, response);
+      return refuse(response, 429, "REQUEST_LIMIT_EXCEEDED", "Slow down.");
     }
     if (asked === "GET /simulator/calls") return sendJson(response, 200, calls);
     if (endpoint) {
@@ -174,7 +172,7 @@ async function invoke(
     }
     await stream?.send(event);
   };
-  const end = await new Agent({
+  const end = await runAgent({
     task,
     script,
     progress,
@@ -185,7 +183,7 @@ async function invoke(
     traced: body.databricks_options?.return_trace === true,
     send,
     runTool: (step, callId) => record({ prompt, step, callId }),
-  }).work();
+  });
 
   const after = end === "checkpoint" ? switches.afterCheckpoint : "end";
   if (!stream && end === "error") refuse(response, 500, "INTERNAL_ERROR", "The agent failed.");

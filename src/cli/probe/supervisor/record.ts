@@ -17,8 +17,7 @@ import {
   errorInStream,
   troubleIn,
 } from "../../../protocols/supervisor/error-forms.ts";
-import { weighStrayLine } from "../../../protocols/supervisor/suspected-errors.ts";
-import { isKeepAlive } from "../../../protocols/supervisor/unfamiliar.ts";
+import { isKeepAlive, weighStrayLine } from "../../../protocols/supervisor/suspected-errors.ts";
 import { type Connections, unreachable } from "../../../upstream/connections.ts";
 import { requestIdIn } from "../../../upstream/headers.ts";
 import { LegExchange, type LegOutcome } from "../../../upstream/leg.ts";
@@ -37,6 +36,8 @@ export interface Recording {
   failure?: Failure;
 }
 
+type Unfinished = Omit<Recording, "end" | "took">;
+
 export interface Target {
   upstream: Connections;
   path: string;
@@ -52,7 +53,7 @@ export async function record(
 ): Promise<Recording> {
   const headers = await target.headers();
   const startedAt = Date.now();
-  const seen: Omit<Recording, "end" | "took"> = { events: [], items: [] };
+  const seen: Unfinished = { events: [], items: [] };
   return new Promise((resolve) => {
     let silenceTimer: NodeJS.Timeout | undefined;
     const finish = (end: Recording["end"]) => {
@@ -94,17 +95,10 @@ export async function record(
   });
 }
 
-function endsBetweenItems({
-  events,
-  items,
-  checkpoint,
-}: Pick<Recording, "events" | "items" | "checkpoint">): boolean {
+function endsBetweenItems({ events, items, checkpoint }: Unfinished): boolean {
   const last = events.at(-1)?.type;
-  return (
-    checkpoint !== undefined ||
-    isTerminal(last) ||
-    (last === ITEM_DONE && !/^function_call/.test(String(items.at(-1)?.value.type)))
-  );
+  if (checkpoint || isTerminal(last)) return true;
+  return last === ITEM_DONE && !/^function_call/.test(String(items.at(-1)?.value.type));
 }
 
 function failureOf(outcome: Exclude<LegOutcome, { kind: "stopped" }>): Failure {

@@ -6,7 +6,13 @@
  */
 import { asNumber, asObject, asString, parseObject } from "../../core/json/value.ts";
 import type { OpenItem, Output } from "../../core/log/output.ts";
-import { type Item, textOfMessage, typeOfItem, type UpstreamEvent, withoutFootnotes } from "./events.ts";
+import {
+  type Item,
+  textOfMessage,
+  typeOfItem,
+  type UpstreamEvent,
+  withoutFootnotes,
+} from "../responses-format/events.ts";
 
 const ABOUT_TEXT = /^response\.(output_text|refusal)\./;
 /** Both messages and reasoning items have content parts. */
@@ -28,10 +34,8 @@ export class ItemFinder {
   }
 
   isFinished(upstreamId: string | undefined): boolean {
-    const indexOf = (isMessage: boolean) => this.byUpstreamId.get(key(isMessage, upstreamId)) ?? -1;
-    return (
-      upstreamId !== undefined && [true, false].map(indexOf).some((index) => this.output.finished.has(index))
-    );
+    const indexes = [true, false].map((isMessage) => this.byUpstreamId.get(key(isMessage, upstreamId)) ?? -1);
+    return upstreamId !== undefined && indexes.some((index) => this.output.finished.has(index));
   }
 
   placeOf(upstreamIndex: number): number | undefined {

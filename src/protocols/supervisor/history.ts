@@ -1,9 +1,12 @@
 /** The history that a stateless upstream needs for a conversation's next turn. */
+
 import { GatewayError } from "../../core/errors.ts";
+import { change, type Members, rawArray, textOfMembers } from "../../core/json/text.ts";
 import { asString } from "../../core/json/value.ts";
 import type { TurnRecord } from "../../core/log/format.ts";
 import { APPROVAL, type Item, readItem } from "../responses-format/events.ts";
 import { answeredCall, interruptedOutput } from "./calls.ts";
+import type { HistoryField } from "./options.ts";
 
 const EMPTY_TURN: TurnRecord = { input: [], output: [], unsettled: [] };
 
@@ -12,11 +15,8 @@ export function composeHistory(earlier: TurnRecord[], input: string[]): string[]
   return turns.flatMap((turn, position) => {
     const { history, strayAnswer } = join(turns[position - 1] ?? EMPTY_TURN, turn.input.map(readItem));
     if (strayAnswer !== undefined && position === turns.length - 1) {
-      throw new GatewayError({
-        code: "invalid_request",
-        message: `No approval request "${strayAnswer}" is waiting. Only the turn right after a request can answer it.`,
-        param: "input",
-      });
+      const message = `No approval request "${strayAnswer}" is waiting. Only the turn right after a request can answer it.`;
+      throw new GatewayError({ code: "invalid_request", message, param: "input" });
     }
     return history;
   });
@@ -57,4 +57,8 @@ function approvalAnswered({ value }: Item): string | undefined {
 
 function denial(id: string): string {
   return JSON.stringify({ type: "mcp_approval_response", approval_request_id: id, approve: false });
+}
+
+export function withHistory(body: Members, from: HistoryField, to: HistoryField, history: string[]): string {
+  return textOfMembers(change(new Map(body), { [from]: undefined, [to]: rawArray(history) }));
 }
