@@ -1,5 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
-import { startMessagesSimulator } from "../../src/simulator/messages/simulator.ts";
+import { Seam } from "../../src/protocols/mending/seam.ts";
+import { BEFORE_CALLS, startMessagesSimulator } from "../../src/simulator/messages/simulator.ts";
 import { cli, serving } from "../support/processes.ts";
 
 async function probe(options, ...args) {
@@ -9,7 +10,7 @@ async function probe(options, ...args) {
   return { ...(await cli(["probe", "claude", ...args], env)), requests: upstream.requests };
 }
 
-const QUESTIONS = ["pause", "followUp", "cut", "quote", "mended", "merged"];
+const QUESTIONS = ["pause", "followUp", "cut", "quote", "mended", "merged", "call", "results"];
 const all = (verdict) => Object.fromEntries(QUESTIONS.map((name) => [name, verdict]));
 
 function verdictsIn(stdout) {
@@ -24,6 +25,8 @@ test.each([
   [{ acceptsOwnCutsOnly: true }, { cut: "contradicted" }, "THROUGHLINE_ON_INTERRUPT=fail"],
   [{ afterQuote: "starts-again" }, {}, "Nothing seen calls for a setting"],
   [failing(5, { status: 400 }), { mended: "contradicted" }, "THROUGHLINE_ON_INTERRUPT=fail"],
+  [{ callsOnlyIfNamed: true }, {}, "Nothing seen calls for a setting"],
+  [failing(9, { status: 400 }), { results: "contradicted" }, "THROUGHLINE_ON_INTERRUPT=fail"],
   [{ refusesMergedTurns: true }, { merged: "contradicted" }, "several responses"],
   [failing(4, { status: 429, type: "rate_limit_error" }), { cut: "not seen" }, "rate_limit_error"],
 ])("the probe's report for %j", async (options, differences, words) => {
@@ -32,22 +35,39 @@ test.each([
   expect(stdout).toMatch(/^This costs tokens/);
   expect(stdout).toContain(words);
   expect(stdout).not.toMatch(/private|Zürich|lake|look it up/);
-  expect(requests).toHaveLength(7);
+  expect(requests).toHaveLength(10);
 });
 
 test.each(["says-else", "adds-nothing"])(
   "the probe reports a model that %s after a quote",
   async (afterQuote) => {
     const { stdout } = await probe({ afterQuote });
-    expect(verdictsIn(stdout)).toEqual({ ...all("confirmed"), quote: "contradicted", mended: "not seen" });
+    expect(verdictsIn(stdout)).toEqual({
+      ...all("confirmed"),
+      quote: "contradicted",
+      mended: "not seen",
+      call: "contradicted",
+      results: "not seen",
+    });
+    expect(stdout).toContain("THROUGHLINE_HOLD=all");
   },
 );
+
+test("the probe sends the gateway's hidden message for a lost call, and leaves it out of the next turn", async () => {
+  const { requests } = await probe({});
+  const [asked, next] = requests.slice(-2).map(({ body }) => body.messages);
+  expect(asked.at(-1).content).toBe(new Seam(BEFORE_CALLS, ["weather"]).request);
+  expect(next.slice(1).map(({ content }) => content.map(({ type }) => type))).toEqual([
+    ["thinking", "text", "tool_use", "tool_use"],
+    ["tool_result", "tool_result"],
+  ]);
+});
 
 test("the probe says what it could not try", async () => {
   const { code, stdout } = await probe({}, "--prompt", "refuse");
   expect([code, verdictsIn(stdout)]).toEqual([
     0,
-    { ...all("not seen"), quote: "confirmed", mended: "confirmed" },
+    { ...all("not seen"), quote: "confirmed", mended: "confirmed", call: "confirmed", results: "confirmed" },
   ]);
 });
 

@@ -1,11 +1,13 @@
 /** Tries each thing that the gateway assumes of the Messages API, with the blocks of a task that has run. */
 import type { JsonObject } from "../../../core/json/value.ts";
 import { confirmed, contradicted, notSeen, type Questions, type Verdict } from "../verdicts.ts";
+import type { LostCall } from "./lost-call.ts";
 import type { Recording } from "./record.ts";
 import type { Seam } from "./seam.ts";
 import { allAnswered, assistant, blocksOf, type Task, user } from "./task.ts";
 
 const NO_MENDING = "THROUGHLINE_ON_INTERRUPT=fail";
+const DISCARDED = "The gateway discards such a reply, so its client would get the break.";
 const NO_PAUSE = notSeen("It needs a pause, which takes about ten rounds of server tools.");
 const NEXT_TURN = user("Reply with the word OK. Do not call any tool.");
 
@@ -39,9 +41,7 @@ export const QUESTIONS: Questions<Task & { seam?: Seam }> = {
   "Asked to go on with a cut text, the model first repeats its last words"({ seam }) {
     if (!seam) return notSeen("It needs a task with text to cut.");
     if (seam.reply.failure) return judge(seam.reply, NO_MENDING);
-    return seam.mended
-      ? confirmed()
-      : contradicted("The gateway discards such a reply, so its client would get the break.");
+    return seam.mended ? confirmed() : contradicted(DISCARDED);
   },
 
   async "The next turn is accepted after a mended text, without the hidden message and the thinking after it"({
@@ -56,6 +56,18 @@ export const QUESTIONS: Questions<Task & { seam?: Seam }> = {
     if (legs.length < 2) return NO_PAUSE;
     if (legs.at(-1)?.stop !== "end_turn") return notSeen("It needs a task that runs to its end.");
     return judge(await send([assistant(blocksOf(legs)), NEXT_TURN], atOnce));
+  },
+};
+
+export const CALL_QUESTIONS: Questions<LostCall> = {
+  "Told that its call of a tool was lost, the model makes the call again"({ reply, nextTurn }) {
+    if (!reply) return notSeen("It needs a reply with a text and then a call.");
+    if (reply.failure) return judge(reply, NO_MENDING);
+    return nextTurn ? confirmed() : contradicted(DISCARDED, "THROUGHLINE_HOLD=all");
+  },
+
+  "The next turn is accepted with the results of a call that was made again"({ nextTurn }) {
+    return nextTurn ? judge(nextTurn, NO_MENDING) : notSeen("It needs a call that was made again.");
   },
 };
 

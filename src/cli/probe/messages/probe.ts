@@ -4,14 +4,15 @@ import { parseArgs } from "node:util";
 import { UsageError } from "../../usage.ts";
 import { nameAndPrompt, type ProbeContext } from "../command.ts";
 import { findingsOf, printFailure, printFindings, printSettings } from "../verdicts.ts";
-import { QUESTIONS } from "./findings.ts";
+import { CALL_QUESTIONS, QUESTIONS } from "./findings.ts";
+import { tryLostCall } from "./lost-call.ts";
 import { trySeam } from "./seam.ts";
 import { runTask } from "./task.ts";
 
 export const USAGE = `Usage: throughline probe <model> [--prompt <task>] [--max-legs <number>]
 
 With UPSTREAM_URL=https://api.anthropic.com, or UPSTREAM_KIND=anthropic, and ANTHROPIC_API_KEY.
-Runs a task with web search on the model. Up to four more requests test what the gateway assumes.
+Runs a task with web search on the model. Up to seven more requests test what the gateway assumes.
 This costs tokens and searches: one leg can read 400,000 input tokens.
 
   --prompt    A task that takes more than ten searches in a row. There is one by default.
@@ -38,7 +39,7 @@ export async function probeAnthropic(args: string[], { env, upstream }: ProbeCon
   if (!key) throw new UsageError("The probe needs UPSTREAM_URL and ANTHROPIC_API_KEY.");
   console.log(
     `This costs tokens and searches on your key: up to ${maxLegs} legs and four more requests, ` +
-      "each of which can read 400,000 input tokens or more.\n",
+      "each of which can read 400,000 input tokens or more, and three short requests.\n",
   );
 
   const task = await runTask({ upstream, key }, model, prompt, maxLegs);
@@ -48,6 +49,7 @@ export async function probeAnthropic(args: string[], { env, upstream }: ProbeCon
   else console.log(`\nLegs: ${task.legs.length}.`);
 
   const findings = await findingsOf(QUESTIONS, { ...task, seam: await trySeam(task) });
+  findings.push(...(await findingsOf(CALL_QUESTIONS, await tryLostCall(task))));
   printFindings(findings);
   printSettings(findings);
 }

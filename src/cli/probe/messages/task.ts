@@ -6,6 +6,8 @@ export interface Task {
   legs: Recording[];
   /** Sends the task's request with these messages after the prompt. */
   send(after: JsonObject[], enough?: (blocks: JsonObject[]) => boolean): Promise<Recording>;
+  /** Sends the task's model another request, which has these `tools` and `messages`. */
+  ask(fields: JsonObject, enough?: (blocks: JsonObject[]) => boolean): Promise<Recording>;
 }
 
 export const user = (content: string) => ({ role: "user", content });
@@ -23,16 +25,15 @@ const THINKING = { newer: { type: "adaptive" }, older: { type: "enabled", budget
 export async function runTask(target: Target, model: string, prompt: string, maxLegs: number): Promise<Task> {
   const legs: Recording[] = [];
   let thinking: JsonObject = THINKING.newer;
+  const ask: Task["ask"] = (fields, enough) =>
+    record(target, { model, max_tokens: 16_000, thinking, ...fields }, enough);
   const send: Task["send"] = (after, enough) => {
-    const body = {
-      model,
-      max_tokens: 16_000,
-      thinking,
+    const fields = {
       tools: [{ type: "web_search_20250305", name: "web_search" }],
       container: legs.findLast(({ container }) => container)?.container,
       messages: [user(prompt), ...after],
     };
-    return record(target, body, enough);
+    return ask(fields, enough);
   };
 
   for (;;) {
@@ -43,8 +44,8 @@ export async function runTask(target: Target, model: string, prompt: string, max
       leg = await send([]);
     }
     legs.push(leg);
-    if (leg.failure) return { legs, send };
+    if (leg.failure) return { legs, send, ask };
     console.log(`  Blocks: ${leg.blocks.length}. Stop: ${leg.stop}.`);
-    if (leg.stop !== "pause_turn" || legs.length >= maxLegs) return { legs, send };
+    if (leg.stop !== "pause_turn" || legs.length >= maxLegs) return { legs, send, ask };
   }
 }
