@@ -50,7 +50,8 @@ const MESSAGES = [
 
 const claude = (stream) => ({
   core: {
-    env: { UPSTREAM_KIND: "anthropic" },
+    // With any other value, the open call would keep every delta out of the log.
+    env: { UPSTREAM_KIND: "anthropic", THROUGHLINE_HOLD: "none" },
     path: "/v1/messages",
     body: { messages: [{ role: "user", content: "Q" }], stream },
   },

@@ -44,8 +44,8 @@ async function seenBy(server, request = asking()) {
   };
 }
 
-async function expectAsDirect(reply) {
-  const { upstream, proxy } = await behind(reply);
+async function expectAsDirect(reply, env = {}) {
+  const { upstream, proxy } = await behind(reply, env);
   expect(await seenBy(proxy)).toEqual(await seenBy(upstream));
   expect(upstream.requests).toHaveLength(4);
 }
@@ -110,14 +110,15 @@ test("events that are repeated, dropped, reordered and renumbered come through a
 
 describe.each([
   ["a thought", opening(thinking("Hm"))],
-  ["a call", opening(calling("t").slice(0, 2))],
+  ["a call that is not held", opening(calling("t").slice(0, 2)), { THROUGHLINE_HOLD: "none" }],
   ["a stream that cannot be followed", [...text("Hi"), { ...BLOCK_STOP, index: 7 }]],
-])("in %s,", (_, begun) => {
+])("in %s,", (_, begun, env = {}) => {
   test.each(["overloaded_error", "api_error", "invalid_request_error"])(
     "an %s is the upstream's own event",
     (type) =>
       expectAsDirect(
         events(start(), ...begun, { ...failing(type, { details: { why: "load" } }), request_id: "req_1" }),
+        env,
       ),
   );
 
@@ -127,6 +128,7 @@ describe.each([
     ["a stall", silentAfter],
   ])("%s is a broken connection, through an edge too", async (_, breaking) => {
     const { upstream, proxy } = await behind(breaking(start(), ...begun), {
+      ...env,
       THROUGHLINE_IDLE_TIMEOUT: "300ms",
     });
     const edge = await edgeTo(proxy);
@@ -135,6 +137,9 @@ describe.each([
     expect(upstream.requests).toHaveLength(2);
   });
 });
+
+test("in a held call, an error that does not pass comes after the held events", () =>
+  expectAsDirect(events(start(), ...opening(calling("t").slice(0, 2)), failing("invalid_request_error"))));
 
 test("HTTP/1.0 cannot show a broken connection, so it gets an error event", async () => {
   const { proxy } = await behind(events(start(), ...opening(thinking("Hm"))));
