@@ -2,8 +2,13 @@
 import { createAnthropic } from "@ai-sdk/anthropic";
 import Anthropic from "@anthropic-ai/sdk";
 import { generateText, streamText } from "ai";
-import { onTestFinished } from "vitest";
-import { startMessagesSimulator } from "../../src/simulator/messages/simulator.ts";
+import { expect, onTestFinished } from "vitest";
+import {
+  BEFORE_CALLS,
+  CALL_INPUTS,
+  SHORT_ANSWER,
+  startMessagesSimulator,
+} from "../../src/simulator/messages/simulator.ts";
 import { gateway, scripted, streaming } from "./stage.ts";
 
 export const KIND = { UPSTREAM_KIND: "anthropic" };
@@ -39,6 +44,28 @@ export const nextTurn = ({ content }, { messages, ...request } = asking()) => ({
   ...request,
   messages: [...messages, { role: "assistant", content }, { role: "user", content: "Thanks" }],
 });
+
+/** The simulator answers this with omitted thinking, a text and two calls. */
+export const CALLING = asking("Q", {
+  thinking: { type: "adaptive", display: "omitted" },
+  tools: ["weather", "time"].map((name) => ({ name, input_schema: { type: "object" } })),
+});
+
+/** Checks that `message` is that whole answer, and that the simulator, asked by `direct`, accepts the next turn. */
+export async function expectWholeCalls({ content, stop_reason }, direct, request = CALLING) {
+  const calls = CALL_INPUTS.map((input, at) => ({ type: "tool_use", name: request.tools[at].name, input }));
+  expect([stop_reason, ...content]).toMatchObject([
+    "tool_use",
+    { type: "thinking" },
+    { text: BEFORE_CALLS },
+    ...calls,
+  ]);
+  const results = content
+    .slice(2)
+    .map(({ id }) => ({ type: "tool_result", tool_use_id: id, content: "Sunny" }));
+  const messages = [...request.messages, { role: "assistant", content }, { role: "user", content: results }];
+  expect(textIn(await direct.messages.create({ ...request, messages }))).toBe(SHORT_ANSWER);
+}
 
 export const post = ({ url }, body, headers = {}, path = "/v1/messages") =>
   fetch(url + path, {

@@ -3,8 +3,9 @@
  *
  * An upstream is a function from a request and the simulated time to a reply:
  *
- *     { status, headers, bytes, ending: "end" | "reset" | "silence" }
+ *     { status, headers, bytes, ending: "end" | "reset" | "silence" | "death" | "death_after_write" }
  *
+ * With a death, the replica dies once it has read the bytes, and a new driver starts from the stored writes.
  * A reply with no status broke off, or stayed silent, before its headers. The clock stands still while
  * the upstream works and then jumps to the next alarm, so an hour's outage takes milliseconds.
  */
@@ -99,9 +100,19 @@ class SimulatedDriver {
     this.step({ is: "left" });
     const reply = await this.ask(effect);
     for (const input of inputsOf(reply)) this.step(input);
+    if (isDeath(reply) && !this.core.state.ending) this.takeOver(reply.ending === "death_after_write");
     if (reply.ending !== "silence") return;
     const limit = effect.idleLimits?.[reply.status ? "body" : "status"] ?? config.idleTimeout;
     this.idleAt = limit === 0 ? Infinity : now + limit;
+  }
+
+  /** The client is behind an edge, so it goes on from the stored frames. */
+  takeOver(storesAll) {
+    const { core } = this;
+    if (storesAll) core.store();
+    core.newDriver();
+    Object.assign(this, { frames: core.replay().frames, effects: [], wakeAt: Infinity });
+    this.step({ is: "arrived", how: "takeover", place: FIRST_IN_LINE, cancelled: false });
   }
 
   /** If a second request fails, the first is still open, so the run is not told. */
@@ -131,11 +142,15 @@ class SimulatedDriver {
   }
 }
 
+const isDeath = ({ ending }) => ending.startsWith("death");
+
 /** All that a run is told of a reply. */
 function inputsOf(reply) {
   const { status, headers, bytes, ending } = reply;
   const stop =
-    ending === "silence" ? [] : [{ is: "stopped", how: ending === "end" ? "body_ended" : "reset" }];
+    ending === "silence" || isDeath(reply)
+      ? []
+      : [{ is: "stopped", how: ending === "end" ? "body_ended" : "reset" }];
   const isStream = status < 300 && /^text\/event-stream/.test(headers["content-type"]);
   if (!isStream) return isComplete(reply) ? [{ is: "reply", reply: wholeOf(reply) }] : stop;
   const inputs = [{ is: "stream" }];
