@@ -62,6 +62,15 @@ const claude = (stream) => ({
   ],
   shapes: MESSAGES,
 });
+/** The default holding, in a stream that has no call. */
+const claudeHolding = () => {
+  const { core, opening, shapes } = claude(true);
+  return {
+    core: { ...core, env: { ...core.env, THROUGHLINE_HOLD: "calls" } },
+    opening: opening.slice(0, 2),
+    shapes: shapes.toSpliced(2, 1),
+  };
+};
 const supervisor = (dialect, tools = "calls") => ({
   core: { headers: { "x-throughline-dialect": dialect, "x-throughline-tools": tools } },
   opening: [],
@@ -123,6 +132,7 @@ test.each([
   ["the openai dialect", supervisor("openai"), true],
   ["hosted calls", supervisor("openai", "hosted"), true],
   ["Messages", claude(true), true],
+  ["Messages that hold calls", claudeHolding(), true],
   ["a message that is not streamed", claude(false), false],
 ])(
   "in %s, templates and streaks send and store what parsing would, and replay as sent",

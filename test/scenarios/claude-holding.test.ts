@@ -56,7 +56,7 @@ test("behind an edge, a turn is whole after kill -9 in its thought, its text or 
   expect(upstream.requests.filter(({ body }) => body.metadata)).toHaveLength(6);
 });
 
-test("the SDK does not time out while a slow call is held", async () => {
+test("the SDK does not time out while a slow call is held, through an edge too", async () => {
   const responses = [];
   const [begun, ...pieces] = opening(calling("t"));
   const space = { ...pieces[0], delta: { type: "input_json_delta", partial_json: " " } };
@@ -66,13 +66,16 @@ test("the SDK does not time out while a slow call is held", async () => {
     const timer = setInterval(() => response.writableEnded || response.write(framesOf([space])), 10);
     onTestFinished(() => clearInterval(timer));
   }
-  const impatient = ({ proxy }) => Object.assign(anthropicOf(proxy), { streamIdleTimeout: 600 });
-  const client = impatient(await behind(trickle, { THROUGHLINE_HEARTBEAT: "30ms" }));
-  const message = whole(client, true, CALLING);
-  await expect.poll(() => responses.length).toBe(1);
-  // The call stays held while another client, whose gateway sends no heartbeat, times out twice.
-  const unfed = impatient(await behind(trickle, { THROUGHLINE_HEARTBEAT: "1h" }));
+  const impatient = (server) => anthropicOf(server, { streamIdleTimeout: 600 });
+  const env = { THROUGHLINE_HEARTBEAT: "30ms" };
+  const { proxy } = await behind(trickle, env);
+  const messages = [proxy, await edgeTo(proxy, env)].map((server) => whole(impatient(server), true, CALLING));
+  await expect.poll(() => responses.length).toBe(2);
+  // The calls stay held while another client, whose gateway sends no heartbeat, times out twice.
+  const unfed = impatient((await behind(trickle, { THROUGHLINE_HEARTBEAT: "1h" })).proxy);
   for (const _ of [1, 2]) await expect(whole(unfed, true, CALLING)).rejects.toThrow(/idle|timed out/i);
-  responses[0].end(framesOf([...pieces, BLOCK_STOP, ...closing("tool_use")]));
-  expect((await message).content).toMatchObject([{ id: "t", input: { city: "Oslo" } }]);
+  for (const response of responses.slice(0, 2))
+    response.end(framesOf([...pieces, BLOCK_STOP, ...closing("tool_use")]));
+  for (const { content } of await Promise.all(messages))
+    expect(content).toMatchObject([{ id: "t", input: { city: "Oslo" } }]);
 });

@@ -240,6 +240,22 @@ test("the other stops", async () => {
   expect((await send([user("never finish"), assistant(content)])).stop_reason).toBe("pause_turn");
 });
 
+test("a request with tools of its own gets a thought, a text and two calls, and must answer each call once", async () => {
+  const { send } = await stage();
+  const tools = ["weather", "time"].map((name) => ({ name, input_schema: { type: "object" } }));
+  const ask = (display) => send([TASK], { tools, thinking: { type: "adaptive", display } });
+  const { content } = await ask("omitted");
+  expect(content).toMatchObject([{ thinking: "" }, { type: "text" }, { name: "weather" }, { name: "time" }]);
+  expect((await ask("summarized")).content[0].thinking).not.toBe("");
+
+  const [first, second] = content.slice(2).map(({ id }) => ({ type: "tool_result", tool_use_id: id }));
+  const answer = (results, task = TASK) => send([task, assistant(content), user(results)], { tools });
+  expect(textOf((await answer([first, second])).content)).toBe(SHORT_ANSWER);
+  await expect(answer([first])).rejects.toMatchObject(refusal("without a result"));
+  await expect(answer([first, second, second])).rejects.toMatchObject(refusal("has no call"));
+  await expect(answer([first, second], user("Another task"))).rejects.toMatchObject(refusal("signature"));
+});
+
 test("headers, size and the other routes", async () => {
   const { post, sdk } = await stage();
   const body = bodyOf([TASK]);
