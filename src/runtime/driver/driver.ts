@@ -31,6 +31,9 @@ export interface DriverParts extends EffectsParts, StorageParts, HandoverParts {
   vendorRecords: VendorRecords;
 }
 
+/** Held events cause no write, so they are counted each time that they have grown by this much. */
+const HELD_UNCOUNTED = 16 * 1024;
+
 export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   /** During a streak, the run's state lacks the latest deltas. Read `playback` for the whole text. */
   readonly run: Run;
@@ -53,6 +56,8 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   /** The retry that last joined the run. */
   private joiner?: string;
   private marksReported: number;
+  /** The size of the held events at the last check of memory. */
+  private countedEventBytes = 0;
   private done = (_?: Promise<void>) => {};
 
   constructor(
@@ -170,7 +175,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   carryOut(): void {
     const { run, writer, effects, pendingEffects, handover, parts } = this;
     if (!holdsRun(this.ownership)) return;
-    const mayRead = this.live && this.memory.check(this.bytesHeld, writer, effects.requests.leg?.arriving);
+    const mayRead = this.live && this.checkMemory();
     if (this.drainIsOver && !handover.isPossible) this.note({ is: "failed", failure: failures.NO_SUCCESSOR });
     this.upstreamHeaders ??= effects.requests.headers;
     writer.commit();
@@ -196,7 +201,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   onRead(arriving: number): void {
     const { writer } = this;
     const onlyText = arriving === 0 && this.pendingEffects.length === 0 && this.recorder.onlyExtends;
-    if (onlyText && !writer.backedUp) {
+    if (onlyText && !writer.backedUp && this.heldEventBytes < this.countedEventBytes + HELD_UNCOUNTED) {
       writer.commit();
       writer.beginStreak(this.run.deltas);
     } else this.carryOut();
@@ -252,6 +257,19 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
     const failure = new GatewayError(this.failureOf(error));
     for (const follower of this.writer.followers) follower.dismiss(failure);
     this.stop();
+  }
+
+  private get heldEventBytes(): number {
+    return this.run.legs.hold?.heldBytes ?? 0;
+  }
+
+  /** Returns whether the leg may be read any further. Held events that do not fit are released to the client. */
+  private checkMemory(): boolean {
+    const { memory, writer, effects } = this;
+    if (this.heldEventBytes > 0 && !memory.fits(this.bytesHeld + this.heldEventBytes))
+      this.note({ is: "short_of_memory" });
+    this.countedEventBytes = this.heldEventBytes;
+    return memory.check(this.bytesHeld + this.countedEventBytes, writer, effects.requests.leg?.arriving);
   }
 
   /** The one place where ownership changes. Does what each new state calls for. */

@@ -48,6 +48,11 @@ export class MemoryUse {
     return verdict === "read";
   }
 
+  /** Whether the replica has the memory for a run of this size, besides its other runs. */
+  fits(bytes: number): boolean {
+    return this.memoryBudget.fits(bytes - this.share.bytes);
+  }
+
   clearTimer(): void {
     clearTimeout(this.timer);
   }
