@@ -42,7 +42,7 @@ export class Seam {
     const names = this.tools.map((name) => JSON.stringify(name)).join(", ");
     const last = names
       ? `After that text you had begun to call ${names}. That call was lost and has not run, so make it again in full, with any others that you meant to make.`
-      : "If the reply was already complete, repeat that text and add nothing.";
+      : "If you meant to call a tool next, do so. If the reply was already complete, repeat that text and add nothing.";
     return (
       "Your reply was cut off by a broken connection. It ended with the text between these tags:\n" +
       `<end>${end}</end>\n` +
