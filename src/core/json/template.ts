@@ -11,7 +11,7 @@ import { parseJson } from "./value.ts";
 
 /** The blanks for the content of the first and the second string. Valid JSON has no unescaped control character to mistake for one. */
 export const BLANKS = ["\u0001", "\u0002"];
-/** The blank for a sequence number. `match` skips it, because the gateway numbers its events itself. */
+/** The blank for a sequence number. `match` does not return it, because the gateway counts its events itself. */
 export const NUMBER = "\u0004";
 /** The blank for spaces outside a string. `match` returns them as the second value, so `fill` can put them back. */
 export const PADDING = "\u0005";
@@ -37,8 +37,11 @@ export function withBlanks(sample: string, blanks: [Span, string][]): string {
   return template + sample.slice(at);
 }
 
-/** The values that the text has in the template's blanks, still escaped. `undefined` if the text differs anywhere else. */
-export function match(template: string, text: string): string[] | undefined {
+/**
+ * The values that the text has in the template's blanks, still escaped. `undefined` if the text differs anywhere
+ * else. If `number` is given, the text must have that sequence number.
+ */
+export function match(template: string, text: string, number?: number): string[] | undefined {
   let first = "";
   let second: string | undefined;
   for (let from = 0, at = 0; ; ) {
@@ -55,6 +58,7 @@ export function match(template: string, text: string): string[] | undefined {
     if (end === undefined) return undefined;
     if (blank === BLANKS[0]) first = text.slice(start, end);
     else if (blank !== NUMBER) second = text.slice(start, end);
+    else if (number !== undefined && Number(text.slice(start, end)) !== number) return undefined;
     from = position + 1;
     at = end;
   }

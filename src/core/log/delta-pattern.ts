@@ -3,16 +3,21 @@ import type { Delta } from "./format.ts";
 
 /** Made from one parsed delta, to read the similar deltas after it without parsing them. */
 export class DeltaPattern {
-  /** `template` matches the data of those deltas' frames, and `name` is their event name. */
+  /**
+   * `template` matches the data of those deltas' frames, and `name` is their event name. `nextNumber` is for a
+   * client that must get the upstream's own sequence numbers. It gives the number that the view will write next,
+   * and a frame with any other does not match.
+   */
   constructor(
     readonly first: Delta,
     readonly template: string,
     readonly name: string | undefined,
+    readonly nextNumber?: () => number,
   ) {}
 
   /** Undefined unless the frame differs from the first delta's only in its values. */
   read(data: string, name: string | undefined): Delta | undefined {
-    const values = name === this.name ? match(this.template, data) : undefined;
+    const values = name === this.name ? match(this.template, data, this.nextNumber?.()) : undefined;
     return values && this.with(values);
   }
 

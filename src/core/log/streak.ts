@@ -20,6 +20,7 @@ export class Streak {
   private lines = "";
   private readonly upstreamFrame: string;
   private readonly firstNumber: number;
+  private readonly checksNumbers: boolean;
 
   /** `clientFrame` is a template, and `cursor` the last sequence number given out. */
   constructor(
@@ -30,6 +31,7 @@ export class Streak {
   ) {
     this.upstreamFrame = frame(deltas.template, deltas.name);
     this.firstNumber = cursor + 1 + numberShift;
+    this.checksNumbers = deltas.nextNumber !== undefined;
   }
 
   /** The client's frames so far, made again, for a reader that comes late. */
@@ -40,12 +42,14 @@ export class Streak {
   /** Returns the client's frame, or undefined unless the read is exactly one frame that continues the streak. */
   take(read: Buffer): string | undefined {
     if (this.length + read.length > LONGEST) return undefined;
-    const values = match(this.upstreamFrame, read.toString());
+    const number = this.cursor + 1 + this.numberShift;
+    const values = match(this.upstreamFrame, read.toString(), this.checksNumbers ? number : undefined);
     if (!values) return undefined;
     this.length += read.length;
     // `join` makes a copy. With `+`, a lone value would stay a slice that keeps its whole read alive.
     this.lines += [values.join("\t"), ""].join("\n");
-    return fill(this.clientFrame, values, ++this.cursor + this.numberShift);
+    this.cursor++;
+    return fill(this.clientFrame, values, number);
   }
 
   taken(): Delta[] {

@@ -12,9 +12,16 @@ export function relayedDeltas(
   { data, name }: Frame,
   { template, shown }: { template: string; shown: string },
   place: Pick<Delta, "item" | "part" | "apart">,
+  nextNumber?: () => number,
 ): DeltaPattern | undefined {
   const values = hasBlank(name ?? "") ? undefined : match(template, data);
   return (
-    values && new DeltaPattern({ type: "delta", ...place, form: frame(shown, name), values }, template, name)
+    values &&
+    new DeltaPattern(
+      { type: "delta", ...place, form: frame(shown, name), values },
+      template,
+      name,
+      nextNumber,
+    )
   );
 }

@@ -69,6 +69,10 @@ export function responsesType(event: JsonObject): string | undefined {
   return type !== undefined && /^response\.[\w.]+$/.test(type) ? type : undefined;
 }
 
+export function isKeepAlive({ value, name }: UpstreamEvent): boolean {
+  return ["keepalive", "ping"].includes(asString(value.type) ?? name ?? "");
+}
+
 export function isOpening(type: string | undefined): boolean {
   return type === CREATED || type === "response.queued" || type === IN_PROGRESS;
 }

@@ -15,6 +15,7 @@ import {
   IN_PROGRESS,
   isEnding,
   isFinal,
+  isKeepAlive,
   isOpening,
   readEvent,
   type UpstreamEvent,
@@ -41,9 +42,6 @@ interface Connection {
 }
 
 const isDone = ({ data }: UpstreamEvent) => data.trim() === DONE;
-
-const isKeepAlive = ({ value, name }: UpstreamEvent) =>
-  ["keepalive", "ping"].includes(asString(value.type) ?? name ?? "");
 
 const isError = ({ type, value, name }: UpstreamEvent) =>
   value.type === "error" || name === "error" || (!type && Boolean(value.error));

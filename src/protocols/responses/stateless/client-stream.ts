@@ -57,13 +57,15 @@ export class ClientStream {
     };
     const template = splice(event.data, blanks);
     const shown = splice(event.data, { ...blanks, ...changes });
-    const deltas = relayedDeltas(event, { template, shown }, place);
+    const keepsOwnNumbers = counts && !this.isLaterLeg;
+    const nextNumber = keepsOwnNumbers ? () => this.nextNumber : undefined;
+    const deltas = relayedDeltas(event, { template, shown }, place, nextNumber);
     if (!deltas) {
       this.notes.onLeg({ relayed: true });
       this.show(event, changes);
       return undefined;
     }
-    if (counts && !this.isLaterLeg) this.numberNextAs(own);
+    if (keepsOwnNumbers) this.numberNextAs(own);
     this.lastNumber = own ?? this.lastNumber;
     this.log.tell(deltas.first);
     return deltas;

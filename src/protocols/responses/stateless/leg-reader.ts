@@ -8,7 +8,13 @@ import { DONE } from "../../../core/sse/frames.ts";
 import type { Role } from "../../mending/hold.ts";
 import type { ErrorEvent, WireReader } from "../../mending/relay-legs.ts";
 import type { Seam } from "../../mending/seam.ts";
-import { isOpening, isTerminal, readEvent, type UpstreamEvent } from "../../responses-format/events.ts";
+import {
+  isKeepAlive,
+  isOpening,
+  isTerminal,
+  readEvent,
+  type UpstreamEvent,
+} from "../../responses-format/events.ts";
 import { incompleteReasonOf } from "../failures.ts";
 import { type Changes, ClientStream } from "./client-stream.ts";
 import { itemsOf } from "./follow-up.ts";
@@ -61,8 +67,17 @@ export class LegReader implements WireReader {
     if (isTerminal(type) || (data.trim() === DONE && !this.notes.leg.ending)) return this.readEnding(event);
     if (isOpening(type)) this.readOpening(event);
     else if (keyOf(event) !== undefined || value.item) return this.readItemEvent(event);
-    else this.stream.show(event);
+    else if (!this.hidesAside(event)) this.stream.show(event);
     return undefined;
+  }
+
+  /**
+   * A later leg may yet be dropped, and the client then gets the first leg's held events with their own numbers.
+   * So a later leg uses up no number until it adds to the answer. The gateway sends its own `keepalive` meanwhile.
+   */
+  private hidesAside(event: UpstreamEvent): boolean {
+    if (!this.stream.isLaterLeg || this.isRelaying) return false;
+    return isKeepAlive(event) || this.seamFilter?.isAccepted === false;
   }
 
   private readOpening(event: UpstreamEvent): void {

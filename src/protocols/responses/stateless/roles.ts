@@ -31,6 +31,7 @@ export function keyOf({ value }: UpstreamEvent): unknown {
 export class Roles {
   private readonly open = new Map<unknown, ItemEvent["of"]>();
   private anyItem = false;
+  private anyUnparsed = false;
   private hasEnded = false;
 
   of(event: UpstreamEvent): Role | ErrorEvent {
@@ -42,8 +43,10 @@ export class Roles {
     // With no terminal event, `[DONE]` is the only ending that some servers have.
     this.hasEnded = isTerminal(type) || (data.trim() === DONE && this.anyItem && this.open.size === 0);
     if (this.hasEnded) return "ending";
+    this.anyUnparsed ||= Boolean(event.unparsed);
     if (event.unparsed) return "unparsed";
-    if (isOpening(type)) return this.anyItem ? "odd" : "envelope";
+    // An envelope never waits, so it would overtake whatever is held.
+    if (isOpening(type)) return this.anyItem || this.anyUnparsed ? "odd" : "envelope";
     return keyOf(event) === undefined && !value.item ? "aside" : this.ofItem(event);
   }
 

@@ -140,12 +140,14 @@ export class SeamFilter {
     const data = objectText({
       type,
       item_id: joined.id,
-      output_index: keyOf(opening),
+      output_index: opening.value.output_index,
       content_index: 0,
       ...members,
       sequence_number: like.value.sequence_number,
     });
-    this.items.resume(opening, joined);
-    this.items.read(readEvent(data, like.name && type));
+    const event = readEvent(data, like.name && type);
+    // If the server gives no index, its events name the reply's item by id, and this event names the client's.
+    for (const naming of [opening, event]) this.items.resume(naming, joined);
+    this.items.read(event);
   }
 }
