@@ -5,7 +5,8 @@ import { cli, serving } from "../support/processes.ts";
 const inMidText = ({ delta }) => delta === "is 88 km²" && new Promise(() => {});
 
 async function probe(options, args = [], keys = { OPENAI_API_KEY: "private-key" }) {
-  const upstream = await startBackgroundSimulator({ beforeEvent: inMidText, ...options });
+  const beforeEvent = (event) => upstream.requests.at(-1).body?.store !== false && inMidText(event);
+  const upstream = await startBackgroundSimulator({ beforeEvent, ...options });
   onTestFinished(() => upstream.close());
   const env = { UPSTREAM_URL: upstream.url, UPSTREAM_KIND: "openai", ...keys };
   return { ...(await cli(["probe", "gpt", "--prompt", "private", ...args], env)), ...upstream };
@@ -15,8 +16,10 @@ const QUESTIONS = ["background", "numbered", "again", "exclusive", "partial", "c
 const all = (verdict) => Object.fromEntries(QUESTIONS.map((name) => [name, verdict]));
 const USUAL = { ...all("confirmed"), partial: "contradicted" };
 
+const VERDICT = /^(confirmed|contradicted|not seen)/gm;
+
 function verdictsIn(stdout) {
-  const verdicts = stdout.match(/^(confirmed|contradicted|not seen)/gm);
+  const verdicts = stdout.match(VERDICT).slice(0, QUESTIONS.length);
   return Object.fromEntries(verdicts.map((verdict, index) => [QUESTIONS[index], verdict]));
 }
 
@@ -37,15 +40,34 @@ test.each([
   ],
 ])("the probe's report for %j", async (options, verdicts) => {
   const { code, stdout, responses } = await probe(options);
-  expect([code, verdictsIn(stdout), responses.length]).toEqual([0, verdicts, 1]);
+  expect([code, verdictsIn(stdout), responses.length]).toEqual([0, verdicts, 4]);
   expect(stdout).not.toMatch(/private|lake|Look|resp_/);
+});
+
+test.each([
+  [{}, ["confirmed", "confirmed"]],
+  [{ afterQuote: "says-else" }, ["contradicted", "not seen"]],
+  [{ afterQuote: "adds-nothing" }, ["contradicted", "not seen"]],
+  [failing(5, 400), ["contradicted", "not seen"]],
+  [failing(6, 400), ["confirmed", "contradicted"]],
+  [{ fault: (_, index) => (index === 5 ? { errorAfter: 3 } : undefined) }, ["not seen", "not seen"]],
+])("the probe's report on store: false (%#)", async (options, verdicts) => {
+  const { stdout, requests } = await probe(options);
+  expect(stdout.match(VERDICT).slice(QUESTIONS.length)).toEqual(verdicts);
+  expect(requests[5].body.input).toMatchObject([
+    { role: "user" },
+    { type: "reasoning", encrypted_content: expect.any(String) },
+    { role: "assistant", content: [{ text: "The lake is 8" }] },
+    { role: "user", content: expect.stringContaining("<end>The lake is 8</end>") },
+  ]);
 });
 
 test("the probe sends Azure's key and api-version with every request", async () => {
   const args = ["--path", "/agents/a/responses?api-version=v1"];
   const { stdout, requests } = await probe({ flavour: "foundry" }, args, { AZURE_OPENAI_API_KEY: "azure" });
   expect(verdictsIn(stdout)).toEqual(USUAL);
-  expect(requests.map(({ headers }) => headers["api-key"])).toEqual(Array(4).fill("azure"));
+  expect(requests.map(({ headers }) => headers["api-key"])).toEqual(Array(7).fill("azure"));
+  expect(requests.filter(({ path }) => !path.includes("api-version=v1"))).toEqual([]);
 });
 
 test.each([

@@ -62,7 +62,10 @@ export const QUESTIONS: Questions<Trial> = {
 };
 
 /** A bad key, a rate limit or an outage says nothing either way. */
-function judgeFailure({ status = 0, failure }: Exchange, conclusive = [400, 404, 405, 422, 501]): Verdict {
+export function judgeFailure(
+  { status = 0, failure }: Exchange,
+  conclusive = [400, 404, 405, 422, 501],
+): Verdict {
   return conclusive.includes(status)
     ? contradicted(`It was refused: ${failure}.`)
     : notSeen(`The request failed: ${failure}`);

@@ -1,17 +1,19 @@
-/** Runs one background response on a real upstream, and reports whether it can be resumed by cursor. */
+/** Reports whether a real upstream can resume a response by cursor, and can mend one with `store: false`. */
 
 import { parseArgs } from "node:util";
 import { UsageError } from "../../usage.ts";
 import { nameAndPrompt, type ProbeContext } from "../command.ts";
 import { findingsOf, printFailure, printFindings } from "../verdicts.ts";
 import { QUESTIONS } from "./findings.ts";
+import { runStatelessTrial, STATELESS_QUESTIONS } from "./stateless.ts";
 import { runTrial } from "./trial.ts";
 
 export const USAGE = `Usage: throughline probe <model> [--prompt <task>] [--path <path>]
 
 With UPSTREAM_URL=https://api.openai.com, or UPSTREAM_KIND=openai, and OPENAI_API_KEY or AZURE_OPENAI_API_KEY.
-Creates one background response, polls it, streams it again and cancels it.
-This costs tokens, and the upstream stores the response.
+Creates one background response, polls it, streams it again and cancels it. Then, with store: false,
+cuts a text in half, asks for the rest as the gateway would, and sends a next turn.
+This costs tokens, and the upstream stores the background response.
 
   --prompt    A task whose text takes some seconds to write. There is one by default.
   --path      Where a create goes under UPSTREAM_URL, with any query, such as ?api-version=v1.
@@ -31,12 +33,18 @@ export async function probeOpenai(args: string[], { env, url, upstream }: ProbeC
   }
   const usual = "api-key" in headers ? "/openai/v1/responses" : "/v1/responses";
   const [path = "", query] = (values.path ?? usual).split("?");
-  console.log("This costs the tokens of one response on your key, and the upstream stores that response.");
+  console.log(
+    "This costs the tokens of up to four responses on your key, and the upstream stores the first.",
+  );
 
   const target = { upstream, headers, path, query: new URLSearchParams(query) };
   const trial = await runTrial(target, model, prompt);
   if (trial.create.failure) printFailure("The create", trial.create.failure);
-  printFindings(await findingsOf(QUESTIONS, trial));
+  const stateless = await runStatelessTrial(target, model, prompt);
+  printFindings([
+    ...(await findingsOf(QUESTIONS, trial)),
+    ...(await findingsOf(STATELESS_QUESTIONS, stateless)),
+  ]);
 }
 
 /** With both keys set, the host decides, so that neither vendor is sent the other's key. */

@@ -4,7 +4,7 @@ import { TEXT_DELTA } from "../../../protocols/responses-format/events.ts";
 import type { Connections } from "../../../upstream/connections.ts";
 import { type Exchange, exchange, type ProbeRequest } from "../exchange.ts";
 
-interface Target {
+export interface Target {
   upstream: Connections;
   headers: Record<string, string>;
   /** Where a create goes. Every request repeats the query, for Azure's `api-version`. */
@@ -61,7 +61,7 @@ export async function runTrial(
 }
 
 /** The message is left out, since it can quote the prompt or the key. */
-function describeRefusal({ status, body }: Exchange): string {
+export function describeRefusal({ status, body }: Exchange): string {
   const error = asObject(body?.error);
   const param = asString(error?.param);
   const parts = [status, asString(error?.code) ?? asString(error?.type), param && `about \`${param}\``];

@@ -20,9 +20,20 @@ export function itemsOf(output: Output, status: string): Json[] {
 }
 
 export function followUp(request: Request, { output, deltas }: RunState, seam: Seam | undefined): string {
-  if (output.count === 0) return request.text;
+  return output.count === 0
+    ? request.text
+    : requestAfter(request, itemsOf(output, "completed"), deltas, seam);
+}
+
+/** The request that goes on from these items, which took so many deltas to write. */
+export function requestAfter(
+  request: Request,
+  items: Json[],
+  deltas: number,
+  seam: Seam | undefined,
+): string {
   const hidden = seam ? [objectText({ role: "user", content: seam.request })] : [];
-  const input = listed([...ownInput(request), ...asInput(itemsOf(output, "completed")), ...hidden]);
+  const input = listed([...ownInput(request), ...asInput(items), ...hidden]);
   const limit = Number(request.member("max_output_tokens"));
   // Each delta used at least one token.
   const left = Math.min(limit, Math.max(limit - deltas + (seam?.tokens ?? 0), FEWEST_TOKENS));
