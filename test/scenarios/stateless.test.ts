@@ -2,7 +2,15 @@
 import { expect, test, vi } from "vitest";
 import { Streak } from "../../src/core/log/streak.ts";
 import { CALL_ARGUMENTS, TEXT_BEFORE_CALLS } from "../../src/simulator/responses/simulator.ts";
-import { background, backgroundStage, eventsOf, KIND, openaiAt, wire } from "../support/background.ts";
+import {
+  background,
+  backgroundStage,
+  eventsOf,
+  holding,
+  KIND,
+  openaiAt,
+  wire,
+} from "../support/background.ts";
 import { DELTA, sequenceOf } from "../support/client.ts";
 import { balancer, edgeTo } from "../support/edge.ts";
 import { onRedis, PATIENT, redis, replicaProcess } from "../support/fleet.ts";
@@ -36,13 +44,15 @@ test("a request that does not stream is a run only if it has a key or an edge", 
 
 test("a run is erased after delivery", async () => {
   const store = await redis();
+  const { beforeEvent, release } = holding(3);
   const { client } = await backgroundStage(
-    {},
+    { beforeEvent },
     onRedis(store, { ...PATIENT, THROUGHLINE_ABANDON_AFTER: "300ms" }),
   );
   const keys = async () => (await store.client.keys("*")).filter((key) => key.includes(":run:"));
   const reply = await client.responses.create(WITH_CALLS).asResponse();
-  expect(await keys()).not.toEqual([]);
+  await expect.poll(keys).not.toEqual([]);
+  release();
   await reply.text();
   await expect.poll(keys).toEqual([]);
 });
