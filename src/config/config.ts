@@ -104,10 +104,9 @@ export function loadConfig(env: Environment): Config {
   const proxies = { httpProxy: proxy("http_proxy"), httpsProxy: proxy("https_proxy") };
   if (faults.length > 0) throw new ConfigError(faults);
 
-  const port = env.PORT?.trim() ? values.port : (values.appPort ?? values.port);
   return {
     ...values,
-    port,
+    port: env.PORT?.trim() ? values.port : (values.appPort ?? values.port),
     mendFor: env.THROUGHLINE_RETRY_FOR?.trim() ? values.retryFor : MEND_FOR,
     modelCommitAfter: env.THROUGHLINE_COMMIT_AFTER?.trim() ? values.commitAfter : MODEL_COMMIT_AFTER,
     stallAfter: env.THROUGHLINE_IDLE_TIMEOUT?.trim() ? values.idleTimeout : STALL_AFTER,

@@ -43,10 +43,7 @@ function encoded(text: string): string {
   }
 }
 
-/**
- * Checks and reformats each certificate. Node silently skips one that it cannot parse, and a variable often
- * loses its line breaks.
- */
+/** Checks and reformats each certificate: Node silently skips a bad one, and variables lose line breaks. */
 export const certificates: Reader<string> = (value) => {
   const blocks = [...value.matchAll(/-----BEGIN (?:TRUSTED )?CERTIFICATE-----([^-]*)/g)];
   if (blocks.length === 0) {

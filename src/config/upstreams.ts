@@ -1,7 +1,6 @@
 /** The settings that name upstreams: the default one, and any number under `THROUGHLINE_UPSTREAM_<NAME>_`. */
 import { DEFAULT_KIND, KINDS, type KindName } from "./kinds.ts";
 import { httpUrl, oneOf } from "./values.ts";
-import { workspaceAt } from "./workspace.ts";
 
 export interface UpstreamSetting<Kind = KindName> {
   /** In lower case. The default upstream has none. */
@@ -25,6 +24,9 @@ const NAMED = /^THROUGHLINE_UPSTREAM_(.+)_(URL|KIND)$/;
 /** The first segments of the gateway's own paths, and of those that clients send a default upstream. */
 const TAKEN = ["v1", "api", "healthz", "readyz", "responses", "invocations"];
 
+const DATABRICKS_HOSTS = /\.(databricks\.(com|us)|azuredatabricks\.net|databricks\.azure\.(cn|us))\.?$/;
+const API_PATHS = /^\/(api|ai-gateway|driver-proxy-api)(\/|$)|\/serving-endpoints(\/|$)/;
+
 export function isUpstreamVariable(variable: string): boolean {
   return NAMED.test(variable);
 }
@@ -42,11 +44,16 @@ export function formerSettingOf(setting: UpstreamSetting): UpstreamSetting | und
 export function upstreamAt(url: URL, chosen: AnyKind | undefined, name?: string): UpstreamSetting<AnyKind> {
   const host = hostOf(url);
   const kind = chosen ?? KIND_NAMES.find((one) => KINDS[one].hosts?.test(host)) ?? DEFAULT_KIND;
-  return {
-    name,
-    kind,
-    ...(kind === "databricks" ? workspaceAt(url) : { url: new URL(url.origin + url.pathname) }),
-  };
+  const address = kind === "databricks" ? workspaceAt(url) : { url: new URL(url.origin + url.pathname) };
+  return { name, kind, ...address };
+}
+
+/** People paste a web page's address, so its path is dropped. The id is kept, as workspaces can share a host. */
+function workspaceAt(given: URL): { url: URL; workspaceId?: string } {
+  const workspaceId = /^\d+$/.exec(given.searchParams.get("o") ?? "")?.[0];
+  const { origin, hostname, pathname, hash } = given;
+  const isPage = workspaceId || hash || DATABRICKS_HOSTS.test(hostname) || pathname.endsWith(".html");
+  return { url: new URL(isPage && !API_PATHS.test(pathname) ? origin : origin + pathname), workspaceId };
 }
 
 /**
@@ -73,10 +80,8 @@ export function namedUpstreams(
   const spellings = [...new Set(variables.flatMap((variable) => NAMED.exec(variable)?.[1] ?? []))];
   return spellings.flatMap((spelling, position) => {
     const name = spelling.toLowerCase();
-    const [url, kind] = ["URL", "KIND"].map((part) => `THROUGHLINE_UPSTREAM_${spelling}_${part}`) as [
-      string,
-      string,
-    ];
+    const url = `THROUGHLINE_UPSTREAM_${spelling}_URL`;
+    const kind = `THROUGHLINE_UPSTREAM_${spelling}_KIND`;
     const [address, chosen] = [read(url, httpUrl), read(kind, kindName)];
     const variable = variables.includes(url) ? url : kind;
     if (variable === kind) faults.push(`${kind} needs ${url}`);

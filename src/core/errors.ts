@@ -59,10 +59,7 @@ export interface Failure {
   param?: string;
   /** The upstream's own code, which the client sees in place of ours. */
   upstreamCode?: string;
-  /**
-   * This field and `cancelledBy` are for operators, and no client sees them. An error inside a stream has the
-   * status 200.
-   */
+  /** Only operators see this and `cancelledBy`. An error inside a stream has the status 200. */
   upstreamStatus?: number;
   cancelledBy?: Canceller;
   /** The run was withdrawn before it began, so its request can safely be sent again. No client sees this. */
@@ -84,18 +81,12 @@ export function hasCode(error: unknown, code: ErrorCode): error is GatewayError 
   return error instanceof GatewayError && error.code === code;
 }
 
-/**
- * Whether a stored value cannot be opened: this replica lacks its secret, it was altered, or its format is
- * newer.
- */
+/** Whether a stored value cannot be opened: its secret is missing, it was altered, or its format is newer. */
 export function isUnreadable(error: unknown): error is GatewayError {
   return hasCode(error, "secret_mismatch") || hasCode(error, "stored_data_unreadable");
 }
 
-/**
- * A `catch` handler for an optional call to the store. It ignores an unavailable store, and rethrows any
- * other error.
- */
+/** A `catch` handler for an optional call to the store. It rethrows every error but `store_unavailable`. */
 export function unlessStoreIsAway(error: unknown): undefined {
   if (!hasCode(error, "store_unavailable")) throw error;
   return undefined;

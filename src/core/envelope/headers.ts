@@ -14,15 +14,9 @@ export interface EdgeRequest {
   run?: string;
   /** The edge knows that this attempt makes a run of which Redis has no trace. */
   volatile?: boolean;
-  /**
-   * The last position that the pool gave. Such a request is a GET with no body, and asks for the rest of the
-   * run.
-   */
+  /** The last position that the pool gave. Set on a GET with no body, which asks for the rest of the run. */
   position?: string;
-  /**
-   * Set on a GET that says why the edge will not come back: it has the ending, its client left, or it gave
-   * up.
-   */
+  /** Set on a GET to say why the edge will not return: it has the ending, its client left, or it gave up. */
   left?: "served" | "client" | "gateway";
   /** With `left`: its client's stream had begun. */
   begun?: boolean;

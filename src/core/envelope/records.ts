@@ -27,23 +27,24 @@ export interface Answer {
   ifCannotBreak?: string;
   /** Replaces `parts` if the status has not been sent. */
   instead?: Relay | "break";
-  /**
-   * If the status has not been sent, the client's own request is to be passed through. This overrides
-   * `instead`.
-   */
+  /** Pass the client's request through, if the status has not been sent. This overrides `instead`. */
   passes?: boolean;
   /** The run is to be erased once the edge says that it has this. */
   wantsReceipt?: boolean;
 }
 
-export interface Introduction {
-  id: string;
-  headers: HeaderMap;
+/** What the holder of a client's connection must know to keep that client waiting. */
+export interface ReplyForm {
   streams: boolean;
   /** What the client provably ignores. */
   heartbeat: string;
-  /** Whether the client's status waits for `open`, however long that takes. */
+  /** Send no early 200 before the model has answered, since the client may retry the model's own status. */
   waitsForUpstream?: boolean;
+}
+
+export interface Introduction extends ReplyForm {
+  id: string;
+  headers: HeaderMap;
   /** The longest time between two records. */
   pace: number;
   /** How the edge ends its client's reply if it cannot reach the pool again, or is refused there. */
@@ -56,8 +57,6 @@ export function record(name: RecordName, parts: Parts, position?: string): Parts
   return typeof parts[0] === "string" ? parts.with(0, line + parts[0]) : [line, ...parts];
 }
 
-export type RecordListener = (name: string, body: Buffer, position: string | undefined) => void;
-
 const LINE = /^:(\d{1,10}) (\w+)(?: (\S+))?$/;
 const LONGEST_LINE = 256;
 const NEWLINE = 10;
@@ -68,7 +67,9 @@ export class RecordParser {
   /** How many more bytes the record that is held needs, if its line is whole. */
   private lacking = 0;
 
-  constructor(private readonly onRecord: RecordListener) {}
+  constructor(
+    private readonly onRecord: (name: string, body: Buffer, position: string | undefined) => void,
+  ) {}
 
   feed(chunk: Buffer): void {
     if (this.held.length === 0) {

@@ -34,10 +34,7 @@ export interface Slots {
 export interface RunSpec {
   id: string;
   createdAt: number;
-  /**
-   * The names of the run's protocol (stored as `kind`) and view. A view's name stands for its exact frames,
-   * for ever.
-   */
+  /** The names of the run's protocol (`kind`) and view. A view's name fixes its exact frames for ever. */
   kind: string;
   view: string;
   /** What the protocol chose for its legs and its view when it admitted the request. */
@@ -249,10 +246,7 @@ export interface Ending {
   toldOtherwise?: boolean;
   /** The client learns of the failure by a broken connection, as it would have with no gateway. */
   breaks?: true;
-  /**
-   * The failure is transient and the run had no side effects, so a retry makes a new run even with the same
-   * key.
-   */
+  /** The failure is transient and had no side effects, so even a retry with the same key makes a new run. */
   mayRepeat?: true;
   /** The upstream's own reply, for a client that has had nothing yet. */
   relay?: Relay;
@@ -292,10 +286,7 @@ export interface ItemOpened {
   knownAs?: string;
 }
 
-/**
- * In this fact and those below, `event` has the item's index in the run, and `0` as a placeholder for the
- * item's JSON.
- */
+/** Here and below, `event` has the item's index in the run, and `0` as a placeholder for the item's JSON. */
 export interface ItemAnnounced {
   type: "item_announced";
   item: number;
@@ -372,10 +363,7 @@ export interface Call {
 export type ResponseFact =
   /** Those of the request's fields that its response repeats. The request itself is erased at the end. */
   | { type: "request_noted"; fields: Json }
-  /**
-   * `first`: the event opens the run's first response, and no output has come that the event would make a
-   * client drop.
-   */
+  /** `first`: the event opens the run's first response, and would make a client drop no earlier output. */
   | { type: "response_opened"; event: Json; first: boolean }
   /**
    * `event` is stored with an empty output. If that output may be the run's answer, `output` has it, with an

@@ -139,10 +139,7 @@ function withTexts(fact: Fact, changed: (text: string) => string): Fact {
   return { ...fact, text: changed(fact.text), event: fact.event && changed(fact.event) };
 }
 
-/**
- * The texts that a fact may refer to, by key: its item as announced, the response's fields, and the item's
- * parts.
- */
+/** The texts that a fact may refer to, by key: its item's announcement and parts, and response fields. */
 function knownTexts(state: RunState, fact: Fact, longest: number): [string, string][] {
   const worthIt = ({ length }: { length: number }) => length >= SHORTEST_REPEAT && length <= longest;
   const { parts = [], announced = "" } =

@@ -1,7 +1,4 @@
-/**
- * What an operator may know of a run. Each field is picked by name, so that none of the run's content can
- * leak.
- */
+/** What an operator may know of a run. Fields are picked by name, so that none of its content can leak. */
 import type { Report, RunSpec, Summary } from "./format.ts";
 import { asCode, asRequestId } from "./shapes.ts";
 import { spansOf } from "./spans.ts";

@@ -1,7 +1,4 @@
-/**
- * An upstream may put any text where a code or an id belongs, even a prompt. So operators only see values
- * that look like a code or an id.
- */
+/** An upstream may put even a prompt in a code or an id, so operators see only values of the right shape. */
 
 const WITHHELD = "(withheld)";
 

@@ -39,10 +39,7 @@ export function spansOf({ createdAt, queued }: RunSpec, timedFacts: TimedFact[],
   return spans.filter(({ is, from, to }) => is === "work" || from !== to);
 }
 
-/**
- * Ends the spans with a gap, for a live run whose driver has been silent from `since` on and has no successor
- * yet.
- */
+/** Adds a last gap, for a live run whose driver has been silent from `since` on and has no successor yet. */
 export function withOpenGap(spans: Span[], since: number): Span[] {
   const last = spans.at(-1);
   if (!last) return spans;

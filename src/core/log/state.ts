@@ -82,12 +82,10 @@ export class RunState {
         this.keepField(fact.of === "response" ? this.fields : this.fieldsOfLeg(), fact.name, fact.text);
         break;
       case "resting":
-        Object.assign(this, {
-          phase: "ready",
-          notBefore: fact.until,
-          stalls: fact.stalls,
-          retry: fact.retry,
-        });
+        this.phase = "ready";
+        this.notBefore = fact.until;
+        this.stalls = fact.stalls;
+        this.retry = fact.retry;
         break;
       case "marked":
         if (fact.kind === "steer") this.steeredAt = fact.at;

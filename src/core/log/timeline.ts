@@ -34,10 +34,7 @@ export class Timeline {
     if ("at" in fact) this.addTimedFact({ ...fact, leg: this.counts.legs });
   }
 
-  /**
-   * A run may re-attach to or poll the upstream thousands of times in a row. Only the first is kept, since
-   * they make one span.
-   */
+  /** A run may re-attach or poll thousands of times in a row. That is one span, so only the first is kept. */
   private addTimedFact(fact: TimedFact): void {
     const last = this.timedFacts.at(-1);
     const isSameSpan =

@@ -163,10 +163,7 @@ export function fateOf(
   return suppliesHistory ? "append" : "replace";
 }
 
-/**
- * Takes an ending turn out of the queue. Returns nothing if the turn is not there, as when the store has lost
- * the conversation.
- */
+/** Takes an ending turn out of the queue. Returns nothing if it is not there, as when the store lost it. */
 export function leaving(
   from: Conversation | undefined,
   id: string,
@@ -210,10 +207,7 @@ export function expiringWith(
   return isIdleAfter(from, id) ? { from, to: from, expiry: { atMost } } : undefined;
 }
 
-/**
- * The turns that make a turn's history, given its lineage. If a turn is missing this returns nothing, and
- * never a shorter history.
- */
+/** The turns that make a turn's history. If one is missing this returns nothing, never a shorter history. */
 export function historyIn(slots: Slot[], id: string): Required<Slot>[] | undefined {
   const earlier = slots.slice(0, -1);
   const isWhole =

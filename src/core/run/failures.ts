@@ -8,10 +8,7 @@ export function cancelled(by: Canceller | true): Failure {
   return by === true ? CANCELLED : { ...CANCELLED, cancelledBy: by };
 }
 
-/**
- * Whether the run was ended on purpose. Its client gets an explicit error, since a broken connection would
- * make it retry.
- */
+/** A run that is ended on purpose gets an explicit error, since clients retry a broken connection. */
 export function isDeliberate({ code }: Failure): boolean {
   return code === "run_cancelled" || code === "run_timeout";
 }

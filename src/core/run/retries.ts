@@ -3,7 +3,7 @@ import type { Failure } from "../errors.ts";
 import type { Retry } from "../log/format.ts";
 import type { RunState } from "../log/state.ts";
 import type { AttemptBudget } from "./attempt-budget.ts";
-import { backOff, modelBackOff, nextTry } from "./back-off.ts";
+import { askedDelay, backOff, modelBackOff, nextTry } from "./back-off.ts";
 import type { Limits } from "./bounds.ts";
 import * as failures from "./failures.ts";
 import type { Legs, Stop } from "./legs.ts";
@@ -72,8 +72,9 @@ export class Retries {
     const { since = now, refusals = 0 } = outage ?? {};
     const { mender, remote } = this.legs;
     if (mender && !mender.streams && refusals >= MAX_UNSTREAMED_RETRIES) return undefined;
-    const pause = (mender || remote ? modelBackOff : backOff)(refusals, retryAfter, now, this.random());
-    const delay = nextTry(pause, since + this.retryWindow, retryAfter, now);
+    const asked = askedDelay(retryAfter, now);
+    const pause = (mender || remote ? modelBackOff : backOff)(refusals, asked, this.random());
+    const delay = nextTry(pause, asked, since + this.retryWindow - now);
     if (delay === undefined || !this.chargeBudget()) return undefined;
     return { delay, retry: { since, refusals: refusals + 1 }, stalls };
   }

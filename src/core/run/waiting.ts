@@ -23,10 +23,7 @@ const NODE_TIMEOUT = 600_000;
 /** The hops themselves take time too, which no replica sees. */
 const SAFE_SHARE = 0.95;
 
-/**
- * For how long in all the client can be kept waiting by redirects. `timeout` is what the client declares, in
- * seconds.
- */
+/** For how long in all redirects can keep the client waiting. `timeout` is the client's own, in seconds. */
 export function patienceOf(userAgent = "", timeout = "", hasApiKey = false): number {
   const language = SDK.exec(userAgent)?.[1];
   if (language === "Python") return Infinity;
@@ -36,10 +33,7 @@ export function patienceOf(userAgent = "", timeout = "", hasApiKey = false): num
     : 0;
 }
 
-/**
- * A reference with only a query keeps the path, the host and so the token. Returns nothing if it is time to
- * send the 200.
- */
+/** The location is only a query, so the client keeps its host and token. Nothing once the 200 is due. */
 export function nextHop(query: string, wait: Wait, interval: number, patience: number): string | undefined {
   if (wait.hops >= MOST_HOPS || wait.waited + interval >= patience) return undefined;
   const own = query.replace(WAIT, "").replace(/^\?/, "");

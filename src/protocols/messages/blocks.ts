@@ -91,12 +91,8 @@ export class UnseenBlock {
 
   constructor(start: Json) {
     const { type } = blockInfoOf(start);
-    this.block = new Block({
-      index: -1,
-      type,
-      announced: start,
-      parts: type === "thinking" ? [this.part] : [],
-    });
+    const parts = type === "thinking" ? [this.part] : [];
+    this.block = new Block({ index: -1, type, announced: start, parts });
   }
 
   get text(): Json {

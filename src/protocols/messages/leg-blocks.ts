@@ -1,12 +1,12 @@
 /** Turns one leg's events about blocks into facts. The upstream's indexes start again in each leg, and the client's do not. */
-import { member, objectText, patch } from "../../core/json/text.ts";
+import { BLANKS, PADDING } from "../../core/json/template.ts";
+import { member, objectText, patch, Raw, splice } from "../../core/json/text.ts";
 import { asObject, type JsonObject } from "../../core/json/value.ts";
-import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
+import { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { ItemFinished, Json } from "../../core/log/format.ts";
 import type { OpenItem } from "../../core/log/output.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { APPENDING, Block, blockInfoOf, type Flaw } from "./blocks.ts";
-import { deltaPatternOf } from "./delta-pattern.ts";
 import { BLOCK_STOP } from "./events.ts";
 import type { Notes } from "./notes.ts";
 
@@ -69,7 +69,7 @@ export class LegBlocks {
       this.finish(block, "event", patch(data, { index: item }));
     } else if (block.take(deltaType, member(data, "delta"))) {
       const field = APPENDING.get(deltaType as string) as string;
-      this.deltas = deltaPatternOf(data, name, { item, field, shown: this.streams });
+      this.deltas = this.patternOf(data, name, item, field);
       this.log.tell(this.deltas.first);
     } else if (this.streams)
       this.log.tell({ type: "detail", item, part: 0, event: patch(data, { index: item }) });
@@ -82,6 +82,22 @@ export class LegBlocks {
       this.finish(this.blockOf(item), by, event, flaw);
     }
     this.open.clear();
+  }
+
+  /** The pattern that recognises further deltas like `data`, whose text is in the member `field`. */
+  private patternOf(data: string, name: string | undefined, item: number, field: string): DeltaPattern {
+    const delta = member(data, "delta") as Json;
+    const text = (member(delta, field) as Json).slice(1, -1);
+    const blank = `"${BLANKS[0]}"`;
+    const template = `${unpadded(splice(data, { delta: splice(delta, { [field]: blank }) }))}${PADDING}}`;
+    if (!this.streams)
+      return new DeltaPattern({ type: "delta", item, part: 0, values: [text] }, template, name);
+
+    const placed = patch(data, { index: item, delta: new Raw(patch(delta, { [field]: new Raw(blank) })) });
+    // The padding hides each text's length from whoever watches the wire, so the client's frames keep it.
+    const form = `${placed.slice(0, -1)}${BLANKS[1]}}`;
+    const padding = " ".repeat(data.length - unpadded(data).length - 1);
+    return new DeltaPattern({ type: "delta", item, part: 0, form, values: [text, padding] }, template, name);
   }
 
   private blockOf(item: OpenItem): Block {
@@ -102,4 +118,9 @@ export class LegBlocks {
     if (flaw) this.notes.onRun({ [`flaw${block.index}`]: flaw });
     this.log.tell({ type: "item_finished", item: block.index, text, by, event });
   }
+}
+
+/** The event without its closing brace and the white space around that brace. */
+function unpadded(data: string): string {
+  return data.trimEnd().slice(0, -1).trimEnd();
 }

@@ -10,15 +10,12 @@ import {
   MESSAGE_STOP,
 } from "./events.ts";
 
+const STOP_FIELDS = ["stop_reason", "stop_sequence", "stop_details"];
+
 /** For a client that does not stream, the blocks stay whole in the start. */
 export function eventsOfMessage(message: Json, streams: boolean): Json[] {
-  const [stop_reason, stop_sequence, stop_details, usage, context_management] = [
-    "stop_reason",
-    "stop_sequence",
-    "stop_details",
-    "usage",
-    "context_management",
-  ].map((key) => raw(member(message, key)));
+  const field = (name: string) => raw(member(message, name));
+  const stop = Object.fromEntries(STOP_FIELDS.map((name) => [name, field(name)]));
   return [
     objectText({
       type: MESSAGE_START,
@@ -27,9 +24,9 @@ export function eventsOfMessage(message: Json, streams: boolean): Json[] {
     ...(streams ? elements(member(message, "content")).flatMap(eventsOfBlock) : []),
     objectText({
       type: MESSAGE_DELTA,
-      delta: raw(objectText({ stop_reason, stop_sequence, stop_details })),
-      usage: usage ?? {},
-      context_management,
+      delta: raw(objectText(stop)),
+      usage: field("usage") ?? {},
+      context_management: field("context_management"),
     }),
     objectText({ type: MESSAGE_STOP }),
   ];
@@ -38,10 +35,8 @@ export function eventsOfMessage(message: Json, streams: boolean): Json[] {
 /** Clients show only the text that deltas bring. */
 export function eventsOfBlock(block: Json, index: number): Json[] {
   const type = stringIn(member(block, "type")) ?? "";
-  const [text, input] = [
-    type === "text" || type === "thinking" ? member(block, type) : undefined,
-    member(block, "input"),
-  ];
+  const text = type === "text" || type === "thinking" ? member(block, type) : undefined;
+  const input = member(block, "input");
   const deltas = [
     ...(text ? [{ type: `${type}_delta`, [type]: raw(text) }] : []),
     ...(input ? [{ type: "input_json_delta", partial_json: input }] : []),

@@ -32,22 +32,18 @@ export class Attempts {
   /** Sends the client's request itself. `silence` is how long the pool may stay silent. */
   sendRequest(body: HeldBody, run: string | undefined, silence: number): ClientRequest {
     const { method = "GET", headers: received } = this.request;
-    const framing = Object.fromEntries(
-      FRAMING.flatMap((name) => (received[name] ? [[name, received[name]]] : [])),
-    );
+    const headers = { ...this.headers };
+    for (const name of FRAMING) if (received[name]) headers[name] = received[name];
     const what = {
       run: run ?? (this.volatile === "sent" ? UNNAMED : undefined),
       volatile: this.volatile !== "no",
     };
-    const request = this.send(method, { ...this.headers, ...framing }, what, silence);
+    const request = this.send(method, headers, what, silence);
     body.sendTo(request);
     return request;
   }
 
-  /**
-   * Sends a GET with the client's credentials, to ask for the rest of the run or to say that the edge is
-   * leaving.
-   */
+  /** Sends a GET as the client, to ask for the rest of the run or to say that the edge is leaving. */
   sendMessage(what: Partial<EdgeRequest>, silence: number): ClientRequest {
     return this.send("GET", this.headers, what, silence).end();
   }
@@ -78,9 +74,7 @@ export class Attempts {
 
 /** Once there is a reply, a broken connection shows in its body. */
 export async function replyTo(request: ClientRequest): Promise<IncomingMessage> {
-  const [reply] = await once(
-    request.on("error", () => {}),
-    "response",
-  );
+  request.on("error", () => {});
+  const [reply] = await once(request, "response");
   return reply;
 }

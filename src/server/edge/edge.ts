@@ -1,4 +1,4 @@
-/** A gateway of the kind `throughline`: it holds its clients' connections in front of a pool, and nothing else. */
+/** Starts an edge: a gateway that only holds clients' connections and forwards their requests to a pool. */
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { type Config, LARGEST_BODY } from "../../config/config.ts";
 import { errorBody, STATUS_OF } from "../../core/errors.ts";
@@ -7,7 +7,7 @@ import { errorReply, sendJson, sendReply } from "../routes/json.ts";
 import { routeOf, unknownUpstream } from "../routes/routing.ts";
 import { LAST_WORDS, Listener, listenOn, within } from "../routes/server.ts";
 import { wantsWebSocket } from "../routes/upgrades.ts";
-import { Forwarder } from "./forwarder.ts";
+import { Forwarder, type ForwarderParts } from "./forwarder.ts";
 import { Pool } from "./pool.ts";
 import { tunnel } from "./tunnel.ts";
 
@@ -17,7 +17,7 @@ export interface Edge {
   stop(): Promise<void>;
 }
 
-/** Of the largest size, at one time. */
+/** An edge's memory for request bodies fits this many bodies of the largest size. */
 const BODIES_HELD = 4;
 
 export async function startEdge(config: Config, log: Logger = createLogger(config.logLevel)): Promise<Edge> {
@@ -25,45 +25,42 @@ export async function startEdge(config: Config, log: Logger = createLogger(confi
   const limits = { ...config, maxBodyBytes: config.maxBodyBytes ?? LARGEST_BODY };
   const budget = { left: BODIES_HELD * limits.maxBodyBytes };
   const closing = new AbortController();
-  let [draining, held] = [false, 0];
-  // Loaded only if asked for, to keep an edge small.
-  const metrics =
-    config.adminPort === undefined
-      ? undefined
-      : new (await import("./metrics.ts")).EdgeMetrics(
-          pools.map(({ name }) => name),
-          () => held,
-        );
+  let draining = false;
+  let openRequests = 0;
+  // The metrics library is loaded only for an admin port, to keep an edge small.
+  const metricsModule = config.adminPort === undefined ? undefined : await import("./metrics.ts");
+  const names = pools.map(({ name }) => name);
+  const metrics = metricsModule && new metricsModule.EdgeMetrics(names, () => openRequests);
 
   async function serve(request: IncomingMessage, response: ServerResponse): Promise<void> {
     const route = routeOf(request.url ?? "/", pools, config.basePath);
     if (draining) response.setHeader("connection", "close");
     if (route.probe === "readyz" && draining) return sendJson(response, 503, '{"status":"draining"}');
-    // The pool is left out on purpose: an edge without it keeps its clients waiting, which is its job.
+    // Probes ignore the pool on purpose: keeping clients waiting while the pool is away is an edge's job.
     if (route.probe)
       return sendJson(response, 200, `{"status":"${route.probe === "readyz" ? "ready" : "ok"}"}`);
     if (!route.upstream) {
       return sendReply(response, errorReply(errorBody(unknownUpstream(pools)), STATUS_OF.upstream_not_found));
     }
     const { name: upstream, pool } = route.upstream;
-    if (wantsWebSocket(request))
-      return tunnel(pool, request, response, route.path + route.query, config.idleTimeout);
-    const report = (event: "re-attach" | "gave up", run: string | undefined, cause: string) => {
+    const target = route.path + route.query;
+    if (wantsWebSocket(request)) return tunnel(pool, response, target, config.idleTimeout);
+    const report: ForwarderParts["report"] = (event, run, cause) => {
       log[event === "gave up" ? "warn" : "info"]({ run, upstream, cause }, event);
       metrics?.count(event, upstream);
     };
     const parts = { pool, budget, config: limits, closing: closing.signal, report };
-    await new Forwarder(parts, request, response, route.path + route.query).serve();
+    await new Forwarder(parts, request, response, target).serve();
   }
 
   const listener = new Listener((request, response) => {
-    held++;
+    openRequests++;
     serve(request, response)
       .catch((err) => {
         log.error({ err }, "internal error");
         response.destroy();
       })
-      .finally(() => held--);
+      .finally(() => openRequests--);
   }, config);
   const admin = metrics && new Listener(metrics.serve, config);
   await listenOn(listener, admin).catch((error) => {
@@ -79,11 +76,11 @@ export async function startEdge(config: Config, log: Logger = createLogger(confi
   async function stop(): Promise<void> {
     draining = true;
     log.info("draining");
-    await within(config.drain, () => held === 0 && listener.inFlight === 0);
+    await within(config.drain, () => openRequests === 0 && listener.inFlight === 0);
     closing.abort();
     listener.close();
     admin?.close();
-    await within(LAST_WORDS, () => held === 0);
+    await within(LAST_WORDS, () => openRequests === 0);
     for (const { pool } of pools) pool.close();
     log.info("stopped");
   }

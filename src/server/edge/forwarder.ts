@@ -9,12 +9,11 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "../../config/config.ts";
 import { EDGE, type EdgeRequest } from "../../core/envelope/headers.ts";
-import { errorBody } from "../../core/errors.ts";
 import { withoutHopByHop } from "../../upstream/headers.ts";
-import { errorReply, sendReply } from "../routes/json.ts";
+import { sendReply } from "../routes/json.ts";
 import { Attempts, replyTo } from "./attempts.ts";
 import { type BodyBudget, HeldBody } from "./held-body.ts";
-import type { Pool } from "./pool.ts";
+import { type Pool, poolUnreachable } from "./pool.ts";
 import { type Reading, Unwrapping } from "./unwrapping.ts";
 
 export interface ForwarderParts {
@@ -52,8 +51,7 @@ export class Forwarder {
     const { pool, config } = parts;
     this.body = new HeldBody(request, config.maxBodyBytes, parts.budget);
     this.attempts = new Attempts(pool, request, path, config.retryFor);
-    // A body that is not held cannot be sent again, so the first attempt must already allow a run outside
-    // Redis.
+    // A body that is not held cannot be sent again, so its only attempt must allow a run outside Redis.
     if (this.body.isOverBudget) this.attempts.allowVolatile();
     this.unwrapping = new Unwrapping(response, config, this.body);
     response.on("close", () => {
@@ -117,10 +115,7 @@ export class Forwarder {
     return "repeat";
   }
 
-  /**
-   * A `repeatable` reply is buffered until it is whole, so that a break leads to another attempt and not to
-   * half a reply.
-   */
+  /** A `repeatable` reply is buffered whole, so that a break leads to another attempt, not half a reply. */
   private async forward(reply: IncomingMessage, repeatable: boolean): Promise<void> {
     const { response, unwrapping } = this;
     const [status, headers] = [reply.statusCode ?? 502, withoutHopByHop(reply.headers, [EDGE])];
@@ -140,13 +135,9 @@ export class Forwarder {
 
   private async giveUp(cause: string): Promise<void> {
     const { run } = this.unwrapping;
-    const { arrived } = this.attempts;
     this.parts.report("gave up", run?.id, cause);
-    const message = `The edge could not reach the pool (${cause}).${arrived ? " The request may have arrived." : ""}`;
-    // A client would retry a 5xx, and so perhaps repeat the work.
-    const refusal = errorReply(errorBody({ code: "pool_unreachable", message }), arrived ? 400 : 502);
     if (run) this.unwrapping.refuse();
-    else sendReply(this.response, refusal);
+    else sendReply(this.response, poolUnreachable(cause, this.attempts.arrived));
     await this.reportLeaving("gateway", 0);
   }
 

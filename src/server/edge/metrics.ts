@@ -1,4 +1,4 @@
-/** An edge's admin port. It has no runs of its own, and so no operator page. */
+/** An edge's admin port. An edge has no runs of its own, so the port serves metrics and no operator page. */
 import type { RequestListener } from "node:http";
 import { Counter, Gauge, Registry } from "prom-client";
 import { labelOf } from "../../telemetry/metrics.ts";

@@ -1,7 +1,9 @@
 /** The connections to one pool. They are Node's own, since undici would be a fifth of an edge's memory. */
 import * as http from "node:http";
 import * as https from "node:https";
-import type { HeaderMap } from "../../core/log/format.ts";
+import { errorBody } from "../../core/errors.ts";
+import type { HeaderMap, Relay } from "../../core/log/format.ts";
+import { errorReply } from "../routes/json.ts";
 
 /** Less than any balancer keeps an idle connection, so that a request never leaves on one that is closing. */
 const IDLE_FOR = 4000;
@@ -28,13 +30,8 @@ export class Pool {
   /** Until `onConnected`, nothing can have reached the pool. */
   request({ path, silence, ...rest }: PoolRequest, onConnected: () => void): http.ClientRequest {
     const { url, agent } = this;
-    const options = {
-      ...rest,
-      agent,
-      path: url.pathname.replace(/\/+$/, "") + path,
-      timeout: CONNECT_TIMEOUT,
-    };
-    const request = this.client.request(url, options);
+    const target = url.pathname.replace(/\/+$/, "") + path;
+    const request = this.client.request(url, { ...rest, agent, path: target, timeout: CONNECT_TIMEOUT });
     const connected = () => {
       request.setTimeout(silence);
       onConnected();
@@ -50,4 +47,10 @@ export class Pool {
   close(): void {
     this.agent.destroy();
   }
+}
+
+export function poolUnreachable(cause: string | undefined, mayHaveArrived: boolean): Relay {
+  const message = `The edge could not reach the pool (${cause}).${mayHaveArrived ? " The request may have arrived." : ""}`;
+  // A client would retry a 5xx, and so perhaps repeat the work.
+  return errorReply(errorBody({ code: "pool_unreachable", message }), mayHaveArrived ? 400 : 502);
 }

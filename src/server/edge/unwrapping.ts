@@ -1,7 +1,4 @@
-/**
- * Turns the pool's records into the client's reply. One reply may take several envelopes, one for each
- * attempt.
- */
+/** Turns the pool's records into the client's reply, which may take several attempts, each an envelope. */
 import type { ClientRequest, IncomingMessage, ServerResponse } from "node:http";
 import { finished } from "node:stream/promises";
 import { type Answer, type Introduction, RecordParser } from "../../core/envelope/records.ts";
@@ -9,7 +6,7 @@ import type { Relay } from "../../core/log/format.ts";
 import { ClientReply, type Times } from "../routes/reply.ts";
 import type { HeldBody } from "./held-body.ts";
 
-/** So many of the pool's beats may be missed. */
+/** How many of the pool's heartbeats may be missed before the edge tries again. */
 const SILENT_BEATS = 3;
 
 /**

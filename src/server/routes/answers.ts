@@ -1,7 +1,4 @@
-/**
- * Decides how a connection to a run ends: what the client is sent, and what is recorded for a retry. It does
- * no I/O.
- */
+/** Decides, without I/O, how a connection ends: what the client is sent, and what is recorded for a retry. */
 import type { Answer } from "../../core/envelope/records.ts";
 import { type Failure, failureOf, type GatewayError, STATUS_OF } from "../../core/errors.ts";
 import type { View } from "../../core/log/view.ts";
@@ -61,10 +58,7 @@ export function concludeEnding(outcome: Outcome, style: Style, connection: Conne
   return { answer, record: "delivered_once_sent" };
 }
 
-/**
- * For a run that this connection cannot follow any further. `resumeAdvice` is missing if the error is the
- * run's own ending.
- */
+/** For a run that the connection cannot follow further. There is no `resumeAdvice` if the run has ended. */
 export function concludeInterruption(
   error: GatewayError,
   style: Style,
@@ -76,8 +70,7 @@ export function concludeInterruption(
     const failure = { code, message: style.view.retrievable ? message + resumeAdvice : message };
     return { answer: viaEdge ? undefined : farewellOf(failure, style), record: "lost_until_edge_returns" };
   }
-  // The client's cursor means nothing in the log, so the client must retry, as it does after a broken
-  // connection.
+  // The client's cursor means nothing in the log, so a broken connection makes the client retry.
   const mustRetry = style.isModelApi && error === AHEAD_OF_LOG;
   const answer = mustRetry ? breakOf(failureOf(error), style.view) : farewellOf({ code, message }, style);
   return { answer, record: "lost" };

@@ -1,7 +1,4 @@
-/**
- * The main port's routes. Replies are written straight to Node's response, which keeps web streams off the
- * event path.
- */
+/** The main port's routes. They write straight to Node's response, since web streams would slow events. */
 import type { IncomingMessage } from "node:http";
 import type { HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
@@ -19,7 +16,7 @@ import { allowOrigin, isPreflight, servePreflight } from "./browsers.ts";
 import { post } from "./create.ts";
 import { labelForEdge } from "./envelope.ts";
 import { errorReply, sendReply } from "./json.ts";
-import { type Exchange, passThrough } from "./pass-through.ts";
+import { type Exchange, passThrough, passWebSocket } from "./pass-through.ts";
 import { noteEdgeLeft, resumeForEdge } from "./returning.ts";
 import { routeOf, unknownUpstream } from "./routing.ts";
 import { serveStored, storedRoute } from "./stored.ts";
@@ -27,7 +24,6 @@ import { wantsWebSocket } from "./upgrades.ts";
 import { Uploads } from "./uploads.ts";
 import { deleteResponse } from "./vendor-responses.ts";
 import { serveWaiting } from "./waiting.ts";
-import { passWebSocket } from "./websocket.ts";
 
 const LOST_WITH_A_REPLICA = ["outcome_unknown", "run_log_lost"];
 
@@ -102,10 +98,7 @@ export function gatewayApp(
   return app;
 }
 
-/**
- * Also takes the edge's own key out of the request, so that it neither goes upstream nor counts as the
- * client's.
- */
+/** Also removes the edge's own idempotency key, which must not go upstream or count as the client's. */
 function edgeOf({ headers }: IncomingMessage): EdgeRequest | undefined {
   if (!headers[EDGE]) return undefined;
   const edge = readEdgeHeader(headers[EDGE].toString());

@@ -51,22 +51,18 @@ export async function objectIn(text: string, maxDepth: number): Promise<JsonObje
 async function unpack(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {
   const unpacker = unpackerFor(encoding);
   if (!unpacker) throw new UnreadableEncoding(`must be ${KNOWN_ENCODINGS}`);
-  const plain = await gather(unpacker.end(bytes), limit).catch(() => {
-    throw new UnreadableEncoding("does not fit the body");
-  });
-  if (!plain) throw new GatewayError(tooLarge(limit));
-  return plain;
-}
-
-/** Nothing if there are more bytes than `limit`. */
-async function gather(source: AsyncIterable<Buffer>, limit: number): Promise<Buffer | undefined> {
   const chunks: Buffer[] = [];
   let length = 0;
-  for await (const chunk of source) {
-    length += chunk.length;
-    if (length > limit) return undefined;
-    chunks.push(chunk);
+  try {
+    for await (const chunk of unpacker.end(bytes)) {
+      length += chunk.length;
+      if (length > limit) break;
+      chunks.push(chunk);
+    }
+  } catch {
+    throw new UnreadableEncoding("does not fit the body");
   }
+  if (length > limit) throw new GatewayError(tooLarge(limit));
   return Buffer.concat(chunks);
 }
 

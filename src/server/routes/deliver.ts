@@ -113,8 +113,7 @@ export async function deliver(
     });
     if (conclusion.record === "delivered") await record(handle.delivered(ending));
     if (conclusion.record === "delivered_once_sent") {
-      // The callbacks must not refer to the answer, or it would stay in memory for as long as a slow client
-      // reads.
+      // The callbacks must not refer to the answer, or a slow client would keep it in memory.
       const breaks = conclusion.answer?.breaks;
       const recorded = finished(response).then(
         () => handle.delivered(ending),

@@ -13,10 +13,7 @@ export function labelForEdge(response: ServerResponse, reply: PoolReply): void {
   response.setHeader(EDGE, reply);
 }
 
-/**
- * Reads a position that `Envelope` wrote and the edge handed back unchanged. `end` stands for a client that
- * does not stream.
- */
+/** Reads a position that `Envelope` wrote and the edge handed back. `end` is for a reply with no stream. */
 export function readPosition(text: string): { streams: boolean; from: ReadPosition } {
   const [whole, writes, cursor] = /^(?:(\d{1,15})\.(-1|\d{1,15})|end)$/.exec(text) ?? [];
   if (!whole) throw notFromAnEdge();

@@ -11,6 +11,7 @@ import type { Api } from "../../upstream/routes.ts";
 import type { Upstream } from "../../upstream/upstreams.ts";
 import { labelForEdge } from "./envelope.ts";
 import { hasBody } from "./server.ts";
+import { splice, WEBSOCKET } from "./upgrades.ts";
 
 /** A request as the handlers need it. */
 export interface Exchange {
@@ -38,19 +39,13 @@ const MAY_HAVE_ARRIVED = new GatewayError({
     "The connection to the pool broke, and the upstream may have had this request. It was not sent again.",
 });
 
-/**
- * Is asked before a reply is sent on. It may return a function that is shown each chunk, and then nothing for
- * the end.
- */
+/** Called before a reply is forwarded. A returned function gets each chunk, and `undefined` at the end. */
 export type Watcher = (status: number, headers: HeaderMap) => Promise<((chunk?: Buffer) => void) | undefined>;
 
 /** The upstream took the connection, and broke it. */
 const BROKEN = ["UND_ERR_SOCKET", "ECONNRESET", "EPIPE"];
 
-/**
- * Streams a request to the upstream and its reply back, bytes unchanged. `body` is given if any of it was
- * read already.
- */
+/** Streams a request to the upstream and its reply back, unchanged. Give `body` if any of it was read. */
 export async function passThrough(
   exchange: Exchange,
   body?: Buffer | Readable,
@@ -89,4 +84,33 @@ export async function passThrough(
   if (watch) reply.body.on("data", watch).on("end", watch);
   // If either side breaks, the pipeline breaks the other: a short body never looks whole.
   await pipeline(reply.body, response).catch(() => {});
+}
+
+const NO_WEBSOCKETS = new GatewayError({
+  code: "endpoint_not_allowed",
+  message:
+    "With service credentials, the gateway opens no WebSocket: it could not check what is sent in one.",
+});
+
+/** Forwards a WebSocket handshake. Joins the two sockets if the upstream agrees, or else relays its reply. */
+export async function passWebSocket(exchange: Exchange): Promise<void> {
+  const { request, response, upstream, caller, path, query } = exchange;
+  const { auth, connections } = upstream;
+  if (auth.guardsEndpoints) throw NO_WEBSOCKETS;
+  const headers = { ...forwardedHeaders(request.headers), ...(await auth.headersFor(caller.credential)) };
+  await new Promise<void>((resolve, reject) => {
+    connections.dispatch({ method: "GET", path: path + query, headers, upgrade: WEBSOCKET }, "pooled", {
+      onRequestStart(controller) {
+        response.on("close", () => controller.abort(new Error("The client left")));
+        response.on("drain", () => controller.resume());
+      },
+      onRequestUpgrade: (_controller, _status, received, socket) =>
+        resolve(splice(response, endToEnd(received), socket)),
+      onResponseStart: (_, status, received) =>
+        status >= 200 && response.writeHead(status, endToEnd(received)),
+      onResponseData: (controller, chunk) => response.write(chunk) || controller.pause(),
+      onResponseEnd: () => response.end(resolve),
+      onResponseError: (_, error) => reject(unreachable(error)),
+    });
+  });
 }

@@ -2,7 +2,7 @@
 import type { ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import type { Config } from "../../config/config.ts";
-import type { Answer, Parts } from "../../core/envelope/records.ts";
+import type { Answer, Parts, ReplyForm } from "../../core/envelope/records.ts";
 import type { HeaderMap } from "../../core/log/format.ts";
 import { sendJson, sendReply } from "./json.ts";
 
@@ -17,17 +17,9 @@ const STREAM_HEADERS = {
   "x-accel-buffering": "no",
 };
 
-export interface ReplyOptions {
-  streams: boolean;
-  /** What the client provably ignores. */
-  heartbeat: string;
+export interface ReplyOptions extends ReplyForm {
   /** Where the client is to go on waiting, in place of an early 200. */
   waitAt?(): string | undefined;
-  /**
-   * Send no early 200 before the model has answered, since the model's own status may be one that the client
-   * retries.
-   */
-  waitsForUpstream?: boolean;
   /** While the gateway could not mend a stall, its heartbeats would only keep the client from noticing one. */
   isUnprotected?(): boolean;
   /** While the run may yet be withdrawn, the client must not be given the run's id. See `creation-race.ts`. */

@@ -37,10 +37,8 @@ export async function serveStored(
   // The client has the run's id, so an identical POST is no retry of a reply that was lost.
   if (background && route === "GET") await handle.markDelivered().catch(() => {});
   if (cursor !== undefined) {
-    await deliver(exchange, await attach(handle, exchange.edge), {
-      streams: true,
-      from: { writes: 0, cursor },
-    });
+    const ticket = await attach(handle, exchange.edge);
+    await deliver(exchange, ticket, { streams: true, from: { writes: 0, cursor } });
     return;
   }
 

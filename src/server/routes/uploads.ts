@@ -9,10 +9,7 @@ import { type Failure, GatewayError } from "../../core/errors.ts";
 import { MemoryBudget, NO_ROOM, type Share } from "../../runtime/cluster/memory-budget.ts";
 import { isLarge } from "../../upstream/yielding.ts";
 
-/**
- * Node buffers this much for any socket, so a body of this size is read even when stalled uploads fill the
- * budget.
- */
+/** Node buffers this much for any socket, so such a body is read even if stalled uploads fill the budget. */
 const ALWAYS_FITS = 64 * 1024;
 /** A body's text can take twice its bytes, and so can the values that are parsed from it. */
 const HEAP_PER_BYTE = 4;
@@ -46,10 +43,7 @@ export class Uploads {
     }
   }
 
-  /**
-   * Waits its turn for the heap to parse so many bytes. `use` can call `shrink` if the text turns out to be
-   * shorter.
-   */
+  /** Waits for enough heap to parse `bytes`. `use` can call `shrink` if the text turns out shorter. */
   async withHeapFor<T>(
     bytes: number,
     patience: number,

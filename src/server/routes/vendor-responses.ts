@@ -1,7 +1,4 @@
-/**
- * Requests that are passed through to an upstream which stores responses, and that the gateway must take note
- * of.
- */
+/** What the gateway notes or erases when it passes a request through to a vendor that stores responses. */
 
 import { hasCode } from "../../core/errors.ts";
 import type { Background } from "../../core/run/admission.ts";
@@ -14,10 +11,7 @@ import { type Exchange, passThrough, type Watcher } from "./pass-through.ts";
 /** A reply is not watched past this length, so that watching replies takes little memory. */
 const LONGEST_WATCHED = 1024 * 1024;
 
-/**
- * Background mode changes what a vendor keeps, so it needs evidence that the vendor would keep the response
- * anyway.
- */
+/** Background mode makes a vendor store the response, so it needs evidence that the vendor would anyway. */
 export async function mayUseBackground(
   runtimes: StoreRuntimes,
   exchange: Exchange,

@@ -1,7 +1,4 @@
-/**
- * Serves a client that is kept waiting by redirects. `core/run/waiting.ts` says which clients are, and for
- * how long.
- */
+/** Keeps a client waiting by redirects. `core/run/waiting.ts` says which clients, and for how long. */
 import { GatewayError, hasCode } from "../../core/errors.ts";
 import { isRunId } from "../../core/run/id.ts";
 import { nextHop, patienceOf, type Wait } from "../../core/run/waiting.ts";
@@ -13,10 +10,7 @@ import { deliver } from "./deliver.ts";
 import type { Exchange } from "./pass-through.ts";
 import { sendOn } from "./reply.ts";
 
-/**
- * Returns a function that gives the location of the next redirect, or nothing once the client must get its
- * 200.
- */
+/** The returned function gives the next redirect's location, or nothing once the client must get its 200. */
 export function hopsOf(
   { request, query, api }: Exchange,
   runtime: StoreRuntime,
@@ -46,17 +40,15 @@ export async function serveWaiting(runtimes: StoreRuntimes, exchange: Exchange, 
     return "unknown" as const;
   });
   if (!handle) throw NOT_FOUND;
-  if (handle === "unknown") return waitForStore(exchange, hop());
+  if (handle === "unknown") {
+    const location = hop();
+    if (location !== undefined) return sendOn(exchange.response, location);
+    // A 503 would be retried as a new POST, which would start the work again in the in-process store.
+    throw new GatewayError({ code: "outcome_unknown", message: "The store is away. The run may yet go on." });
+  }
   const ticket = await attachAgain(handle, wait.joiner);
   // Another request has joined the run. This client's SDK retries a broken connection, and that retry gets an
   // answer of its own.
   if (!ticket) exchange.response.destroy();
   else await deliver(exchange, ticket, { streams: false, waitAt: hop, isHop: true });
-}
-
-/** A 503 would be retried as a new POST, which would start the work again in the in-process store. */
-function waitForStore({ response }: Exchange, location: string | undefined): void {
-  if (location !== undefined) sendOn(response, location);
-  else
-    throw new GatewayError({ code: "outcome_unknown", message: "The store is away. The run may yet go on." });
 }

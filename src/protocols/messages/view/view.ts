@@ -1,6 +1,7 @@
 /** A run as one message of Anthropic's Messages API, or as that message's stream. */
 import { fill, NUMBER } from "../../../core/json/template.ts";
-import { patch, Raw } from "../../../core/json/text.ts";
+import { change, member, membersOf, patch, Raw, rawArray, textOfMembers } from "../../../core/json/text.ts";
+import { overlay, parseObject } from "../../../core/json/value.ts";
 import type { Delta, Fact, Json, RunSpec } from "../../../core/log/format.ts";
 import type { RunState } from "../../../core/log/state.ts";
 import type { Rendering, View } from "../../../core/log/view.ts";
@@ -15,7 +16,6 @@ import {
   MESSAGE_START,
   type Options,
 } from "../events.ts";
-import { messageOf } from "./message.ts";
 import { endOfFrame, leavesGap, Numbering, numbered } from "./numbering.ts";
 
 export const messagesView: View = {
@@ -98,8 +98,6 @@ class MessagesRendering implements Rendering {
         const { failure, breaks, toldOtherwise } = fact.ending;
         return breaks || toldOtherwise ? undefined : failure && messagesView.errorFrame(failure);
       }
-      default:
-        return undefined;
     }
   }
 
@@ -108,4 +106,23 @@ class MessagesRendering implements Rendering {
       this.repeat = { form, template: numbered(frame(form, BLOCK_DELTA), NUMBER) };
     return this.repeat.template;
   }
+}
+
+/** The message that a client would have put together from its `message_start`, its blocks and its `message_delta`. */
+function messageOf(opening: Json | undefined, blocks: Json[], closing = "{}"): Json {
+  const message = membersOf(member(opening, "message") ?? "{}");
+  const usage = overlay(
+    parseObject(message.get("usage") ?? "") ?? {},
+    parseObject(member(closing, "usage") ?? "") ?? {},
+  );
+  const others = change(membersOf(closing), { type: undefined, delta: undefined });
+  for (const [key, value] of [...others, ...membersOf(member(closing, "delta") ?? "{}")]) {
+    if (value !== "null" || !message.has(key)) message.set(key, value);
+  }
+  // When another model has taken over, the API names that one in a message that is not streamed.
+  const fallback = blocks.findLast((block) => member(block, "type") === '"fallback"');
+  const model = member(member(fallback, "to"), "model");
+  return textOfMembers(
+    change(message, { content: rawArray(blocks), usage, ...(model && { model: new Raw(model) }) }),
+  );
 }
