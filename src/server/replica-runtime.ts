@@ -1,5 +1,4 @@
 /** Wires together the parts that work with one store. No part knows of this class: each is given what it needs. */
-
 import type { Config } from "../config/config.ts";
 import { LocalReplica } from "../runtime/cluster/local-replica.ts";
 import type { MemoryBudget } from "../runtime/cluster/memory-budget.ts";
@@ -62,14 +61,15 @@ export class ReplicaRuntime implements StoreRuntime {
       takeBack: (id, listedUnder) => this.takeovers.consider(id, listedUnder),
     });
     const { successors, earlierTurns, vendorRecords, lists } = this;
+    const parts = { ...services, replica, successors, earlierTurns, vendorRecords, lists, fallback };
     const drivers = new Drivers(
-      { ...services, replica, successors, earlierTurns, vendorRecords, lists, fallback },
+      parts,
       // Not through `inBackground`, since shutdown must not wait for it.
       ({ header, credentials }) => void this.callers.keepAsking(header, credentials.at(-1) ?? {}),
     );
-    const { assess, retire } = new RunRecovery({ ...services, replica, drivers, lists });
+    const recovery = new RunRecovery(parts, drivers);
     const unclaimable = new UnclaimableRuns(store, config, monitor.log);
-    this.takeovers = new Takeovers(replica, drivers, assess, retire, unclaimable, config);
+    this.takeovers = new Takeovers(replica, drivers, recovery, unclaimable, config);
     this.replays = new Replays(store.runs, keyring, memoryBudget);
     this.isFallback = config.redisUrls !== undefined && !store.shared;
     [this.replica, this.drivers] = [replica, drivers];

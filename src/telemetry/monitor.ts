@@ -23,7 +23,7 @@ export class Monitor {
     if (fellBack) this.metrics.notDurable.inc(labelOf(spec));
   }
 
-  troubled(spec: RunSpec, trouble: "fenced" | "lost" | "unavailable"): void {
+  storeProblem(spec: RunSpec, trouble: "fenced" | "lost" | "unavailable"): void {
     this.log.warn({ ...logFields(spec), detail: trouble }, "the store no longer takes this run's writes");
     if (trouble !== "fenced") this.metrics.notDurable.inc(labelOf(spec));
   }

@@ -1,4 +1,5 @@
 /** The connections to one upstream. */
+import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { type Dispatcher, EnvHttpProxyAgent } from "undici";
 import type { Config } from "../config/config.ts";
@@ -8,7 +9,6 @@ import type { HeaderMap } from "../core/log/format.ts";
 import type { IdleLimits } from "../core/run/legs.ts";
 import { workspaceHeaders } from "./headers.ts";
 import { ReadQueue } from "./read-queue.ts";
-import { SHARED_READS } from "./shared-reads.ts";
 
 export interface UpstreamRequest {
   method: string;
@@ -20,36 +20,40 @@ export interface UpstreamRequest {
   idleLimits?: IdleLimits;
 }
 
+const readBuffer = Buffer.allocUnsafeSlow(64 * 1024);
+
+/**
+ * A socket's `onread` option. Node would allocate 64 KB outside the heap for each read, shrink it and
+ * free it later, all for a delta of 200 bytes. Copying those out of one buffer costs less.
+ */
+const SHARED_READS = {
+  buffer: readBuffer,
+  callback(this: Socket, length: number): boolean {
+    const chunk = Buffer.allocUnsafe(length);
+    readBuffer.copy(chunk, 0, 0, length);
+    return this.push(chunk);
+  },
+};
+
 export class Connections {
   /** The path that goes before every request's. */
   readonly prefix: string;
   readonly reads = new ReadQueue();
   private readonly pooled: Dispatcher;
   private readonly fresh: Dispatcher;
-  private readonly url: URL;
-  private readonly own: HeaderMap;
-  private readonly idleTimeout: number;
 
   constructor(
-    { url, workspaceId }: UpstreamSetting,
-    { idleTimeout, proxies }: Pick<Config, "idleTimeout" | "proxies">,
+    private readonly setting: UpstreamSetting,
+    private readonly config: Pick<Config, "idleTimeout" | "proxies">,
   ) {
-    this.url = url;
-    this.prefix = url.pathname.replace(/\/+$/, "");
-    this.own = workspaceHeaders(workspaceId);
-    this.idleTimeout = idleTimeout;
-    const options = { ...proxies, connect: { onread: SHARED_READS } };
+    this.prefix = setting.url.pathname.replace(/\/+$/, "");
+    const options = { ...config.proxies, connect: { onread: SHARED_READS } };
     [this.pooled, this.fresh] = [new EnvHttpProxyAgent(options), new EnvHttpProxyAgent(options)];
   }
 
   /** Redirects are not followed, and bodies are not decompressed. */
-  request(request: UpstreamRequest, signal?: AbortSignal): Promise<Dispatcher.ResponseData> {
-    return this.pooled.request({ ...this.address(request), signal });
-  }
-
-  /** For a request of the gateway's own. Its path is used as it is, without the prefix. */
-  requestOutsidePrefix(request: UpstreamRequest, signal: AbortSignal): Promise<Dispatcher.ResponseData> {
-    return this.pooled.request({ ...this.address(request), path: request.path, signal });
+  request(request: UpstreamRequest, signal?: AbortSignal, prefix?: string): Promise<Dispatcher.ResponseData> {
+    return this.pooled.request({ ...this.address(request, prefix), signal });
   }
 
   /**
@@ -68,21 +72,20 @@ export class Connections {
     await Promise.all([this.pooled.destroy(), this.fresh.destroy()]);
   }
 
-  private address({ idleLimits, ...request }: UpstreamRequest): Dispatcher.DispatchOptions {
+  private address({ idleLimits, ...request }: UpstreamRequest, prefix = this.prefix) {
     // undici's own time-outs are 300 s, less than a leg may be silent.
     const timeouts = {
-      headersTimeout: idleLimits?.status ?? this.idleTimeout,
-      bodyTimeout: idleLimits?.body ?? this.idleTimeout,
+      headersTimeout: idleLimits?.status ?? this.config.idleTimeout,
+      bodyTimeout: idleLimits?.body ?? this.config.idleTimeout,
     };
-    const headers = { ...request.headers, ...this.own };
-    return { ...request, ...timeouts, headers, origin: this.url.origin, path: this.prefix + request.path };
+    const { url, workspaceId } = this.setting;
+    const headers = { ...request.headers, ...workspaceHeaders(workspaceId) };
+    return { ...request, ...timeouts, headers, origin: url.origin, path: prefix + request.path };
   }
 }
 
 export function unreachable(error: unknown): GatewayError {
   const reason = (error as NodeJS.ErrnoException).code ?? (error as Error).name;
-  return new GatewayError(
-    { code: "upstream_unreachable", message: `The upstream could not be reached (${reason}).` },
-    error,
-  );
+  const message = `The upstream could not be reached (${reason}).`;
+  return new GatewayError({ code: "upstream_unreachable", message }, error);
 }

@@ -39,10 +39,7 @@ export class Cors {
     allowStaleOnFetchRejection: true,
     fetchMethod: async (_key, _stale, { context }) => only(FOR_REPLIES, (await this.ask(context)).headers),
   });
-  /**
-   * For each origin, the last path that creates runs and allowed that origin. It need not expire, since the
-   * upstream is asked again on each use.
-   */
+  /** For each origin, the last path that creates runs and allowed it. No expiry: each use asks the upstream again. */
   private readonly allowedAt = new LRUCache<string, string>({ max: REMEMBER.max });
 
   constructor(

@@ -99,10 +99,7 @@ export function requestIdIn(headers: HeaderMap): string | undefined {
   return REQUEST_IDS.map((name) => headers[name]?.toString()).find(Boolean);
 }
 
-/**
- * Whether the request has an AWS signature. It covers the host and the body, so the upstream would refuse any
- * follow-up.
- */
+/** An AWS signature covers the host and the body, so the upstream would refuse any follow-up. */
 export function isSigned({ authorization = "" }: IncomingHttpHeaders, query: string): boolean {
   return /^\s*AWS4-/i.test(authorization) || /[?&]X-Amz-Signature=/i.test(query);
 }

@@ -187,9 +187,10 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     if (this.unread && this.listener) this.parser?.feed(this.takeUnread());
     if (!error) this.parser?.end();
     // A refusal stands even if its body broke off.
-    const reply = !error || (this.reply?.status ?? 0) >= 300 ? this.replyOutcome() : undefined;
-    if (reply) this.conclude(reply);
-    else if (!error) this.conclude({ kind: "stopped", how: "body_ended" });
+    if (this.reply && (!error || this.reply.status >= 300)) {
+      const { status, headers, chunks } = this.reply;
+      this.conclude({ kind: "reply", reply: { status, headers, body: Buffer.concat(chunks) } });
+    } else if (!error) this.conclude({ kind: "stopped", how: "body_ended" });
     else if (!this.controller) this.conclude({ kind: "unsent", error });
     else this.conclude({ kind: "stopped", how: SILENCE.includes(error.code ?? "") ? "silence" : "reset" });
   }
@@ -225,12 +226,6 @@ export class LegExchange implements Dispatcher.DispatchHandler {
     this.unread = undefined;
     this.unreadBytes = 0;
     return unread.length === 1 ? (unread[0] as Buffer) : Buffer.concat(unread);
-  }
-
-  private replyOutcome(): LegOutcome | undefined {
-    if (!this.reply) return undefined;
-    const { status, headers, chunks } = this.reply;
-    return { kind: "reply", reply: { status, headers, body: Buffer.concat(chunks) } };
   }
 
   private startStream(headers: HeaderMap): void {

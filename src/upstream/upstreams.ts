@@ -4,11 +4,12 @@ import { formerSettingOf, identityOf, type UpstreamSetting } from "../config/ups
 import type { Header } from "../core/log/format.ts";
 import { AttemptBudget } from "../core/run/attempt-budget.ts";
 import type { Logger } from "../telemetry/log.ts";
-import type { Auth } from "./auth.ts";
+import { type Auth, OwnCredentials } from "./auth.ts";
 import { Connections } from "./connections.ts";
 import { Cors } from "./cors.ts";
-import { databricksAuth } from "./databricks/auth.ts";
-import { OwnCredentials } from "./own-credentials.ts";
+import { CallerAuth } from "./databricks/caller-auth.ts";
+import { ServiceAuth } from "./databricks/service-auth.ts";
+import { tokenSource } from "./databricks/service-token.ts";
 import { Routes } from "./routes.ts";
 
 export interface Upstream {
@@ -68,4 +69,10 @@ function connect(
     budget: new AttemptBudget(),
     cors: new Cors(connections, (path) => routes.makesRuns(path)),
   };
+}
+
+function databricksAuth(upstream: string, workspace: Connections, config: Config, log: Logger): Auth {
+  const tokens = config.upstreamAuth === "service" && tokenSource(config, workspace, log);
+  if (!tokens) return new CallerAuth(upstream, workspace);
+  return new ServiceAuth(upstream, workspace.prefix, config, tokens);
 }

@@ -143,9 +143,9 @@ test("a Stop that an edge reports before its own connection has closed does not 
     false,
     stop,
   );
-  abandonTimer.setAttended(true);
+  abandonTimer.setHasReader(true);
   abandonTimer.poked();
-  abandonTimer.setAttended(false);
+  abandonTimer.setHasReader(false);
   abandonTimer.readerLeft({ state: "lost", by: "client", edge: { key: "key", patience: 1 } });
   await vi.advanceTimersByTimeAsync(10);
   expect(stop).toHaveBeenCalled();

@@ -119,10 +119,7 @@ export async function awaitCreation(
   }
 }
 
-/**
- * Whether the conversation's head is a withdrawn turn that is leaving, or just has. A refusal because of that
- * turn is not final.
- */
+/** Whether the head turn is withdrawn and is leaving, or just has. A refusal because of that turn is not final. */
 export async function isHeadWithdrawing(store: Store, seen: Conversation | undefined): Promise<boolean> {
   const head = seen && (await store.runs.inspect(seen.head));
   if (!head || !isWithdrawn(head)) return false;

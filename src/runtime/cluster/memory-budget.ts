@@ -36,18 +36,12 @@ export interface Share {
   release(): void;
 }
 
-interface Account {
-  bytes: number;
-  promised: number;
-  peak: number;
-  grewAt: number;
-}
-
 export class MemoryBudget {
   private held = 0;
   private promised = 0;
-  private readonly accounts = new Set<Account>();
-  private overdrawer?: Account;
+  private shares = 0;
+  /** The share that may overdraw, with its largest size since then and when it last grew. */
+  private overdraft?: { share: Share; peak: number; grewAt: number };
 
   constructor(readonly bytes: number) {}
 
@@ -61,48 +55,46 @@ export class MemoryBudget {
   }
 
   take(bytes = 0): Share {
-    const account = { bytes: 0, promised: 0, peak: 0, grewAt: 0 };
-    this.accounts.add(account);
-    this.resize(account, bytes, 0);
-    return {
-      get bytes() {
-        return account.bytes;
+    let ownPromise = 0;
+    let released = false;
+    const share = {
+      bytes: 0,
+      resize: (to: number, promised = 0) => {
+        if (released) return;
+        this.held += to - share.bytes;
+        this.promised += promised - ownPromise;
+        share.bytes = to;
+        ownPromise = promised;
+        if (this.overdraft?.share !== share) return;
+        if (to > this.overdraft.peak) this.overdraft = { share, peak: to, grewAt: performance.now() };
+        if (this.fits(this.promised)) this.overdraft = undefined;
       },
-      resize: (to, promised = 0) => this.resize(account, to, promised),
-      mayGrow: (by) => this.mayGrow(account, by),
-      growOrRefuse: (by) => {
-        if (!this.mayGrow(account, by)) throw new GatewayError(NO_ROOM);
-        this.resize(account, account.bytes + by, 0);
+      mayGrow: (by: number): boolean => this.mayGrow(share, by),
+      growOrRefuse: (by: number) => {
+        if (!this.mayGrow(share, by)) throw new GatewayError(NO_ROOM);
+        share.resize(share.bytes + by);
       },
       release: () => {
-        this.resize(account, 0, 0);
-        this.accounts.delete(account);
-        if (this.overdrawer === account) this.overdrawer = undefined;
+        share.resize(0);
+        if (!released) this.shares--;
+        released = true;
+        if (this.overdraft?.share === share) this.overdraft = undefined;
       },
     };
+    this.shares++;
+    share.resize(bytes);
+    return share;
   }
 
-  private resize(account: Account, bytes: number, promised: number): void {
-    if (!this.accounts.has(account)) return;
-    this.held += bytes - account.bytes;
-    this.promised += promised - account.promised;
-    account.bytes = bytes;
-    account.promised = promised;
-    if (this.overdrawer !== account) return;
-    if (bytes > account.peak) Object.assign(account, { peak: bytes, grewAt: performance.now() });
-    if (this.fits(this.promised)) this.overdrawer = undefined;
-  }
-
-  private mayGrow(account: Account, by: number): boolean {
+  private mayGrow(share: Share, by: number): boolean {
+    const { overdraft } = this;
     if (this.fits(this.promised + by)) return true;
-    if (by > 0 && account.bytes + by > this.bytes) throw new GatewayError(tooLargeToHold(this.bytes));
+    if (by > 0 && share.bytes + by > this.bytes) throw new GatewayError(tooLargeToHold(this.bytes));
     // Small runs are not the cause, and the sooner they end the better.
-    if (account.bytes + by < this.bytes / this.accounts.size || this.overdrawer === account) return true;
-    const { grewAt = -Infinity } = this.overdrawer ?? {};
-    const mayFollow =
-      performance.now() - grewAt > IDLE_AFTER && this.held + this.promised <= MOST_FOR_ANOTHER * this.bytes;
-    if (this.overdrawer && !mayFollow) return false;
-    this.overdrawer = Object.assign(account, { peak: account.bytes, grewAt: performance.now() });
+    if (share.bytes + by < this.bytes / this.shares || overdraft?.share === share) return true;
+    const isTooFull = this.held + this.promised > MOST_FOR_ANOTHER * this.bytes;
+    if (overdraft && (isTooFull || performance.now() - overdraft.grewAt <= IDLE_AFTER)) return false;
+    this.overdraft = { share, peak: share.bytes, grewAt: performance.now() };
     return true;
   }
 }

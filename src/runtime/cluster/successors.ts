@@ -37,10 +37,7 @@ export class Successors {
     await Promise.all((this.candidates ?? []).map((other) => this.replica.askToRenew(other)));
   }
 
-  /**
-   * Call at each lease renewal during the drain. Finds the live replicas, and takes back runs that none has
-   * claimed.
-   */
+  /** Call at each lease renewal during the drain. Takes back the runs that no live replica has claimed. */
   async refresh(lapsed: string[]): Promise<void> {
     const { store, lease, id: self } = this.replica;
     this.others = (await store.roster.replicas()).filter((id) => ![self, NOBODY, ...lapsed].includes(id));

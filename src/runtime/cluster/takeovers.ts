@@ -13,11 +13,12 @@ export interface Driven {
   fenceOf(id: string): Fence | undefined;
 }
 
-/**
- * Says whether this replica can take a run that needs a driver. `full` means that it can take no run at all,
- * and `no_room` that it cannot take this run. Throws if it cannot read the run.
- */
-export type Assess = (id: string, stored: StoredRun) => "other_upstream" | "full" | "no_room" | Offer;
+export interface Recovery {
+  /** `full`: this replica can take no run at all. `no_room`: it cannot take this run. Throws if the run is unreadable. */
+  assess(id: string, stored: StoredRun): "other_upstream" | "full" | "no_room" | Offer;
+  /** Takes an ended or missing run off the list of the replica `listedUnder`, and updates the operator's lists. */
+  retire(id: string, stored: StoredRun | undefined, listedUnder: string): Promise<void>;
+}
 
 export interface Offer {
   /** Called once the claim is won. */
@@ -25,12 +26,6 @@ export interface Offer {
   /** Frees what was reserved for the run. Called whether the claim is won or not. */
   release(): void;
 }
-
-/**
- * Takes a run that has ended or is gone off the list of the replica `listedUnder`, and updates the operator's
- * lists.
- */
-export type Retire = (id: string, stored: StoredRun | undefined, listedUnder: string) => Promise<void>;
 
 const AT_ONCE = 128;
 
@@ -44,8 +39,7 @@ export class Takeovers {
   constructor(
     private readonly replica: LocalReplica,
     private readonly driven: Driven,
-    private readonly assess: Assess,
-    private readonly retire: Retire,
+    private readonly recovery: Recovery,
     private readonly unclaimable: UnclaimableRuns,
     private readonly config: Pick<Config, "lease" | "retention">,
   ) {}
@@ -118,7 +112,7 @@ export class Takeovers {
       if (left) return left;
       if (stored?.ended && stored.joinKey && listedUnder !== self) await this.expireKey(id, stored.joinKey);
       if (listedUnder === self && this.driven.fenceOf(id)) return undefined;
-      if (!stored || stored.ended) await this.retire(id, stored, listedUnder);
+      if (!stored || stored.ended) await this.recovery.retire(id, stored, listedUnder);
       else await store.roster.delist(listedUnder, id);
       return undefined;
     } catch (error) {
@@ -146,7 +140,7 @@ export class Takeovers {
     const own = this.driven.fenceOf(id);
     if (own && own.epoch > stored.fence.epoch) return this.claimAgain(id, stored.fence.epoch, own.epoch);
 
-    const offer = this.assess(id, stored);
+    const offer = this.recovery.assess(id, stored);
     if (offer === "other_upstream") {
       unclaimable.add(id, offer, "It belongs to an upstream that this replica's settings do not name.");
       return "unclaimable";
@@ -163,10 +157,7 @@ export class Takeovers {
     }
   }
 
-  /**
-   * The store has lost this replica's claim, but the driver here goes on. Claims again, so that no second
-   * driver starts.
-   */
+  /** Repeats a claim that the store has lost while the driver here went on, so that no second driver starts. */
   private async claimAgain(id: string, from: number, to: number): Promise<undefined> {
     const { replica } = this;
     await replica.enlist([id]);

@@ -18,12 +18,14 @@ const CLOSE_PLAN: ClosePlan = {
 };
 
 const POSTPONED_FOR = 10_000;
+/** Unlike `max`, `maxSize` allocates nothing in advance. */
+const BOUNDED = { maxSize: 100_000, sizeCalculation: () => 1 };
 
 export class UnclaimableRuns {
   /** For each unclaimable run, when to check it again. */
-  private readonly due = new LRUCache<string, number>({ max: 100_000 });
+  private readonly due = new LRUCache<string, number>(BOUNDED);
   /** For any run whose last check failed, unclaimable or not, when the next check is allowed. */
-  private readonly postponed = new LRUCache<string, number>({ max: 100_000 });
+  private readonly postponed = new LRUCache<string, number>(BOUNDED);
 
   constructor(
     private readonly store: Store,

@@ -1,7 +1,4 @@
-/**
- * Stop means stop: notices when a foreground run's client has left, and when it has had no reader for too
- * long.
- */
+/** Notices when a foreground run's client has left, or when the run has had no reader for too long. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Delivery, deliveryOf, hasClientLeft } from "../../core/run/delivery.ts";
 import { type Stopping, TIME_TO_RETRY, timeToComeBack } from "../../core/run/join.ts";
@@ -9,22 +6,18 @@ import type { StoredRun } from "../../store/store.ts";
 import type { LocalReplica } from "../cluster/local-replica.ts";
 import { promptly } from "../cluster/slow-store.ts";
 
-/** How often a run that waits for its client looks for it on the other replicas. */
+/** How often a waiting run checks the store for a client on another replica. */
 const LOOK_EVERY = 250;
 
 export class AbandonTimer {
-  /** Whether it has a reader on this replica. */
-  attended = false;
+  private hasLocalReader = false;
   private timer?: NodeJS.Timeout;
-  private over = false;
-  /**
-   * Whether the last reader here was a client that closed. That is all there is to go by while the store is
-   * away.
-   */
+  private finished = false;
+  /** Whether the last local reader was a client that closed. While the store is away, nothing else is known. */
   private sawClientLeave = false;
   /**
-   * A model's run does not wait for the store. So a replica that passed for dead may have finished it, and
-   * served its client. Only a reader shows that another leg is wanted.
+   * After a takeover, the previous replica may be alive, and may have finished a model's run without the
+   * store and served the client. So no further leg starts until a reader shows that one is wanted.
    */
   private mayBeServed: boolean;
 
@@ -39,21 +32,20 @@ export class AbandonTimer {
     this.mayBeServed = wasTakenOver && stopping.stopsWithClient;
   }
 
-  setAttended(attended: boolean): void {
-    this.attended = attended;
+  setHasReader(hasReader: boolean): void {
+    this.hasLocalReader = hasReader;
     this.sawClientLeave = false;
     this.checkIn(this.interval);
   }
 
-  /** A reader on this replica has left the run in this state. */
+  /** Call when a local reader leaves, with the delivery state that results. */
   readerLeft(delivery: Delivery): void {
-    // The edge's word that its client has left may have come by another replica, while its reader was still
-    // here.
+    // The edge may have told another replica that its client left, while the edge's reader was still here.
     if (delivery.edge) this.poked();
-    // An edge repeats that word until the store has it, which must not put the stop off.
+    // An edge repeats that message until it is stored. The repeats must not delay the stop.
     if (!hasClientLeft(delivery) || this.sawClientLeave) return;
     this.sawClientLeave = true;
-    if (this.isStopped) this.checkIn(timeToComeBack(delivery, this.stopping, this.abandonAfter));
+    if (this.clientStoppedHere) this.checkIn(timeToComeBack(delivery, this.stopping, this.abandonAfter));
   }
 
   /** A reader on another replica may have left. */
@@ -63,51 +55,50 @@ export class AbandonTimer {
 
   /** Resolves once anyone reads or polls the run, or at once if its client is not known to have left. */
   async clientIsBack(): Promise<void> {
-    for (let before: StoredRun | undefined; !this.attended && !this.over; await sleep(LOOK_EVERY)) {
+    for (let before: StoredRun | undefined; !this.hasLocalReader && !this.finished; await sleep(LOOK_EVERY)) {
       const stored = await this.inspect();
       if (!stored || stored === "unknown") {
-        // A store that is away may bring news of the client. One that has lost the run never will.
-        if (stored ? this.sawClientLeave || this.mayBeServed || before : this.isStopped) continue;
+        // A store that is away may bring news of the client. A store that has lost the run never will.
+        if (stored ? this.sawClientLeave || this.mayBeServed || before : this.clientStoppedHere) continue;
         return;
       }
       const delivery = deliveryOf(stored);
-      // How its reader here has left is still on its way to the store.
+      // The local reader has left, but the store has not recorded how yet.
       const isLeaving = delivery.state === "attached" && delivery.replica === this.replica.id;
       const wasRead = stored.delivery === before?.delivery && stored.unreadFor < before.unreadFor;
-      const isUnclaimed = delivery.state === "delivered" || (delivery.original === true && !delivery.edge);
-      this.mayBeServed &&= isUnclaimed && !wasRead;
+      const showsNoClient = delivery.state === "delivered" || (delivery.original === true && !delivery.edge);
+      this.mayBeServed &&= showsNoClient && !wasRead;
       if (wasRead || !(isLeaving || hasClientLeft(delivery) || this.mayBeServed)) return;
       before = stored;
     }
   }
 
   stop(): void {
-    this.over = true;
+    this.finished = true;
     clearTimeout(this.timer);
   }
 
-  /** Whether the client that left here was one that does not come back. */
-  private get isStopped(): boolean {
+  /** Whether a local client has left, and is of a kind that stops its run by leaving. */
+  private get clientStoppedHere(): boolean {
     return this.sawClientLeave && this.stopping.stopsWithClient;
   }
 
-  /** An edge may say at any time that it will not come back, and so may a reader elsewhere. */
+  /** The time between checks. An edge, or a reader elsewhere, may report at any time that its client has left. */
   private get interval(): number {
     return this.stopping.stopsWithClient ? Math.min(TIME_TO_RETRY, this.abandonAfter) : this.abandonAfter;
   }
 
   private checkIn(delay: number): void {
     clearTimeout(this.timer);
-    const timer: NodeJS.Timeout | undefined =
-      this.attended || this.over
-        ? undefined
-        : setTimeout(() => this.replica.inBackground(this.check(timer)), delay);
+    this.timer = undefined;
+    if (this.hasLocalReader || this.finished) return;
+    const timer = setTimeout(() => this.replica.inBackground(this.check(timer)), delay);
     this.timer = timer;
   }
 
-  private async check(timer: NodeJS.Timeout | undefined): Promise<void> {
+  private async check(timer: NodeJS.Timeout): Promise<void> {
     const stored = await this.inspect();
-    if (timer !== this.timer || this.over) return;
+    if (timer !== this.timer || this.finished) return;
     const timeLeft = this.timeLeft(stored);
     if (timeLeft > 0) this.checkIn(Math.min(timeLeft, this.interval));
     else this.onAbandoned();
@@ -115,20 +106,20 @@ export class AbandonTimer {
 
   private timeLeft(stored: StoredRun | "unknown" | undefined): number {
     const { store, lease } = this.replica;
-    // Readers elsewhere cannot show themselves while the store is away, nor in the moment it returns.
-    if (stored === "unknown") return this.isStopped ? 0 : lease.pause;
+    // Readers on other replicas cannot be seen while the store is away, or just after it returns.
+    if (stored === "unknown") return this.clientStoppedHere ? 0 : lease.pause;
     const delivery = stored && deliveryOf(stored);
-    const isUntold = !delivery || (delivery.state === "attached" && delivery.replica === this.replica.id);
-    if (isUntold && this.isStopped) return 0;
-    const hasStopped = this.stopping.stopsWithClient && delivery && hasClientLeft(delivery);
-    if (store.shared && !lease.steady && !hasStopped) return lease.pause;
-    return stored && delivery
-      ? timeToComeBack(delivery, this.stopping, this.abandonAfter) - stored.unreadFor
-      : 0;
+    const storeLacksNews =
+      !delivery || (delivery.state === "attached" && delivery.replica === this.replica.id);
+    if (storeLacksNews && this.clientStoppedHere) return 0;
+    const clientStopped = this.stopping.stopsWithClient && delivery && hasClientLeft(delivery);
+    if (store.shared && !lease.steady && !clientStopped) return lease.pause;
+    if (!stored || !delivery) return 0;
+    return timeToComeBack(delivery, this.stopping, this.abandonAfter) - stored.unreadFor;
   }
 
   private inspect(): Promise<StoredRun | "unknown" | undefined> {
     const stored = this.replica.store.runs.inspect(this.id);
-    return (this.isStopped ? promptly(stored) : stored).catch(() => "unknown" as const);
+    return (this.clientStoppedHere ? promptly(stored) : stored).catch(() => "unknown" as const);
   }
 }

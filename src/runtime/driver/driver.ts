@@ -19,17 +19,13 @@ import type { StoredRun } from "../../store/store.ts";
 import { AbandonTimer } from "./abandon-timer.ts";
 import type { Assignment } from "./assignment.ts";
 import { storedCredentials } from "./credentials.ts";
-import { Effects, type EffectsOwner, type EffectsParts } from "./effects.ts";
-import { Handover, type HandoverOwner, type HandoverParts } from "./handover.ts";
+import { Effects, type EffectsOwner } from "./effects.ts";
+import { Handover, type HandoverOwner } from "./handover.ts";
 import type { LogWriter } from "./log-writer.ts";
 import { MemoryUse } from "./memory-use.ts";
 import { after, holdsRun, maySend, type Ownership, type OwnershipEvent } from "./ownership.ts";
-import { RunStorage, type StorageOwner, type StorageParts, type StoreProblem } from "./run-storage.ts";
-import type { VendorRecords } from "./vendor-records.ts";
-
-export interface DriverParts extends EffectsParts, StorageParts, HandoverParts {
-  vendorRecords: VendorRecords;
-}
+import type { DriverParts } from "./parts.ts";
+import { RunStorage, type StorageOwner, type StoreProblem } from "./run-storage.ts";
 
 export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   /** During a streak, the run's state lacks the latest deltas. Read `playback` for the whole text. */
@@ -68,7 +64,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
     this.storage = new RunStorage(parts, assignment, this.recorder, this);
     this.writer = this.storage.writer;
     this.effects = new Effects(parts, assignment, this.storage, this);
-    this.handover = new Handover(parts, assignment, this.storage.wait, this);
+    this.handover = new Handover(parts, assignment, this.storage, this);
     this.memory = new MemoryUse(memoryBudget, config, this);
     this.requestBytes = bytesHeld(request.body);
     const { timeline } = this.run.state;
@@ -109,7 +105,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   }
 
   get hasOpenLeg(): boolean {
-    return this.effects.requests.leg !== undefined;
+    return this.effects.leg !== undefined;
   }
 
   /** Whether the upstream was asked to keep the work and has not confirmed it, so that a break cannot be mended. */
@@ -134,7 +130,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
 
   setHasReader(hasReader: boolean): void {
     this.hasReader = hasReader;
-    this.abandonTimer?.setAttended(hasReader);
+    this.abandonTimer?.setHasReader(hasReader);
     this.carryOut();
   }
 
@@ -170,18 +166,18 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   carryOut(): void {
     const { run, writer, effects, pendingEffects, handover, parts } = this;
     if (!holdsRun(this.ownership)) return;
-    const mayRead = this.live && this.memory.check(this.bytesHeld, writer, effects.requests.leg?.arriving);
+    const mayRead = this.live && this.memory.check(this.bytesHeld, writer, effects.leg?.arriving);
     if (this.drainIsOver && !handover.isPossible) this.note({ is: "failed", failure: failures.NO_SUCCESSOR });
-    this.upstreamHeaders ??= effects.requests.headers;
+    this.upstreamHeaders ??= effects.upstreamHeaders;
     writer.commit();
-    this.storage.wait.watchWrite();
+    this.storage.watchWrite();
     const { remote } = run.legs;
     if (remote) parts.vendorRecords.follow(this.assignment, remote, run.state.ending);
     const { marks } = run.state.timeline;
     while (this.marksReported < marks.length) parts.monitor.marked(run, marks[this.marksReported++] as Mark);
     for (let effect = pendingEffects.shift(); effect; effect = pendingEffects.shift()) effects.apply(effect);
     if (writer.hurried && writer.backedUp && this.ownership === "driving") this.onStoreProblem("unavailable");
-    effects.requests.leg?.setPaused(writer.backedUp || !mayRead);
+    effects.leg?.setPaused(writer.backedUp || !mayRead);
 
     if (this.live && handover.isDue) this.changeOwnership("leave");
     effects.prepareDueLeg();
@@ -211,7 +207,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   }
 
   refreshBeforeSending(): Promise<void> {
-    return this.storage.wait.for(this.failOnError(this.storage.refresh()));
+    return this.storage.waitFor(this.failOnError(this.storage.refresh()));
   }
 
   onRefreshed(stored: StoredRun | undefined): void {
@@ -220,8 +216,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
       this.cancel(stored.cancelled);
       return;
     }
-    if (stored?.credential)
-      this.effects.requests.credentials.update(storedCredentials(stored, assignment.records));
+    if (stored?.credential) this.effects.credentials.update(storedCredentials(stored, assignment.records));
     const { joiner = this.joiner } = stored ? deliveryOf(stored) : {};
     if (joiner !== this.joiner) this.note({ is: "retried" });
     this.joiner = joiner;
@@ -231,9 +226,9 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
 
   onStoreProblem(problem: StoreProblem): void {
     if (!holdsRun(this.ownership)) return;
-    if (this.ownership !== "without_store") this.parts.monitor.troubled(this.run.spec, problem);
+    if (this.ownership !== "without_store") this.parts.monitor.storeProblem(this.run.spec, problem);
     this.changeOwnership(problem === "fenced" ? "superseded" : "store_lost");
-    if (problem === "unavailable" && !this.storage.wait.isBrief)
+    if (problem === "unavailable" && !this.storage.waitsBriefly)
       this.note({ is: "failed", failure: failures.STORE_OUTAGE_TOO_LONG });
     this.carryOut();
   }
@@ -263,7 +258,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
       this.writer.keepFromHere();
       return;
     }
-    this.effects.requests.close("abort");
+    this.effects.closeRequests("abort");
     if (this.ownership === "handing_over") {
       this.failOnError(
         this.writer.flush().then(() => (this.live ? this.changeOwnership("stored") : undefined)),
@@ -271,7 +266,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
       return;
     }
     this.clearTimers();
-    this.storage.wait.forgetWrite();
+    this.storage.forgetWrite();
     this.writer.close();
     this.done(this.ownership === "handed_over" ? this.handover.release() : undefined);
   }

@@ -1,11 +1,11 @@
 /** This replica's drivers, and its readers. A reader may be waiting for a run that is driven elsewhere. */
-
 import { GatewayError } from "../../core/errors.ts";
 import type { Fence } from "../../store/store.ts";
 import type { Driven } from "../cluster/takeovers.ts";
 import type { Assignment } from "./assignment.ts";
-import { Driver, type DriverParts } from "./driver.ts";
+import { Driver } from "./driver.ts";
 import type { Follower } from "./log-writer.ts";
+import type { DriverParts } from "./parts.ts";
 
 const RESTARTING = new GatewayError({ code: "gateway_restarting", message: "The gateway is restarting." });
 
@@ -56,8 +56,8 @@ export class Drivers implements Driven {
     if (this.drainIsOver) driver.endDrain();
   }
 
-  /** Registers a reader. Call the returned function when the reader leaves. */
-  attend(id: string, reader: Follower): () => void {
+  /** Call the returned function when the reader leaves. */
+  addReader(id: string, reader: Follower): () => void {
     const readers = this.readers.get(id) ?? new Set();
     this.readers.set(id, readers.add(reader));
     this.get(id)?.setHasReader(true);

@@ -13,10 +13,7 @@ const ENTRY_BYTES = 512;
 /** Short, because the cache only helps turns in quick succession, and deleted turns should not linger unencrypted. */
 const CACHED_FOR = 30_000;
 
-/**
- * Reads a conversation's history. The store is always asked which turns exist; the cache only saves
- * decrypting them.
- */
+/** Reads a conversation's history. The store always says which turns exist; the cache only saves decrypting. */
 export class EarlierTurns {
   private readonly opened = new LRUCache<string, TurnRecord>({
     maxSize: CACHED_BYTES,

@@ -1,29 +1,18 @@
 /** Carries out the effects that a run returns: prepares and sends its requests, and wakes it on time. */
-import type { Config } from "../../config/config.ts";
 import { lengthOf } from "../../core/json/slices.ts";
-import type { TurnRecord } from "../../core/log/format.ts";
+import type { HeaderMap, StoredRequest, TurnRecord } from "../../core/log/format.ts";
 import { placeOf } from "../../core/run/conversation.ts";
+import type { ResumeRequest } from "../../core/run/legs.ts";
 import type { Run } from "../../core/run/run.ts";
 import type { Effect, Input } from "../../core/run/signals.ts";
-import type { Monitor } from "../../telemetry/monitor.ts";
 import type { UpstreamRequest } from "../../upstream/connections.ts";
-import type { LocalReplica } from "../cluster/local-replica.ts";
-import type { MemoryBudget } from "../cluster/memory-budget.ts";
 import type { AbandonTimer } from "./abandon-timer.ts";
 import type { Assignment } from "./assignment.ts";
-import type { EarlierTurns } from "./earlier-turns.ts";
-import type { LegOwner } from "./open-leg.ts";
+import { Credentials } from "./credentials.ts";
+import { type LegOwner, OpenLeg } from "./open-leg.ts";
 import { mayStartLeg, type Ownership } from "./ownership.ts";
-import { postOf, Requests, requestOf } from "./requests.ts";
+import type { DriverParts } from "./parts.ts";
 import type { RunStorage } from "./run-storage.ts";
-
-export interface EffectsParts {
-  replica: LocalReplica;
-  config: Config;
-  monitor: Monitor;
-  memoryBudget: MemoryBudget;
-  earlierTurns: EarlierTurns;
-}
 
 export interface EffectsOwner extends LegOwner {
   readonly run: Run;
@@ -39,8 +28,11 @@ export interface EffectsOwner extends LegOwner {
 }
 
 export class Effects {
-  readonly requests: Requests;
+  leg?: OpenLeg;
+  readonly credentials: Credentials;
   historyLength = 0;
+  /** At most one second request is open beside the leg. */
+  private second?: OpenLeg;
   /** The conversation's earlier turns. Kept once read, so that the run can go on if the store loses them. */
   private history?: TurnRecord[];
   /** A leg that the run has asked for, and that has not been prepared yet. */
@@ -48,25 +40,28 @@ export class Effects {
   private timer?: NodeJS.Timeout;
 
   constructor(
-    private readonly parts: EffectsParts,
+    private readonly parts: DriverParts,
     private readonly assignment: Assignment,
     private readonly storage: RunStorage,
     private readonly owner: EffectsOwner,
   ) {
-    const { maxEventBytes } = assignment.api.config;
-    const limits = { maxEventBytes, memoryBudget: parts.memoryBudget, leasePause: parts.replica.lease.pause };
-    this.requests = new Requests(assignment, limits, owner, storage.writer);
+    this.credentials = new Credentials(assignment.upstream.auth, assignment.credentials);
+  }
+
+  /** The headers of the upstream's successful reply. */
+  get upstreamHeaders(): HeaderMap | undefined {
+    return this.leg?.headers ?? this.second?.headers;
   }
 
   apply(effect: Effect): void {
-    const { owner, requests } = this;
+    const { owner } = this;
     const { request } = this.assignment;
     if (effect.do === "prepare") this.dueLeg = effect;
     else if (effect.do === "send") owner.failOnError(this.send(postOf(effect, request), effect.repeatable));
-    else if (effect.do === "send_beside") owner.failOnError(requests.sendBeside(postOf(effect, request)));
+    else if (effect.do === "send_beside") owner.failOnError(this.sendAgain(postOf(effect, request)));
     else if (effect.do === "resume") owner.failOnError(this.send(requestOf(effect.request, request), true));
-    else if (effect.do === "peek") owner.failOnError(requests.sendPeek(requestOf(effect.request, request)));
-    else if (effect.do === "close") requests.close(effect.how);
+    else if (effect.do === "peek") owner.failOnError(this.sendPeek(requestOf(effect.request, request)));
+    else if (effect.do === "close") this.closeRequests(effect.how);
     else if (effect.do === "ask_place") owner.failOnError(this.askPlace());
     else if (effect.do === "end") owner.onRunEnded();
     else {
@@ -80,6 +75,13 @@ export class Effects {
     const { owner, dueLeg } = this;
     if (dueLeg && owner.live && mayStartLeg(owner.ownership))
       owner.failOnError(this.prepare(dueLeg.withHistory));
+  }
+
+  closeRequests(how: "abort" | "release"): void {
+    this.leg?.close(how);
+    this.second?.close("abort");
+    this.leg = undefined;
+    this.second = undefined;
   }
 
   clearTimer(): void {
@@ -106,15 +108,42 @@ export class Effects {
   private async send(request: UpstreamRequest, repeatable: boolean): Promise<void> {
     const { owner, storage } = this;
     const { counts, marks } = owner.run.state.timeline;
-    const leg = this.requests.open(counts.legs);
+    this.credentials.forLeg(counts.legs);
+    // The leg counts as open from now on, so that it can be closed before its request has been sent.
+    const leg = new OpenLeg(this.parts, this.assignment, this.credentials, owner, storage.writer);
+    this.leg = leg;
     const isJustCreated = this.assignment.arrival === "created" && marks.length === 0;
     // The leg is stored first. A successor that found no trace of it would tell the client that nothing was done.
     await Promise.all([
-      storage.wait.for(storage.writer.flush()),
+      storage.waitFor(storage.writer.flush()),
       isJustCreated || owner.refreshBeforeSending(),
     ]);
     const headers = { ...request.headers, ...this.parts.monitor.traceHeaders(owner.run) };
     await leg.send({ ...request, headers }, repeatable);
+  }
+
+  private sendPeek(request: UpstreamRequest): Promise<void> {
+    return this.sendSecond(request, ({ reply }) => this.owner.note({ is: "peeked", reply }));
+  }
+
+  /** Sends the leg a second time. If the upstream refuses the second request, the first goes on. */
+  private sendAgain(request: UpstreamRequest): Promise<void> {
+    return this.sendSecond(request, (input) => input.reply.status < 300 && this.owner.note(input));
+  }
+
+  /** The run hears only of the second request's reply. A failure is ignored, since the leg is still open. */
+  private sendSecond(request: UpstreamRequest, onReply: (input: Input & { is: "reply" }) => void) {
+    const { owner } = this;
+    this.second?.close("abort");
+    this.second = new OpenLeg(this.parts, this.assignment, this.credentials, {
+      note: (input) => input.is === "reply" && onReply(input),
+      carryOut: () => owner.carryOut(),
+      onRead() {},
+      onFirstEvent() {},
+      maySend: () => owner.maySend(),
+      refreshBeforeSending: () => owner.refreshBeforeSending(),
+    });
+    return this.second.send(request, true);
   }
 
   /** Reads a queued turn's place in its conversation, and pokes the turn that it waits for. */
@@ -124,4 +153,14 @@ export class Effects {
     const { behind } = placeOf(this.owner.run.spec.id, this.assignment.conversation);
     if (behind !== undefined && this.owner.live) replica.inBackground(replica.poke(behind));
   }
+}
+
+function postOf({ body, idleLimits }: Partial<UpstreamRequest>, create: StoredRequest): UpstreamRequest {
+  return { ...create, method: "POST", body, idleLimits };
+}
+
+function requestOf({ method, path, query }: ResumeRequest, create: StoredRequest): UpstreamRequest {
+  const queries = [/\?(.*)/s.exec(create.path)?.[1], new URLSearchParams(query).toString()].filter(Boolean);
+  const search = queries.length > 0 ? `?${queries.join("&")}` : "";
+  return { method, path: path + search, headers: create.headers };
 }

@@ -1,5 +1,4 @@
 /** What the store is told when a run ends. */
-
 import type { Config } from "../../config/config.ts";
 import type { Ending, Header, Json, Report, Summary } from "../../core/log/format.ts";
 import { reportOf } from "../../core/log/report.ts";
@@ -10,9 +9,9 @@ import { tagOf } from "../../core/run/id.ts";
 import type { Run } from "../../core/run/run.ts";
 import { type ClosePlan, closeRun } from "../../store/closing.ts";
 import type { Records } from "../../store/records.ts";
-import { type IndexUpdate, type KeptReport, type Store, supersedes, type Write } from "../../store/store.ts";
-import type { LocalReplica } from "../cluster/local-replica.ts";
+import { type IndexUpdate, type KeptReport, supersedes, type Write } from "../../store/store.ts";
 import type { Assignment } from "./assignment.ts";
+import type { DriverParts } from "./parts.ts";
 
 type Times = Pick<Config, "retention" | "abandonAfter">;
 
@@ -35,10 +34,7 @@ export function retentionOf(header: Header, ending: Ending, { retention }: Times
   return header.ephemeral ? Math.min(UNDELIVERED_FOR, retention) : retention;
 }
 
-/**
- * The report for the operator page, if the run is deleted before the retention is over. Any other run's
- * report is read from its log.
- */
+/** The operator page's report of a run whose log is deleted early. Any other report is read from the log. */
 export function keptReport(
   header: Header,
   ending: Ending,
@@ -69,8 +65,7 @@ export async function closePlanOf(
   const turnResult = {
     history: fate === "nothing" ? "append" : fate,
     record: await recordOf(),
-    // The conversation outlasts this run if it has a name or forks, or if withdrawing this turn makes an earlier
-    // turn the newest.
+    // The conversation outlasts this run if it has a name or forks, or if an earlier turn becomes the newest.
     keepFor: header.named || forks || fate === "withdraw" ? config.retention : keepRunFor,
   };
   const report = keptReport(header, ending, records, config, () =>
@@ -90,11 +85,8 @@ export async function writeAfterGap(
   const entry = await records.sealEntry(index, [
     { type: "run_ended", ending: { ...ending, response, afterGap: true } },
   ]);
-  return {
-    index,
-    entry,
-    summary: records.seal("summary", { ...summary, bytes: response.length, afterGap: true }),
-  };
+  const sealed = records.seal("summary", { ...summary, bytes: response.length, afterGap: true });
+  return { index, entry, summary: sealed };
 }
 
 /**
@@ -103,8 +95,7 @@ export async function writeAfterGap(
  * and mislead its readers for ever. If there is no copy, the ending is kept in the in-process store.
  */
 export async function endWithoutStore(
-  replica: LocalReplica,
-  fallback: Store | undefined,
+  { replica, fallback }: DriverParts,
   { header, records, fence }: Assignment,
   closePlan: ClosePlan,
   writeAt: (index: number) => Promise<Write>,
@@ -129,25 +120,18 @@ export async function endWithoutStore(
     { id, replica: replica.id, delivery: DELIVERED, ...position, ...sealed },
     revision,
   );
-  // The earlier turns are not in this store. Keep no record, so that a later turn fails rather than gets half a
-  // history.
+  // This store lacks the earlier turns. Without a record, a later turn fails rather than gets half a history.
   const turnResult = { ...closePlan.turnResult, ...(suppliesHistory && { keepFor: 0 }) };
-  await closeRun(fallback.runs, id, { ...position, fence: { replica: replica.id, epoch: 1 } }, write, {
-    ...closePlan,
-    turnResult,
-  });
+  const created = { ...position, fence: { replica: replica.id, epoch: 1 } };
+  await closeRun(fallback.runs, id, created, write, { ...closePlan, turnResult });
   await fallback.catalog.refile(indexUpdate());
 }
 
-/**
- * Wakes the conversation's next turn and updates the indexes. Safety does not depend on this: indexes may be
- * stale, and a queued turn also polls.
- */
+/** Updates the indexes and wakes the next turn. Safe to miss: indexes may be stale, and a queued turn polls. */
 export async function tidyUp(
-  replica: LocalReplica,
+  { replica, config }: DriverParts,
   header: Header,
   ending: Ending,
-  config: Times,
   indexUpdate: () => IndexUpdate,
 ): Promise<void> {
   const { store } = replica;
@@ -162,8 +146,7 @@ export async function tidyUp(
     if (wasRefused(ending) || (!keyed && ending.status === "cancelled")) await store.joins.remove(key, id);
     else await store.joins.add(key, id, keyed ? retentionOf(header, ending, config) : config.abandonAfter);
   };
-  // The run leaves this replica's list last. Until then, a successor would update its join key and the operator's
-  // lists.
+  // The run leaves this replica's list last, so that a successor would finish these updates.
   const delist = () => updateJoinKey().then(() => store.catalog.close(replica.id, indexUpdate()));
   await Promise.all([wakeNextTurn, delist].map((call) => replica.retry(call)));
 }

@@ -13,10 +13,7 @@ const BUNDLE_WRITES = 256;
 const SIZE_STEP = 64 * 1024;
 
 export class Entries {
-  /**
-   * The writes since the last deflated entry. Kept as JSON, since a delta's text is a slice that would keep a
-   * whole read in memory.
-   */
+  /** The writes since the last deflated entry. As JSON, since a delta's slice would keep a whole read in memory. */
   private unbundled: Json[] = [];
   private unbundledLength = 0;
   private summary = "";
@@ -27,18 +24,11 @@ export class Entries {
     const changed = this.ifChanged({ ...summary, bytes: summary.bytes - (summary.bytes % SIZE_STEP) });
     const { unbundled, records } = this;
     this.unbundledLength += size;
-    if (
-      summary.endedAt === undefined &&
-      this.unbundledLength < BUNDLE_LENGTH &&
-      unbundled.length < BUNDLE_WRITES
-    ) {
-      unbundled.push(JSON.stringify(facts));
-      return {
-        index,
-        summary: changed,
-        entry: records.sealWrite(index, unbundled.at(-1) as Json),
-        replaces: 0,
-      };
+    const isFull = this.unbundledLength >= BUNDLE_LENGTH || unbundled.length >= BUNDLE_WRITES;
+    if (summary.endedAt === undefined && !isFull) {
+      const json = JSON.stringify(facts);
+      unbundled.push(json);
+      return { index, summary: changed, entry: records.sealWrite(index, json), replaces: 0 };
     }
     this.unbundled = [];
     this.unbundledLength = 0;

@@ -1,17 +1,9 @@
 /** When and how a replica that is shutting down gives one run to another replica. */
 import type { Run } from "../../core/run/run.ts";
-import type { Monitor } from "../../telemetry/monitor.ts";
-import type { LocalReplica } from "../cluster/local-replica.ts";
-import type { Successors } from "../cluster/successors.ts";
 import { handOver } from "../cluster/takeovers.ts";
 import type { Assignment } from "./assignment.ts";
-import type { StoreWait } from "./store-wait.ts";
-
-export interface HandoverParts {
-  replica: LocalReplica;
-  successors: Successors;
-  monitor: Monitor;
-}
+import type { DriverParts } from "./parts.ts";
+import type { RunStorage } from "./run-storage.ts";
 
 export interface HandoverOwner {
   readonly run: Run;
@@ -23,15 +15,15 @@ export interface HandoverOwner {
 
 export class Handover {
   constructor(
-    private readonly parts: HandoverParts,
+    private readonly parts: DriverParts,
     private readonly assignment: Assignment,
-    private readonly storeWait: StoreWait,
+    private readonly storage: RunStorage,
     private readonly owner: HandoverOwner,
   ) {}
 
   get isPossible(): boolean {
     const { store, lease } = this.parts.replica;
-    return store.shared && !this.owner.isAheadOfStore && (lease.healthy || !this.storeWait.isBrief);
+    return store.shared && !this.owner.isAheadOfStore && (lease.healthy || !this.storage.waitsBriefly);
   }
 
   get isDue(): boolean {

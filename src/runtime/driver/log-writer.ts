@@ -5,7 +5,7 @@
  * a stored item go to readers before they are stored, and only if no other frame is waiting ahead of them. In
  * a streak, deltas go out even before the recorder has been told of them.
  *
- * Some clients must never wait for the store (see `store-wait.ts`). If a write hangs, the writer bypasses the
+ * Some clients must never wait for the store (see `run-storage.ts`). If a write hangs, the writer bypasses the
  * store for them: until that write has finished, every frame goes to the readers at once.
  */
 import type { GatewayError } from "../../core/errors.ts";
@@ -27,10 +27,7 @@ export interface Follower {
   dismiss(error: GatewayError): void;
 }
 
-/**
- * What a reader may keep of a closed writer. The writer itself holds its whole run, which no longer counts
- * against the memory budget.
- */
+/** What a reader keeps of a closed writer. The writer itself holds a whole run, outside the memory budget. */
 export interface EndedWriter {
   /** Whether readers got events that were never stored. A successor may give other events the same numbers. */
   leftReadersAhead: boolean;
@@ -57,10 +54,7 @@ interface Batch {
 }
 
 const BATCH_DELAY = 500;
-/**
- * A write costs as much CPU as five deltas. While deltas keep coming, a write that nobody waits for is put
- * off up to this many times.
- */
+/** While deltas keep coming, a write that nobody waits for is put off so many times. It costs the CPU of five deltas. */
 const POSTPONEMENTS = 3;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
 const BATCH_BEAT = 125;
@@ -70,7 +64,7 @@ const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 export class LogWriter implements Shortcut {
   readonly followers = new Set<Follower>();
   closed = false;
-  readonly legacy: EndedWriter = { leftReadersAhead: false };
+  readonly afterClose: EndedWriter = { leftReadersAhead: false };
   /** Whether a reader may be following the log, and so gets no delta before it is stored. */
   followedElsewhere = false;
   /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
@@ -199,7 +193,7 @@ export class LogWriter implements Shortcut {
 
   close(): void {
     this.closed = true;
-    this.legacy.leftReadersAhead =
+    this.afterClose.leftReadersAhead =
       !this.kept && Boolean(this.writing?.sentUnstored || this.filling.sentUnstored);
     this.stopWaiting();
     for (const follower of this.followers) follower.wake();

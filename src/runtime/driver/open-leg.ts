@@ -8,9 +8,9 @@ import type { Input } from "../../core/run/signals.ts";
 import { type UpstreamRequest, unreachable } from "../../upstream/connections.ts";
 import { replyHeaders, requestIdIn } from "../../upstream/headers.ts";
 import { LegExchange, type LegListener, type LegOutcome, type Shortcut } from "../../upstream/leg.ts";
-import type { Upstream } from "../../upstream/upstreams.ts";
-import type { MemoryBudget } from "../cluster/memory-budget.ts";
+import type { Assignment } from "./assignment.ts";
 import type { Credentials } from "./credentials.ts";
+import type { DriverParts } from "./parts.ts";
 
 export interface LegOwner {
   /** Tells the run, and leaves the effects for `carryOut`, since one read can bring hundreds of frames. */
@@ -25,13 +25,6 @@ export interface LegOwner {
   refreshBeforeSending(): Promise<void>;
 }
 
-export interface LegLimits {
-  maxEventBytes: number;
-  memoryBudget: MemoryBudget;
-  /** The time between lease renewals, which is how often a leg that waits for the lease checks again. */
-  leasePause: number;
-}
-
 export class OpenLeg implements LegListener {
   headers?: HeaderMap;
   private readonly exchange: LegExchange;
@@ -39,13 +32,14 @@ export class OpenLeg implements LegListener {
   private hasHadEvent = false;
 
   constructor(
-    private readonly upstream: Upstream,
+    private readonly parts: DriverParts,
+    private readonly assignment: Assignment,
     private readonly credentials: Credentials,
-    private readonly limits: LegLimits,
     private readonly owner: LegOwner,
     shortcut?: Shortcut,
   ) {
-    this.exchange = new LegExchange(limits.maxEventBytes, this, shortcut, upstream.connections.reads);
+    const { api, upstream } = assignment;
+    this.exchange = new LegExchange(api.config.maxEventBytes, this, shortcut, upstream.connections.reads);
   }
 
   /** How many bytes have come of an event that is not whole yet. */
@@ -63,12 +57,12 @@ export class OpenLeg implements LegListener {
       return;
     }
     while (!this.closed && !owner.maySend()) {
-      while (!this.closed && !owner.maySend()) await sleep(this.limits.leasePause);
+      while (!this.closed && !owner.maySend()) await sleep(this.parts.replica.lease.pause);
       await owner.refreshBeforeSending();
     }
     if (this.closed) return;
     const request = { ...unsigned, headers: { ...unsigned.headers, ...credential } };
-    this.upstream.connections.dispatch(request, repeatable ? "pooled" : "fresh", this.exchange);
+    this.assignment.upstream.connections.dispatch(request, repeatable ? "pooled" : "fresh", this.exchange);
   }
 
   setPaused(paused: boolean): void {
@@ -114,15 +108,13 @@ export class OpenLeg implements LegListener {
 
   private inputOf(reply: UpstreamReply): Input {
     if (reply.status < 300) this.headers = replyHeaders(reply.headers);
-    if (this.upstream.routes.refusesCredential(reply) && this.credentials.refused())
+    if (this.assignment.upstream.routes.refusesCredential(reply) && this.credentials.refused())
       return { is: "taken_back", why: "credential" };
     return this.ifTooDense(reply.body) ?? { is: "reply", reply, requestId: requestIdIn(reply.headers) };
   }
 
   private ifTooDense(json: string | Buffer): Input | undefined {
-    return this.limits.memoryBudget.canParse(json)
-      ? undefined
-      : { is: "failed", failure: failures.TOO_DENSE };
+    return this.parts.memoryBudget.canParse(json) ? undefined : { is: "failed", failure: failures.TOO_DENSE };
   }
 
   private tell(input: Input): void {

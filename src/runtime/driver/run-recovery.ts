@@ -1,6 +1,5 @@
-/** Takes up a run that has lost its driver, if this replica can hold it. */
+/** Starts a new driver for a run that has lost its driver, if this replica has the capacity. */
 import { LRUCache } from "lru-cache";
-import type { Config } from "../../config/config.ts";
 import { type Failure, failureOf, hasCode, isUnreadable } from "../../core/errors.ts";
 import type { Ending, Header, Summary } from "../../core/log/format.ts";
 import { Playback } from "../../core/log/playback.ts";
@@ -10,129 +9,116 @@ import { placeOf } from "../../core/run/conversation.ts";
 import * as failures from "../../core/run/failures.ts";
 import { viewOf } from "../../protocols/protocols.ts";
 import { closeRun } from "../../store/closing.ts";
-import type { Keyring } from "../../store/keyring.ts";
-import type { Lists } from "../../store/lists.ts";
 import { readOutline } from "../../store/outlines.ts";
 import { Records } from "../../store/records.ts";
 import { Replay } from "../../store/replay.ts";
 import { type Fence, NOBODY, type StoredRun, StoreRefusal } from "../../store/store.ts";
-import type { Monitor } from "../../telemetry/monitor.ts";
-import type { Upstream, Upstreams } from "../../upstream/upstreams.ts";
+import type { Upstream } from "../../upstream/upstreams.ts";
 import { settleUnbegunRun } from "../cluster/creation-race.ts";
-import type { LocalReplica } from "../cluster/local-replica.ts";
-import type { MemoryBudget } from "../cluster/memory-budget.ts";
-import type { Assess, Retire } from "../cluster/takeovers.ts";
+import type { Recovery } from "../cluster/takeovers.ts";
 import { storedCredentials } from "./credentials.ts";
 import type { Drivers } from "./drivers.ts";
 import { keptReport, retentionOf, tidyUp, writeAfterGap } from "./ending.ts";
 import { HEAVY } from "./memory-use.ts";
-
-export interface RecoveryParts {
-  replica: LocalReplica;
-  drivers: Drivers;
-  config: Config;
-  keyring: Keyring;
-  lists: Lists;
-  upstreams: Upstreams;
-  memoryBudget: MemoryBudget;
-  monitor: Monitor;
-}
+import type { DriverParts } from "./parts.ts";
 
 /** A run as it was found, before it was claimed. */
 interface Found {
   header: Header;
   records: Records;
   stored: StoredRun;
+  summary?: Summary;
 }
 
-/** A handover takes one epoch and stores nothing. Two more such are two replicas that died reading the log. */
-const FRUITLESS_CLAIMS = 3;
+/** Claims with no write after them. A handover explains one; two more mean that replicas died reading the log. */
+const CLAIMS_WITHOUT_WRITE = 3;
 
-/** A driver that cannot even end its run drops it, and its replica then takes that run up again. */
+/** How often this replica restarts a run whose driver broke so badly that it could not end the run. */
 const RESTARTS = 3;
 const KEEPS_BREAKING: Failure = {
   code: "internal_error",
   message: "The run was stopped because the gateway failed on it again and again. Its log has the details.",
 };
 
-export class RunRecovery {
-  /** Offers that are open. */
-  private taking = 0;
+export class RunRecovery implements Recovery {
+  private openOffers = 0;
   /** By run, how often this replica has taken it over from itself. */
   private readonly restarts = new LRUCache<string, number>({ max: 10_000 });
 
-  constructor(private readonly parts: RecoveryParts) {}
+  constructor(
+    private readonly parts: DriverParts,
+    private readonly drivers: Drivers,
+  ) {}
 
-  readonly assess: Assess = (id, stored) => {
-    const { keyring, upstreams, memoryBudget, drivers, config } = this.parts;
+  assess(id: string, stored: StoredRun): ReturnType<Recovery["assess"]> {
+    const { keyring, upstreams, memoryBudget, config } = this.parts;
     const records = new Records(keyring, id);
-    const found = { header: records.open("header", stored.header), records, stored };
-    const upstream = upstreams.of(found.header);
+    const header = records.open("header", stored.header);
+    const upstream = upstreams.of(header);
     if (!upstream) return "other_upstream";
     // Throws for a view that only a later release knows, before the run is claimed.
-    viewOf(found.header.spec);
+    viewOf(header.spec);
     const summary = stored.summary && records.open("summary", stored.summary);
-    const fatal = this.whyUnreadable(id, summary, stored.fence);
-    if (fatal) return { drive: (fence) => this.endUnread(found, fence, summary, fatal), release() {} };
+    const found = { header, records, stored, summary };
+    const fatal = this.reasonNotToReplay(id, summary, stored.fence);
+    if (fatal) return { drive: (fence) => this.endUnread(found, fence, fatal), release() {} };
 
     if (!memoryBudget.fits(0) || this.isFull()) return "full";
-    // Turns that wait must not take the last places from those that they wait for.
+    // Queued turns must not take the last places from the turns that they wait for.
     const waits = placeOf(id, stored.conversation).behind !== undefined;
-    if (waits && drivers.size + this.taking >= config.maxRuns) return "no_room";
+    if (waits && this.drivers.size + this.openOffers >= config.maxRuns) return "no_room";
     if (!memoryBudget.fits(summary?.bytes ?? 0)) return "no_room";
     const share = memoryBudget.take(summary?.bytes);
-    this.taking++;
+    this.openOffers++;
     const release = () => {
       share.release();
-      this.taking--;
+      this.openOffers--;
     };
     const drive = (fence: Fence) =>
       this.drive(found, fence, upstream).catch((err: Error) => {
         // The store may come back, and another replica may have the secret or know the format.
         if (hasCode(err, "store_unavailable") || isUnreadable(err)) throw err;
         this.parts.monitor.log.error({ run: id, err: err.cause ?? err }, "internal error");
-        return this.endUnread(found, fence, summary, failureOf(err));
+        return this.endUnread(found, fence, failureOf(err));
       });
     return { drive, release };
-  };
+  }
 
-  /** Its driver may have died between its end and its filing. */
-  readonly retire: Retire = async (id, stored, listedUnder) => {
+  /** The run's driver may have died after ending the run and before updating the operator's lists. */
+  async retire(id: string, stored: StoredRun | undefined, listedUnder: string): Promise<void> {
     const { replica, keyring, lists } = this.parts;
     const { runs, roster, catalog } = replica.store;
     const outline = await readOutline(runs, keyring, id, stored).catch((error) => {
-      // It stays among the live runs, where the operator page of a replica that can read it finds and files it.
+      // An unreadable run stays listed as live, until the operator page of a replica that can read it corrects that.
       if (hasCode(error, "store_unavailable")) throw error;
     });
     if (outline?.endedAt === undefined) return roster.delist(listedUnder, id);
     await catalog.close(listedUnder, lists.indexUpdateOf(outline)).catch((error) => {
-      // Left on the replica's list, every run that ends would be filed again for as long as it is kept.
+      // If the run stayed on the replica's list, the refused update would be retried until the run expired.
       if (error instanceof StoreRefusal) return roster.delist(listedUnder, id);
       throw error;
     });
-  };
-
-  private isFull(): boolean {
-    const { drivers, config } = this.parts;
-    const free = config.maxRuns - this.taking;
-    return (
-      drivers.size >= free && drivers.all().filter(({ run }) => run.state.phase !== "queued").length >= free
-    );
   }
 
-  private whyUnreadable(id: string, summary: Summary | undefined, fence: Fence): Failure | undefined {
+  private isFull(): boolean {
+    const { drivers, parts } = this;
+    const free = parts.config.maxRuns - this.openOffers;
+    if (drivers.size < free) return false;
+    return drivers.all().filter(({ run }) => run.state.phase !== "queued").length >= free;
+  }
+
+  private reasonNotToReplay(id: string, summary: Summary | undefined, fence: Fence): Failure | undefined {
     const { memoryBudget } = this.parts;
     if ((this.restarts.get(id) ?? 0) >= RESTARTS) return KEEPS_BREAKING;
     if (!summary) return undefined;
     const { bytes, epoch } = summary;
     if (bytes > memoryBudget.bytes) return failures.tooLargeToHold(memoryBudget.bytes);
-    return bytes > memoryBudget.bytes * HEAVY && fence.epoch - epoch >= FRUITLESS_CLAIMS
-      ? failures.CRASHES_REPLICAS
-      : undefined;
+    const isHeavy = bytes > memoryBudget.bytes * HEAVY;
+    return isHeavy && fence.epoch - epoch >= CLAIMS_WITHOUT_WRITE ? failures.CRASHES_REPLICAS : undefined;
   }
 
   private async drive(found: Found, fence: Fence, upstream: Upstream): Promise<void> {
-    const { replica, drivers } = this.parts;
+    const { replica } = this.parts;
     const { runs } = replica.store;
     const { header, records } = found;
     const { id } = header.spec;
@@ -148,7 +134,7 @@ export class RunRecovery {
     if (!stored?.credential || !request) return;
     const { slot, previousHead, conversation, cancelled } = stored;
     const withdrawn = replay.length === 0 && (await settleUnbegunRun(replica, header, found.stored));
-    drivers.start({
+    this.drivers.start({
       ...{ header, records, upstream, replay, fence, slot, previousHead, conversation, cancelled },
       driverlessSince,
       api: upstream.routes.ofRun(header.spec),
@@ -158,10 +144,7 @@ export class RunRecovery {
     });
   }
 
-  /**
-   * A replica was alive when it last renewed its lease. Where that is not known, this is the latest that it
-   * can have been.
-   */
+  /** When the previous owner last renewed its lease. If that is unknown, the latest possible time. */
   private async driverlessSince({ fence, unreadFor }: StoredRun): Promise<number | undefined> {
     const { replica, config } = this.parts;
     if (fence.replica === NOBODY) return Date.now() - unreadFor;
@@ -171,12 +154,7 @@ export class RunRecovery {
   }
 
   /** Fails a run without reading its log. Its turn then counts as missing from its conversation. */
-  private async endUnread(
-    { header, records }: Found,
-    fence: Fence,
-    known: Summary | undefined,
-    failure: Failure,
-  ) {
+  private async endUnread({ header, records, summary: known }: Found, fence: Fence, failure: Failure) {
     const { replica, config, lists } = this.parts;
     const { runs } = replica.store;
     const { spec } = header;
@@ -205,6 +183,6 @@ export class RunRecovery {
     const closePlan = { keepRunFor, report, turnResult: { history: "append", keepFor: keepRunFor } } as const;
     await replica.retry(() => closeRun(runs, spec.id, { ...stored, fence }, write, closePlan));
     this.parts.monitor.endedUnread(spec, failure);
-    replica.inBackground(tidyUp(replica, header, ending, config, () => lists.indexUpdateOf(outline)));
+    replica.inBackground(tidyUp(this.parts, header, ending, () => lists.indexUpdateOf(outline)));
   }
 }

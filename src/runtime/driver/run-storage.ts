@@ -1,32 +1,22 @@
 /** Keeps one run in the store, and tells its driver when the store no longer takes the run's writes. */
-import type { Config } from "../../config/config.ts";
-import { hasCode } from "../../core/errors.ts";
+import { hasCode, unlessStoreIsAway } from "../../core/errors.ts";
 import type { Ending, Summary } from "../../core/log/format.ts";
 import type { Packed } from "../../core/log/packing.ts";
 import type { Recorder } from "../../core/log/recorder.ts";
 import { outlineOf } from "../../core/log/report.ts";
 import type { Run } from "../../core/run/run.ts";
 import { closeRun } from "../../store/closing.ts";
-import type { Lists } from "../../store/lists.ts";
-import { type IndexUpdate, type Store, type StoredRun, supersedes } from "../../store/store.ts";
-import type { LocalReplica } from "../cluster/local-replica.ts";
+import { type IndexUpdate, type StoredRun, supersedes } from "../../store/store.ts";
+import { promptly, whenSlow } from "../cluster/slow-store.ts";
 import type { Assignment } from "./assignment.ts";
 import { closePlanOf, endWithoutStore, tidyUp, writeAfterGap } from "./ending.ts";
 import { Entries } from "./entries.ts";
 import { LogWriter, type WriterOwner } from "./log-writer.ts";
 import { holdsRun, type Ownership } from "./ownership.ts";
-import { StoreWait } from "./store-wait.ts";
+import type { DriverParts } from "./parts.ts";
 
 /** Another driver has claimed the run, the store has lost it, or the store has been away for too long. */
 export type StoreProblem = "fenced" | "lost" | "unavailable";
-
-export interface StorageParts {
-  replica: LocalReplica;
-  config: Config;
-  lists: Lists;
-  /** Keeps the ending of a run that the replica's store has lost. */
-  fallback?: Store;
-}
 
 export interface StorageOwner {
   readonly run: Run;
@@ -42,20 +32,51 @@ export interface StorageOwner {
 
 export class RunStorage implements WriterOwner {
   readonly writer: LogWriter;
-  readonly wait: StoreWait;
   private readonly entries: Entries;
+  private stopWatching?: () => void;
 
   constructor(
-    private readonly parts: StorageParts,
+    private readonly parts: DriverParts,
     private readonly assignment: Assignment,
-    recorder: Recorder,
+    private readonly recorder: Recorder,
     private readonly owner: StorageOwner,
   ) {
     const { replay, arrival, records } = assignment;
     this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);
     this.writer.followedElsewhere = arrival !== "created";
-    this.wait = new StoreWait(assignment, recorder.state, this.writer, () => owner.carryOut());
     this.entries = new Entries(records);
+  }
+
+  /**
+   * Most runs wait for a store that hangs for as long as the settings allow. A model's run soon goes on without
+   * the store if the run is being cancelled or failed, or if its client has no edge or idempotency key to come back by.
+   */
+  get waitsBriefly(): boolean {
+    const { api, header } = this.assignment;
+    const canComeBack = header.join.keyed || header.spec.viaEdge;
+    return api.protocol.isModelApi && (!canComeBack || this.recorder.state.pendingFailure !== undefined);
+  }
+
+  /** Has the writer bypass the store if the write in flight hangs and the run may wait only briefly. */
+  watchWrite(): void {
+    const { writer } = this;
+    if (writer.beingWritten === undefined || writer.closed || !this.waitsBriefly) return;
+    this.stopWatching ??= whenSlow(() => {
+      writer.bypassStore();
+      this.owner.carryOut();
+    }, writer.beingWritten);
+  }
+
+  /** Call when the watched write has finished, or no longer matters. */
+  forgetWrite(): void {
+    this.stopWatching?.();
+    this.stopWatching = undefined;
+  }
+
+  /** Resolves when a call to the store has ended, or the run has waited long enough. The call must not reject. */
+  async waitFor(call: Promise<unknown>): Promise<void> {
+    if (!this.waitsBriefly) await call;
+    else if (!this.writer.hurried) await promptly(call).catch(unlessStoreIsAway);
   }
 
   /** Lists the run for the operator page. If this fails, a successor tries again, or the run is listed as it ends. */
@@ -91,9 +112,9 @@ export class RunStorage implements WriterOwner {
   }
 
   onWritten(): void {
-    this.wait.forgetWrite();
+    this.forgetWrite();
     if (this.owner.hasOpenLeg) this.owner.carryOut();
-    else this.wait.watchWrite();
+    else this.watchWrite();
   }
 
   /** Reads what others may have changed in the store: a cancellation, a new turn, a new credential or a new owner. */
@@ -114,7 +135,7 @@ export class RunStorage implements WriterOwner {
   /** Stores the ending of a run that has ended, and then updates the indexes in the background. */
   async finish(): Promise<void> {
     const { owner, assignment, writer } = this;
-    const { replica, config, fallback } = this.parts;
+    const { replica, config } = this.parts;
     const ending = owner.run.state.ending as Ending;
     const indexUpdate = this.indexUpdateForLater();
     await writer.flush();
@@ -123,9 +144,9 @@ export class RunStorage implements WriterOwner {
       const writeAt = (index: number) =>
         writeAfterGap(assignment.records, index, ending, writer.response(), this.summary());
       const closePlan = await closePlanOf(owner.run, assignment, config);
-      await endWithoutStore(replica, fallback, assignment, closePlan, writeAt, indexUpdate);
+      await endWithoutStore(this.parts, assignment, closePlan, writeAt, indexUpdate);
     }
-    replica.inBackground(tidyUp(replica, assignment.header, ending, config, indexUpdate));
+    replica.inBackground(tidyUp(this.parts, assignment.header, ending, indexUpdate));
   }
 
   private get isWithoutStore(): boolean {

@@ -43,11 +43,9 @@ export class VendorRecords {
     const keys = this.keysOf(account);
     const known = this.known.get(keys[0]) ?? "unknown";
     if (!store.shared || !lease.healthy || known === "refuses") return known;
-    const lists = await promptly(Promise.all(keys.map((key) => store.joins.list(key)))).catch(
-      unlessStoreIsAway,
-    );
-    if (!lists) return known;
-    const retention = (["refuses", "stores"] as const).find((one) => lists.flat().includes(one)) ?? "unknown";
+    const listed = await promptly(this.listedUnder(keys)).catch(unlessStoreIsAway);
+    if (!listed) return known;
+    const retention = (["refuses", "stores"] as const).find((one) => listed.includes(one)) ?? "unknown";
     this.known.set(keys[0], retention);
     return retention;
   }
@@ -94,11 +92,12 @@ export class VendorRecords {
   }
 
   /** The runs that are copies of the upstream's response. */
-  async copiesOf(upstream: string, id: string): Promise<string[]> {
-    const { joins } = this.replica.store;
-    return (
-      await Promise.all(this.keyring.names("response", upstream, id).map((key) => joins.list(key)))
-    ).flat();
+  copiesOf(upstream: string, id: string): Promise<string[]> {
+    return this.listedUnder(this.keyring.names("response", upstream, id));
+  }
+
+  private async listedUnder(keys: string[]): Promise<string[]> {
+    return (await Promise.all(keys.map((key) => this.replica.store.joins.list(key)))).flat();
   }
 
   private keysOf({ caller, headers }: Account): [string, ...string[]] {

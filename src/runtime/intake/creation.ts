@@ -1,8 +1,4 @@
-/**
- * Stores a new run and starts its driver. `cluster/creation-race.ts` explains what happens if the write is in
- * doubt.
- */
-
+/** Stores a new run and starts its driver. For a write that is in doubt, see `cluster/creation-race.ts`. */
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import type { Header, HeaderMap } from "../../core/log/format.ts";
 import type { Admission } from "../../core/run/admission.ts";
@@ -50,10 +46,7 @@ export interface Prepared {
   parent?: number;
 }
 
-/**
- * Returns nothing if the conversation has changed since it was read, or if another request took the key
- * first.
- */
+/** Returns nothing if the conversation has changed since it was read, or another request took the key first. */
 export async function createRun(
   runtime: StoreRuntime,
   monitor: Monitor,

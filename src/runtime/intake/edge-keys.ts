@@ -12,15 +12,9 @@ import { handleOf, type RunHandle } from "../readers/run-handle.ts";
 import type { StoreRuntime } from "../readers/store-runtime.ts";
 import { newAttachment, type Ticket, ticketFor } from "./joins.ts";
 
-/**
- * Once a run is stored, its id is listed again with this suffix. That tells an erased run from a run that was
- * never stored.
- */
+/** A stored run is listed again with this suffix, which tells an erased run from one that was never stored. */
 const MADE = ".made";
-/**
- * The key outlasts the edge's patience by this much, for an attempt that is still on its way when the edge
- * gives up.
- */
+/** The key outlasts the edge's patience by this much, for an attempt that is still on its way. */
 const MARGIN = 60_000;
 
 export const RUN_GONE = new GatewayError({
@@ -28,17 +22,14 @@ export const RUN_GONE = new GatewayError({
   message: "The connection to the pool broke, and the run is no longer there. It was not started again.",
 });
 
-/**
- * Before a replica starts a run outside Redis, it tells the edge. The edge then never resends the request, so
- * it cannot run twice.
- */
+/** Tells the edge that the run would start outside Redis. The edge then never resends it, so it cannot run twice. */
 export const MAY_BE_VOLATILE = new GatewayError({
   code: "store_unavailable",
   message: "Redis is away, so this run would not outlive its replica.",
 });
 
 export class EdgeKey {
-  private readonly names: string[];
+  private readonly names: [string, ...string[]];
 
   constructor(
     private readonly runtime: StoreRuntime,
@@ -105,12 +96,8 @@ export class EdgeKey {
   }
 
   private add(id: string, alone: boolean): Promise<boolean> {
-    return this.runtime.replica.store.joins.add(
-      this.names[0] as string,
-      id,
-      this.edge.patience + MARGIN,
-      alone,
-    );
+    const { joins } = this.runtime.replica.store;
+    return joins.add(this.names[0], id, this.edge.patience + MARGIN, alone);
   }
 }
 

@@ -1,6 +1,4 @@
-/**
- * Decides what becomes of an admitted request: it joins a run, is refused, or makes one, and in which store.
- */
+/** Decides whether an admitted request joins a run, is refused, or makes a run, and in which store. */
 import { hash, randomBytes, subtle } from "node:crypto";
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import { type Failure, GatewayError, hasCode, unlessStoreIsAway } from "../../core/errors.ts";
@@ -15,11 +13,11 @@ import { isLarge } from "../../upstream/yielding.ts";
 import { isHeadWithdrawing } from "../cluster/creation-race.ts";
 import { type MemoryBudget, NO_ROOM, type Share } from "../cluster/memory-budget.ts";
 import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
-import { findRun, locate } from "../readers/finding.ts";
+import { findRun, locate } from "../readers/run-handle.ts";
 import type { StoreRuntime, StoreRuntimes } from "../readers/store-runtime.ts";
 import { createRun, type Prepared, type RunRequest } from "./creation.ts";
 import { EdgeKey, MAY_BE_VOLATILE, RUN_GONE } from "./edge-keys.ts";
-import { findJoin, fingerprint, type Joining, type Ticket } from "./joins.ts";
+import { fingerprint, type Joining, JoinSearch, type Ticket } from "./joins.ts";
 import { withReferences } from "./references.ts";
 
 /** The share of a replica's memory that new requests to models must leave free for the runs under way. */
@@ -97,8 +95,7 @@ export class Intake {
 
   private joiningOf(request: RunRequest, user: unknown, digest: string): Joining {
     const [{ keyring }] = this.runtimes;
-    const { caller, idempotencyKey, variant, isRetry } = request;
-    const { isModelApi } = request.api.protocol;
+    const { caller, idempotencyKey, variant } = request;
     const { family } = viewOf(request);
     const shown = variant === undefined ? family : [family, variant];
     // Release 0.1.0 listed all twins without their API keys, which it kept among the headers.
@@ -108,15 +105,12 @@ export class Intake {
       ? this.namesOf(caller, "idempotency", user, idempotencyKey)
       : [twins(caller.keys), apiKeys.length > 0 ? twins([]) : []];
     return {
-      caller,
+      request,
       keys: keys.flat() as Joining["keys"],
       keyed: Boolean(idempotencyKey),
       digest,
       fingerprint: fingerprint({ ...request.offeredHeaders, ...Object.fromEntries(apiKeys) }),
-      isRetry,
-      isModelApi,
-      isImpatient: isModelApi && !idempotencyKey && !request.edge,
-      edge: request.edge,
+      isImpatient: request.api.protocol.isModelApi && !idempotencyKey && !request.edge,
       reads: request.stream || !request.background,
     };
   }
@@ -126,7 +120,7 @@ export class Intake {
     const { replica, config, memoryBudget } = runtime;
     const edgeKey = request.edge && new EdgeKey(runtime, request.edge, request.caller);
     for (;;) {
-      const find = () => findJoin(runtime, joining, this.monitor.log);
+      const find = () => new JoinSearch(runtime, joining, this.monitor.log).find();
       const joined = await (joining.isImpatient ? find() : replica.retryBriefly(find));
       if (joined) {
         await edgeKey?.note(joined.handle.id).catch(unlessStoreIsAway);
@@ -145,14 +139,9 @@ export class Intake {
       const load = this.runtimes.reduce((sum, { drivers }) => sum + drivers.size + drivers.arriving.size, 0);
       if (load >= config.maxRuns) throw new GatewayError(TOO_MANY);
       const share = reserve(memoryBudget, request);
-      const ticket = await createRun(
-        runtime,
-        this.monitor,
-        prepared,
-        runId(tag, randomHex(RANDOM_LENGTH)),
-        conversation,
-        edgeKey,
-      ).finally(() => share.release());
+      const id = runId(tag, randomHex(RANDOM_LENGTH));
+      const creating = createRun(runtime, this.monitor, prepared, id, conversation, edgeKey);
+      const ticket = await creating.finally(() => share.release());
       if (ticket) return ticket;
       // The request that got in first may be another attempt by the same edge.
       const rival = await edgeKey?.rejoin();
@@ -167,15 +156,12 @@ export class Intake {
     const names = turn?.scope ? this.namesOf(caller, "conversation", user, turn.scope) : [];
     const [named = [], unscoped = []] = names.map((some) => some.map((name) => name.slice(0, TAG_LENGTH)));
     if (turn?.previousId !== undefined && !previous) throw new GatewayError(PREVIOUS_NOT_FOUND);
-    if (
-      previous &&
-      turn?.conversation !== undefined &&
-      ![...named, ...unscoped].includes(tagOf(previous.id))
-    ) {
+    const ofName = [...named, ...unscoped];
+    if (previous && turn?.conversation !== undefined && !ofName.includes(tagOf(previous.id))) {
       const message = "previous_response_id names a response of another conversation.";
       throw new GatewayError({ code: "invalid_request", message, param: "previous_response_id" });
     }
-    const tags = previous ? [tagOf(previous.id)] : [...named, ...unscoped];
+    const tags = previous ? [tagOf(previous.id)] : ofName;
     for (const tag of tags) {
       const conversation = await runtime.replica.store.runs.conversation(tag);
       if (!conversation) continue;
@@ -186,9 +172,7 @@ export class Intake {
     return { tag: tags[0] ?? randomHex(TAG_LENGTH), conversation: undefined };
   }
 
-  /**
-   * The names to write, scoped by the upstream and the caller's API keys, and those that release 0.1.0 wrote.
-   */
+  /** The names to write, scoped by the upstream and the caller's API keys, and those that 0.1.0 wrote. */
   private namesOf(caller: Caller, ...parts: unknown[]): [scoped: string[], unscoped: string[]] {
     const [{ keyring }] = this.runtimes;
     return [keyring.names(...parts, caller.upstream, ...caller.keys), keyring.names(...parts)];

@@ -11,6 +11,7 @@ import { Records } from "../../store/records.ts";
 import type { StoredRun } from "../../store/store.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import type { Caller } from "../../upstream/auth.ts";
+import type { Api } from "../../upstream/routes.ts";
 import { awaitCreation, mayBeWithdrawn } from "../cluster/creation-race.ts";
 import { promptly } from "../cluster/slow-store.ts";
 import { handleOf, type RunHandle } from "../readers/run-handle.ts";
@@ -18,20 +19,16 @@ import type { StoreRuntime } from "../readers/store-runtime.ts";
 
 /** What is needed to find the run that a request may join. */
 export interface Joining {
-  caller: Caller;
+  request: { caller: Caller; api: Api; isRetry: boolean; edge?: EdgeRequest };
   /** Every key under which the run may be listed. The first is the one to write. */
   keys: [string, ...string[]];
   keyed: boolean;
   digest: string;
   fingerprint: Fingerprint;
-  isRetry: boolean;
-  /** A retry of a model's request is better served by a new run than by joining a run that failed. */
-  isModelApi: boolean;
   /** Set if the request is better served without the store than after a wait for it. */
   isImpatient: boolean;
   /** False for a background POST that is answered at once, and so never becomes a reader. */
   reads: boolean;
-  edge?: EdgeRequest;
 }
 
 /** A run, and the delivery state that says that this request is its reader. */
@@ -43,10 +40,7 @@ export interface Ticket {
 }
 
 const LONGEST_PAUSE = 100;
-/**
- * Counted from the lapse of a lease. A run that nobody has claimed by then is waiting for a replica with free
- * memory.
- */
+/** Counted from the lapse of a lease. A run still unclaimed by then waits for a replica with free memory. */
 const TIME_TO_TAKE_OVER = 2000;
 
 const KEY_REUSED: Failure = {
@@ -59,17 +53,12 @@ export function newAttachment({ replica }: StoreRuntime, edge?: EdgeRequest): At
   return edge ? { ...attachment, edge: { key: edge.key, patience: edge.patience } } : attachment;
 }
 
-/**
- * Makes a request the run's reader. From now on, how this request leaves decides whether an identical POST
- * may join.
- */
+/** Makes a request the run's reader. How that request leaves then decides whether an identical POST may join. */
 export async function attach(handle: RunHandle, edge?: EdgeRequest): Promise<Ticket> {
   return (await attachIf(handle, edge, () => true)) as Ticket;
 }
 
-/**
- * For a request that comes back. Returns nothing if another request has joined since, and so owns the answer.
- */
+/** For a request that comes back. Returns nothing if another has joined since, and so owns the answer. */
 export function attachAgain(
   handle: RunHandle,
   ownName: string | undefined,
@@ -107,24 +96,8 @@ export function fingerprint(headers: HeaderMap): Fingerprint {
   return fingerprintOf(headers, (value) => hash("sha256", value, "base64url").slice(0, 16));
 }
 
-export async function findJoin(
-  runtime: StoreRuntime,
-  joining: Joining,
-  log: Logger,
-): Promise<Ticket | undefined> {
-  const search = new Search(runtime, joining, log);
-  for (const key of joining.keys) {
-    const ticket = await (joining.keyed ? search.byKey(key) : search.amongTwins(key));
-    if (ticket) return ticket;
-  }
-  return undefined;
-}
-
-class Search {
-  /**
-   * By replica, whether it is dead. Finding that out takes a wait, and many twins have their readers on one
-   * replica.
-   */
+export class JoinSearch {
+  /** Whether each replica is dead. Finding out takes a wait, and many twins have their readers on one replica. */
   private readonly deaths = new Map<string, boolean>();
   private readonly startedAt = Date.now();
 
@@ -134,7 +107,15 @@ class Search {
     private readonly log: Logger,
   ) {}
 
-  async byKey(key: string): Promise<Ticket | undefined> {
+  async find(): Promise<Ticket | undefined> {
+    for (const key of this.joining.keys) {
+      const ticket = await (this.joining.keyed ? this.byKey(key) : this.amongTwins(key));
+      if (ticket) return ticket;
+    }
+    return undefined;
+  }
+
+  private async byKey(key: string): Promise<Ticket | undefined> {
     const { joins } = this.runtime.replica.store;
     const [id] = await joins.list(key);
     if (id === undefined) return undefined;
@@ -144,8 +125,8 @@ class Search {
       return !stored && (await this.restoreIfCreated(key, id)) ? this.byKey(key) : undefined;
     }
     const handle = handleOf(this.runtime, id, stored);
-    const { digest, caller, edge } = this.joining;
-    if (digest !== handle.header.digest || !(await handle.belongsTo(caller)))
+    const { caller, edge } = this.joining.request;
+    if (this.joining.digest !== handle.header.digest || !(await handle.belongsTo(caller)))
       throw new GatewayError(KEY_REUSED);
     if (this.summaryOf(id, stored)?.cause?.mayRepeat) return joins.remove(key, id).then(() => undefined);
     // `attach` would skip a background run, and would not notice a withdrawal that came first.
@@ -158,8 +139,9 @@ class Search {
     return { ...(await attach(handle, edge)), givenUp: wasGivenUp(stored) };
   }
 
-  async amongTwins(key: string): Promise<Ticket | undefined> {
+  private async amongTwins(key: string): Promise<Ticket | undefined> {
     const { runtime } = this;
+    const { caller, api, edge } = this.joining.request;
     const { joins, runs } = runtime.replica.store;
     const listed = joins.list(key).then((ids) => {
       const unread = ids.filter((id) => !runtime.drivers.readers.has(id));
@@ -169,10 +151,10 @@ class Search {
       const twin = stored && (await this.joinable(id, stored));
       if (!twin) continue;
       const handle = handleOf(runtime, id, twin);
-      if (!(await handle.belongsTo(this.joining.caller)) || !(await this.hasSameHeaders(handle))) continue;
-      if (this.joining.isModelApi && !(await this.isWorthJoining(id, twin))) continue;
-      const reader = this.joining.reads ? newAttachment(runtime, this.joining.edge) : undefined;
-      const joiner = this.joining.edge?.key ?? randomUUID();
+      if (!(await handle.belongsTo(caller)) || !(await this.hasSameHeaders(handle))) continue;
+      if (api.protocol.isModelApi && !(await this.isWorthJoining(id, twin))) continue;
+      const reader = this.joining.reads ? newAttachment(runtime, edge) : undefined;
+      const joiner = edge?.key ?? randomUUID();
       const change = await handle.changeDelivery(deliveryOf(twin), { type: "retry_joined", reader, joiner });
       if (change !== "changed") continue;
       if (reader) handle.joiner = joiner;
@@ -209,12 +191,11 @@ class Search {
   private async joinable(id: string, twin: StoredRun): Promise<StoredRun | undefined> {
     const { replica, config } = this.runtime;
     const { store } = replica;
-    const { isRetry } = this.joining;
+    const { isRetry } = this.joining.request;
     const judge = (run: StoredRun) =>
       mayJoin({ ...run, delivery: deliveryOf(run) }, isRetry, config.abandonAfter);
     const [verdict, delivery] = [judge(twin), deliveryOf(twin)];
-    // If the twin's own client does come back, the delivery state changes, and the join's compare-and-set
-    // fails.
+    // If the twin's own client does come back, the join's compare-and-set fails.
     if (verdict === "if_no_hop") return this.waitForHops(twin).then(() => twin);
     if (verdict !== "if_dead" || delivery.state !== "attached") return verdict === "yes" ? twin : undefined;
 
@@ -233,16 +214,13 @@ class Search {
   }
 
   /**
-   * For a model's run. If the driver is gone, this waits for a successor, which alone can tell whether the
-   * run can be mended.
+   * A model's request is better served by a new run than by joining one that failed. If the twin's driver is
+   * gone, this waits for a successor, which alone can tell whether the run can be mended.
    */
   private async isWorthJoining(id: string, twin: StoredRun): Promise<boolean> {
     const deadline = Date.now() + TIME_TO_TAKE_OVER;
-    for (
-      let stored: StoredRun | undefined = twin, pause = 1;
-      stored;
-      pause = Math.min(pause * 2, LONGEST_PAUSE)
-    ) {
+    let stored: StoredRun | undefined = twin;
+    for (let pause = 1; stored; pause = Math.min(pause * 2, LONGEST_PAUSE)) {
       const summary = this.summaryOf(id, stored);
       if (stored.ended)
         return summary?.status !== "failed" && summary?.status !== "cancelled" && !mayBeSent(stored);
@@ -260,10 +238,7 @@ class Search {
   }
 }
 
-/**
- * If the driver and the reader were on one replica, that replica may have sent the answer and died before
- * recording so.
- */
+/** A replica that had both the driver and the reader may have sent the answer, and died before recording so. */
 function mayBeSent(ended: StoredRun): boolean {
   const delivery = deliveryOf(ended);
   return delivery.state === "attached" && delivery.replica === ended.fence.replica;

@@ -1,7 +1,7 @@
 /** Looks up the earlier runs whose items a request names, for its caller alone. */
 import { GatewayError, hasCode } from "../../core/errors.ts";
 import type { Output } from "../../core/log/output.ts";
-import { findRun } from "../readers/finding.ts";
+import { findRun } from "../readers/run-handle.ts";
 import type { StoreRuntimes } from "../readers/store-runtime.ts";
 import type { RunRequest } from "./creation.ts";
 
@@ -21,10 +21,8 @@ export async function withReferences(runtimes: StoreRuntimes, request: RunReques
     const output = await handle.read(({ state }) => state.output);
     share.resize(share.bytes + output.size);
     if (share.bytes > memoryBudget.bytes) {
-      throw new GatewayError({
-        code: "request_too_large",
-        message: "The responses that the input names are too large to read.",
-      });
+      const message = "The responses that the input names are too large to read.";
+      throw new GatewayError({ code: "request_too_large", message });
     }
     found.set(id, output);
     // A chat that goes on must not lose its first turns.

@@ -44,17 +44,13 @@ export class Callers {
       const asBefore = former && former === upstream && former.auth.makerOf(caller.credential);
       return asBefore ? this.owns(asBefore, header) : false;
     }
-    const madeIt = this.namesOf("credentials", caller.presented, caller, header).includes(
-      header.caller.credentials,
-    );
+    const names = this.namesOf("credentials", caller.presented, caller, header);
+    const madeIt = names.includes(header.caller.credentials);
     if (madeIt) await this.checkMaker(caller, header);
     return madeIt || this.isSameUser(caller, header);
   }
 
-  /**
-   * A run's stored credential is erased when the run ends, so the maker is kept here until the workspace has
-   * named its user.
-   */
+  /** Keeps the maker until the workspace has named its user, since the store erases it when the run ends. */
   async keepAsking(header: Header, credential: Credential): Promise<void> {
     const maker = header.caller.user === undefined && this.makerOf(header, credential);
     if (!maker) return;
@@ -95,10 +91,7 @@ export class Callers {
     return true;
   }
 
-  /**
-   * An outage of the workspace must not cut a live or recent run off from its reader. A request for an older
-   * run can wait.
-   */
+  /** An outage of the workspace must not cut a live or recent run off from its reader. Older runs can wait. */
   private async goesUnchecked({ spec, caller }: Header): Promise<boolean> {
     return caller.user === undefined || Date.now() - spec.createdAt < REMEMBER_ANSWER || this.isLive(spec.id);
   }
@@ -142,10 +135,7 @@ export class Callers {
     return user;
   }
 
-  /**
-   * Adds a spare credential to a live run. The maker's is never replaced, since a newer token may well expire
-   * sooner.
-   */
+  /** Adds a spare credential to a live run. The maker's is never replaced, since a newer token may expire sooner. */
   private async lend(id: string, credential: Credential): Promise<void> {
     const { runs } = this.replica.store;
     const records = new Records(this.keyring, id);

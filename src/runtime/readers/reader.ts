@@ -2,7 +2,6 @@
  * One client connection's place in a run. While it keeps up with a driver on this replica it is fed
  * from memory. Otherwise it plays the log a page at a time, so that it never holds a growing buffer.
  */
-
 import { GatewayError, hasCode } from "../../core/errors.ts";
 import { bytesHeld } from "../../core/json/text.ts";
 import type { Ending, HeaderMap, RunSpec } from "../../core/log/format.ts";
@@ -109,7 +108,7 @@ export class Reader implements Follower {
 
   /** Returns nothing if the client left. Throws if the run cannot be followed from here any more. */
   async read(): Promise<Outcome | undefined> {
-    const leave = this.runtime.drivers.attend(this.spec.id, this);
+    const leave = this.runtime.drivers.addReader(this.spec.id, this);
     this.sink.onChange(() => this.wakeup.ring());
     try {
       while (!this.outcome && !this.sink.closed) {
@@ -179,7 +178,7 @@ export class Reader implements Follower {
     this.stopWatching?.();
     this.stopWatching = undefined;
     this.following = writer;
-    this.lastFollowed = writer.legacy;
+    this.lastFollowed = writer.afterClose;
     writer.followers.add(this);
     this.receive(writer.ahead);
   }

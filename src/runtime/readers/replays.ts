@@ -1,7 +1,4 @@
-/**
- * Replays the logs of runs that are not driven here. A live run's replay is cached for a while, so that a
- * poll reads only what is new.
- */
+/** Replays the logs of runs that are not driven here. Live runs are cached, so a poll reads only what is new. */
 import { LRUCache } from "lru-cache";
 import type { RunSpec } from "../../core/log/format.ts";
 import type { Playback } from "../../core/log/playback.ts";

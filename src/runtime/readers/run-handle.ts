@@ -1,4 +1,4 @@
-/** What can be done to a run by its id, whichever replica drives it. */
+/** Finds a run by its id, and acts on the run, whichever replica drives it. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Canceller, GatewayError, hasCode } from "../../core/errors.ts";
 import type { Ending, Header, Json } from "../../core/log/format.ts";
@@ -126,8 +126,7 @@ export class RunHandle {
 
   /** The ending has been written to a client, which does not prove that it arrived. */
   delivered(ending: Ending): Promise<void> {
-    // A refused run is only unlisted, since a request that joined before the refusal must still read the
-    // ending.
+    // A refused run is only unlisted, since a request that has joined it must still read the ending.
     return wasRefused(ending) ? this.unlist() : this.served();
   }
 
@@ -184,10 +183,7 @@ export class RunHandle {
     }
   }
 
-  /**
-   * Cancels while the store is away or has lost the run. The store is told later, in case another replica has
-   * taken the run over.
-   */
+  /** For a store that is away or has lost the run. The store is told later, in case the run was taken over. */
   private async cancelWithoutStore(
     driver: Driver | undefined,
     by: Canceller,
@@ -239,12 +235,31 @@ export class RunHandle {
   }
 }
 
+/** Any run, whoever made it. */
+export async function locate(runtimes: StoreRuntime[], id: string): Promise<RunHandle | undefined> {
+  for (const runtime of runtimes) {
+    const { drivers, replica } = runtime;
+    const driven = drivers.get(id)?.assignment.header;
+    if (driven) return new RunHandle(runtime, driven);
+    const stored = await replica.retryBriefly(() => replica.store.runs.inspect(id));
+    if (stored) return handleOf(runtime, id, stored);
+  }
+  return undefined;
+}
+
+/** To anyone but its caller, a run does not exist. */
+export async function findRun(
+  runtimes: StoreRuntime[],
+  id: string,
+  caller: Caller,
+): Promise<RunHandle | undefined> {
+  const handle = await locate(runtimes, id);
+  return handle && (await handle.belongsTo(caller)) ? handle : undefined;
+}
+
 export function handleOf(runtime: StoreRuntime, id: string, stored: StoredRun): RunHandle {
-  return new RunHandle(
-    runtime,
-    new Records(runtime.keyring, id).open("header", stored.header),
-    deliveryOf(stored).joiner,
-  );
+  const header = new Records(runtime.keyring, id).open("header", stored.header);
+  return new RunHandle(runtime, header, deliveryOf(stored).joiner);
 }
 
 function snapshotOf(playback: Playback, waiting?: number): RunSnapshot {

@@ -1,11 +1,10 @@
 /** An edge that comes back for the rest of a run, or to say that it will not. */
-
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import { isRunId } from "../../core/run/id.ts";
 import { promptly } from "../../runtime/cluster/slow-store.ts";
 import { EdgeKey, RUN_GONE, stopAwaiting } from "../../runtime/intake/edge-keys.ts";
 import { attachAgain } from "../../runtime/intake/joins.ts";
-import { findRun } from "../../runtime/readers/finding.ts";
+import { findRun } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import { deliver } from "./deliver.ts";
 import { readPosition } from "./envelope.ts";

@@ -4,7 +4,7 @@ import { hasCode } from "../../core/errors.ts";
 import type { Background } from "../../core/run/admission.ts";
 import { FrameParser } from "../../core/sse/frames.ts";
 import { promptly } from "../../runtime/cluster/slow-store.ts";
-import { locate } from "../../runtime/readers/finding.ts";
+import { locate } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntime, StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import { type Exchange, passThrough, type Watcher } from "./pass-through.ts";
 

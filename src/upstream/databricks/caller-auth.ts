@@ -3,9 +3,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { LRUCache } from "lru-cache";
 import { asString, parseObject } from "../../core/json/value.ts";
 import type { Credential } from "../../core/log/format.ts";
-import { type Identity, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../auth.ts";
+import { type Identity, OwnCredentials, REMEMBER_ANSWER, REMEMBER_FAILURE } from "../auth.ts";
 import type { Connections } from "../connections.ts";
-import { OwnCredentials } from "../own-credentials.ts";
 import { askWorkspace } from "./workspace.ts";
 
 const WHO_AM_I = "/api/2.0/preview/scim/v2/Me";

@@ -47,13 +47,8 @@ export class ServiceAuth implements Auth {
       });
     }
     const identify = async () => ({ user: { key }, named: true });
-    return {
-      upstream: this.upstream,
-      credential: { [ON_BEHALF]: "true" },
-      presented: { key },
-      keys: [],
-      identify,
-    };
+    const credential = { [ON_BEHALF]: "true" };
+    return { upstream: this.upstream, credential, presented: { key }, keys: [], identify };
   }
 
   makerOf(): undefined {}

@@ -73,15 +73,8 @@ class OAuthTokens implements TokenSource {
       authorization: `Basic ${Buffer.from(this.credentials).toString("base64")}`,
       "content-type": "application/x-www-form-urlencoded",
     };
-    const request = {
-      method: "POST",
-      path: "/oidc/v1/token",
-      headers,
-      body: new URLSearchParams({
-        grant_type: "client_credentials",
-        scope: this.scopes.join(" "),
-      }).toString(),
-    };
+    const form = new URLSearchParams({ grant_type: "client_credentials", scope: this.scopes.join(" ") });
+    const request = { method: "POST", path: "/oidc/v1/token", headers, body: form.toString() };
     const { outcome, answer } = await askWorkspace(this.workspace, request, AbortSignal.timeout(ASK_TIMEOUT))
       .then(async ({ statusCode, body }) => ({
         outcome: `status ${statusCode}`,
