@@ -1,10 +1,7 @@
 import type { JsonObject } from "../json/value.ts";
 import type { RunLog } from "./recorder.ts";
 
-/**
- * Typed access to what a protocol has learnt and a successor must know. The notes' names are stored, so none
- * may change its meaning.
- */
+/** What a protocol has learnt and a successor must know. The names are stored, so none may change its meaning. */
 export class ProtocolNotes<OfRun extends JsonObject, OfLeg extends JsonObject = JsonObject> {
   constructor(private readonly log: RunLog) {}
 

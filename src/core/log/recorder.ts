@@ -22,10 +22,7 @@ export interface Frames {
   storeFirst: boolean;
 }
 
-/**
- * Facts that can wait for the next write, unless they give the client a frame. Losing one in a crash repeats
- * or loses no work.
- */
+/** Losing these facts in a crash does no harm, so they wait for the next write unless the client sees them. */
 const CAN_WAIT = new Set<Fact["type"]>([
   "request_noted",
   "run_began",
@@ -89,10 +86,7 @@ export class Recorder implements RunLog {
     this.storeFirst ||= !extending && (this.frames.length > before || !canWait);
   }
 
-  /**
-   * Starts a streak from the last frame's pattern. Undefined unless the last fact was a delta that could be
-   * sent before it was stored.
-   */
+  /** Starts a streak, if the last fact was a delta that could be sent before it was stored. */
   streakOf(deltas: DeltaPattern): Streak | undefined {
     const template = this.extension && this.playback.deltaTemplate(this.extension);
     return template === undefined || hasBlank(deltas.name ?? "")

@@ -11,10 +11,7 @@ import type { RunState } from "./state.ts";
 export const SEQUENCE_JUMP = 10_000_000;
 
 export interface View {
-  /**
-   * Shared by all versions of a view, so that a retry finds a run that began under an earlier version.
-   * It is hashed into stored keys, and so must never change.
-   */
+  /** Shared by a view's versions, so that a retry finds an older run. Stored keys depend on it. */
   family: string;
   start(spec: RunSpec, state: RunState): Rendering;
   /** Whether its runs are served by their id. */
@@ -29,10 +26,7 @@ export interface View {
   inputItems?(input: Json[], runId: string, query: URLSearchParams): Json;
   /** The offset in `frames` at which the frame numbered `cursor` ends, if that frame is there. */
   endOfFrame(frames: string, cursor: number): number | undefined;
-  /**
-   * For a protocol that cannot take text back: true if `frames` do not directly follow the frame numbered
-   * `cursor`.
-   */
+  /** For a protocol that cannot take text back: true unless `frames` directly follow `cursor`. */
   leavesGap?(frames: string, cursor: number): boolean;
 }
 
@@ -44,10 +38,7 @@ export interface Rendering {
   readonly storesDeltasFirst?: boolean;
   /** Adds the fact's frames to `out`, if they are wanted. The state is still as it was before the fact. */
   render(fact: Fact, out: FrameList | undefined): void;
-  /**
-   * The frame's template for more deltas like `last`, the latest fact. Undefined unless each would be one
-   * frame, with the next number.
-   */
+  /** The frame's template for more deltas like `last`, if each would be one frame with the next number. */
   deltaTemplate?(last: Delta): string | undefined;
   /** The response as it stands, for a client that reads no stream. `waiting` turns are behind this one. */
   response(waiting?: number): Json;

@@ -7,10 +7,7 @@ import type { Policy, TurnRequest } from "./conversation.ts";
 
 /** What is known of a kind of upstream, from `config/kinds.ts`. */
 export interface ServerTraits {
-  /**
-   * The server's `/responses` and `/invocations` lead to agents that stop at checkpoints, and a request's
-   * `model` names an endpoint.
-   */
+  /** Its `/responses` and `/invocations` lead to agents with checkpoints, and `model` names an endpoint. */
   hasServingEndpoints?: true;
 }
 
@@ -37,17 +34,11 @@ export interface Turn extends TurnRequest {
 }
 
 export interface Background {
-  /**
-   * True if the request does not show whether the vendor stores this caller's responses, so that an earlier
-   * response must have shown it.
-   */
+  /** True if only an earlier response can show that the vendor stores this caller's responses. */
   needsEvidence: boolean;
   /** Whether the client itself asked for a stream. */
   streams: boolean;
-  /**
-   * Whether this response, or event with a response, says that the vendor stores it. Undefined if it does not
-   * say.
-   */
+  /** Whether this response or event says that the vendor stores it. Undefined if it does not say. */
   isStored(json: string): boolean | undefined;
 }
 
@@ -60,10 +51,7 @@ export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | 
   turn?: Turn;
   /** Besides the view, what a retry must agree on to be shown the same run. */
   variant?: string;
-  /**
-   * The earlier runs whose items the request refers to. `resolve` puts the items of those that were found
-   * into the request.
-   */
+  /** The earlier runs whose items the request names. `resolve` puts those items into the request. */
   references?: {
     runs: string[];
     resolve(found: Map<string, Output>): Pick<Admission, "firstLeg" | "options">;

@@ -1,7 +1,4 @@
-/**
- * The times at which a run must act though nothing has happened. They are not stored: a successor sets its
- * own.
- */
+/** The times at which a run must act though nothing has happened. A successor sets its own. */
 
 /** When several alarms are due, the first in this list goes first. */
 const NAMES = [
@@ -28,10 +25,7 @@ export class Alarms {
     this.changed = true;
   }
 
-  /**
-   * Clears and returns the first alarm that is due. A timer may fire early, so `takeNext` gives the next time
-   * even if none was.
-   */
+  /** Clears the first alarm that is due. A timer may fire early, so the next time is always given out again. */
   takeDue(now: number): Alarm | undefined {
     const due = NAMES.find((alarm) => (this.times[alarm] ?? Infinity) <= now);
     if (due) this.times[due] = undefined;

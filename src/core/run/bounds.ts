@@ -68,10 +68,7 @@ function interruptedBy(stop: Stop, { marks }: Timeline): number {
   return marks.filter(({ kind, detail }) => kind === "interruption" && detail === stop).length;
 }
 
-/**
- * Whether the run seems to crash replicas: this leg and an earlier one each used much memory, and then their
- * replica died.
- */
+/** Whether this leg and an earlier one each used much memory, and then lost their replica. */
 function crashesReplicas({ legs, marks }: Timeline): boolean {
   const stops = marks.filter(({ kind }) => kind === "interruption").map(({ detail }) => detail);
   const deaths = legs.filter(({ end }) => end === "interrupted").filter((_, at) => stops[at] === "takeover");

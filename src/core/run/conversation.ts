@@ -184,10 +184,7 @@ export function leaving(
   return { from, to: { ...from, queue, first }, write: { slot, id, record }, expiry };
 }
 
-/**
- * Deleting the newest turn of an idle conversation erases the conversation. Deleting a fork or an older turn
- * leaves a gap, unless that turn added nothing.
- */
+/** Deleting the newest turn of an idle conversation erases it all. Any other turn with content leaves a gap. */
 export function deleting(
   from: Conversation | undefined,
   id: string,

@@ -3,7 +3,7 @@ import type { RunState } from "../log/state.ts";
 import type { Alarms } from "./alarms.ts";
 import type { Limits } from "./bounds.ts";
 import { STAYED_QUEUED } from "./failures.ts";
-import type { Remote, Signal, UpstreamReply } from "./legs.ts";
+import type { Remote } from "./legs.ts";
 import type { Effect } from "./signals.ts";
 
 export class Reattaching {
@@ -31,14 +31,5 @@ export class Reattaching {
     const request = this.remote.peekIfQuiet();
     if (this.state.pendingFailure) return { stop: "silence" as const };
     return { effect: request && ({ do: "peek", request } satisfies Effect) };
-  }
-
-  readPeek(reply: UpstreamReply): Signal | undefined {
-    return this.remote.readPeek(reply);
-  }
-
-  /** Whether requests now belong to the create's leg. A vendor is asked about the create, so only its id is noted. */
-  get isUnderWay(): boolean {
-    return this.remote.isWorking;
   }
 }

@@ -9,10 +9,7 @@ import * as failures from "./failures.ts";
 import type { Legs, Stop } from "./legs.ts";
 
 const STALL_PAUSE = 200;
-/**
- * Caps the retries for a client that does not stream. Follow-ups are outside the attempt budget, and such a
- * client gains too little to justify more.
- */
+/** Follow-ups are outside the attempt budget, so a client that does not stream needs a cap of its own. */
 const MAX_UNSTREAMED_RETRIES = 10;
 /** How long a run with a pending failure keeps trying to stop its upstream before the client is told. */
 const TELL_FAILURE_AFTER = 5000;

@@ -121,7 +121,7 @@ export class Run {
     else if (input.is === "left") this.overdue.leftAt = this.now;
     else if (input.is === "stream") this.accept(input.requestId);
     else if (input.is === "reply") this.readReply(input.reply, input.requestId);
-    else if (input.is === "peeked") this.handleSignal(this.reattaching?.readPeek(input.reply));
+    else if (input.is === "peeked") this.handleSignal(this.legs.remote?.readPeek(input.reply));
     else if (input.is === "stopped") this.loseLeg(input.how, failures.closedUnanswered(input.how));
     else if (input.is === "taken_back") this.sendAgain(input.why);
     else if (input.is === "unsent") this.notSent(input.failure);
@@ -266,7 +266,8 @@ export class Run {
   }
 
   private noteRequestId(requestId: string | undefined): void {
-    if (requestId !== undefined && !this.reattaching?.isUnderWay)
+    // A vendor is asked about the request that began the work, and not about a re-attach.
+    if (requestId !== undefined && !this.legs.remote?.isWorking)
       this.log.tell({ type: "leg_noted", notes: { requestId } });
   }
 

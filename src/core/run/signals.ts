@@ -4,10 +4,7 @@ import type { TurnRecord } from "../log/format.ts";
 import type { Place } from "./conversation.ts";
 import type { IdleLimits, ResumeRequest, Stop, UpstreamReply } from "./legs.ts";
 
-/**
- * How a run came to its driver. `withdrawn`: the client has been answered another way, so the driver only
- * ends the run.
- */
+/** How a run came to its driver. A `withdrawn` run is only to be ended, since its client was served otherwise. */
 export type Arrival = "created" | "withdrawn" | "takeover" | "handover";
 
 export type Input =
@@ -47,16 +44,10 @@ export type Effect =
   | { do: "send"; body: string; repeatable: boolean; idleLimits?: IdleLimits }
   /** Send a second copy of the leg while the first is in flight. The first copy to succeed is the leg's reply. */
   | { do: "send_beside"; body: string; idleLimits?: IdleLimits }
-  /**
-   * Like `send`, but re-attaches to work that the upstream keeps. A `peek` polls that work while another
-   * request stays open.
-   */
+  /** Re-attach to work that the upstream keeps. A `peek` polls it while another request stays open. */
   | { do: "resume"; request: ResumeRequest }
   | { do: "peek"; request: ResumeRequest }
-  /**
-   * Close the leg's connection. A leg that was given up is aborted, so that the upstream does not work on two
-   * at once.
-   */
+  /** A leg that was given up is aborted, so that the upstream does not work on two at once. */
   | { do: "close"; how: "abort" | "release" }
   /** Send `woken` at this time, in place of any time set before. */
   | { do: "wake"; at: number }

@@ -30,10 +30,6 @@ export class Closing {
     private readonly notes: Notes,
   ) {}
 
-  get isHolding(): boolean {
-    return this.held.length > 0;
-  }
-
   /** Clients replace an earlier `message_delta` with a later one, so each is merged with those before it. */
   hold(data: Json, event: JsonObject): void {
     const { usage = {}, stopReason, closing: before } = this.notes.leg;

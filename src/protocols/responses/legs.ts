@@ -46,10 +46,7 @@ const FIRST_POLL_PAUSE = 100;
 const LONGEST_POLL_PAUSE = 2000;
 /** After so many streams in a row with nothing but keep-alives, a poll comes next. */
 const IDLE_STREAMS = 3;
-/**
- * How often to poll an upstream that may not keep the work: for about half a minute. Such an upstream may
- * report `in_progress` for ever after the connection broke.
- */
+/** About half a minute. An upstream that has not kept the work may report `in_progress` for ever. */
 const UNCONFIRMED_POLLS = 20;
 /** How long a body may stay open after what looks like its last frame. */
 const LINGER = 1000;
@@ -265,10 +262,7 @@ export class BackgroundLegs implements Legs, Remote {
     );
   }
 
-  /**
-   * Whether to try resuming with an upstream that has not shown that it keeps the work. After a stall, it
-   * would only stall again.
-   */
+  /** For an upstream that has not shown that it keeps the work. After a stall, it would only stall again. */
   private isWorthAsking(stop: Stop): boolean {
     if (!this.reattached)
       return this.log.state.pendingFailure !== undefined || (stop !== "silence" && !this.reported);
@@ -276,10 +270,7 @@ export class BackgroundLegs implements Legs, Remote {
     return this.polled ? this.polls < UNCONFIRMED_POLLS : this.requestType === "stream" && stop !== "silence";
   }
 
-  /**
-   * Chooses between a stream and a poll. Returns the pause before it, or nothing if the last request showed no
-   * sign of life.
-   */
+  /** Chooses a stream or a poll. Returns the pause before it, unless the last request showed no life. */
   private planResumeRequest(stop: Stop, mayStream: boolean): number | undefined {
     const { polled, reader, atStart } = this;
     const advanced = reader.cursor > atStart.read || stop === "takeover" || stop === "handover";

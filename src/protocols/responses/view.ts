@@ -1,6 +1,4 @@
-/**
- * Shows a response that runs in the background upstream as the foreground response that its client asked for.
- */
+/** Shows a background response as the foreground response that its client asked for. */
 
 import { fill, NUMBER } from "../../core/json/template.ts";
 import {
@@ -44,10 +42,7 @@ function endOfFrame(frames: string, cursor: number): number | undefined {
   return undefined;
 }
 
-/**
- * A client cannot resume at a number that does not rise. A space after the event hides that number from
- * `endOfFrame`.
- */
+/** A number that does not rise is no place to resume at. A space after its event hides it from `endOfFrame`. */
 function hiddenFromCursor(data: string): string {
   return /"sequence_number":\d+\}$/.test(data) ? `${data} ` : data;
 }

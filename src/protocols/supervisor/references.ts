@@ -113,10 +113,7 @@ function entriesOfMcpCall({ text, value }: Item): HistoryEntry[] | undefined {
   return value.approval_request_id ? [{ text: result }] : [{ text: objectText(call) }, { text: result }];
 }
 
-/**
- * Restores each run's own order and drops repeats: a hand-off's output belongs after the messages within it,
- * and a client may name an item twice.
- */
+/** Restores each run's own order, which hand-offs disturb, and drops items that the client names twice. */
 function inOrderOfRuns(entries: HistoryEntry[]): Json[] {
   const stretches: HistoryEntry[][] = [];
   for (const entry of entries) {

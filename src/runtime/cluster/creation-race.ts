@@ -41,10 +41,7 @@ export function mayBeWithdrawn(delivery: Delivery | undefined, hasBegun: boolean
   return delivery?.original === true && !hasBegun;
 }
 
-/**
- * `listKeys` lists the run under its keys for so long, and returns false if another run holds one of them.
- * `refused` means that no run was stored.
- */
+/** `listKeys` returns false if another run holds one of the run's keys. After `refused`, no run was stored. */
 export async function storeNewRun(
   replica: LocalReplica,
   run: NewRun,

@@ -21,10 +21,7 @@ const UNDELIVERED_FOR = 600_000;
 /** Time enough for every reader to see a refusal. */
 const REFUSED_FOR = 30_000;
 
-/**
- * How long to retry an ending that the store refuses. A stale copy with no ending would be taken over and run
- * again, so the operator gets time to fix the cause.
- */
+/** A copy with no ending would be run again, so a refused ending is retried while the operator mends the cause. */
 const PATIENCE_IF_REFUSED = 3_600_000;
 
 const NOTHING = Buffer.alloc(0);

@@ -69,18 +69,12 @@ export class Reader implements Follower {
   /** Whether the error that `read` throws is the run's own ending, so that resuming would be of no use. */
   sawEnding = false;
   private readonly wakeup = new Wakeup();
-  /**
-   * The writer of a run that went on without its store. It outlives its driver, since it holds pieces that
-   * the store lacks.
-   */
+  /** The writer of a run that went on without its store. It has pieces that the store lacks. */
   private storeless?: LogWriter;
   private following?: LogWriter;
   private lastFollowed?: EndedWriter;
   private log?: OwnReplay;
-  /**
-   * How many writes the client has had. The reader's own replay may lag behind, after a time on the live
-   * feed.
-   */
+  /** How many writes the client has had. After a time on the live feed, the replay lags behind this. */
   private index: number;
   /** Whether what comes next is known to lie wholly after the cursor. */
   private inStep = false;

@@ -9,10 +9,7 @@ import type { HeldBody } from "./held-body.ts";
 /** How many of the pool's heartbeats may be missed before the edge tries again. */
 const SILENT_BEATS = 3;
 
-/**
- * What an envelope brought: no record, only opening records, frames or beats, its end, or word to pass the
- * request through.
- */
+/** How far an envelope got. `heard` is opening records only, and `advanced` frames or beats too. */
 export type Reading = "nothing" | "heard" | "advanced" | "done" | "passes";
 
 export class Unwrapping {

@@ -1,7 +1,4 @@
-/**
- * What the operator API answers. The page's scripts import these types too, and are compiled without
- * Node's types, so this file may import only files that need none.
- */
+/** What the operator API answers. The page imports these too, so nothing here may need Node's types. */
 import type { ErrorCode } from "../../core/errors.ts";
 import type { FinalStatus, Report } from "../../core/log/format.ts";
 

@@ -34,10 +34,7 @@ interface Passing {
   watcher?: Watcher;
 }
 
-/**
- * How long a request waits for the memory to be parsed in. A model's new request loses little by being passed
- * through.
- */
+/** How long a request waits for memory to be parsed in. A model's new request can be passed through instead. */
 const PATIENCE = { fresh: 1000, other: 10_000 };
 
 export async function post(parts: PostParts, exchange: Exchange): Promise<void> {
@@ -109,10 +106,7 @@ async function accept(
   return { ticket, stream, background, passesThroughOn };
 }
 
-/**
- * A model's request that the gateway cannot take is passed through. An agent's is refused, since its answer
- * could be cut short.
- */
+/** A model's request that cannot be taken is passed through. An agent's would come back short, so it is refused. */
 function passingAfter(error: unknown, { api, edge }: Exchange): Passing {
   if (!api.protocol.isModelApi || !(error instanceof GatewayError) || error === MAY_BE_VOLATILE) throw error;
   const { code } = error;

@@ -1,7 +1,4 @@
-/**
- * How much memory the in-process store's values take. The allowances are measured, on Node 20, and
- * `test/store/memory.test.ts` holds them to what the process reports.
- */
+/** The memory that the in-process store's values take, on Node 20. `test/store/memory.test.ts` checks it. */
 
 /** A run's objects, and its entries in the join index and in the operator's lists. */
 export const RUN_BYTES = 1792;
