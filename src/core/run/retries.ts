@@ -3,16 +3,13 @@ import type { Failure } from "../errors.ts";
 import type { Retry } from "../log/format.ts";
 import type { RunState } from "../log/state.ts";
 import type { AttemptBudget } from "./attempt-budget.ts";
-import { backOff, modelBackOff, nextTry } from "./back-off.ts";
+import { askedDelay, backOff, modelBackOff, nextTry } from "./back-off.ts";
 import type { Limits } from "./bounds.ts";
 import * as failures from "./failures.ts";
 import type { Legs, Stop } from "./legs.ts";
 
 const STALL_PAUSE = 200;
-/**
- * Caps the retries for a client that does not stream. Follow-ups are outside the attempt budget, and such a
- * client gains too little to justify more.
- */
+/** Follow-ups are outside the attempt budget, so a client that does not stream needs a cap of its own. */
 const MAX_UNSTREAMED_RETRIES = 10;
 /** How long a run with a pending failure keeps trying to stop its upstream before the client is told. */
 const TELL_FAILURE_AFTER = 5000;
@@ -72,8 +69,9 @@ export class Retries {
     const { since = now, refusals = 0 } = outage ?? {};
     const { mender, remote } = this.legs;
     if (mender && !mender.streams && refusals >= MAX_UNSTREAMED_RETRIES) return undefined;
-    const pause = (mender || remote ? modelBackOff : backOff)(refusals, retryAfter, now, this.random());
-    const delay = nextTry(pause, since + this.retryWindow, retryAfter, now);
+    const asked = askedDelay(retryAfter, now);
+    const pause = (mender || remote ? modelBackOff : backOff)(refusals, asked, this.random());
+    const delay = nextTry(pause, asked, since + this.retryWindow - now);
     if (delay === undefined || !this.chargeBudget()) return undefined;
     return { delay, retry: { since, refusals: refusals + 1 }, stalls };
   }

@@ -41,10 +41,7 @@ export function mayBeWithdrawn(delivery: Delivery | undefined, hasBegun: boolean
   return delivery?.original === true && !hasBegun;
 }
 
-/**
- * `listKeys` lists the run under its keys for so long, and returns false if another run holds one of them.
- * `refused` means that no run was stored.
- */
+/** `listKeys` returns false if another run holds one of the run's keys. After `refused`, no run was stored. */
 export async function storeNewRun(
   replica: LocalReplica,
   run: NewRun,
@@ -119,10 +116,7 @@ export async function awaitCreation(
   }
 }
 
-/**
- * Whether the conversation's head is a withdrawn turn that is leaving, or just has. A refusal because of that
- * turn is not final.
- */
+/** Whether the head turn is withdrawn and is leaving, or just has. A refusal because of that turn is not final. */
 export async function isHeadWithdrawing(store: Store, seen: Conversation | undefined): Promise<boolean> {
   const head = seen && (await store.runs.inspect(seen.head));
   if (!head || !isWithdrawn(head)) return false;

@@ -2,7 +2,6 @@
  * One client connection's place in a run. While it keeps up with a driver on this replica it is fed
  * from memory. Otherwise it plays the log a page at a time, so that it never holds a growing buffer.
  */
-
 import { GatewayError, hasCode } from "../../core/errors.ts";
 import { bytesHeld } from "../../core/json/text.ts";
 import type { Ending, HeaderMap, RunSpec } from "../../core/log/format.ts";
@@ -71,18 +70,12 @@ export class Reader implements Follower {
   /** Whether the error that `read` throws is the run's own ending, so that resuming would be of no use. */
   sawEnding = false;
   private readonly wakeup = new Wakeup();
-  /**
-   * The writer of a run that went on without its store. It outlives its driver, since it holds pieces that
-   * the store lacks.
-   */
+  /** The writer of a run that went on without its store. It has pieces that the store lacks. */
   private storeless?: LogWriter;
   private following?: LogWriter;
   private lastFollowed?: EndedWriter;
   private log?: OwnReplay;
-  /**
-   * How many writes the client has had. The reader's own replay may lag behind, after a time on the live
-   * feed.
-   */
+  /** How many writes the client has had. After a time on the live feed, the replay lags behind this. */
   private index: number;
   /** Whether what comes next is known to lie wholly after the cursor. */
   private inStep = false;
@@ -110,7 +103,7 @@ export class Reader implements Follower {
 
   /** Returns nothing if the client left. Throws if the run cannot be followed from here any more. */
   async read(): Promise<Outcome | undefined> {
-    const leave = this.runtime.drivers.attend(this.spec.id, this);
+    const leave = this.runtime.drivers.addReader(this.spec.id, this);
     this.sink.onChange(() => this.wakeup.ring());
     try {
       while (!this.outcome && !this.sink.closed) {
@@ -180,7 +173,7 @@ export class Reader implements Follower {
     this.stopWatching?.();
     this.stopWatching = undefined;
     this.following = writer;
-    this.lastFollowed = writer.legacy;
+    this.lastFollowed = writer.afterClose;
     writer.followers.add(this);
     this.receive(writer.ahead);
   }

@@ -4,8 +4,7 @@ import { GatewayError } from "../../core/errors.ts";
 import { isRunId } from "../../core/run/id.ts";
 import { viewOf } from "../../protocols/protocols.ts";
 import { attach } from "../../runtime/intake/joins.ts";
-import { findRun } from "../../runtime/readers/finding.ts";
-import { NOT_FOUND } from "../../runtime/readers/run-handle.ts";
+import { findRun, NOT_FOUND } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntime } from "../../runtime/readers/store-runtime.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
@@ -37,10 +36,8 @@ export async function serveStored(
   // The client has the run's id, so an identical POST is no retry of a reply that was lost.
   if (background && route === "GET") await handle.markDelivered().catch(() => {});
   if (cursor !== undefined) {
-    await deliver(exchange, await attach(handle, exchange.edge), {
-      streams: true,
-      from: { writes: 0, cursor },
-    });
+    const ticket = await attach(handle, exchange.edge);
+    await deliver(exchange, ticket, { streams: true, from: { writes: 0, cursor } });
     return;
   }
 

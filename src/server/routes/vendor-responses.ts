@@ -1,23 +1,17 @@
-/**
- * Requests that are passed through to an upstream which stores responses, and that the gateway must take note
- * of.
- */
+/** What the gateway notes or erases when it passes a request through to a vendor that stores responses. */
 
 import { hasCode } from "../../core/errors.ts";
 import type { Background } from "../../core/run/admission.ts";
 import { FrameParser } from "../../core/sse/frames.ts";
 import { promptly } from "../../runtime/cluster/slow-store.ts";
-import { locate } from "../../runtime/readers/finding.ts";
+import { locate } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntime, StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import { type Exchange, passThrough, type Watcher } from "./pass-through.ts";
 
 /** A reply is not watched past this length, so that watching replies takes little memory. */
 const LONGEST_WATCHED = 1024 * 1024;
 
-/**
- * Background mode changes what a vendor keeps, so it needs evidence that the vendor would keep the response
- * anyway.
- */
+/** Background mode makes a vendor store the response, so it needs evidence that the vendor would anyway. */
 export async function mayUseBackground(
   runtimes: StoreRuntimes,
   exchange: Exchange,
