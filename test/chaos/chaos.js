@@ -8,6 +8,7 @@ import { parseArgs } from "node:util";
 import { check } from "./checker.js";
 import { playConversation } from "./clients.js";
 import { FAULTS, LEASE, POOL_KILLED } from "./faults.js";
+import { playHolding } from "./holding.js";
 import { playKeyed } from "./keyed.js";
 import { report } from "./report.js";
 import { playSamples } from "./samples.js";
@@ -18,7 +19,14 @@ import { startWorld } from "./world.js";
 
 const CLIENTS = 60;
 const SLOTS = [0, 1, 2];
-const PLAYS = [playSamples, playKeyed, playConversation, playConversation, ...Array(6).fill(playUnchanged)];
+const PLAYS = [
+  playSamples,
+  playKeyed,
+  playConversation,
+  playConversation,
+  ...Array(6).fill(playUnchanged),
+  ...Array(4).fill(playHolding),
+];
 
 const option = (fallback) => ({ type: "string", default: String(fallback) });
 const { values } = parseArgs({

@@ -61,15 +61,16 @@ export const FAULTS = {
 
   "upstream resets": onEachUpstream("reset"),
   "torn frames": onEachUpstream("tear"),
-  "overloads and refused streams"({ upstreams: { anthropic, openai } }, _, amount) {
-    anthropic.overload(few(amount));
+  "overloads and refused streams"({ upstreams }, _, amount) {
+    const { openai } = upstreams;
+    for (const upstream of Object.values(upstreams)) upstream.overload?.(few(amount));
     openai.refuseStreams(few(amount));
     openai.reset(few(amount));
   },
   "an outage of 429s": outageOf("429"),
   "an outage of 502s": outageOf("502"),
   "an outage of resets": outageOf("reset"),
-  /** Claude is overloaded as soon as it has begun any answer. */
+  /** A model that keeps nothing is overloaded as soon as it has begun any answer. */
   async "a storm of overloads"(world, _, amount) {
     world.storms++;
     await sleep(1000 + 3 * amount);

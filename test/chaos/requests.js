@@ -2,8 +2,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { scriptOf } from "../../dist/simulator/supervisor/script.js";
 import { DEFAULT_SWITCHES } from "../../dist/simulator/supervisor/switches.js";
+import { PROTOCOLS } from "./protocols/protocols.js";
 import { MARKER, taskOf } from "./task.js";
 
+export const HOLDS = ["auto", "none", "calls", "thinking", "all"];
+
+/** The gateway makes no run of a response that is not stored and belongs to a conversation. */
+const PASSED_THROUGH = { store: false, conversation: "conv_1", reasoning: { summary: "auto" } };
 const CODE_EXECUTION = { type: "code_execution_20250825", name: "code_execution" };
 
 /** The history of a client that has been asked to approve the task's first call, and does. */
@@ -36,19 +41,30 @@ const REQUESTS = {
   openai: ({ prompt, name, plan }, token) => ({
     path: "/openai/v1/responses",
     headers: { authorization: `Bearer ${token}` },
-    body: { model: name, input: prompt, ...(plan === "passes" && { store: false }) },
+    body: { model: name, input: prompt, ...(plan === "passes" && PASSED_THROUGH) },
   }),
 };
 
 export const KINDS = Object.keys(REQUESTS);
 
+function holdingRequest(turn, token) {
+  const request = PROTOCOLS[turn.kind].requestOf(turn, token);
+  return { ...request, path: `/${turn.kind}${request.path}` };
+}
+
 /** The body is written as no serialiser would write it, so that one which was parsed and written again differs. */
 export function requestOf(turn, number, random) {
-  const { path, headers, body } = REQUESTS[turn.kind](turn, `${MARKER}-user${number % 7}`, random);
+  const build = REQUESTS[turn.kind] ?? holdingRequest;
+  const { path, headers, body } = build(turn, `${MARKER}-user${number % 7}`, random);
   return {
     method: "POST",
     path,
-    headers: { ...headers, "content-type": "application/json", "x-turn": turn.name },
+    headers: {
+      ...headers,
+      "content-type": "application/json",
+      "x-turn": turn.name,
+      ...(turn.hold && { "x-throughline-hold": turn.hold }),
+    },
     body: `{ "temperature": 1.0, ${JSON.stringify({ ...body, stream: turn.streams }).slice(1)}`,
     // A connection that was closed while idle would look like a failure of the gateway.
     fresh: true,

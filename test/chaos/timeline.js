@@ -2,11 +2,11 @@
 import { Evidence, parse } from "./checks/evidence.js";
 import { textOf } from "./checks/supervisor.js";
 
-const describe = ({ kind, streams, edge, plan }) =>
-  `${kind}, ${streams ? "streaming" : "not streaming"}, ${edge ? "behind an edge" : "direct"}, plan "${plan}"`;
+const describe = ({ kind, streams, edge, plan, hold = "auto" }) =>
+  `${kind}, ${streams ? "streaming" : "not streaming"}, ${edge ? "behind an edge" : "direct"}, plan "${plan}", hold "${hold}"`;
 
 export function timelineOf(turn, world) {
-  const { runs, messageLegs, requests } = new Evidence(world).about(turn);
+  const { runs, messageLegs, holdingLegs, requests } = new Evidence(world).about(turn);
   const own = [
     ...(turn.sentAt ? [[turn.sentAt, `SENT: ${describe(turn)}`]] : []),
     ...turn.connections
@@ -19,7 +19,7 @@ export function timelineOf(turn, world) {
       at,
       `${from} gave ${request} ${run}${durable ? "" : ", not durable"}`,
     ]),
-    ...[...messageLegs, ...requests].map(({ at, from, what, fault }) => [
+    ...[...messageLegs, ...holdingLegs, ...requests].map(({ at, from, what, fault }) => [
       at,
       `${from} sent ${what} ${fault ? JSON.stringify(fault) : ""}`,
     ]),
@@ -28,7 +28,7 @@ export function timelineOf(turn, world) {
         .filter((event) => turn.once || event.item || event.response || event.message || event.error)
         .map(({ at, type, sequence_number, index, item, error, delta }) => [
           at,
-          `connection ${id ?? n} got ${sequence_number ?? index ?? ""} ${type} ${error?.message ?? (item && textOf(item)) ?? JSON.stringify(delta) ?? ""}`,
+          `connection ${id ?? n} got ${sequence_number ?? index ?? ""} ${type} ${error?.message ?? (item && (textOf(item) || item.type)) ?? JSON.stringify(delta) ?? ""}`,
         ]),
     ),
     ...world.legs

@@ -1,7 +1,7 @@
 /** Clients that know nothing of the gateway: one request, with no key, and no second try. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { nextTurnAfter } from "./next-turn.js";
-import { KINDS, requestOf, serverFor } from "./requests.js";
+import { checkNextMessagesTurn, nextTurnAfter } from "./next-turn.js";
+import { HOLDS, KINDS, requestOf, serverFor } from "./requests.js";
 import { GIVE_UP_AFTER, send } from "./send.js";
 import { APPROVED, LEFT, MARKER } from "./task.js";
 
@@ -33,30 +33,40 @@ async function pollAfterLeaving(world, random, turn, { path, headers }) {
   }
 }
 
-export async function playUnchanged(world, random, number, { mayLeave = false, brief = false } = {}) {
-  const kind = random.pick(KINDS);
-  const drawn = PLANS[kind][random.below(12)] ?? "asks";
-  const plan = drawn === "leaves" && (!mayLeave || (brief && kind === "openai")) ? "asks" : drawn;
-  const turn = {
-    once: true,
-    kind,
-    plan,
-    edge: random.below(4) > 0 && world.edges.length > 0,
-    streams: random.below(3) > 0 || plan === "leaves",
-    name: `${plan}-${number}`,
-    prompt: `${MARKER}-${number}${PROMPT_ENDINGS[plan] ?? ""}`,
-    ids: new Set(),
-    sentAt: Date.now(),
-  };
+export const unchangedTurn = (world, random, number, kind, plan) => ({
+  once: true,
+  kind,
+  plan,
+  edge: random.below(4) > 0 && world.edges.length > 0,
+  streams: random.below(3) > 0 || plan === "leaves",
+  name: `${plan}-${number}`,
+  prompt: `${MARKER}-${number}${PROMPT_ENDINGS[plan] ?? ""}`,
+  ids: new Set(),
+  sentAt: Date.now(),
+});
+
+/** Sends the turn's one request, and records its answer in the turn. */
+export async function sendOnce(world, random, number, turn) {
   const request = requestOf(turn, number, random);
   const server = await serverFor(turn, world, random);
   const answer = await send(server, {
     ...request,
     onId: (id) => turn.ids.add(id),
-    leaves: plan === "leaves",
+    leaves: turn.plan === "leaves",
   });
   Object.assign(turn, { sent: request.body, sentTo: server.name, connections: [answer] });
-  if (kind === "anthropic") turn.nextTurnRefused = nextTurnAfter(turn);
-  if (kind === "databricks" && answer.leftAt) await pollAfterLeaving(world, random, turn, request);
-  return { turns: [turn], stuck: answer.timedOut && "No answer came in time" };
+  return { request, conversation: { turns: [turn], stuck: answer.timedOut && "No answer came in time" } };
+}
+
+export async function playUnchanged(world, random, number, { mayLeave = false, brief = false } = {}) {
+  const kind = random.pick(KINDS);
+  const drawn = PLANS[kind][random.below(12)] ?? "asks";
+  const plan = drawn === "leaves" && (!mayLeave || (brief && kind === "openai")) ? "asks" : drawn;
+  const turn = unchangedTurn(world, random, number, kind, plan);
+  if (kind === "anthropic") turn.hold = random.pick(HOLDS);
+  const { request, conversation } = await sendOnce(world, random, number, turn);
+  if (kind === "anthropic") turn.nextTurnRefused = nextTurnAfter(turn, checkNextMessagesTurn);
+  if (kind === "databricks" && turn.connections[0].leftAt)
+    await pollAfterLeaving(world, random, turn, request);
+  return conversation;
 }

@@ -4,11 +4,8 @@ import { startBalancer } from "./balancer.js";
 import { openGiven } from "./given.js";
 import { startLink } from "./redis-link.js";
 import { holdsContent, seeded } from "./task.js";
-import { startAnthropic } from "./upstreams/anthropic.js";
-import { startDatabricks } from "./upstreams/databricks.js";
-import { startOpenai } from "./upstreams/openai.js";
+import { startEveryUpstream } from "./upstreams/upstreams.js";
 
-const UPSTREAMS = { databricks: startDatabricks, anthropic: startAnthropic, openai: startOpenai };
 const WITNESS = ["--import", new URL("witness.js", import.meta.url).href];
 /** For a Stop to reach the upstream, on a machine that may be busy. A run that missed it would go on for 30 s. */
 const PROMPTLY = 5000;
@@ -20,6 +17,7 @@ export async function startWorld({ size, env, edges = 0, edgeEnv = {}, record, s
     legs: [],
     approvedCalls: [],
     messageLegs: [],
+    holdingLegs: [],
     requests: [],
     // What the gateways did.
     logs: [],
@@ -51,11 +49,7 @@ export async function startWorld({ size, env, edges = 0, edgeEnv = {}, record, s
   world.gather = () =>
     Object.assign(world, { given: given.read(), responses: world.upstreams.openai.responses() });
 
-  for (const [kind, start] of Object.entries(UPSTREAMS)) {
-    world.upstreams[kind] = await start(world, random);
-    settings[`THROUGHLINE_UPSTREAM_${kind.toUpperCase()}_URL`] = world.upstreams[kind].url;
-    settings[`THROUGHLINE_UPSTREAM_${kind.toUpperCase()}_KIND`] = kind;
-  }
+  Object.assign(settings, await startEveryUpstream(world, random));
 
   const logOf = (from) => (line) => {
     if (holdsContent(JSON.stringify(line))) world.leaks.push(`A log line holds content: ${line.msg}`);

@@ -48,6 +48,19 @@ export const PLANTS = {
   action: {
     edit: { file: "protocols/messages/first-leg.js", from: /get acts\(\) \{/, to: "$& return false;" },
   },
+  "lost-call": {
+    edit: {
+      file: "protocols/mending/held-leg.js",
+      from: /this\.needsCall = needsCall/,
+      to: "this.needsCall = false",
+    },
+  },
+  "held-action": {
+    edit: { file: "protocols/mending/held-leg.js", from: /get hasServerCall\(\) \{/, to: "$& return false;" },
+  },
+  hold: {
+    edit: { file: "protocols/mending/hold.js", from: /of === "call" && level !== "none"/, to: "false" },
+  },
   append: {
     alter: rewriting((stored, fence, write) => [
       fence,

@@ -2,6 +2,7 @@
 import { loadConfig } from "../../dist/config/config.js";
 import { memoryStore } from "../../dist/store/memory/store.js";
 import * as everyKind from "./casts/every-kind.js";
+import * as holding from "./casts/holding.js";
 import * as samples from "./casts/samples.js";
 import * as supervisor from "./casts/supervisor.js";
 import { dealFaults } from "./faults.js";
@@ -13,10 +14,10 @@ import { useRealSeals } from "./sealing.js";
 const CLIENTS = 12;
 const CONVERSATIONS = 36;
 const MOST_FAULTS = 12;
-/** The runs of the other two are long, and cost several times as much. */
-const DECK = ["every-kind", "samples", ...Array(14).fill("supervisor")];
+/** The runs of the other casts are long, and cost several times as much. */
+const DECK = ["every-kind", "samples", "holding", "holding", ...Array(12).fill("supervisor")];
 
-export const CASTS = { supervisor, "every-kind": everyKind, samples };
+export const CASTS = { supervisor, "every-kind": everyKind, samples, holding };
 
 function configFor(env) {
   return loadConfig({

@@ -2,6 +2,7 @@
 import { indexBy } from "./evidence.js";
 
 const [AT_FIRST, REQUESTS_PER_ATTEMPT] = [10, 5];
+const LONGEST_WAIT = 8000;
 
 const failedUnseen = ({ blocks, cut }) => blocks.length === 0 && cut;
 
@@ -21,4 +22,21 @@ export function* withinBudget({ messageLegs = [] }) {
     if (attempts > AT_FIRST + requests.size / REQUESTS_PER_ATTEMPT)
       yield `6: the budget was overspent; ${replica} made ${attempts} attempts in vain for ${requests.size} requests`;
   }
+}
+
+/**
+ * Whether the budget of the leg's upstream may have been empty by the time `now`. Legs break so often there
+ * that `mayBeSpent` would excuse every failure, so this follows the lowest balance that the replica can have had.
+ */
+export function hadNoAttemptLeft(leg, legsOfReplica, now) {
+  const legs = legsOfReplica.filter(({ upstream, at }) => upstream === leg.upstream && at <= now);
+  let balance = AT_FIRST;
+  for (const { isFirst, text, whole, cut, closedAt = now, turn, at } of legs) {
+    if (isFirst) balance = Math.min(AT_FIRST, balance + 1 / REQUESTS_PER_ATTEMPT);
+    else if (text && !(whole && closedAt < leg.at)) balance--;
+    // The next attempt is paid for before its wait.
+    const isLatest = cut && text && at > now - LONGEST_WAIT && turn !== leg.turn;
+    if (isLatest && !legs.some((later) => later.turn === turn && later.at > at)) balance--;
+  }
+  return balance < 1;
 }

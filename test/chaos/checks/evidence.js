@@ -32,6 +32,8 @@ export class Evidence {
     this.approvedCalls = indexBy("prompt", world.approvedCalls);
     this.messageLegs = indexBy("turn", world.messageLegs);
     this.messageLegsFrom = indexBy("from", world.messageLegs);
+    this.holdingLegs = indexBy("turn", world.holdingLegs);
+    this.holdingLegsFrom = indexBy("from", world.holdingLegs);
     this.requests = indexBy("turn", world.requests);
     this.responses = indexBy("turn", world.responses);
     this.given = indexBy("turn", world.given);
@@ -42,14 +44,18 @@ export class Evidence {
     const { wakings, exits = [], cuts = [], troubles = [], promptly } = this.world;
     const runs = this.given(name).filter(({ run }) => run);
     const [legs, messageLegs, requests] = [this.legs(prompt), this.messageLegs(name), this.requests(name)];
-    const drivers = [...runs.slice(0, 1), ...legs, ...messageLegs, ...requests].map(({ from }) => from);
+    const holdingLegs = this.holdingLegs(name);
+    const sent = [...legs, ...messageLegs, ...holdingLegs, ...requests];
+    const drivers = [...runs.slice(0, 1), ...sent].map(({ from }) => from);
     const ended = exits.filter(({ at, over }) => at <= connections.at(-1)?.endedAt && over >= sentAt);
     const logs = [...new Set(runs.map(({ run }) => run))].flatMap(this.logs);
     return {
       legs,
       approvedCalls: this.approvedCalls(prompt),
       messageLegs,
+      holdingLegs,
       requests,
+      untried: sent.length === 0,
       responses: this.responses(name),
       runs,
       withdrawn: logs
@@ -68,6 +74,7 @@ export class Evidence {
       endings: logs.filter(({ msg }) => msg === "run ended"),
       moved: logs.some(({ msg }) => msg === "takeover" || msg === "handover"),
       messageLegsFrom: this.messageLegsFrom,
+      holdingLegsFrom: this.holdingLegsFrom,
     };
   }
 }

@@ -12,7 +12,7 @@ function bodyOf(text) {
 /** `served` means that the client saw no sign of trouble, whatever it was given. */
 export function outcomeOf({ streams, connections }) {
   const answer = connections.at(-1);
-  const events = parse(answer.events).filter(({ type }) => type !== "ping");
+  const events = parse(answer.events).filter(({ type }) => type !== "ping" && type !== "keepalive");
   const body = bodyOf(answer.text);
   const error = events.find(({ type }) => type === "error")?.error ?? body?.error ?? undefined;
   // A stream may have arrived whole though its client closed it unread.
@@ -21,3 +21,6 @@ export function outcomeOf({ streams, connections }) {
   const broke = !answer.whole && !(streams && error);
   return { events, body, error, served, broke, status: answer.status };
 }
+
+export const isOverload = (error) =>
+  error?.type === "overloaded_error" || error?.code === "server_is_overloaded";

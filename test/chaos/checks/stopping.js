@@ -22,11 +22,13 @@ export function wasHindered({ edge }, { leftAt }, { runs, exits, troubles, cuts,
   return isHidden || [...exits, ...inTheWay].filter(isOwn).some(meanwhile) || cuts.some(meanwhile);
 }
 
+function* legsClose(_, deadline, { messageLegs, holdingLegs }) {
+  if ([...messageLegs, ...holdingLegs].some(({ closedAt = Infinity }) => closedAt > deadline))
+    yield "6: the model went on after its client's Stop";
+}
+
+/** Any other upstream stops its work when the leg's connection closes. */
 const STOPS = {
-  *anthropic(_, deadline, { messageLegs }) {
-    if (messageLegs.some(({ closedAt = Infinity }) => closedAt > deadline))
-      yield "6: the model went on after its client's Stop";
-  },
   *openai(_, deadline, { requests }) {
     if (!requests.some(({ what, at }) => what === "cancel" && at <= deadline))
       yield "6: the model went on after its client's Stop";
@@ -42,7 +44,7 @@ export function* stopMeansStop(turn, evidence) {
   const [answer] = turn.connections;
   if (!answer.leftAt) return;
   if (!wasHindered(turn, answer, evidence))
-    yield* STOPS[turn.kind](turn, answer.leftAt + evidence.promptly, evidence);
+    yield* (STOPS[turn.kind] ?? legsClose)(turn, answer.leftAt + evidence.promptly, evidence);
   // A run that is not durable is known to one replica alone.
   if (!turn.backAt || evidence.runs.some(({ durable }) => !durable)) return;
   if (!isDeepStrictEqual(said(turn.response?.output ?? []), wholeAnswer(turn.prompt)))

@@ -1,7 +1,7 @@
 /** Judges the one request of an unchanged client, of any kind. */
 import { between } from "./evidence.js";
 import { KINDS } from "./kinds/kinds.js";
-import { outcomeOf } from "./outcome.js";
+import { isOverload, outcomeOf } from "./outcome.js";
 import { stopMeansStop } from "./stopping.js";
 
 const RUN_IS_GONE = ["run_log_lost", "gateway_restarting"];
@@ -40,13 +40,13 @@ function* eachFrameOnce({ garbled, dones, whole, text }, { events, body }) {
 /** Nothing means that it had no right to end as it did. */
 function endingOf(turn, outcome, evidence) {
   const { served, error, broke } = outcome;
-  if (served) return KINDS[turn.kind].servedAs?.(turn, outcome) ?? "served";
+  if (served) return KINDS[turn.kind].servedAs?.(turn, outcome, evidence) ?? "served";
   if (turn.connections[0].leftAt && !error) return "left";
   const exception = KINDS[turn.kind].exception(turn, outcome, evidence);
   if (exception) return exception;
-  const untried = [evidence.legs, evidence.messageLegs, evidence.requests].flat().length === 0;
+  const { untried } = evidence;
   // A model's client gets a broken connection, or the failure that was being mended.
-  const isHandedOver = turn.kind !== "databricks" && (broke || error?.type === "overloaded_error");
+  const isHandedOver = turn.kind !== "databricks" && (broke || isOverload(error));
   const isGone = RUN_IS_GONE.includes(error?.code) || isHandedOver;
   if (turn.edge) return isGone ? withoutRedis(turn, evidence, untried) : undefined;
   if (untried && error?.code === "store_unavailable") return "not accepted";

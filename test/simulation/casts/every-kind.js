@@ -4,14 +4,11 @@ import { startEdge } from "../../../dist/server/edge/edge.js";
 import { FAULTS as CAMPAIGN_FAULTS } from "../../chaos/faults.js";
 import { settled } from "../../chaos/settling.js";
 import { playUnchanged } from "../../chaos/unchanged.js";
-import { startAnthropic } from "../../chaos/upstreams/anthropic.js";
-import { startDatabricks } from "../../chaos/upstreams/databricks.js";
-import { startOpenai } from "../../chaos/upstreams/openai.js";
+import { startEveryUpstream } from "../../chaos/upstreams/upstreams.js";
 import { network } from "../network.js";
 import { loggerOf } from "../replicas.js";
 import { Actor, below, pick, scheduler, within } from "../scheduler.js";
 
-const UPSTREAMS = { databricks: startDatabricks, anthropic: startAnthropic, openai: startOpenai };
 const BALANCER = "http://pool.invalid";
 /** So that a run which meets a fault is past its commit and has heartbeats. */
 const TIMES = { THROUGHLINE_COMMIT_AFTER: "1s", THROUGHLINE_HEARTBEAT: "500ms" };
@@ -23,18 +20,13 @@ export async function startUpstreams(world) {
     upstreams: {},
     approvedCalls: [],
     messageLegs: [],
+    holdingLegs: [],
     requests: [],
     storms: 0,
     promptly: PROMPTLY,
   });
   world.note = (list, entry) => world[list].push(entry);
-  const env = { ...TIMES };
-  for (const [kind, start] of Object.entries(UPSTREAMS)) {
-    world.upstreams[kind] = await start(world, scheduler.random);
-    env[`THROUGHLINE_UPSTREAM_${kind.toUpperCase()}_URL`] = world.upstreams[kind].url;
-    env[`THROUGHLINE_UPSTREAM_${kind.toUpperCase()}_KIND`] = kind;
-  }
-  return env;
+  return { ...TIMES, ...(await startEveryUpstream(world, scheduler.random)) };
 }
 
 export async function prepare(world) {

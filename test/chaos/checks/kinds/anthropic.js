@@ -2,7 +2,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { mayBeSpent } from "../budget.js";
 import { between, leftOnWaking } from "../evidence.js";
-import { messageIn } from "../message.js";
+import { messageIn, wellFormed } from "../message.js";
 
 const TEXT = "I will look it up. Zürich lies on a lake. It covers 88 km², all told.";
 const OTHER_BLOCKS = [
@@ -14,18 +14,6 @@ const OTHER_BLOCKS = [
   'server_tool_use {"command":"area"}',
   "bash_code_execution_tool_result ",
 ];
-/** A letter for each type of event, so that their order can be held to a pattern. */
-const LETTERS = {
-  message_start: "M",
-  content_block_start: "s",
-  content_block_delta: "d",
-  content_block_stop: "e",
-  message_delta: "D",
-  message_stop: "S",
-  error: "!",
-};
-const WHOLE = /^M(sd*e)+DS$/;
-const BEGUN = /^(M(sd*e)*(sd*|DS?)?)?!?$/;
 
 const gist = ({ type, thinking, json, input }) =>
   `${type} ${thinking ?? json ?? JSON.stringify(input) ?? ""}`;
@@ -110,17 +98,6 @@ function holdsAll(history, seen) {
   return rest.length === 0 && othersIn(shown).length >= othersIn(seen).length;
 }
 
-function* wellFormed(events, served) {
-  const order = events.map(({ type }) => LETTERS[type] ?? "?").join("");
-  if (!(served ? WHOLE : BEGUN).test(order)) yield `1: the events are not those of one message (${order})`;
-  let current = -1;
-  for (const { type, index } of events) {
-    if (type === "content_block_start") current++;
-    if (type.startsWith("content_block") && index !== current)
-      yield `1: block ${current} has the index ${index}`;
-  }
-}
-
 /** A failure must come in the form in which it reached the gateway, and only where docs/claude.md has no mend. */
 export function exception(turn, outcome, { messageLegs, messageLegsFrom, lostDriver, runs }) {
   const { error, broke, status } = outcome;
@@ -134,7 +111,7 @@ export function exception(turn, outcome, { messageLegs, messageLegsFrom, lostDri
   if (!broke && !overloaded) return undefined;
   if (turn.plan === "acts" && (lostDriver || (leg.fault && (leg.refused || !turn.streams))))
     return "an action in doubt";
-  const { blocks } = messageIn(turn, outcome);
+  const blocks = withoutHeld(turn, messageIn(turn, outcome).blocks, shownBefore(leg));
   const last = blocks.at(-1);
   if (!last && leg.cut && leg.blocks.length === 0 && mayBeSpent(messageLegsFrom(leg.from)))
     return "no attempt left in the budget";
@@ -151,6 +128,19 @@ export function exception(turn, outcome, { messageLegs, messageLegsFrom, lostDri
 function shownBefore({ blocks }) {
   const shown = blocks.filter(({ thinking }) => thinking !== "Go on.");
   return shown.filter(({ type }, at) => type !== "text" || shown[at - 1]?.type !== "text").length;
+}
+
+/**
+ * A failure comes after the events that were held. These are the blocks that the client had before it.
+ * If the request lets the server act, a server's call that has begun counts, though it was held.
+ */
+function withoutHeld({ hold = "auto", plan }, blocks, from) {
+  const wasHeld = ({ type, text, thinking, closedAt }) => {
+    if (type === "text") return hold === "all" || !text;
+    if (type === "thinking") return hold === "all" || hold === "thinking" || !thinking;
+    return plan !== "acts" && (hold === "all" || (hold !== "none" && !closedAt));
+  };
+  return blocks.slice(0, Math.max(from, blocks.findLastIndex((block) => !wasHeld(block)) + 1));
 }
 
 /** The broken leg's blocks begin at `from`. */

@@ -1,0 +1,81 @@
+/** The simulator of any protocol in `../protocols`, with its faults and its record. */
+import { Breaks } from "./breaks.js";
+import { noteClosing } from "./closings.js";
+
+const OUTAGES = { 429: { status: 429 }, 502: { status: 502 }, reset: { cutAt: 0, how: "reset" } };
+const FORMS = ["reset", "end", "overload"];
+/** A turn is short, so few would meet the campaign's faults. One leg in this many breaks without them. */
+const BREAKS_ONE_IN = 3;
+/** The model repeats the quote, and then ends its turn without the calls that it had begun. */
+const FORGETS_CALLS = { afterQuote: "adds-nothing" };
+
+export async function startHolding(name, protocol, world, random) {
+  const breaks = new Breaks();
+  /** The latest leg of each turn. */
+  const latest = new Map();
+
+  function breakFor(turn) {
+    const breaksAnyway = random.below(BREAKS_ONE_IN) === 0 && breaks.allows(turn);
+    const how = breaksAnyway ? random.pick(FORMS) : breaks.take(turn);
+    if (how === "overload") return { errorAfter: random.below(protocol.EVENTS) };
+    return how && { cutAt: random.below(protocol.BYTES), how };
+  }
+
+  /** Only a driver that has seen a call begin can know that a reply lacks it. */
+  function forgetsCalls({ turn, from, history }, previous) {
+    const sawCall = previous?.from === from && previous.cut && previous.beganCall;
+    return sawCall && history.length > 0 && random.below(2) === 0 && breaks.allows(turn);
+  }
+
+  function faultFor(leg, previous) {
+    if (leg.turn.startsWith("leaves")) return undefined;
+    if (leg.history.length === 0 && world.storms > 0) return { errorAfter: 1 };
+    return forgetsCalls(leg, previous) ? FORGETS_CALLS : breakFor(leg.turn);
+  }
+
+  const { url } = await protocol.startSimulator((received) => {
+    const { "x-turn": turn, "x-replica": from, "x-made-at": madeAt } = received.headers;
+    const [history, previous] = [protocol.historyIn(received.body), latest.get(turn)];
+    const refusal = history.length > 0 && OUTAGES[world.outages.at(-1)];
+    const fault = refusal || faultFor({ turn, from, history }, previous);
+    const leg = {
+      at: Date.now(),
+      madeAt: Number(madeAt) || undefined,
+      upstream: name,
+      turn,
+      from,
+      what: `a leg with ${history.length} messages or items of history`,
+      history: JSON.stringify(history),
+      isFirst: !previous,
+      text: history.length === 0 ? received.text : undefined,
+      fault,
+      refused: Boolean(refusal),
+      forgetsCalls: fault === FORGETS_CALLS,
+      get sent() {
+        return received.sent.toString();
+      },
+      get whole() {
+        return protocol.ENDED.test(this.sent);
+      },
+      get cut() {
+        return Boolean(fault) && !refusal && !this.whole;
+      },
+      get beganCall() {
+        return protocol.CALL_BEGUN.test(this.sent);
+      },
+      get acted() {
+        return protocol.ACTION_BEGUN.test(this.sent);
+      },
+    };
+    latest.set(turn, leg);
+    noteClosing(received, leg);
+    world.note("holdingLegs", leg);
+    return fault;
+  });
+  return {
+    url,
+    reset: (count) => breaks.add("reset", count),
+    tear: (count) => breaks.add("end", count),
+    overload: (count) => breaks.add("overload", count),
+  };
+}
