@@ -4,15 +4,22 @@ import { indexBy } from "./evidence.js";
 const [AT_FIRST, REQUESTS_PER_ATTEMPT] = [10, 5];
 const LONGEST_WAIT = 8000;
 
-const failedUnseen = ({ blocks, cut }) => blocks.length === 0 && cut;
+const failedUnseen = ({ blocks, history = blocks, cut }) => history.length === 0 && cut;
 
 /** `legs` are one replica's. Each attempt that it has paid for follows one such failure. */
 export const mayBeSpent = (legs) => legs.filter(failedUnseen).length > AT_FIRST;
 
+export function* withinBudget({ messageLegs = [], holdingLegs = [] }) {
+  yield* withinOneBudget(messageLegs);
+  const legsTo = indexBy("upstream", holdingLegs);
+  for (const name of new Set(holdingLegs.map(({ upstream }) => upstream)))
+    yield* withinOneBudget(legsTo(name));
+}
+
 /** Only attempts that failed count, since the others are refunded. */
-export function* withinBudget({ messageLegs = [] }) {
-  const legsFrom = indexBy("from", messageLegs);
-  for (const replica of new Set(messageLegs.map(({ from }) => from))) {
+function* withinOneBudget(legs) {
+  const legsFrom = indexBy("from", legs);
+  for (const replica of new Set(legs.map(({ from }) => from))) {
     const requests = new Set();
     let attempts = 0;
     for (const leg of legsFrom(replica)) {

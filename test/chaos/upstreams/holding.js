@@ -43,14 +43,14 @@ export async function startHolding(name, protocol, world, random) {
       madeAt: Number(madeAt) || undefined,
       upstream: name,
       turn,
+      request: turn,
       from,
       what: `a leg with ${history.length} messages or items of history`,
-      history: JSON.stringify(history),
+      history,
       isFirst: !previous,
       text: history.length === 0 ? received.text : undefined,
       fault,
       refused: Boolean(refusal),
-      forgetsCalls: fault === FORGETS_CALLS,
       get sent() {
         return received.sent.toString();
       },

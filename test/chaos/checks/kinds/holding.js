@@ -69,7 +69,7 @@ function exception(items, turn, { error, broke }, { holdingLegs: legs, holdingLe
     return lostDriver || legs.some(({ cut }) => cut) ? "a break past what was held" : undefined;
   if (!last && leg.cut && hadNoAttemptLeft(leg, holdingLegsFrom(leg.from), turn.connections[0].endedAt))
     return "no attempt left in the budget";
-  const fruitless = legs.filter(({ cut, history }) => cut && history === leg.history);
+  const fruitless = legs.filter(({ cut, history }) => cut && isDeepStrictEqual(history, leg.history));
   return leg.cut && fruitless.length >= MOST_FRUITLESS_LEGS ? "three legs that brought nothing" : undefined;
 }
 
