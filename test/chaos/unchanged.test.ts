@@ -56,6 +56,7 @@ const judged = (make) => (_, spoilers, verdict) => {
 };
 
 const takenOver = ({ world }) => world.logs.push(TAKEOVER);
+const holdsNone = ({ turn }) => Object.assign(turn, { hold: "none" });
 const runGone = failAfter(0, "run_log_lost");
 const notDurable = ({ world }) => Object.assign(world.given[0], { durable: false });
 const neverRan =
@@ -129,7 +130,8 @@ test.each([
     [({ world }) => Object.assign(world.messageLegs[0], { at: 8 })],
     /^3:/,
   ],
-  ["a takeover in a call", [brokenAfter(IN_CALL), takenOver], /cannot be mended/],
+  ["a takeover in a call that is not held", [holdsNone, brokenAfter(IN_CALL), takenOver], /cannot be mended/],
+  ["a failure in a call that is held", [brokenAfter(IN_CALL), takenOver], /^1: it failed/],
   ["the same break with no cause", [brokenAfter(IN_CALL)], /no exception/],
   [
     "the same as an error of the gateway's",
