@@ -8,7 +8,7 @@ interface Kind extends ServerTraits {
   laterHosts?: RegExp;
 }
 
-export type KindName = "databricks" | "anthropic" | "openai";
+export type KindName = "databricks" | "anthropic" | "openai" | "vllm";
 
 export const DEFAULT_KIND = "databricks";
 
@@ -19,4 +19,6 @@ export const KINDS: Record<KindName, Kind> = {
     hosts: /(^|\.)api\.openai\.com$|\.(openai|services\.ai|cognitiveservices)\.azure\.(com|us|cn)$/,
     laterHosts: /\.api\.openai\.com$|\.azure\.(us|cn)$/,
   },
+  // SGLang and llama.cpp are of this kind too.
+  vllm: { continuesPrefix: true, lacksBackgroundMode: true },
 };

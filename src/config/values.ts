@@ -64,6 +64,19 @@ export function someOf<const T extends string>(...options: T[]): Reader<T[]> {
   return (value) => list(value).map(oneOf(...options));
 }
 
+/** The names are in lower case, so that any spelling finds them. */
+export const pairs: Reader<Map<string, string>> = (value) => {
+  const found = new Map<string, string>();
+  for (const entry of list(value)) {
+    const [name = "", other, ...more] = entry.split("=").map((part) => part.trim());
+    if (!name || !other || more.length > 0)
+      throw new Error("must be pairs such as model=other, comma-separated");
+    if (found.has(name.toLowerCase())) throw new Error(`names ${name} twice`);
+    found.set(name.toLowerCase(), other);
+  }
+  return found;
+};
+
 export function readFlag(value: string): boolean | undefined {
   if (/^(true|1|yes|on)$/i.test(value.trim())) return true;
   return /^(false|0|no|off)$/i.test(value.trim()) ? false : undefined;

@@ -1,11 +1,12 @@
 /** Every protocol, by the name that `THROUGHLINE_PROTOCOLS` gives it. */
 import { GatewayError } from "../core/errors.ts";
 import type { View } from "../core/log/view.ts";
+import { chat } from "./chat/protocol.ts";
 import { messages } from "./messages/protocol.ts";
 import { responses } from "./responses/protocol.ts";
 import { supervisor } from "./supervisor/protocol.ts";
 
-export const PROTOCOLS = { supervisor, responses, messages };
+export const PROTOCOLS = { supervisor, responses, messages, chat };
 
 export type ProtocolName = keyof typeof PROTOCOLS;
 export type AnyProtocol = (typeof PROTOCOLS)[ProtocolName];

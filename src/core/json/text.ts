@@ -52,6 +52,19 @@ export function keysOf(json: string): string[] {
   );
 }
 
+/** Where the value lies that these keys and indexes lead to. */
+export function spanAt(json: string, path: readonly (string | number)[]): Span | undefined {
+  let span = { start: 0, end: json.length };
+  for (const step of path) {
+    const text = json.slice(span.start, span.end);
+    const inner =
+      typeof step === "string" ? memberSpans(text).get(step) : text[0] === "[" && pieces(text)[step];
+    if (!inner) return undefined;
+    span = { start: span.start + inner.start, end: span.start + inner.end };
+  }
+  return span;
+}
+
 export function member(json: string | undefined, key: string): string | undefined {
   const span = json === undefined ? undefined : memberSpans(json).get(key);
   return span && json?.slice(span.start, span.end);

@@ -9,6 +9,10 @@ import type { Policy, TurnRequest } from "./conversation.ts";
 export interface ServerTraits {
   /** Its `/responses` and `/invocations` lead to agents with checkpoints, and `model` names an endpoint. */
   hasServingEndpoints?: true;
+  /** It continues a last assistant message when it is told to, as if it had just written that text. */
+  continuesPrefix?: true;
+  /** It ignores or refuses `background`. */
+  lacksBackgroundMode?: true;
 }
 
 export interface AdmissionSettings {

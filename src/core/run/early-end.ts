@@ -6,6 +6,7 @@
  * cause waits in the log as the run's pending failure, so that a successor would send the cancel too.
  */
 import type { Failure } from "../errors.ts";
+import type { Ending } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import { CANCELLED, isDeliberate } from "./failures.ts";
 import type { Conclusion, Legs } from "./legs.ts";
@@ -14,6 +15,9 @@ import type { Progress } from "./progress.ts";
 export type Cause = Failure | "steered";
 
 export class EarlyEnd {
+  /** The error status that the client would have had at once, had the run not tried again for its fallback's sake. */
+  firstRefusal?: Pick<Ending, "failure" | "relay" | "mayRepeat">;
+
   constructor(
     private readonly log: RunLog,
     private readonly legs: Legs,
@@ -30,6 +34,8 @@ export class EarlyEnd {
     } else if (cause === "steered" || (pendingFailure && steeredAt !== undefined)) {
       legs.conversation?.closeForSteer();
       progress.endRun("incomplete", { incompleteReason: "steered" });
+    } else if (this.firstRefusal && !this.log.state.opened && !isDeliberate(cause)) {
+      progress.endRun("failed", this.firstRefusal);
     } else if (told) {
       progress.endRun("failed", { ...told, failure: cause });
     } else {

@@ -36,6 +36,7 @@ export interface Legs {
   readonly continuation?: Continuation;
   readonly mender?: Mender;
   readonly hold?: Hold;
+  readonly fallback?: Fallback;
   readonly remote?: Remote;
   readonly conversation?: ConversationTurn;
 }
@@ -72,6 +73,15 @@ export interface Hold {
   holdLess(): Signal | undefined;
   /** For clients that do not count the view's heartbeat as life. Called twice in each heartbeat's time. */
   showLife?(): void;
+}
+
+/** Another model may stand in for the request's. The run then also retries what it would leave to its client. */
+export interface Fallback {
+  /** Whether the run has turned to the other model. It never turns back. */
+  readonly isTaken: boolean;
+  take(): void;
+  /** Whether the other model may well accept a request that the first has refused with this. */
+  helpsWith(failure: Failure): boolean;
 }
 
 /**

@@ -2,6 +2,7 @@
 import type { Ending, FinalStatus, LegEnd, Mark, Retry } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import { type RunState, reasonOf } from "../log/state.ts";
+import type { Wait } from "./retries.ts";
 
 export class Progress {
   now = 0;
@@ -36,6 +37,11 @@ export class Progress {
   /** No request is in flight, and the next may leave after `delay`. */
   rest(delay = 0, retry?: Retry, stalls = this.state.stalls): void {
     this.log.tell({ type: "resting", until: this.now + delay, stalls, retry });
+  }
+
+  waitFor({ delay, retry, stalls, fallsBack }: Wait): void {
+    if (fallsBack) this.mark("retry", "fallback");
+    this.rest(delay, retry, stalls);
   }
 
   endRun(status: FinalStatus, how: Partial<Ending>): void {

@@ -14,7 +14,12 @@ const MAX_UNSTREAMED_RETRIES = 10;
 /** How long a run with a pending failure keeps trying to stop its upstream before the client is told. */
 const TELL_FAILURE_AFTER = 5000;
 
+/** How often a run with a fallback asks its first model again. */
+const RETRIES_BEFORE_FALLBACK = 2;
+
 export interface Wait {
+  /** The next request goes to the other model. */
+  fallsBack?: true;
   delay: number;
   retry?: Retry;
   stalls: number;
@@ -23,6 +28,7 @@ export interface Wait {
 export class Retries {
   /** Whether the leg in flight, or the next one, was charged to the attempt budget. */
   private chargedToBudget = false;
+  private failedAttempts = 0;
 
   /** `random` gives numbers in [0, 1). */
   constructor(
@@ -44,7 +50,16 @@ export class Retries {
 
   /** The wait after a request that the upstream did nothing with. Undefined if it is time to give up. */
   afterRefusal(now: number, retryAfter?: string): Wait | undefined {
-    return this.wait(this.state.retry, this.state.stalls, now, retryAfter);
+    return this.orFallback(() => this.wait(this.state.retry, this.state.stalls, now, retryAfter));
+  }
+
+  /** Turns to the other model, if there is one that has not been tried. That takes no wait and no budget. */
+  fallBack(): Wait | undefined {
+    const { fallback } = this.legs;
+    if (!fallback || fallback.isTaken) return undefined;
+    fallback.take();
+    this.chargedToBudget = false;
+    return { delay: 0, stalls: 0, fallsBack: true };
   }
 
   /** The wait after a leg that ended at a checkpoint or was interrupted, or else the failure that ends the run. */
@@ -55,9 +70,18 @@ export class Retries {
     // Losing a driver says nothing about whether the upstream is getting anywhere.
     const lostDriver = stop === "takeover" || stop === "handover";
     const stalls = gotFurther ? 0 : this.state.stalls + Number(!lostDriver);
-    if (stalls >= this.limits.maxStalledLegs) return failures.noProgress(stalls, stop);
-    if (!mender || lostDriver || stop === "checkpoint") return { delay: stalls * STALL_PAUSE, stalls };
-    return this.wait(gotFurther ? undefined : retry, stalls, now) ?? failures.interrupted(stop);
+    const stuck = stalls >= this.limits.maxStalledLegs ? failures.noProgress(stalls, stop) : undefined;
+    if (!mender || lostDriver || stop === "checkpoint")
+      return stuck ?? { delay: stalls * STALL_PAUSE, stalls };
+    const again = () => (stuck ? undefined : this.wait(gotFurther ? undefined : retry, stalls, now));
+    // A silence has cost minutes already, so the same model is not asked again if there is another.
+    const wait = (stop === "silence" && this.fallBack()) || this.orFallback(again);
+    return wait ?? stuck ?? failures.interrupted(stop);
+  }
+
+  private orFallback(retry: () => Wait | undefined): Wait | undefined {
+    const isTime = ++this.failedAttempts > RETRIES_BEFORE_FALLBACK;
+    return (isTime && this.fallBack()) || (retry() ?? this.fallBack());
   }
 
   private wait(
@@ -89,6 +113,9 @@ export class Retries {
   private chargeBudget(): boolean {
     const { output, timeline } = this.state;
     const hasShownNothing = output.count + timeline.counts.checkpoints === 0;
+    const { fallback, continuation } = this.legs;
+    // Both models are away, and the client can retry as well as the gateway could.
+    if (hasShownNothing && fallback?.isTaken && !continuation?.anyEvent) return false;
     this.chargedToBudget = this.legs.mender !== undefined && hasShownNothing;
     return !this.chargedToBudget || this.budget.spend();
   }

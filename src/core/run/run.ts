@@ -27,7 +27,7 @@ import type { Legs, Signal, Stop, UpstreamReply } from "./legs.ts";
 import { OverdueLeg } from "./overdue.ts";
 import { Progress } from "./progress.ts";
 import { Reattaching } from "./reattaching.ts";
-import { Retries } from "./retries.ts";
+import { Retries, type Wait } from "./retries.ts";
 import type { Effect, Input } from "./signals.ts";
 
 /** A waiting turn is poked when its time comes. It also asks, in case a replica died before it poked. */
@@ -295,8 +295,14 @@ export class Run {
     if (!("failure" in verdict)) return;
 
     const failure = { ...verdict.failure, upstreamStatus: reply.status };
+    const { fallback } = this.legs;
+    const asItCame = relay && { relay, mayRepeat: state.worked || undefined };
+    const isUnfit = fallback?.isTaken === false && fallback.helpsWith(failure);
+    const triesOn = isUnfit || (fallback && (verdict.is === "busy" || verdict.is === "lost"));
+    if (asItCame && triesOn) exit.firstRefusal ??= { ...asItCame, failure };
     if (verdict.is === "unusable" && verdict.wouldMislead) exit.end(failure, {});
-    else if (relay) exit.end(failure, { relay, mayRepeat: state.worked || undefined });
+    else if (asItCame && !triesOn && !fallback?.isTaken) exit.end(failure, asItCame);
+    else if (isUnfit) this.sendAgain("unfit", this.retries.fallBack());
     else if (verdict.is === "busy") this.retry(failure, String(reply.status), retryAfter);
     else if (verdict.is === "lost") this.loseLeg(`status_${reply.status}`, failure, retryAfter);
     else if (verdict.is === "invalid") {
@@ -319,7 +325,7 @@ export class Run {
   }
 
   private notSent(failure: Failure): void {
-    if (!this.mayRelay) this.retry(failure, "unsent");
+    if (!this.mayRelay || this.legs.fallback?.isTaken === false) this.retry(failure, "unsent");
     else {
       this.progress.rest();
       this.exit.end(failure);
@@ -351,14 +357,17 @@ export class Run {
 
   private retry(failure: Failure, why: string, retryAfter?: string): void {
     const wait = this.retries.afterRefusal(this.now, retryAfter);
-    if (wait) this.sendAgain(why, wait.delay, wait.retry);
+    if (wait) this.sendAgain(why, wait);
     else this.exit.end(failure);
   }
 
   /** The upstream did nothing with the leg, so the same leg can be sent again. */
-  private sendAgain(why: string, delay = 0, retry = this.state.retry): void {
+  private sendAgain(
+    why: string,
+    wait: Wait = { delay: 0, retry: this.state.retry, stalls: this.state.stalls },
+  ): void {
     this.progress.mark("retry", why);
-    this.progress.rest(delay, retry);
+    this.progress.waitFor(wait);
   }
 
   private stopLeg(stop: Stop): void {
@@ -395,6 +404,6 @@ export class Run {
   private continueAfter(stop: Stop | "checkpoint"): void {
     const wait = this.retries.afterLeg(stop, this.now);
     if ("code" in wait) this.exit.end(wait);
-    else this.progress.rest(wait.delay, wait.retry, wait.stalls);
+    else this.progress.waitFor(wait);
   }
 }

@@ -59,13 +59,14 @@ export class HeldLeg {
       this.unparsed = frame;
       return undefined;
     }
-    if (this.unparsed || role === "unparsed" || role === "odd" || role === "ending")
+    if (typeof role === "object") this.needsCall &&= role.tool === undefined;
+    if (this.unparsed || (typeof role === "object" ? role.endsAnswer : role !== "aside"))
       return this.stopHolding() ?? this.reader.read(frame.data, frame.name);
 
-    const goesNow = role === "aside" ? this.frames.length === 0 : this.judge(role);
+    const goesNow = typeof role === "object" ? this.judge(role) : this.frames.length === 0;
     this.frames.push(frame);
     this.bytes += 2 * frame.data.length + BYTES_PER_FRAME;
-    if (role !== "aside") this.countCalls(role);
+    if (typeof role === "object") this.countCalls(role);
     if (!goesNow) return undefined;
     return this.release() ?? (this.reader.isRelaying ? this.stopHolding() : undefined);
   }
@@ -103,7 +104,6 @@ export class HeldLeg {
   private judge(event: ItemEvent): boolean {
     const until = heldUntil(this.level, event, this.shown.has(event.item));
     this.waitsForEnd ||= until === "end";
-    this.needsCall &&= event.tool === undefined;
     const goesNow = until === "now" && !this.waitsForEnd && !this.needsCall;
     if (goesNow) this.shown.add(event.item);
     return goesNow;

@@ -34,6 +34,8 @@ export interface ItemEvent {
   is: "opening" | "words" | "detail" | "closing" | "closed";
   /** For the opening of a call. */
   tool?: string;
+  /** The same event also says that the answer is over. */
+  endsAnswer?: boolean;
 }
 
 /** What an event is, as far as holding goes. Each protocol says this of its own events. */

@@ -12,6 +12,7 @@ import { isDeliberate } from "../../core/run/failures.ts";
 import type {
   Conclusion,
   Continuation,
+  Fallback,
   Hold,
   IdleLimits,
   Legs,
@@ -43,6 +44,8 @@ export type RelayNotes = {
 export interface ErrorEvent {
   error: string;
   isLast: boolean;
+  /** Clients would not notice it, so if it cannot be mended they get a broken connection in its place. */
+  looksLikeSuccess?: boolean;
 }
 
 export interface WireReader extends FrameReader {
@@ -62,6 +65,11 @@ export interface Wire {
   showLife(): void;
   /** Tells the log one of the frames of the upstream's error. */
   showError(frame: Frame): void;
+  readonly fallback?: Fallback;
+  /** For an error status that means something particular to the leg that was sent. */
+  judgeRefusal?(reply: UpstreamReply, failure: Failure): ReplyVerdict | undefined;
+  /** No more of the leg will be read. If the answer is whole, this gives the client what it lacks of its ending. */
+  legStopped?(stop: Stop): void;
 }
 
 export interface RelaySettings {
@@ -81,6 +89,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   readonly continuation: Continuation = this;
   readonly mender: Mender = this;
   readonly hold: Hold = this;
+  readonly fallback?: Fallback;
   readonly streams: boolean;
   private readonly notes: ProtocolNotes<Record<string, never>, RelayNotes>;
   private readonly mending: Mending;
@@ -98,6 +107,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     level: HoldLevel,
     private readonly settings: RelaySettings,
   ) {
+    this.fallback = wire.fallback;
     this.streams = spec.streams === true;
     this.notes = new ProtocolNotes(log);
     this.mending = new Mending(log, this.streams ? level : "all", () => wire.trailingText());
@@ -129,6 +139,8 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   get idleLimits(): IdleLimits {
     const { idleTimeout, stallAfter } = this.settings;
     if (!this.streams) return { status: Math.max(idleTimeout, UNSTREAMED_TIMEOUT), body: 0 };
+    // The other model must have its turn before the client gives up.
+    if (this.fallback?.isTaken === false) return { status: stallAfter, body: stallAfter };
     return { status: this.log.state.opened ? stallAfter : idleTimeout, body: idleTimeout };
   }
 
@@ -182,8 +194,10 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   judgeReply(reply: UpstreamReply): ReplyVerdict {
     const text = new TextDecoder().decode(reply.body);
     const value = parseObject(text);
-    if (reply.status >= 300)
-      return judgeRefusal(reply, errorIn(value, `The upstream answered ${reply.status}.`));
+    if (reply.status >= 300) {
+      const failure = errorIn(value, `The upstream answered ${reply.status}.`);
+      return this.wire.judgeRefusal?.(reply, failure) ?? judgeRefusal(reply, failure);
+    }
     if (!value && /^\s*(\{|$)/.test(text)) return { is: "torn" };
     if (!this.log.state.opened) return { is: "whole", relayable: true };
     return { is: "unusable", failure: NOT_A_STREAM, wouldMislead: false };
@@ -197,8 +211,9 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
 
   endLeg(stop: Stop): LegVerdict {
     const { mending, wire, error } = this;
+    wire.legStopped?.(stop);
     const { ending } = this.notes.leg;
-    if (ending && !error) {
+    if (ending) {
       if (ending === "completed") return { is: "completed", conclusion: {} };
       return { is: "incomplete", conclusion: { incompleteReason: ending } };
     }
@@ -232,9 +247,9 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     this.atLastLook = { cursor: log.cursor, heard: false };
   }
 
-  private takeError(frame: Frame, { error, isLast }: ErrorEvent): Signal | undefined {
+  private takeError(frame: Frame, { error, isLast, looksLikeSuccess }: ErrorEvent): Signal | undefined {
     this.error ??= { event: error, frames: [] };
-    this.error.frames.push(frame);
+    if (!looksLikeSuccess) this.error.frames.push(frame);
     const failure = errorIn(parseObject(this.error.event));
     return isLast
       ? { lost: /overload/i.test(failure.upstreamCode ?? "") ? "overloaded" : "error", failure }

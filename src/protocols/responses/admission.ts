@@ -40,7 +40,8 @@ export function admit(candidate: Candidate, settings: AdmissionSettings): Admiss
   // The gateway never widens what the vendor retains.
   if (body.store === false) return admitStateless(candidate, settings);
   const mode = settings.background ?? (OPENAI_ITSELF.test(settings.upstreamHost) ? "if-stored" : "always");
-  if (mode === "never" || (body.store ?? true) !== true) return undefined;
+  if (mode === "never" || settings.server.lacksBackgroundMode || (body.store ?? true) !== true)
+    return undefined;
   const invocations = /invocations\/*$/i.test(path);
   if (invocations && !Array.isArray(body.input)) return undefined;
 
