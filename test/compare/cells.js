@@ -1,10 +1,11 @@
 /** The cells of the comparison. Each is one client, one upstream and one fault. */
 import { FRAMEWORKS, MESSAGES_SDKS, OPENAI_SDK, RESPONSES_SDKS } from "./clients/sdks.js";
-import { PLACES } from "./tasks.js";
+import { PLACES, SLOW_CALL } from "./tasks.js";
 import { ERRORS, TOKENS_A_SECOND } from "./upstreams/faults.js";
+import { DISOBEDIENCE } from "./upstreams/model.js";
 import { ODDITIES } from "./upstreams/oddities.js";
 
-/** With the SDKs, a stall's minutes pass this many times faster, for the client and the gateway alike. */
+/** The minutes of a slow call, and of an SDK's stall, pass this many times faster, for the client and the gateway alike. */
 export const STALL_SCALE = 30;
 
 /** A turn that takes longer has hung. The gateway gives a mend up after 60 s, and a last wait of 8 s. */
@@ -27,6 +28,35 @@ const at = (kind, place, more) => ({
 });
 const lasting = (kind, place) => at(kind, place, { lasting: true });
 const noFault = (task) => ({ name: `no fault, ${task}`, task });
+const slowCall = { name: "slow call", task: SLOW_CALL.task, fault: { kind: "slow", at: SLOW_CALL.at } };
+const holding = (hold, one) => ({ ...one, hold, name: `${one.name}, hold ${hold}` });
+const disobeying = (how, one) => ({ ...one, disobeys: DISOBEDIENCE[how], name: `${one.name}, model ${how}` });
+
+const HOLDS = ["auto", "none", "calls", "thinking", "all"];
+const PLACES_OF_HOLDING = [
+  "in thinking",
+  "in hidden thinking",
+  "in text",
+  "in a tool call",
+  "between parallel calls",
+  "in a second call, with no text",
+];
+
+/** For streaming clients of any protocol whose events the gateway holds. */
+const HOLDING_CASES = [
+  ...HOLDS.flatMap((hold) =>
+    [
+      noFault("parallel calls"),
+      slowCall,
+      ...["reset", "overload"].flatMap((kind) => PLACES_OF_HOLDING.map((place) => at(kind, place))),
+    ].map((one) => holding(hold, one)),
+  ),
+  ...["reset", "overload"].flatMap((kind) => [
+    disobeying("apologises", at(kind, "in text")),
+    disobeying("skips the quote", at(kind, "in text")),
+    ...Object.keys(DISOBEDIENCE).map((how) => holding("calls", disobeying(how, at(kind, "in a tool call")))),
+  ]),
+];
 
 function casesOf(protocol) {
   const pauses = protocol === "messages";
@@ -64,6 +94,12 @@ function termsOf({ client, upstream, task, fault }) {
   };
 }
 
+function isScaled({ client, fault }) {
+  return fault?.kind === "slow" || (fault?.kind === "stall" && !client.isAgent);
+}
+
+const streaming = (clients) => clients.filter(({ streams }) => streams);
+
 function cross(clients, upstream, cases) {
   return clients.flatMap((client) =>
     cases.map((one) => {
@@ -71,7 +107,7 @@ function cross(clients, upstream, cases) {
       return {
         ...cell,
         terms: termsOf(cell),
-        scale: one.fault?.kind === "stall" && !client.isAgent ? STALL_SCALE : 1,
+        scale: isScaled(cell) ? STALL_SCALE : 1,
         patienceMs: client.isAgent ? AGENT_PATIENCE_MS : SDK_PATIENCE_MS,
       };
     }),
@@ -84,7 +120,9 @@ export function sdkCells() {
   return [
     ...cross(MESSAGES_SDKS, MESSAGES, casesOf("messages")),
     ...[BACKGROUND, FOREGROUND, STATELESS].flatMap((one) => cross(RESPONSES_SDKS, one, casesOf("responses"))),
-    ...cross(FRAMEWORKS, BACKGROUND, brief),
+    ...[BACKGROUND, STATELESS].flatMap((one) => cross(FRAMEWORKS, one, brief)),
+    ...cross(streaming(MESSAGES_SDKS), MESSAGES, HOLDING_CASES),
+    ...cross(streaming([...RESPONSES_SDKS, ...FRAMEWORKS]), STATELESS, HOLDING_CASES),
     ...cross(OPENAI_SDK, SUPERVISOR, [noFault("text")]),
     ...cross(OPENAI_SDK, { ...SUPERVISOR, checkpoints: 2 }, [{ name: "two checkpoints", task: "text" }]),
   ];
@@ -93,15 +131,17 @@ export function sdkCells() {
 /** The vendors' own SDKs, with a reset at every place, and no wait for a watchdog or through an outage. */
 export function shortCells() {
   const clients = /^(@anthropic-ai\/sdk|openai, (not streaming|stream helper))/;
-  const isChosen = ({ fault }) => {
+  const isChosen = ({ fault, hold, disobeys }) => {
+    if (disobeys) return fault.kind === "reset";
+    if (hold) return fault?.kind === "overload" && ["none", "all"].includes(hold);
     if (!fault || fault.kind === "expired key") return true;
     if (fault.lasting || fault.thenOutage) return fault.at === "opening";
     if (fault.kind === "reset") return true;
     return fault.kind !== "stall" && ["opening", PLACES["in text"].at].includes(fault.at);
   };
-  return sdkCells().filter(
-    (cell) => clients.test(cell.client.name) && cell.upstream !== STATELESS && isChosen(cell),
-  );
+  // A request with `store: false` that does not stream is only passed through.
+  const isRun = ({ client, upstream }) => client.streams || upstream !== STATELESS;
+  return sdkCells().filter((cell) => clients.test(cell.client.name) && isRun(cell) && isChosen(cell));
 }
 
 export function agentCells({ claudeCode, codex, opencodeMessages, opencodeResponses }) {
@@ -111,13 +151,18 @@ export function agentCells({ claudeCode, codex, opencodeMessages, opencodeRespon
     at("early end", "in text"),
     at("overload", "after the opening event"),
     at("server error", "in thinking"),
+    ...["in thinking", "in hidden thinking", "in text", "in a tool call"].map((place) =>
+      at("overload", place),
+    ),
+    holding("thinking", at("overload", "in thinking")),
+    holding("calls", at("overload", "between parallel calls")),
+    holding("calls", slowCall),
   ];
   const ofMessages = [
     ...common,
     noFault("pause"),
     at("reset", "in a follow-up's text"),
     at("overload", "before headers"),
-    at("overload", "in text"),
     lasting("overload", "after the opening event"),
     at("stall", "in thinking"),
   ];

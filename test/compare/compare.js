@@ -28,7 +28,7 @@ const START_GAP_MS = values.short ? 20 : 70;
 const AGENT_GAP_MS = 15_000;
 
 const isSlow = ({ terms, fault }) =>
-  Number(Boolean(terms.lasting) || ["stall", "Stop"].includes(fault?.kind));
+  Number(Boolean(terms.lasting) || ["stall", "slow", "Stop"].includes(fault?.kind));
 
 async function compare(cells) {
   const standIns = await startStandIns();
@@ -72,7 +72,8 @@ if (values.agents && !isIsolated()) {
 
 const startedAt = performance.now();
 console.log(`Playing ${cells.length} cells, each directly and through the gateway.`);
-if (cells.some(({ scale }) => scale > 1)) console.log(`In stalls, time passes ${STALL_SCALE} times faster.`);
+if (cells.some(({ scale }) => scale > 1))
+  console.log(`In stalls and slow calls, time passes ${STALL_SCALE} times faster.`);
 const results = await compare(cells);
 const worse = results.filter(({ verdict }) => verdict === "worse");
 for (const result of [...results.filter((one) => !worse.includes(one)), ...worse]) {

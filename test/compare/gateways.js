@@ -5,8 +5,13 @@ import { startServer } from "../support/children.js";
 const CLOCKS = { IDLE_TIMEOUT: 600, POLL_AFTER: 30, HEARTBEAT: 15, COMMIT_AFTER: 50 };
 const IDLE_TIMEOUT_OF_A_MESSAGES_STREAM = 240;
 
+/** An SDK chooses what is held by a header, and an agent's operator by the setting. */
+function settingsOf(cell) {
+  return { ...clocksOf(cell), ...(cell.client.isAgent && cell.hold && { THROUGHLINE_HOLD: cell.hold }) };
+}
+
 /** Nothing, unless the cell's time is scaled. */
-function settingsOf({ scale, client, upstream, fault }) {
+function clocksOf({ scale, client, upstream, fault }) {
   if (scale === 1) return {};
   const hasBegun = upstream.protocol === "messages" && client.streams && fault.at !== "headers";
   const clocks = { ...CLOCKS, ...(hasBegun && { IDLE_TIMEOUT: IDLE_TIMEOUT_OF_A_MESSAGES_STREAM }) };

@@ -1,6 +1,6 @@
 /** Names what a client ended up with, in the judge's terms. */
 import { inspect, isDeepStrictEqual } from "node:util";
-import { TOOL, textsOf } from "./tasks.js";
+import { callsOf, textsOf } from "./tasks.js";
 import { MESSAGES_ERRORS } from "./upstreams/messages.js";
 import { RESPONSES_ERRORS } from "./upstreams/response-events.js";
 
@@ -13,10 +13,13 @@ const WORDINGS = [MESSAGES_ERRORS, RESPONSES_ERRORS].flatMap(Object.values).map(
 export function answerOf({ texts, calls }, task) {
   const shown = texts.filter(Boolean).join("\n");
   const forms = ["\n", ""].map((between) => textsOf(task).join(between));
-  const due = task.some(({ type }) => type === "call") ? [TOOL] : [];
+  const due = callsOf(task);
   const made = calls.map(({ name, input }) => ({ name, input }));
   if (forms.includes(shown) && isDeepStrictEqual(made, due)) return "whole";
-  return made.length === 0 && forms.some((form) => form.startsWith(shown)) ? "short" : "corrupted";
+  const textBegins = forms.some((form) => form.startsWith(shown));
+  const callsBegin =
+    made.length === 0 || (forms.includes(shown) && isDeepStrictEqual(made, due.slice(0, made.length)));
+  return textBegins && callsBegin ? "short" : "corrupted";
 }
 
 /** For agents, which report on their work before they answer: only the last line is the answer. */

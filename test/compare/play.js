@@ -12,7 +12,7 @@ const PROMPT = `${"Some background. ".repeat(300)}${QUESTION}`;
 const sum = (numbers) => numbers.reduce((all, one) => all + one, 0);
 
 export async function play(cell, url, { fault, meter, stopped }) {
-  const { client, upstream, scale } = cell;
+  const { client, upstream, scale, hold } = cell;
   const counts = { sent: 0, calls: 0 };
   let startedAt;
   const onRequest = () => {
@@ -32,7 +32,9 @@ export async function play(cell, url, { fault, meter, stopped }) {
     onCall: () => counts.calls++,
     fetch(address, options) {
       if (options.method === "POST") onRequest();
-      return fetch(address, { ...options, dispatcher });
+      const headers = new Headers(options.headers);
+      if (hold) headers.set("x-throughline-hold", hold);
+      return fetch(address, { ...options, headers: [...headers], dispatcher });
     },
   });
   const turn = (words) => within(cell.patienceMs, () => say(words));

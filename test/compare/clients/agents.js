@@ -12,6 +12,9 @@ const KEY = "a-made-up-key";
 const CLAUDE = "claude-sonnet-4-6";
 const GPT = "gpt-5";
 
+/** How long each agent waits on a silent stream. A cell whose time is scaled shortens that by a setting. */
+const IDLE_LIMIT_MS = 300_000;
+
 const running = new Set();
 const homes = [];
 
@@ -22,14 +25,15 @@ process.on("exit", () => {
 
 /** `setUp` returns the program, its environment, and its arguments for a first turn or a later one. */
 function agent(name, setUp) {
-  async function open({ url, signal, onRequest, onCall }) {
+  async function open({ url, scale, signal, onRequest, onCall }) {
     if (!isIsolated()) throw new Error(`${name} may only run with no network.`);
     const home = mkdtempSync(join(tmpdir(), "compare-"));
     homes.push(home);
     const cwd = join(home, "project");
     mkdirSync(cwd);
     writeFileSync(join(cwd, "lakes.txt"), "Geneva 580.03\n");
-    const { program, env, args } = setUp(await startCounter(url, onRequest), home);
+    const idleMs = scale > 1 ? IDLE_LIMIT_MS / scale : undefined;
+    const { program, env, args } = setUp(await startCounter(url, onRequest), { home, idleMs });
     const all = { PATH: `${dirname(process.execPath)}:/usr/bin:/bin`, HOME: home, DO_NOT_TRACK: "1", ...env };
     const assignments = Object.entries(all).map(([key, value]) => `${key}=${value}`);
     let turns = 0;
@@ -73,13 +77,18 @@ async function startCounter(url, onRequest) {
   return `http://127.0.0.1:${server.address().port}${pathname}`;
 }
 
-const claudeCode = agent("Claude Code", (url) => ({
+const claudeCode = agent("Claude Code", (url, { idleMs }) => ({
   program: "claude",
-  env: { ANTHROPIC_BASE_URL: url, ANTHROPIC_API_KEY: KEY, CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1" },
+  env: {
+    ANTHROPIC_BASE_URL: url,
+    ANTHROPIC_API_KEY: KEY,
+    CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC: "1",
+    ...(idleMs && { CLAUDE_STREAM_IDLE_TIMEOUT_MS: idleMs, CLAUDE_BYTE_STREAM_IDLE_TIMEOUT_MS: idleMs }),
+  },
   args: (goesOn) => [...(goesOn ? ["--continue"] : []), "-p"],
 }));
 
-const codex = agent("Codex", (url, home) => {
+const codex = agent("Codex", (url, { home, idleMs }) => {
   const config = `model = "${GPT}"
 model_provider = "stand-in"
 check_for_update_on_startup = false
@@ -91,6 +100,7 @@ name = "Stand-in"
 base_url = "${url}/v1"
 wire_api = "responses"
 env_key = "STAND_IN_KEY"
+${idleMs ? `stream_idle_timeout_ms = ${idleMs}` : ""}
 `;
   mkdirSync(join(home, ".codex"));
   writeFileSync(join(home, ".codex", "config.toml"), config);
@@ -102,13 +112,13 @@ env_key = "STAND_IN_KEY"
 });
 
 const opencode = (provider, model) =>
-  agent("opencode", (url) => ({
+  agent("opencode", (url, { idleMs }) => ({
     program: "opencode",
     env: {
       OPENCODE_CONFIG_CONTENT: JSON.stringify({
         model: `${provider}/${model}`,
         share: "disabled",
-        provider: { [provider]: { options: { baseURL: `${url}/v1`, apiKey: KEY } } },
+        provider: { [provider]: { options: { baseURL: `${url}/v1`, apiKey: KEY, chunkTimeout: idleMs } } },
       }),
       OPENCODE_DISABLE_AUTOUPDATE: "1",
       OPENCODE_DISABLE_MODELS_FETCH: "1",

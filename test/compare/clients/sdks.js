@@ -159,7 +159,13 @@ function agentsSdk(stream) {
     const modelProvider = new OpenAIProvider({ openAIClient: openaiClient(options) });
     const runner = new Runner({ modelProvider, tracingDisabled: true });
     const tools = [agentTool({ ...FUNCTION, description: "Looks a lake up.", execute: () => RESULT })];
-    const agent = new Agent({ name: "guide", model, tools, toolUseBehavior: "stop_on_first_tool" });
+    const agent = new Agent({
+      name: "guide",
+      model,
+      modelSettings: { store: options.store },
+      tools,
+      toolUseBehavior: "stop_on_first_tool",
+    });
     let history = [];
     return async (content) => {
       options.onCall();
@@ -177,11 +183,15 @@ function agentsSdk(stream) {
 }
 
 function langChain(streams) {
-  return ({ url, fetch, signal, onCall }) => {
+  return ({ url, fetch, signal, store, onCall }) => {
     const configuration = { baseURL: `${url}/v1`, fetch };
-    const chat = new ChatOpenAI({ model, apiKey, useResponsesApi: true, configuration }).bindTools([
-      { type: "function", function: { name: TOOL.name, parameters: SCHEMA } },
-    ]);
+    const chat = new ChatOpenAI({
+      model,
+      apiKey,
+      useResponsesApi: true,
+      zdrEnabled: store === false,
+      configuration,
+    }).bindTools([{ type: "function", function: { name: TOOL.name, parameters: SCHEMA } }]);
     const messages = [];
     return async (words) => {
       onCall();

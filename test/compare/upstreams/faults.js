@@ -4,17 +4,21 @@ import { setTimeout as sleep } from "node:timers/promises";
 /** While a client is about to press Stop, the model writes at about the pace of a real one. */
 export const TOKENS_A_SECOND = 20;
 
+/** A slow call takes longer than the five minutes that clients wait, but no gap in it is that long. */
+const SLOW = { deltas: 4, gapMs: 85_000 };
+
 export const ERRORS = ["overload", "server error", "rate limit", "expired key"];
 
 export class Fault {
   #fallen = false;
+  #slowDeltas = 0;
 
   /**
    * `thenOutage` makes every later request meet an overload. `onStop` presses the client's Stop. The fault
    * first waits `settleMs`, since a reader may drop the bytes that come together with a break.
    */
-  constructor({ kind, at, lasting, thenOutage } = {}, settleMs = 0, onStop = undefined) {
-    Object.assign(this, { kind, at, lasting, thenOutage, settleMs, onStop });
+  constructor({ kind, at, lasting, thenOutage, scale } = {}, settleMs = 0, onStop = undefined) {
+    Object.assign(this, { kind, at, lasting, thenOutage, scale, settleMs, onStop });
   }
 
   get hasFallen() {
@@ -42,9 +46,15 @@ export class Fault {
 
   /** Called before each step of the model's work. */
   async pace(at, tokens) {
+    if (this.kind === "slow") return this.#slowDown(at);
     if (this.kind !== "Stop") return;
     if (await this.#falls(at)) this.onStop();
     if (tokens || at === "headers") await sleep(1000 / TOKENS_A_SECOND);
+  }
+
+  async #slowDown(at) {
+    if (await this.#falls(at)) this.#slowDeltas = SLOW.deltas;
+    if (this.#slowDeltas-- > 0) await sleep(SLOW.gapMs / this.scale);
   }
 
   async #falls(at) {

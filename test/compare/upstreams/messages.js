@@ -30,13 +30,13 @@ const PAGE = {
 const errorOf = (type, message) => ({ type: "error", error: { type, message } });
 const newId = (prefix) => `${prefix}_${randomUUID().replaceAll("-", "")}`;
 
-export function messagesUpstream({ task, oddity = (steps) => steps }, fault, meter) {
+export function messagesUpstream({ task, disobeys, oddity = (steps) => steps }, fault, meter) {
   return async ({ method, path, body }, response) => {
     if (method !== "POST" || path !== "/v1/messages") {
       return sendJson(response, 404, errorOf("not_found_error", "Not found"));
     }
     const history = historyOf(body);
-    const plan = replyTo(history, task, body.tools?.map(({ name }) => name) ?? []);
+    const plan = replyTo(history, task, body.tools?.map(({ name }) => name) ?? [], disobeys);
     const leg = meter.open(plan.counts);
     const flaw = flawIn(history);
     if (flaw) return sendJson(response, 400, errorOf("invalid_request_error", flaw));
@@ -150,7 +150,7 @@ function build(block, body, history) {
         whole: { type: "text", text: block.text.slice(block.from) },
       };
     case "thought": {
-      const shows = body.thinking?.display !== "omitted";
+      const shows = !block.isHidden && body.thinking?.display !== "omitted";
       const thinking = shows ? block.text : "";
       const signature = signatureOf(thinking, history);
       return {

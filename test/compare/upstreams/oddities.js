@@ -10,7 +10,9 @@ export const ODDITIES = {
   },
   responses: {
     "every delta numbered 0": (steps) =>
-      steps.map((step) => (step.tokens ? { ...step, event: { ...step.event, sequence_number: 0 } } : step)),
+      steps.map((step) =>
+        step.tokens && step.event ? { ...step, event: { ...step.event, sequence_number: 0 } } : step,
+      ),
     "two lifecycles": (steps) => {
       const { event } = steps.find((step) => step.event?.type === "response.completed");
       const second = steps.findIndex(({ at }) => at === "1:start");

@@ -13,13 +13,13 @@ const newId = (prefix) => `${prefix}_${randomUUID().replaceAll("-", "")}`;
 /** `fields` are those by which a server says what it does with the response, such as `background`. */
 export function replyOf({ blocks }, body, fields) {
   // A search holds its own result.
-  const built = blocks.filter(({ type }) => type !== "result").map(build);
+  const built = blocks.filter(({ type }) => type !== "result").map((block) => build(block, body));
   const itemSteps = built.flatMap(({ index, start, inner, whole }, output_index) => [
     { at: `${index}:start`, event: { type: "response.output_item.added", output_index, item: start } },
     ...inner.map(({ at, tokens, type, ...rest }) => ({
       at,
       tokens,
-      event: { type: `response.${type}`, output_index, item_id: start.id, ...rest },
+      event: type && { type: `response.${type}`, output_index, item_id: start.id, ...rest },
     })),
     { event: { type: "response.output_item.done", output_index, item: whole } },
   ]);
@@ -68,7 +68,7 @@ export function replyOf({ blocks }, body, fields) {
 }
 
 /** An item as it starts, the events inside it, and the whole of it. */
-function build(block) {
+function build(block, body) {
   const { index } = block;
   const text = block.text?.slice(block.from);
   const streamed = (type, more) =>
@@ -93,6 +93,10 @@ function build(block) {
     }
     case "thought": {
       const start = { id: newId("rs"), type: "reasoning", summary: [] };
+      const encrypted = { ...start, encrypted_content: btoa(start.id) };
+      if (block.isHidden || (body.reasoning && !body.reasoning.summary)) {
+        return { index, start, inner: streamed(undefined), whole: encrypted };
+      }
       const part = { type: "summary_text", text };
       const inner = [
         { type: "reasoning_summary_part.added", summary_index: 0, part: { ...part, text: "" } },
@@ -100,7 +104,7 @@ function build(block) {
         { type: "reasoning_summary_text.done", summary_index: 0, text },
         { type: "reasoning_summary_part.done", summary_index: 0, part },
       ];
-      return { index, start, inner, whole: { ...start, summary: [part], encrypted_content: btoa(start.id) } };
+      return { index, start, inner, whole: { ...encrypted, summary: [part] } };
     }
     case "call": {
       const call = { id: newId("fc"), type: "function_call", call_id: newId("call"), name: block.name };

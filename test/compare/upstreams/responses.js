@@ -16,7 +16,7 @@ function refuse(response, status, message) {
   sendJson(response, status, { error: { type: "invalid_request_error", code: null, param: null, message } });
 }
 
-export function responsesUpstream({ task, keeps, oddity = (steps) => steps }, fault, meter) {
+export function responsesUpstream({ task, keeps, disobeys, oddity = (steps) => steps }, fault, meter) {
   /** By id, each stored response's input and output. */
   const stored = new Map();
   const inBackground = new Map();
@@ -29,10 +29,10 @@ export function responsesUpstream({ task, keeps, oddity = (steps) => steps }, fa
     const items = [...earlier, ...own].map((item) =>
       item.type === "item_reference" ? known.find(({ id }) => id === item.id) : item,
     );
-    const flaw = flawIn(items);
+    const flaw = flawIn(items) ?? (keeps && body.store === false ? flawInUnstored(items) : undefined);
     if (flaw) return refuse(response, 400, flaw);
 
-    const plan = replyTo(historyOf(items), task, body.tools?.map(({ name }) => name) ?? []);
+    const plan = replyTo(historyOf(items), task, body.tools?.map(({ name }) => name) ?? [], disobeys);
     const store = body.store !== false;
     const background = keeps && body.background === true;
     const reply = replyOf(plan, body, keeps ? { store, background } : {});
@@ -86,6 +86,14 @@ function historyOf(items) {
     const entry = { role, type: TYPES[type], text };
     return entry.type === "search" ? [entry, { role, type: "result" }] : entry;
   });
+}
+
+/** With `store: false`, an earlier thought is known only by its encrypted content. */
+function flawInUnstored(items) {
+  const lost = items.find(({ type, encrypted_content }) => type === "reasoning" && !encrypted_content);
+  if (lost) return `Item ${lost.id} not found, since it was not stored.`;
+  const ids = items.flatMap(({ id }) => id ?? []);
+  return new Set(ids).size < ids.length ? "Two items have the same id." : undefined;
 }
 
 function flawIn(items) {

@@ -25,9 +25,13 @@ export async function startStandIns() {
   });
   const servers = [shared];
 
-  async function open({ client, upstream, task, fault: planned, oddity }) {
+  async function open({ client, upstream, task, fault: planned, oddity, disobeys, scale }) {
     const stop = new AbortController();
-    const fault = new Fault(planned, client.isAgent ? AGENT_SETTLE_MS : SDK_SETTLE_MS, () => stop.abort());
+    const fault = new Fault(
+      planned && { ...planned, scale },
+      client.isAgent ? AGENT_SETTLE_MS : SDK_SETTLE_MS,
+      () => stop.abort(),
+    );
     const meter = new Meter();
     const common = { fault, meter, stopped: stop.signal };
     if (upstream.protocol === "supervisor") {
@@ -36,7 +40,7 @@ export async function startStandIns() {
       return { ...common, url: supervisor.url };
     }
     const handler = HANDLERS[upstream.protocol](
-      { task: TASKS[task], keeps: upstream.keeps, oddity },
+      { task: TASKS[task], keeps: upstream.keeps, oddity, disobeys },
       fault,
       meter,
     );
