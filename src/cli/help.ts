@@ -13,6 +13,7 @@ Usage
   throughline simulate        Run a stand-in Supervisor Agent. Add --help for its switches.
       --kind anthropic        Stand in for Anthropic's Messages API.
       --kind openai           Stand in for OpenAI, Foundry or LongRunningAgentServer.
+      --kind vllm             Stand in for a Chat Completions server.
   throughline probe <endpoint> --prompt <task>
                               Check what the gateway assumes against a real endpoint.
   throughline probe <model>   The same for an upstream of the kind anthropic or openai. It costs tokens.

@@ -1,5 +1,7 @@
 import { once } from "node:events";
 import { parseArgs } from "node:util";
+import { startChatSimulator } from "../simulator/chat/simulator.ts";
+import { SWITCHES as CHAT_SWITCHES } from "../simulator/chat/switches.ts";
 import { startMessagesSimulator } from "../simulator/messages/simulator.ts";
 import { SWITCHES as MESSAGES_SWITCHES } from "../simulator/messages/switches.ts";
 import { startBackgroundSimulator } from "../simulator/responses/simulator.ts";
@@ -27,6 +29,10 @@ const SIMULATORS: Record<string, Simulated> = {
   openai: {
     switches: BACKGROUND_SWITCHES,
     start: (switches) => startBackgroundSimulator({ ...switches, keepsRequests: false }),
+  },
+  vllm: {
+    switches: CHAT_SWITCHES,
+    start: (switches) => startChatSimulator({ ...switches, keepsRequests: false }),
   },
 };
 
