@@ -29,6 +29,8 @@ export class HeldLeg {
   /** How many of the held frames lead up to the last whole result of a server's tool. */
   private answered = 0;
   private openServerCalls = 0;
+  /** The reader ended the leg in the middle of a release, so a server's call among those frames is in no log. */
+  private lostServerCall = false;
   private waitsForEnd = false;
   private isOver = false;
   private unparsed?: Frame;
@@ -50,7 +52,7 @@ export class HeldLeg {
 
   /** Whether a server's call has begun among the held frames. It may have run. */
   get hasServerCall(): boolean {
-    return this.answered > 0 || this.openServerCalls > 0;
+    return this.lostServerCall || this.answered > 0 || this.openServerCalls > 0;
   }
 
   take(frame: Frame, role: Role): Signal | undefined {
@@ -119,13 +121,16 @@ export class HeldLeg {
 
   private release(count = this.frames.length): Signal | undefined {
     const released = this.frames.splice(0, count);
+    const { hasServerCall } = this;
     this.answered = 0;
     this.openServerCalls = 0;
     if (this.frames.length === 0) this.bytes = 0;
     if (this.tools.length > 0) this.tools = [];
     for (const { data, name } of released) {
       const signal = this.reader.read(data, name);
-      if (signal) return signal;
+      if (!signal) continue;
+      this.lostServerCall = hasServerCall;
+      return signal;
     }
     return undefined;
   }
