@@ -1,5 +1,6 @@
 /** A tool that the server runs, and that acts, is never begun twice, even where the client saw nothing of it. */
 import { describe, expect, test } from "vitest";
+import { HOLD_LEVELS } from "../../src/protocols/mending/hold.ts";
 import { wire } from "../support/background.ts";
 import { asking, blocksOf, calling, framesOf, opening, saying, start } from "../support/claude.ts";
 import { sse } from "../support/stage.ts";
@@ -39,3 +40,28 @@ describe.each(["none", "calls", "thinking"])(
     });
   },
 );
+
+describe.each(HOLD_LEVELS)("with `%s`, a stateless response is not sent again", (hold) => {
+  const SHELL_CALL = { type: "shell_call", id: "sh_1", call_id: "c", environment: null };
+
+  test.each([
+    [
+      "a shell in the server's container",
+      { type: "shell", environment: { type: "container_auto" } },
+      SHELL_CALL,
+    ],
+    ["a tool that the gateway does not know", { type: "vendor:deploy" }, { type: "vendor:deploy", id: "d" }],
+  ])("after the call of %s", async (_, tool, item) => {
+    const stream = unfinished(item);
+    const run = await playRun(statelessRun({ ...STATELESS, tools: [tool] }, { hold }), resetting(stream));
+    expect([run.requests.length, run.reply.text, run.reply.breaks]).toEqual([1, stream, true]);
+  });
+});
+
+test("a shell that the client runs is a call like any other, and is mended", async () => {
+  const body = { ...STATELESS, tools: [{ type: "shell", environment: { type: "local" } }] };
+  const call = { type: "shell_call", id: "sh_1", call_id: "c" };
+  const whole = sse(...lifecycle([call]));
+  const { reply } = await playRun(statelessRun(body), resetting(unfinished(call), whole));
+  expect([reply.text, reply.breaks]).toEqual([whole, false]);
+});

@@ -33,6 +33,16 @@ export class Request extends RequestBody {
     return this.has("prompt") || types.some((type) => !HARMLESS_TOOL.test(type));
   }
 
+  /** A shell is the client's to run, unless the request gives it an environment on the server. */
+  get hasHostedShell(): boolean {
+    const shells = elements(this.member("tools")).filter(
+      (tool) => stringIn(member(tool, "type")) === "shell",
+    );
+    return shells.some(
+      (tool) => (stringIn(member(member(tool, "environment"), "type")) ?? "local") !== "local",
+    );
+  }
+
   /** Whether a call of this function is the client's to run. Its name may lie deep in a namespace. */
   declares(name: unknown): boolean {
     return typeof name === "string" && (this.member("tools") ?? "").includes(JSON.stringify(name));

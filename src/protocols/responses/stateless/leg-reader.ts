@@ -16,6 +16,7 @@ import {
   type UpstreamEvent,
 } from "../../responses-format/events.ts";
 import { incompleteReasonOf } from "../failures.ts";
+import type { Request } from "../request.ts";
 import { type Changes, ClientStream } from "./client-stream.ts";
 import { itemsOf } from "./follow-up.ts";
 import { LegItems } from "./leg-items.ts";
@@ -24,7 +25,7 @@ import { keyOf, Roles } from "./roles.ts";
 import { SeamFilter } from "./seam-filter.ts";
 
 export class LegReader implements WireReader {
-  private readonly roles = new Roles();
+  private readonly roles: Roles;
   private readonly stream: ClientStream;
   private readonly items: LegItems;
   private readonly seamFilter?: SeamFilter;
@@ -35,8 +36,10 @@ export class LegReader implements WireReader {
   constructor(
     private readonly log: RunLog,
     private readonly notes: Notes,
+    request: Request,
     seam: Seam | undefined,
   ) {
+    this.roles = new Roles(request);
     this.stream = new ClientStream(log, notes);
     this.items = new LegItems(log, notes, this.stream);
     this.seamFilter = seam && new SeamFilter(log, notes, this.items, seam);

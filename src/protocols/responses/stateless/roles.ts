@@ -11,6 +11,7 @@ import {
   typeOfItem,
   type UpstreamEvent,
 } from "../../responses-format/events.ts";
+import { isAction, type Request } from "../request.ts";
 
 const CLIENTS_CALL =
   /^((function|custom_tool|computer|local_shell|shell|apply_patch)_call|mcp_approval_request)$/;
@@ -34,6 +35,8 @@ export class Roles {
   private anyUnparsed = false;
   private hasEnded = false;
 
+  constructor(private readonly request: Request) {}
+
   of(event: UpstreamEvent): Role | ErrorEvent {
     const { type, value, data, name } = event;
     if (this.hasEnded) return "aside";
@@ -55,7 +58,7 @@ export class Roles {
     const key = keyOf(event);
     const item = type === ITEM_ADDED || type === ITEM_DONE ? asObject(value.item) : undefined;
     const wasOpen = this.open.has(key);
-    const of = this.open.get(key) ?? (item && sortOf(item));
+    const of = this.open.get(key) ?? (item && this.sortOf(item));
     if (!of || (wasOpen && type === ITEM_ADDED)) return "odd";
     if (!item) {
       if (type.endsWith(".done")) return { item: key, of, is: of === "thought" ? "detail" : "closing" };
@@ -64,8 +67,15 @@ export class Roles {
     this.anyItem = true;
     if (type === ITEM_ADDED) this.open.set(key, of);
     else this.open.delete(key);
-    const beginsCall = !wasOpen && (of === "call" || typeOfItem(item).endsWith("_call"));
-    const tool = beginsCall ? (asString(item.name) ?? typeOfItem(item)) : undefined;
+    const itemType = typeOfItem(item);
+    // An item of an unknown type may be a server's call too.
+    const isCall = of === "call" || itemType.endsWith("_call") || isAction(itemType);
+    const tool = isCall && !wasOpen ? (asString(item.name) ?? itemType) : undefined;
     return { item: key, of, is: type === ITEM_ADDED ? "opening" : "closed", tool };
+  }
+
+  /** A shell's call need not say who runs it, so the request must. */
+  private sortOf(item: JsonObject): ItemEvent["of"] {
+    return item.type === "shell_call" && this.request.hasHostedShell ? "server_call" : sortOf(item);
   }
 }

@@ -32,7 +32,7 @@ export class StatelessWire implements Wire {
     const { open, count } = this.log.state.output;
     if (count === 0) return "again";
     const sorts = this.items().map(sortOf);
-    // Only the client can answer a call of its own tools.
+    // Only the client can answer a call of its own tools. A new leg would also lack a hosted shell's files.
     if (sorts.includes("call") || open.size > Number(open.has(count - 1))) return undefined;
     if (sorts.at(-1) === "result") return open.size === 0 ? "again" : undefined;
     const canJoin = this.trailingText().trim() !== "" && this.notes.run.unjoinable !== count - 1;
@@ -50,7 +50,7 @@ export class StatelessWire implements Wire {
   }
 
   newReader(seam: Seam | undefined): WireReader {
-    return new LegReader(this.log, this.notes, seam);
+    return new LegReader(this.log, this.notes, this.request, seam);
   }
 
   /** Codex counts only events as life. OpenAI's stream helper throws on any event before `response.created`. */
