@@ -65,3 +65,20 @@ test("a shell that the client runs is a call like any other, and is mended", asy
   const { reply } = await playRun(statelessRun(body), resetting(unfinished(call), whole));
   expect([reply.text, reply.breaks]).toEqual([whole, false]);
 });
+
+describe("a call that the request approves is under way from the start", () => {
+  const approval = { type: "mcp_approval_response", approval_request_id: "ask_1", approve: true };
+  const answered = { ...MCP_CALL, approval_request_id: "ask_1" };
+
+  test.each([
+    ["is not sent again before the call's result", [approval], [], 1],
+    ["is mended after that result", [approval], [answered], 2],
+    ["is mended if the result is in its input", [approval, answered], [], 2],
+    ["is mended if it refuses the call", [{ ...approval, approve: false }], [], 2],
+  ])("so the request %s", async (_, input, items, legs) => {
+    const body = { ...STATELESS, input, tools: [{ type: "mcp" }] };
+    const upstream = resetting(unfinished(...items), sse(...lifecycle([message("m", "Done.")])));
+    const { requests, reply } = await playRun(statelessRun(body), upstream);
+    expect([requests.length, reply.breaks]).toEqual([legs, legs === 1]);
+  });
+});

@@ -43,6 +43,16 @@ export class Request extends RequestBody {
     );
   }
 
+  /** How many MCP calls the input approves after the model's last turn. The server begins those at once. */
+  get approvedCalls(): number {
+    const input = elements(this.member("input"));
+    const isOfType = (item: Json, type: string) => stringIn(member(item, "type")) === type;
+    const isOfModel = (item: Json) => isOfType(item, "mcp_call") || member(item, "role") === '"assistant"';
+    return input
+      .slice(input.findLastIndex(isOfModel) + 1)
+      .filter((item) => isOfType(item, "mcp_approval_response") && member(item, "approve") === "true").length;
+  }
+
   /** Whether a call of this function is the client's to run. Its name may lie deep in a namespace. */
   declares(name: unknown): boolean {
     return typeof name === "string" && (this.member("tools") ?? "").includes(JSON.stringify(name));

@@ -30,6 +30,7 @@ export class StatelessWire implements Wire {
 
   plan(): "again" | "seam" | undefined {
     const { open, count } = this.log.state.output;
+    if (this.acts && this.hasApprovedCallInDoubt) return undefined;
     if (count === 0) return "again";
     const sorts = this.items().map(sortOf);
     // Only the client can answer a call of its own tools. A new leg would also lack a hosted shell's files.
@@ -62,6 +63,12 @@ export class StatelessWire implements Wire {
 
   showError({ data, name }: Frame): void {
     new ClientStream(this.log, this.notes).show(readEvent(data, name));
+  }
+
+  /** An approved call may be running before any event tells of it. */
+  private get hasApprovedCallInDoubt(): boolean {
+    const results = this.log.state.output.items().filter((item) => readItem(item).value.type === "mcp_call");
+    return results.length < this.request.approvedCalls;
   }
 
   private items() {
