@@ -31,7 +31,7 @@ export class SeamFilter {
   isAccepted = false;
   private readonly hidden = new Set<unknown>();
   /** The reply's message: the event that opened it, and the item that closed it. */
-  private message?: { added: UpstreamEvent; done?: JsonObject };
+  private message?: { added: UpstreamEvent; done?: JsonObject; isIndexReused?: true };
   /** The client's item in which the rest goes on, until that is closed. */
   private joined?: OpenItem;
   /** How many characters the repeat has, and how many the client's item had before the rest. */
@@ -46,8 +46,14 @@ export class SeamFilter {
 
   take(event: UpstreamEvent): FilterVerdict {
     const key = keyOf(event);
+    // Some servers give a new item the index of an item that is closed.
+    if (event.type === ITEM_ADDED) {
+      this.hidden.delete(key);
+      if (this.message?.done && key === keyOf(this.message.added)) this.message.isIndexReused = true;
+    }
     if (this.hidden.has(key)) return "taken";
-    if (this.message && key === keyOf(this.message.added)) return this.takeFromMessage(event);
+    const { message } = this;
+    if (message && !message.isIndexReused && key === keyOf(message.added)) return this.takeFromMessage(event);
     if (this.isAccepted) return "not_mine";
     const item = asObject(event.value.item);
     const sort = item && sortOf(item);
