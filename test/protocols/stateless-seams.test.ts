@@ -25,3 +25,16 @@ test.each([
   const { items } = await mended(BEGUN, atZero);
   expect(items.map(({ id, content }) => content?.[0].text ?? id)).toEqual(["One two three.", "a"]);
 });
+
+test("a text keeps all its annotations over a seam, and its log grows only in step with them", async () => {
+  const annotations = Array.from({ length: 300 }, (_, at) => ({ type: "file_citation", file_id: `f${at}` }));
+  const type = "response.output_text.annotation.added";
+  const added = annotations.map((annotation) => ({ type, output_index: 0, item_id: "m", annotation }));
+  const { items, core, reply } = await mended(
+    [...BEGUN, ...added],
+    lifecycle([message("n", "One two three.")]),
+  );
+  expect(items[0].content[0].annotations).toEqual(annotations);
+  core.store();
+  expect(JSON.stringify(core.writes).length).toBeLessThan(5 * reply.text.length);
+});

@@ -61,9 +61,8 @@ export class LegItems {
       });
     } else this.stream.show(event, changes);
 
-    const { annotations = [] } = this.notes.run;
     const annotation = type === ANNOTATION_ADDED && member(data, "annotation");
-    if (annotation) this.notes.onRun({ annotations: [...annotations, annotation] });
+    if (annotation) this.notes.addAnnotation(annotation);
     // A seam can only join a message that is one text.
     if (item.type === "message" && (value.content_index || type?.includes("refusal")))
       this.notes.onRun({ unjoinable: item.index });
@@ -78,7 +77,7 @@ export class LegItems {
     const [index, value] = [output.count, asObject(event.value.item) ?? {}];
     this.log.tell({ type: "item_opened", item: index, itemType: typeOfItem(value), id: asString(value.id) });
     this.log.tell({ type: "item_announced", item: index, text, event: "{}" });
-    if (this.notes.run.annotations?.length) this.notes.onRun({ annotations: [] });
+    if (this.notes.run.annotationCount) this.notes.onRun({ annotationCount: 0 });
     const item = output.open.get(index) as OpenItem;
     this.resume(event, item);
     return item;

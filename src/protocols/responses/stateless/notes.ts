@@ -11,10 +11,23 @@ type RunNotes = NumberNotes & {
   openings?: string[];
   /** Whether the upstream writes `event:` lines. */
   named?: boolean;
-  /** Those that the client has had of the last message. */
-  annotations?: Json[];
+  /** How many annotations the client has had of the last message. Each has its own note, so it is stored once. */
+  annotationCount?: number;
+  [annotation: `annotation${number}`]: Json;
   /** The index of the last message that had a refusal or a second part. */
   unjoinable?: number;
 };
 
-export class Notes extends ProtocolNotes<RunNotes, RelayNotes> {}
+export class Notes extends ProtocolNotes<RunNotes, RelayNotes> {
+  get annotations(): Json[] {
+    const { run } = this;
+    return Array.from({ length: run.annotationCount ?? 0 }, (_, at) => run[`annotation${at}`] as Json);
+  }
+
+  addAnnotation(annotation: Json): void {
+    const { annotationCount = 0 } = this.run;
+    const notes: RunNotes = { annotationCount: annotationCount + 1 };
+    notes[`annotation${annotationCount}`] = annotation;
+    this.onRun(notes);
+  }
+}

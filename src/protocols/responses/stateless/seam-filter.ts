@@ -112,7 +112,7 @@ export class SeamFilter {
       return at === undefined ? [] : [[key, Math.max(0, at - repeat + before)]];
     });
     this.show(event, ANNOTATION_ADDED, {
-      annotation_index: this.notes.run.annotations?.length ?? 0,
+      annotation_index: this.notes.run.annotationCount ?? 0,
       annotation: new Raw(patch(member(event.data, "annotation") ?? "{}", Object.fromEntries(moved))),
     });
   }
@@ -135,7 +135,7 @@ export class SeamFilter {
   }
 
   private get part(): Json {
-    const annotations = rawArray(this.notes.run.annotations ?? []);
+    const annotations = rawArray(this.notes.annotations);
     return objectText({ type: "output_text", annotations, logprobs: [], text: this.text });
   }
 
