@@ -56,7 +56,8 @@ export class HeldLeg {
   }
 
   take(frame: Frame, role: Role): Signal | undefined {
-    if (this.isOver || role === "envelope") return this.reader.read(frame.data, frame.name);
+    if (this.isOver || (role === "envelope" && !this.unparsed))
+      return this.reader.read(frame.data, frame.name);
     if (role === "unparsed" && !this.unparsed) {
       this.unparsed = frame;
       return undefined;

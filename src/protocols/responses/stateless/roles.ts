@@ -32,7 +32,6 @@ export function keyOf({ value }: UpstreamEvent): unknown {
 export class Roles {
   private readonly open = new Map<unknown, ItemEvent["of"]>();
   private anyItem = false;
-  private anyUnparsed = false;
   private hasEnded = false;
 
   constructor(private readonly request: Request) {}
@@ -46,10 +45,9 @@ export class Roles {
     // With no terminal event, `[DONE]` is the only ending that some servers have.
     this.hasEnded = isTerminal(type) || (data.trim() === DONE && this.anyItem && this.open.size === 0);
     if (this.hasEnded) return "ending";
-    this.anyUnparsed ||= Boolean(event.unparsed);
     if (event.unparsed) return "unparsed";
     // An envelope never waits, so it would overtake whatever is held.
-    if (isOpening(type)) return this.anyItem || this.anyUnparsed ? "odd" : "envelope";
+    if (isOpening(type)) return this.anyItem ? "odd" : "envelope";
     return keyOf(event) === undefined && !value.item ? "aside" : this.ofItem(event);
   }
 
