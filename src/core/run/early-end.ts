@@ -34,7 +34,7 @@ export class EarlyEnd {
     } else if (cause === "steered" || (pendingFailure && steeredAt !== undefined)) {
       legs.conversation?.closeForSteer();
       progress.endRun("incomplete", { incompleteReason: "steered" });
-    } else if (this.firstRefusal && !this.log.state.opened && !isDeliberate(cause)) {
+    } else if (this.firstRefusal && !told?.relay && !this.log.state.opened && !isDeliberate(cause)) {
       progress.endRun("failed", this.firstRefusal);
     } else if (told) {
       progress.endRun("failed", { ...told, failure: cause });

@@ -63,7 +63,7 @@ export class Retries {
   }
 
   /** The wait after a leg that ended at a checkpoint or was interrupted, or else the failure that ends the run. */
-  afterLeg(stop: Stop | "checkpoint", now: number): Wait | Failure {
+  afterLeg(stop: Stop | "checkpoint", now: number, retryAfter?: string): Wait | Failure {
     const { mender } = this.legs;
     const { leg, retry } = this.state;
     const gotFurther = mender && stop !== "checkpoint" ? mender.showedMore : leg.finishedItems > 0;
@@ -73,9 +73,11 @@ export class Retries {
     const stuck = stalls >= this.limits.maxStalledLegs ? failures.noProgress(stalls, stop) : undefined;
     if (!mender || lostDriver || stop === "checkpoint")
       return stuck ?? { delay: stalls * STALL_PAUSE, stalls };
-    const again = () => (stuck ? undefined : this.wait(gotFurther ? undefined : retry, stalls, now));
+    const again = () =>
+      stuck ? undefined : this.wait(gotFurther ? undefined : retry, stalls, now, retryAfter);
+    const isUnfit = mender.firstError && this.legs.fallback?.helpsWith(mender.firstError);
     // A silence has cost minutes already, so the same model is not asked again if there is another.
-    const wait = (stop === "silence" && this.fallBack()) || this.orFallback(again);
+    const wait = ((stop === "silence" || isUnfit) && this.fallBack()) || this.orFallback(again);
     return wait ?? stuck ?? failures.interrupted(stop);
   }
 

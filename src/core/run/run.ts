@@ -299,7 +299,7 @@ export class Run {
     const asItCame = relay && { relay, mayRepeat: state.worked || undefined };
     const isUnfit = fallback?.isTaken === false && fallback.helpsWith(failure);
     const triesOn = isUnfit || (fallback && (verdict.is === "busy" || verdict.is === "lost"));
-    if (asItCame && triesOn) exit.firstRefusal ??= { ...asItCame, failure };
+    if (asItCame && triesOn && !fallback?.isTaken) exit.firstRefusal ??= { ...asItCame, failure };
     if (verdict.is === "unusable" && verdict.wouldMislead) exit.end(failure, {});
     else if (asItCame && !triesOn && !fallback?.isTaken) exit.end(failure, asItCame);
     else if (isUnfit) this.sendAgain("unfit", this.retries.fallBack());
@@ -333,7 +333,7 @@ export class Run {
   }
 
   private loseLeg(stop: Stop, failure: Failure, retryAfter?: string): void {
-    if (!isOutage(this.lossOf(stop), this.limits)) this.stopLeg(stop);
+    if (!isOutage(this.lossOf(stop), this.limits)) this.stopLeg(stop, retryAfter);
     else {
       this.progress.noteWork();
       this.retry(failure, stop.replace("status_", ""), retryAfter);
@@ -370,13 +370,13 @@ export class Run {
     this.progress.waitFor(wait);
   }
 
-  private stopLeg(stop: Stop): void {
+  private stopLeg(stop: Stop, retryAfter?: string): void {
     const { progress } = this;
     const verdict = this.legs.endLeg(stop);
     if (verdict.is === "checkpoint" || "conclusion" in verdict) this.retries.legEndedWhole();
     if (verdict.is === "failed") this.exit.end(failures.withStatus200(verdict.failure));
     else if ("conclusion" in verdict) progress.endRun(verdict.is, verdict.conclusion);
-    else if (verdict.is === "interrupted") this.interrupt(stop);
+    else if (verdict.is === "interrupted") this.interrupt(stop, retryAfter);
     else if (verdict.is === "detached") {
       if (verdict.pause === undefined) this.retry(failures.closedUnanswered(stop), stop);
       else progress.rest(verdict.pause);
@@ -387,7 +387,7 @@ export class Run {
     }
   }
 
-  private interrupt(stop: Stop): void {
+  private interrupt(stop: Stop, retryAfter?: string): void {
     const { progress, state } = this;
     progress.noteWork();
     progress.endLeg("interrupted");
@@ -397,12 +397,12 @@ export class Run {
     if (cause) this.exit.end(cause);
     else {
       this.legs.continuation?.prepareNextLeg?.();
-      this.continueAfter(stop);
+      this.continueAfter(stop, retryAfter);
     }
   }
 
-  private continueAfter(stop: Stop | "checkpoint"): void {
-    const wait = this.retries.afterLeg(stop, this.now);
+  private continueAfter(stop: Stop | "checkpoint", retryAfter?: string): void {
+    const wait = this.retries.afterLeg(stop, this.now, retryAfter);
     if ("code" in wait) this.exit.end(wait);
     else this.progress.waitFor(wait);
   }

@@ -18,7 +18,8 @@ export class ModelFallback implements Fallback {
     this.notes.onRun({ fellBack: true });
   }
 
-  helpsWith({ upstreamCode = "", message }: Failure): boolean {
-    return CONTEXT_TOO_LONG.test(`${upstreamCode} ${message}`);
+  helpsWith({ upstreamCode = "", upstreamStatus, message }: Failure): boolean {
+    // A rate limit may speak of too many tokens too, and passes by itself.
+    return upstreamStatus !== 429 && CONTEXT_TOO_LONG.test(`${upstreamCode} ${message}`);
   }
 }

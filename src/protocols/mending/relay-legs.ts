@@ -138,9 +138,13 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   /** During a mend the client is kept alive, so its own time limit would not end a wait for the status. */
   get idleLimits(): IdleLimits {
     const { idleTimeout, stallAfter } = this.settings;
+    // The other model must have its turn before the client gives up. A reply that is not streamed may
+    // only be slow, so it gets the longer limit.
+    if (this.fallback?.isTaken === false) {
+      const limit = this.streams ? stallAfter : idleTimeout;
+      return { status: limit, body: limit };
+    }
     if (!this.streams) return { status: Math.max(idleTimeout, UNSTREAMED_TIMEOUT), body: 0 };
-    // The other model must have its turn before the client gives up.
-    if (this.fallback?.isTaken === false) return { status: stallAfter, body: stallAfter };
     return { status: this.log.state.opened ? stallAfter : idleTimeout, body: idleTimeout };
   }
 
@@ -155,7 +159,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
 
   get canContinue(): boolean {
     const { error, wire } = this;
-    if (this.notes.leg.relayed || (error && !mayPass(error.event))) return false;
+    if (this.notes.leg.relayed || (error && !this.isWorthMending(error.event))) return false;
     return this.mending.allowsAttempt(wire.acts) && wire.plan() !== undefined;
   }
 
@@ -245,6 +249,11 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     const isBusy = atLastLook.heard || log.state.phase === "ready" || !this.mending.hasReadLeg;
     if (this.streams && isBusy && log.cursor === atLastLook.cursor) this.wire.showLife();
     this.atLastLook = { cursor: log.cursor, heard: false };
+  }
+
+  private isWorthMending(error: string): boolean {
+    const { fallback } = this;
+    return mayPass(error) || (fallback?.isTaken === false && fallback.helpsWith(errorIn(parseObject(error))));
   }
 
   private takeError(frame: Frame, { error, isLast, looksLikeSuccess }: ErrorEvent): Signal | undefined {
