@@ -14,6 +14,13 @@ const PROGRAMS = {
     brew: "--cask google-chrome",
     also: ["chromium-browser", "google-chrome", "Google Chrome"],
   },
+  "llama-server": {
+    conda: "llama.cpp=*=cpu*",
+    onlyForDemo: true,
+    advice:
+      "Install micromamba, mamba or conda and try again, or install llama.cpp yourself (brew install llama.cpp) " +
+      "and put llama-server on the PATH or its path in LLAMA_SERVER.",
+  },
 };
 
 /** Where programs are put that is often not on the PATH. */
@@ -47,10 +54,11 @@ function waysToInstall(name) {
   ];
   return [
     ...["micromamba", "mamba", "conda"].map((tool) => conda && onPath(tool) && [[tool, ...create]]),
-    onPath("apt-get") && [
-      [...root, "apt-get", "update", "-qq"],
-      [...root, "apt-get", "install", "-y", "-qq", "--no-install-recommends", apt],
-    ],
+    apt &&
+      onPath("apt-get") && [
+        [...root, "apt-get", "update", "-qq"],
+        [...root, "apt-get", "install", "-y", "-qq", "--no-install-recommends", apt],
+      ],
     brew && onPath("brew") && [["brew", "install", ...brew.split(" ")]],
   ].filter(Boolean);
 }
@@ -63,14 +71,14 @@ export function ensure(name) {
       spawnSync(command, args, { env, stdio: ["ignore", "ignore", "inherit"] }).status === 0;
     if (commands.every(run) && find(name)) break;
   }
-  const { apt, brew } = PROGRAMS[name];
+  const { apt, brew, advice } = PROGRAMS[name];
   const line = process.platform === "darwin" ? `brew install ${brew}` : `sudo apt-get install ${apt}`;
   const found = find(name);
-  if (!found) throw new Error(`${name} is needed and could not be installed. Run: ${line}`);
+  if (!found) throw new Error(`${name} is needed and could not be installed. ${advice ?? `Run: ${line}`}`);
   return found;
 }
 
 /** Vitest's global set-up. */
 export function setup() {
-  for (const name of Object.keys(PROGRAMS)) ensure(name);
+  for (const [name, { onlyForDemo }] of Object.entries(PROGRAMS)) if (!onlyForDemo) ensure(name);
 }
