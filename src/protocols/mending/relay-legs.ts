@@ -157,6 +157,14 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     return !this.streams && !this.mending.hasReadLeg && !this.wire.acts;
   }
 
+  /** Some clients retry by themselves until they have content, and do so sooner than the gateway would. */
+  get leavesStallToClient(): boolean {
+    const { phase, output } = this.log.state;
+    return (
+      this.streams && phase === "leg" && this.mending.hasReadLeg && (output.count === 0 || !this.canContinue)
+    );
+  }
+
   get canContinue(): boolean {
     const { error, wire } = this;
     if (this.notes.leg.relayed || (error && !this.isWorthMending(error.event))) return false;

@@ -52,6 +52,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   /** The retry that last joined the run. */
   private joiner?: string;
   private marksReported: number;
+  private lastReadAt = 0;
   /** The size of the held events at the last check of memory. */
   private countedEventBytes = 0;
   private done = (_?: Promise<void>) => {};
@@ -116,6 +117,12 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   /** Whether the upstream was asked to keep the work and has not confirmed it, so that a break cannot be mended. */
   get isUnprotected(): boolean {
     return this.run.legs.remote?.isWorking === false;
+  }
+
+  /** Whether heartbeats would only keep the client from noticing a stall. An SSE comment shows that there is none. */
+  get wouldHideStall(): boolean {
+    const isSilent = Date.now() - this.lastReadAt >= this.parts.config.heartbeat;
+    return this.isUnprotected || (isSilent && this.run.legs.mender?.leavesStallToClient === true);
   }
 
   /** Whether readers here have had more of the run than another replica would find in the store. */
@@ -196,6 +203,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   /** Most reads bring only more text, which just needs sending. Its size is checked after the next write. */
   onRead(arriving: number): void {
     const { writer } = this;
+    this.lastReadAt = Date.now();
     const onlyText = arriving === 0 && this.pendingEffects.length === 0 && this.recorder.onlyExtends;
     if (onlyText && !writer.backedUp && this.heldEventBytes < this.countedEventBytes + HELD_UNCOUNTED) {
       writer.commit();

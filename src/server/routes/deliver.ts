@@ -145,8 +145,8 @@ function replyFor(
   const options = { streams, heartbeat: streams ? view.heartbeat : " ", waitsForUpstream };
   if (!edge) {
     const { waitAt, onOpen } = how;
-    const isUnprotected = () => drivers.get(handle.id)?.isUnprotected === true;
-    return new ClientReply(response, { ...options, ...checks, waitAt, onOpen, isUnprotected }, config);
+    const wouldHideStall = () => drivers.get(handle.id)?.wouldHideStall === true;
+    return new ClientReply(response, { ...options, ...checks, waitAt, onOpen, wouldHideStall }, config);
   }
   const introduction = {
     ...options,

@@ -21,7 +21,7 @@ export interface ReplyOptions extends ReplyForm {
   /** Where the client is to go on waiting, in place of an early 200. */
   waitAt?(): string | undefined;
   /** While the gateway could not mend a stall, its heartbeats would only keep the client from noticing one. */
-  isUnprotected?(): boolean;
+  wouldHideStall?(): boolean;
   /** While the run may yet be withdrawn, the client must not be given the run's id. See `creation-race.ts`. */
   mayBeWithdrawn?(): boolean;
   onOpen?(): void;
@@ -144,7 +144,7 @@ export class ClientReply {
   }
 
   private get mustKeepSilent(): boolean {
-    return this.waitsAsDirect && (!this.opened || this.options.isUnprotected?.() === true);
+    return this.waitsAsDirect && (!this.opened || this.options.wouldHideStall?.() === true);
   }
 
   private stopHolding(): void {
