@@ -51,6 +51,25 @@ describe.each(HOLD_LEVELS)("with `%s`, the client gets byte for byte", (hold) =>
   });
 });
 
+test.each([
+  [2, true],
+  [0, false],
+])(
+  "with `partial_images: %i`, a preview goes out before its image is whole: %s",
+  (partial_images, isLive) => {
+    const core = new Core(
+      statelessRun({ ...STATELESS, tools: [{ type: "image_generation", partial_images }] }),
+    );
+    core.step({ is: "arrived", how: "created", place: FIRST_IN_LINE, cancelled: false });
+    for (const input of [{ is: "prepared", replica: "a" }, { is: "left" }, { is: "stream" }])
+      core.step(input);
+    const preview = { type: "response.image_generation_call.partial_image", output_index: 0, item_id: "i" };
+    const events = [TURN[0], wire.added(0, { type: "image_generation_call", id: "i" }), preview];
+    const frames = events.map((event) => core.step({ is: "frame", data: JSON.stringify(event) }).frames);
+    expect(frames.join("").includes(preview.type)).toBe(isLive);
+  },
+);
+
 describe("keepalive events", () => {
   const HEARTBEAT = 10_000;
   const BEFORE_CALL = TURN.slice(0, TURN.findIndex(({ item }) => item?.id === "a") + 1);

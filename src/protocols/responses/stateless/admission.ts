@@ -1,5 +1,5 @@
 /** Which requests with `store: false` become runs. */
-import { asObject, asString, isFilled, type JsonObject } from "../../../core/json/value.ts";
+import { asArray, asObject, asString, isFilled, type JsonObject } from "../../../core/json/value.ts";
 import { asModel } from "../../../core/log/shapes.ts";
 import type { Admission, Candidate } from "../../../core/run/admission.ts";
 import { type HoldLevel, type HoldSettings, holdLevelFor } from "../../mending/hold.ts";
@@ -19,7 +19,8 @@ export function admitStateless(candidate: Candidate, settings: HoldSettings): Ad
     /\/agents\/|\/invocations\/*$/i.test(path) || [body.agent, body.agent_reference].some(isFilled);
   if (isToAgent || isFilled(body.conversation)) return undefined;
 
-  const options: StatelessOptions = { hold: holdLevelFor(candidate, settings, forcesCall(body)) };
+  const wantsLiveCalls = forcesCall(body) || asksForPreviews(body);
+  const options: StatelessOptions = { hold: holdLevelFor(candidate, settings, wantsLiveCalls) };
   return {
     model: asModel(asString(body.model)) ?? "",
     view: STATELESS_VIEW,
@@ -29,6 +30,11 @@ export function admitStateless(candidate: Candidate, settings: HoldSettings): Ad
     background: false,
     ephemeral: true,
   };
+}
+
+/** Previews of an image are of no use once the image is whole. */
+function asksForPreviews({ tools }: JsonObject): boolean {
+  return asArray(tools).some((tool) => Number(asObject(tool)?.partial_images) > 0);
 }
 
 function forcesCall({ tool_choice: choice }: JsonObject): boolean {
