@@ -14,7 +14,7 @@ export interface Api {
 }
 
 export class Routes {
-  /** That of the protocol which is the kind's own. */
+  /** The protocol that goes with the upstream's kind, such as Messages for `anthropic`. */
   private readonly own: Api;
   private readonly all: Api[];
   private readonly routed: Api[];
@@ -30,7 +30,7 @@ export class Routes {
     this.routed = config.upstreamAuth === "service" ? [this.own] : this.all;
   }
 
-  /** Any path has one, since the gateway's errors must have some shape that the client can read. */
+  /** A path on no protocol's route gets the kind's own protocol, which gives the gateway's errors their shape. */
   at(path: string): Api {
     const isAt = ({ protocol, config }: Api) =>
       protocol.isRoute(path, config) || protocol.responseIdIn?.(path, config) !== undefined;

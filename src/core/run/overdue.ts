@@ -31,7 +31,7 @@ export class OverdueLeg {
       : undefined;
   }
 
-  /** Asked at that alarm, and when the client's retry joins the run. */
+  /** The run asks this at `alarmAt`, and when the client's retry joins the run. */
   callsForSecondRequest(now: number): boolean {
     const { overdueAt = Infinity, limits } = this;
     // The client's clock started a little before the leg left.
@@ -40,7 +40,7 @@ export class OverdueLeg {
     return this.legs.mender?.maySendBeside === true && limits.onInterrupt === "continue";
   }
 
-  /** By default that is after five minutes, when Node's own `fetch` gives up. */
+  /** By default a leg is overdue after five minutes, when Node's own `fetch` gives up. */
   private get overdueAt(): number | undefined {
     return this.leftAt === undefined ? undefined : this.leftAt + this.limits.idleTimeout / 2;
   }

@@ -1,4 +1,4 @@
-/** What a run does besides, if its upstream keeps the work: it goes back to that work, and watches it while it is quiet. */
+/** For an upstream that keeps the work: the run re-attaches to that work, and polls while the stream is quiet. */
 import type { RunState } from "../log/state.ts";
 import type { Alarms } from "./alarms.ts";
 import type { Limits } from "./bounds.ts";

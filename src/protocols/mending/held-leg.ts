@@ -32,8 +32,11 @@ export class HeldLeg {
   /** The reader ended the leg in the middle of a release, so a server's call among those frames is in no log. */
   private lostServerCall = false;
   private waitsForEnd = false;
+  /** Set once the leg holds nothing more, because its answer has ended or cannot be followed. */
   private isOver = false;
+  /** A frame that is not JSON. It is released only if another follows, since it may be half an event. */
   private unparsed?: Frame;
+  /** The items of which the client has had an event. */
   private readonly shown = new Set<unknown>();
 
   /** With `needsCall`, nothing is released before a call begins, and a reply that makes none is discarded. */
@@ -85,7 +88,7 @@ export class HeldLeg {
 
   /** For a replica that is short of memory. From here on the leg keeps back as little as it can. */
   holdLess(): Signal | undefined {
-    // Its call may yet come, and until then it is not known to be a mend.
+    // A reply that must make a call is no mend until that call begins, so none of it can be shown yet.
     if (this.needsCall) return undefined;
     this.level = "none";
     this.waitsForEnd = false;

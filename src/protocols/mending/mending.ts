@@ -162,7 +162,7 @@ export class Mending implements Hold {
     return blocks === state.output.count && deltas === state.deltas;
   }
 
-  /** With nothing before them, the calls need no note: the whole leg would be sent again. */
+  /** Held calls need no note while the client has no content, since a successor would send the whole leg again. */
   private noteTools(tools: readonly string[]): void {
     const isNews = tools.length > 0 ? this.log.state.output.count > 0 : this.notes.leg.tools?.length;
     if (isNews) this.log.tell({ type: "noted", scope: "leg", notes: { tools }, urgent: true });

@@ -12,7 +12,7 @@ export type StatelessOptions = { hold: HoldLevel };
 export function admitStateless(candidate: Candidate, settings: HoldSettings): Admission | undefined {
   const { path, body, text } = candidate;
   const stream = body.stream === true;
-  // An SDK retries such a request by itself.
+  // An SDK retries a request that does not stream by itself.
   if (!stream && !candidate.canComeBack) return undefined;
   // A hosted agent may do anything, and a conversation keeps each attempt's items. So neither is asked twice.
   const isToAgent =
