@@ -9,7 +9,7 @@ import type { ErrorEvent, WireReader } from "../mending/relay-legs.ts";
 import { type Chunk, chunkOf, hasContent, REASONING, withDelta } from "./chunk.ts";
 import { ClientStream } from "./client-stream.ts";
 import type { Notes } from "./notes.ts";
-import { Roles } from "./roles.ts";
+import type { Roles } from "./roles.ts";
 import type { SeamFilter } from "./seam-filter.ts";
 
 const COMPLETE = ["stop", "tool_calls", "function_call"];
@@ -18,7 +18,6 @@ const INCOMPLETE = ["length", "content_filter", "repetition"];
 
 export class LegReader implements WireReader {
   deltas?: DeltaPattern;
-  readonly roles = new Roles();
   private readonly stream: ClientStream;
   /** Whether the client has another attempt's reasoning, from which this one's must be set off. */
   private followsReasoning: boolean;
@@ -26,6 +25,7 @@ export class LegReader implements WireReader {
   constructor(
     private readonly log: RunLog,
     private readonly notes: Notes,
+    readonly roles: Roles,
     private readonly seamFilter?: SeamFilter,
   ) {
     this.stream = new ClientStream(log, notes);

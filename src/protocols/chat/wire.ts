@@ -1,6 +1,6 @@
 /** One chat completion: what may follow a broken leg, and the request for it. */
 import type { Failure } from "../../core/errors.ts";
-import { parseObject } from "../../core/json/value.ts";
+import { type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { Fallback, ReplyVerdict, Stop, UpstreamReply } from "../../core/run/legs.ts";
 import { DONE } from "../../core/sse/frames.ts";
@@ -13,6 +13,7 @@ import { ModelFallback } from "./fallback.ts";
 import { LegReader } from "./leg-reader.ts";
 import { Notes } from "./notes.ts";
 import { Request } from "./request.ts";
+import { isAborted, Roles } from "./roles.ts";
 import { SeamFilter } from "./seam-filter.ts";
 
 /** Hosted servers may send several deltas for one token, so the limit that is left is only an estimate there. */
@@ -69,7 +70,7 @@ export class ChatWire implements Wire {
     if (!seam && deltas > 0) this.notes.onRun({ deltasBefore: deltas });
     this.sentPrefix = seam !== undefined && this.usesPrefix;
     const filter = seam && new SeamFilter(seam, this.sentPrefix ? this.trailingText() : undefined);
-    this.reader = new LegReader(this.log, this.notes, filter);
+    this.reader = new LegReader(this.log, this.notes, new Roles(this.acts), filter);
     return this.reader;
   }
 
@@ -78,6 +79,10 @@ export class ChatWire implements Wire {
     const isAboutPrefix = [400, 422, 501].includes(status) || /prefill|continue_final/i.test(failure.message);
     if (!this.sentPrefix || !isAboutPrefix) return undefined;
     return { is: "invalid", failure, rephrase: () => void this.notes.onRun({ refusesPrefix: true }) };
+  }
+
+  isCutShort(reply: JsonObject): boolean {
+    return isAborted(reply);
   }
 
   legStopped(stop: Stop): void {

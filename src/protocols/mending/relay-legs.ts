@@ -3,7 +3,7 @@
  * came, and a broken one is mended by `mending.ts`. The protocol supplies a `Wire`, which knows its events.
  */
 import type { Failure } from "../../core/errors.ts";
-import { parseObject } from "../../core/json/value.ts";
+import { type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { RunSpec } from "../../core/log/format.ts";
 import { ProtocolNotes } from "../../core/log/notes.ts";
@@ -68,6 +68,8 @@ export interface Wire {
   readonly fallback?: Fallback;
   /** For an error status that means something particular to the leg that was sent. */
   judgeRefusal?(reply: UpstreamReply, failure: Failure): ReplyVerdict | undefined;
+  /** Whether a reply that is not streamed holds only part of an answer, though its status says success. */
+  isCutShort?(reply: JsonObject): boolean;
   /** No more of the leg will be read. If the answer is whole, this gives the client what it lacks of its ending. */
   legStopped?(stop: Stop): void;
 }
@@ -210,7 +212,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
       const failure = errorIn(value, `The upstream answered ${reply.status}.`);
       return this.wire.judgeRefusal?.(reply, failure) ?? judgeRefusal(reply, failure);
     }
-    if (!value && /^\s*(\{|$)/.test(text)) return { is: "torn" };
+    if (value ? this.wire.isCutShort?.(value) : /^\s*(\{|$)/.test(text)) return { is: "torn" };
     if (!this.log.state.opened) return { is: "whole", relayable: true };
     return { is: "unusable", failure: NOT_A_STREAM, wouldMislead: false };
   }
