@@ -16,7 +16,8 @@ Usage
       --kind vllm             Stand in for a Chat Completions server.
   throughline probe <endpoint> --prompt <task>
                               Check what the gateway assumes against a real endpoint.
-  throughline probe <model>   The same for an upstream of the kind anthropic or openai. It costs tokens.
+  throughline probe <model>   The same for an upstream of the kind anthropic, openai or vllm. It costs tokens.
+      --chat                  Check Chat Completions, whatever the upstream's kind.
   throughline --version`;
 
 const NAMED_UPSTREAMS = `Named upstreams

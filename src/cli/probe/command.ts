@@ -7,6 +7,7 @@ export interface ProbeContext {
   config: Config;
   env: Environment;
   url: URL;
+  kind: string;
   upstream: Connections;
 }
 

@@ -1,8 +1,8 @@
 /** What one trial says about each feature of a Responses upstream that the gateway uses. */
 import { asArray, asObject, asString } from "../../../core/json/value.ts";
 import { hasText, isFinal } from "../../../protocols/responses-format/events.ts";
-import type { Exchange } from "../exchange.ts";
-import { confirmed, contradicted, notSeen, type Questions, type Verdict } from "../verdicts.ts";
+import { judgeFailure } from "../openai.ts";
+import { confirmed, contradicted, notSeen, type Questions } from "../verdicts.ts";
 import { numberOf, type Trial } from "./trial.ts";
 
 const NO_ID = notSeen("It needs a stream that names its response.");
@@ -60,13 +60,3 @@ export const QUESTIONS: Questions<Trial> = {
       : notSeen(`It was accepted, but the status is still ${status}.`);
   },
 };
-
-/** A bad key, a rate limit or an outage says nothing either way. */
-export function judgeFailure(
-  { status = 0, failure }: Exchange,
-  conclusive = [400, 404, 405, 422, 501],
-): Verdict {
-  return conclusive.includes(status)
-    ? contradicted(`It was refused: ${failure}.`)
-    : notSeen(`The request failed: ${failure}`);
-}

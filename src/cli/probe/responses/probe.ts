@@ -3,6 +3,7 @@
 import { parseArgs } from "node:util";
 import { UsageError } from "../../usage.ts";
 import { nameAndPrompt, type ProbeContext } from "../command.ts";
+import { credentialsFor } from "../openai.ts";
 import { findingsOf, printFailure, printFindings } from "../verdicts.ts";
 import { QUESTIONS } from "./findings.ts";
 import { runStatelessTrial, STATELESS_QUESTIONS } from "./stateless.ts";
@@ -45,15 +46,4 @@ export async function probeOpenai(args: string[], { env, url, upstream }: ProbeC
     ...(await findingsOf(QUESTIONS, trial)),
     ...(await findingsOf(STATELESS_QUESTIONS, stateless)),
   ]);
-}
-
-/** With both keys set, the host decides, so that neither vendor is sent the other's key. */
-function credentialsFor(
-  { hostname }: URL,
-  openai?: string,
-  azure?: string,
-): Record<string, string> | undefined {
-  const prefersAzure = /\.azure(-api)?\.\w+$/.test(hostname) || (!openai && hostname !== "api.openai.com");
-  if (azure && prefersAzure) return { "api-key": azure };
-  return openai ? { authorization: `Bearer ${openai}` } : undefined;
 }

@@ -5,9 +5,9 @@ import { Request } from "../../../protocols/responses/request.ts";
 import { requestAfter } from "../../../protocols/responses/stateless/follow-up.ts";
 import { ITEM_ADDED, ITEM_DONE, isTerminal, TEXT_DELTA } from "../../../protocols/responses-format/events.ts";
 import { type Exchange, exchange } from "../exchange.ts";
+import { describeRefusal, judgeFailure } from "../openai.ts";
 import { confirmed, contradicted, notSeen, type Questions } from "../verdicts.ts";
-import { judgeFailure } from "./findings.ts";
-import { describeRefusal, type Target } from "./trial.ts";
+import type { Target } from "./trial.ts";
 
 /** A request is missing if an earlier one did not give what it needs. */
 interface StatelessTrial {

@@ -3,6 +3,7 @@ import { asNumber, asObject, asString, type JsonObject } from "../../../core/jso
 import { TEXT_DELTA } from "../../../protocols/responses-format/events.ts";
 import type { Connections } from "../../../upstream/connections.ts";
 import { type Exchange, exchange, type ProbeRequest } from "../exchange.ts";
+import { describeRefusal } from "../openai.ts";
 
 export interface Target {
   upstream: Connections;
@@ -58,12 +59,4 @@ export async function runTrial(
   }
   trial.cancel = await send("POST", `${byId}/cancel`);
   return trial;
-}
-
-/** The message is left out, since it can quote the prompt or the key. */
-export function describeRefusal({ status, body }: Exchange): string {
-  const error = asObject(body?.error);
-  const param = asString(error?.param);
-  const parts = [status, asString(error?.code) ?? asString(error?.type), param && `about \`${param}\``];
-  return parts.filter(Boolean).join(", ");
 }

@@ -1,0 +1,48 @@
+import { expect, test } from "vitest";
+import { chatAt, chatSimulator } from "../support/chat.ts";
+import { cli, serving } from "../support/processes.ts";
+
+async function probe(options, env = {}, args = []) {
+  const upstream = await chatSimulator(options);
+  const settings = { UPSTREAM_URL: upstream.url, UPSTREAM_KIND: "vllm", ...env };
+  const ran = await cli(["probe", "qwen", "--prompt", "private", ...args], settings);
+  return { ...ran, ...upstream, verdicts: ran.stdout.match(/^(confirmed|contradicted|not seen)/gm) };
+}
+
+const [YES, NO, UNSEEN] = ["confirmed", "contradicted", "not seen"];
+const inTurn = (...faults) => ({ fault: (_, index) => faults[index] });
+
+test.each([
+  ["does all", {}, [YES, YES, YES]],
+  ["refuses a prefix", { prefix: "refuses", afterQuote: "says-else" }, [NO, NO, UNSEEN]],
+  ["has passing troubles", inTurn({}, { status: 429 }, {}, { errorAfter: 0 }), [UNSEEN, YES, UNSEEN]],
+])("the probe's report on a server that %s has none of its content", async (_, options, verdicts) => {
+  const ran = await probe(options);
+  expect([ran.code, ran.verdicts]).toEqual([0, verdicts]);
+  expect(ran.stdout).not.toMatch(/private|Lake|Look|UPSTREAM_KIND/);
+});
+
+test("the probe names another kind for a server that ignores a prefix unnoticed", async () => {
+  const { verdicts, stdout } = await probe({ prefix: "starts-afresh", reasoning: "none" });
+  expect(verdicts).toEqual([NO, YES, YES]);
+  expect(stdout).toContain("Settings to use:\n  UPSTREAM_KIND=openai");
+});
+
+test("with --chat, another kind gets its own path and key, and a refusal fails the command", async () => {
+  const env = { UPSTREAM_KIND: "databricks", DATABRICKS_TOKEN: "own", OPENAI_API_KEY: "other" };
+  const { code, verdicts, requests } = await probe(inTurn({ status: 401 }), env, ["--chat"]);
+  expect([code, verdicts]).toEqual([1, [UNSEEN, UNSEEN, UNSEEN]]);
+  expect(requests.map(({ path, headers }) => [path, headers.authorization])).toEqual([
+    ["/serving-endpoints/chat/completions", "Bearer own"],
+  ]);
+});
+
+test("the simulator's switches make one model fail", async () => {
+  const switches = "--breaks status --breaks-every 1 --breaks-model Big --breaks-with-status 429";
+  const simulator = await serving(`simulate --kind vllm --port 0 ${switches}`.split(" "));
+  const ask = (model, messages = [{ role: "user", content: "Q" }]) =>
+    chatAt(simulator).create({ model, messages });
+  await expect(ask("Big")).rejects.toMatchObject({ status: 429 });
+  expect((await ask("small")).choices[0].finish_reason).toBe("stop");
+  await expect(ask("small", [{ role: "tool", tool_call_id: "a" }])).rejects.toMatchObject({ status: 400 });
+});
