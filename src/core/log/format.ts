@@ -186,7 +186,7 @@ export type RunFact =
   | { type: "work_begun" }
   /** A request is about to leave. One that was refused and goes again is still the same leg. */
   | { type: "leg_started"; at: number; replica: string }
-  | { type: "leg_noted"; notes: Pick<Leg, "requestId" | "heavy"> }
+  | { type: "leg_noted"; notes: Omit<Leg, "number" | "startedAt" | "replica" | "endedAt" | "end"> }
   | { type: "checkpoint_reached"; text: Json }
   | { type: "leg_ended"; at: number; end: LegEnd }
   /** No request is in flight, and none may leave before `until`. */
@@ -209,9 +209,34 @@ export interface Leg {
   requestId?: string;
   /** Whether it took a large part of its replica's memory. */
   heavy?: true;
+  /** The vendor's id of the leg's response or message. */
+  responseId?: string;
+  /** The model that was asked, if it is a fallback. */
+  model?: string;
+  /** What the leg reported, as far as it came. Missing if it reported nothing. */
+  tokens?: Tokens;
+  /** Missing for a run's first leg. */
+  sentAs?: SentAs;
+  /** The leg broke while it held events, and the next leg was sent without showing them to the client. */
+  droppedHeld?: true;
   endedAt?: number;
   end?: LegEnd;
 }
+
+/** `input` includes the tokens that were read from a cache or written to it. */
+export interface Tokens {
+  input: number;
+  output: number;
+}
+
+/**
+ * `again`: the same request as the leg before. `continued`: it goes on from a checkpoint, a pause or a result.
+ * `seam`: it asks in words for the rest of a text. `prefix`: the server continues that text by itself.
+ */
+export type SentAs = "again" | "continued" | "seam" | "prefix";
+
+/** What the client must bring in its next request: an approval, or the result of one of its own tools. */
+export type Awaited = "approval" | "tool";
 
 export interface Mark {
   at: number;
@@ -235,6 +260,8 @@ export interface Ending {
   status: FinalStatus;
   failure?: Failure;
   incompleteReason?: string;
+  /** Set if the answer ends in a request for approval, or in a call of the client's own tools. */
+  awaits?: Awaited;
   /** False if the client's stream never began, so that a failure can still be an HTTP status. */
   opened: boolean;
   /** False if the upstream cannot have done anything, so that the client may safely try again. */

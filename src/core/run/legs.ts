@@ -1,7 +1,7 @@
 /** What a run needs from its protocol: what to send the upstream, and what the answers mean. */
 import type { Failure } from "../errors.ts";
 import type { DeltaPattern } from "../log/delta-pattern.ts";
-import type { Ending, HeaderMap, TurnRecord } from "../log/format.ts";
+import type { Ending, HeaderMap, SentAs, TurnRecord } from "../log/format.ts";
 
 /**
  * The legs of one run, as one driver sends and reads them. It tells the log all that it reads, since a
@@ -47,6 +47,8 @@ export interface Continuation {
   readonly anyEvent: boolean;
   /** False if no further leg could make the answer whole, given what the client has had. */
   readonly canContinue: boolean;
+  /** What the next leg would be to the last one. */
+  readonly nextLegIs: SentAs;
   /** Puts the history in order for the leg that follows an interrupted one. */
   prepareNextLeg?(): void;
 }
@@ -184,7 +186,7 @@ export type ReplyVerdict =
 
 export type Conclusion = Pick<
   Ending,
-  "incompleteReason" | "asWritten" | "toldOtherwise" | "breaks" | "mayRepeat" | "relay"
+  "incompleteReason" | "awaits" | "asWritten" | "toldOtherwise" | "breaks" | "mayRepeat" | "relay"
 >;
 
 export type LegVerdict =

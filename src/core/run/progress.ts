@@ -1,5 +1,5 @@
 /** Tells a run's log of the run's own steps, as opposed to what the upstream said. Each fact gets the time of the step. */
-import type { Ending, FinalStatus, LegEnd, Mark, Retry } from "../log/format.ts";
+import type { Ending, FinalStatus, LegEnd, Mark, Retry, SentAs } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import { type RunState, reasonOf } from "../log/state.ts";
 import type { Wait } from "./retries.ts";
@@ -28,6 +28,14 @@ export class Progress {
 
   mark(kind: Mark["kind"], detail?: string): void {
     this.log.tell({ type: "marked", at: this.now, kind, detail });
+  }
+
+  startLeg(replica: string, sentAs: SentAs | undefined): void {
+    const { lastLeg, legIsOpen } = this.state.timeline;
+    // A refused leg that goes again is the same leg. It only changes if it asks for a seam in place of a prefix.
+    const isNews = lastLeg && (!legIsOpen || (lastLeg.sentAs === "prefix" && sentAs === "seam"));
+    this.log.tell({ type: "leg_started", at: this.now, replica });
+    if (sentAs && isNews) this.log.tell({ type: "leg_noted", notes: { sentAs } });
   }
 
   endLeg(end: LegEnd): void {

@@ -237,7 +237,7 @@ export class Run {
       return;
     }
     this.overdue.legStarted();
-    this.log.tell({ type: "leg_started", at: this.now, replica });
+    this.progress.startLeg(replica, this.legs.continuation?.nextLegIs);
     this.legs.legStarted();
     this.ask(request, "send");
   }

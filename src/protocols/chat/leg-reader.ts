@@ -1,6 +1,7 @@
 /** Reads one leg of a chat completion, as its chunks are released. */
 import { asArray, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
+import { noteResponseId } from "../../core/log/leg-notes.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { Signal } from "../../core/run/legs.ts";
 import { DONE } from "../../core/sse/frames.ts";
@@ -49,6 +50,7 @@ export class LegReader implements WireReader {
     this.deltas = undefined;
     const value = parseObject(data);
     if (!value) return this.readOther(data, name);
+    noteResponseId(this.log, value.id);
     if (asArray(value.choices).length > 1) this.notes.onLeg({ relayed: true });
     const own = chunkOf(value);
     const changes = this.seamFilter?.take(own) ?? this.settingOff(own);

@@ -19,6 +19,8 @@ export function isAborted(value: JsonObject): boolean {
 export class Roles {
   /** The first chunk with an id, whether the client has had it or not. */
   firstChunk?: Json;
+  /** The last usage that a chunk had. Some servers put it on every chunk, so it is only noted at the leg's end. */
+  usage?: unknown;
   private anyContent = false;
   private anyCall = false;
   private hasEnded = false;
@@ -29,8 +31,9 @@ export class Roles {
   constructor(private readonly acts: boolean) {}
 
   of(data: string, name: string | undefined): Role | ErrorEvent {
-    if (this.hasEnded) return this.afterEnding(data);
     const value = parseObject(data);
+    this.usage = value?.usage ?? this.usage;
+    if (this.hasEnded) return this.afterEnding(data, this.isWhole ? value : undefined);
     if (isFilled(value?.error)) return { error: data, isLast: false };
     if (name === "error" || value?.object === "error")
       return { error: data, isLast: true, looksLikeSuccess: true };
@@ -53,8 +56,7 @@ export class Roles {
    * An overload takes nothing from an answer that is whole, so the client is not told of it. Any other error
    * may be a guardrail's verdict on the answer, and the client must get that.
    */
-  private afterEnding(data: string): Role | ErrorEvent {
-    const value = this.isWhole ? parseObject(data) : undefined;
+  private afterEnding(data: string, value: JsonObject | undefined): Role | ErrorEvent {
     this.isWhole = value !== undefined && !hasContent(chunkOf(value));
     if (!value || !isFilled(value.error)) return "aside";
     this.isWhole &&= BUSY_STATUSES.includes(retryableStatusOf(value) ?? 0);

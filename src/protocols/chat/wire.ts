@@ -1,7 +1,10 @@
 /** One chat completion: what may follow a broken leg, and the request for it. */
 import type { Failure } from "../../core/errors.ts";
-import { type JsonObject, parseObject } from "../../core/json/value.ts";
+import { asArray, asObject, isFilled, type JsonObject, parseObject } from "../../core/json/value.ts";
+import type { Awaited, SentAs } from "../../core/log/format.ts";
+import { noteUsage } from "../../core/log/leg-notes.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
+import { asModel } from "../../core/log/shapes.ts";
 import type { Fallback, ReplyVerdict, Stop, UpstreamReply } from "../../core/run/legs.ts";
 import { DONE } from "../../core/sse/frames.ts";
 import type { Frame } from "../mending/held-leg.ts";
@@ -65,7 +68,19 @@ export class ChatWire implements Wire {
     return Object.keys(changes).length > 0 ? request.with(changes) : request.text;
   }
 
+  nextLegIs(seam: Seam | undefined): SentAs {
+    if (!seam) return "again";
+    return this.usesPrefix ? "prefix" : "seam";
+  }
+
+  awaits(whole: JsonObject | undefined): Awaited | undefined {
+    const { tool_calls, function_call } = asObject(asObject(asArray(whole?.choices)[0])?.message) ?? {};
+    return this.itemOf("call") || [tool_calls, function_call].some(isFilled) ? "tool" : undefined;
+  }
+
   newReader(seam: Seam | undefined): WireReader {
+    if (this.notes.run.fellBack)
+      this.log.tell({ type: "leg_noted", notes: { model: asModel(this.options.fallback) } });
     const { deltas } = this.log.state;
     if (!seam && deltas > 0) this.notes.onRun({ deltasBefore: deltas });
     this.sentPrefix = seam !== undefined && this.usesPrefix;
@@ -87,6 +102,7 @@ export class ChatWire implements Wire {
 
   legStopped(stop: Stop): void {
     const { notes } = this;
+    noteUsage(this.log, this.reader?.roles.usage);
     if (this.sentPrefix && stop === "discarded") notes.onRun({ refusesPrefix: true });
     // Such a server sends a chunk for each token, so the client has all that it asked for.
     const isSpent = !notes.leg.ending && this.usesPrefix && this.plan() === "seam" && this.tokensLeft <= 0;

@@ -141,6 +141,12 @@ export class Mending implements Hold {
     this.notes.onRun({ setback: { ...first, discards, tools: tools.length > 0 ? tools : undefined } });
   }
 
+  /** A new leg will follow the broken one. A successor knows of held events only by the note of their tools. */
+  noteDropped(): void {
+    if (this.leg?.bytes || this.notes.leg.tools?.length)
+      this.log.tell({ type: "leg_noted", notes: { droppedHeld: true } });
+  }
+
   /** `acts`: the request lets the server do something that must not be done twice. */
   allowsAttempt(acts: boolean): boolean {
     if ((this.failure?.discards ?? 0) > MAX_DISCARDS) return false;

@@ -5,7 +5,8 @@
 import type { Failure } from "../../core/errors.ts";
 import { type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { RunSpec } from "../../core/log/format.ts";
+import type { Awaited, RunSpec, SentAs } from "../../core/log/format.ts";
+import { noteResponseId, noteUsage } from "../../core/log/leg-notes.ts";
 import { ProtocolNotes } from "../../core/log/notes.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { isDeliberate } from "../../core/run/failures.ts";
@@ -60,7 +61,11 @@ export interface Wire {
   plan(): "again" | "seam" | undefined;
   trailingText(): string;
   nextLeg(seam: Seam | undefined): string;
+  /** `showedMore`: the last leg added something to the answer. */
+  nextLegIs(seam: Seam | undefined, showedMore: boolean): SentAs;
   newReader(seam: Seam | undefined): WireReader;
+  /** What the finished answer waits for. `whole` is the reply, if it came as JSON and so is in no log. */
+  awaits(whole: JsonObject | undefined): Awaited | undefined;
   /** Tells the log an event that clients count as a sign of life, if the stream is ready for one. */
   showLife(): void;
   /** Tells the log one of the frames of the upstream's error. */
@@ -99,6 +104,8 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   /** The upstream's error, unless the stream has gone on after it. */
   private error?: { event: string; frames: Frame[] };
   private saidDone = false;
+  /** The answer, if it came as one JSON reply. */
+  private whole?: JsonObject;
   /** As things stood at the last call of `showLife`. */
   private atLastLook = { cursor: -1, heard: false };
 
@@ -173,6 +180,14 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     return this.mending.allowsAttempt(wire.acts) && wire.plan() !== undefined;
   }
 
+  get nextLegIs(): SentAs {
+    return this.wire.nextLegIs(this.mending.seam(), this.showedMore);
+  }
+
+  prepareNextLeg(): void {
+    this.mending.noteDropped();
+  }
+
   nextLeg(): string {
     return this.wire.nextLeg(this.mending.seam());
   }
@@ -213,12 +228,15 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
       return this.wire.judgeRefusal?.(reply, failure) ?? judgeRefusal(reply, failure);
     }
     if (value ? this.wire.isCutShort?.(value) : /^\s*(\{|$)/.test(text)) return { is: "torn" };
-    if (!this.log.state.opened) return { is: "whole", relayable: true };
-    return { is: "unusable", failure: NOT_A_STREAM, wouldMislead: false };
+    if (this.log.state.opened) return { is: "unusable", failure: NOT_A_STREAM, wouldMislead: false };
+    this.whole = value;
+    return { is: "whole", relayable: true };
   }
 
   /** The client gets the reply byte for byte. */
   readWhole(): Signal {
+    noteResponseId(this.log, this.whole?.id);
+    noteUsage(this.log, this.whole?.usage);
     this.notes.onLeg({ ending: "completed" });
     return "done";
   }
@@ -228,7 +246,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     wire.legStopped?.(stop);
     const { ending } = this.notes.leg;
     if (ending) {
-      if (ending === "completed") return { is: "completed", conclusion: {} };
+      if (ending === "completed") return { is: "completed", conclusion: { awaits: wire.awaits(this.whole) } };
       return { is: "incomplete", conclusion: { incompleteReason: ending } };
     }
     if (wire.acts) mending.keepActions();

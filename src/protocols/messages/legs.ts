@@ -1,9 +1,10 @@
 /** One run of the Messages API: what its legs send, and what their endings mean. */
 import type { Failure } from "../../core/errors.ts";
 import { member, stringIn } from "../../core/json/text.ts";
-import { parseObject } from "../../core/json/value.ts";
+import { asObject, type JsonObject, overlay, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { RunSpec } from "../../core/log/format.ts";
+import type { RunSpec, SentAs } from "../../core/log/format.ts";
+import { noteResponseId, noteUsage } from "../../core/log/leg-notes.ts";
 import type { OpenItem } from "../../core/log/output.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type {
@@ -107,6 +108,14 @@ export class MessagesLegs implements Legs, Continuation {
     return { status: this.log.state.opened ? stallAfter : idleTimeout, body: stallAfter };
   }
 
+  get nextLegIs(): SentAs {
+    if (this.hold.seam()) return "seam";
+    const { output, timeline } = this.log.state;
+    const { from = 0 } = this.notes.leg;
+    const keptAny = [...output.finished.keys()].some((place) => place >= from);
+    return keptAny || timeline.lastLeg?.end === "checkpoint" ? "continued" : "again";
+  }
+
   nextLeg(): string {
     const { state } = this.log;
     const { container, pause } = this.notes.run;
@@ -129,12 +138,17 @@ export class MessagesLegs implements Legs, Continuation {
   }
 
   readFrame(data: string, name: string | undefined): Signal | undefined {
+    const delta = this.streams ? this.deltas?.read(data, name) : undefined;
+    if (delta) {
+      this.log.tell(delta);
+      return undefined;
+    }
+    // Noted before the event is held or filtered, since a leg that is discarded has used tokens too.
+    if (data.includes('"message_')) this.noteMessage(parseObject(data));
     // A client that does not stream sees nothing before the end in any case.
-    if (!this.streams) return this.reader.read(data, name);
-    const delta = this.deltas?.read(data, name);
-    if (!delta) return this.hold.take({ data, name }, this.roles.of(data, name));
-    this.log.tell(delta);
-    return undefined;
+    return this.streams
+      ? this.hold.take({ data, name }, this.roles.of(data, name))
+      : this.reader.read(data, name);
   }
 
   get deltas(): DeltaPattern | undefined {
@@ -164,6 +178,7 @@ export class MessagesLegs implements Legs, Continuation {
       if (!Array.isArray(content)) return { is: "unusable", failure: NOT_A_MESSAGE, wouldMislead: false };
       const isOnlyReply = !this.log.state.opened && (stop_reason !== PAUSE || !this.mayPause);
       this.relaysReply = isOnlyReply && !this.streams;
+      this.noteMessage({ message });
       return { is: "whole", relayable: this.relaysReply };
     }
     return judgeRefusal(reply, errorIn(text, `The upstream answered ${status}.`));
@@ -191,7 +206,8 @@ export class MessagesLegs implements Legs, Continuation {
       return { is: "checkpoint" };
     }
     reader.closing.finish();
-    if (!stopReason || COMPLETE_REASONS.includes(stopReason)) return { is: "completed", conclusion: {} };
+    if (!stopReason || COMPLETE_REASONS.includes(stopReason))
+      return { is: "completed", conclusion: { awaits: stopReason === "tool_use" ? "tool" : undefined } };
     return {
       is: "incomplete",
       conclusion: { incompleteReason: KNOWN_REASONS.includes(stopReason) ? stopReason : "other" },
@@ -199,6 +215,7 @@ export class MessagesLegs implements Legs, Continuation {
   }
 
   prepareNextLeg(): void {
+    this.hold.noteDropped();
     this.mender.mend();
   }
 
@@ -216,6 +233,14 @@ export class MessagesLegs implements Legs, Continuation {
 
   private get mayPause(): boolean {
     return this.log.state.timeline.counts.checkpoints < this.settings.maxPauses;
+  }
+
+  /** A `message_start` has the id and the first counts of tokens. A `message_delta` has only the counts that changed. */
+  private noteMessage(event: JsonObject | undefined): void {
+    const message = asObject(event?.message);
+    const usage = asObject((message ?? event)?.usage);
+    noteResponseId(this.log, message?.id);
+    if (usage) noteUsage(this.log, overlay(message ? {} : (this.notes.leg.usage ?? {}), usage));
   }
 
   private newReader(): LegReader {

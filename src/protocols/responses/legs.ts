@@ -24,6 +24,7 @@ import type {
 } from "../../core/run/legs.ts";
 import { errorIn } from "../mending/reported-errors.ts";
 import type { Options } from "./admission.ts";
+import { awaitedAfter } from "./awaited.ts";
 import { asBreak, asReported, isDeliberate } from "./failure-forms.ts";
 import {
   CANCELLED_UPSTREAM,
@@ -295,7 +296,8 @@ export class BackgroundLegs implements Legs, Remote {
   }
 
   private verdictOn({ status, reason = "" }: Outcome): LegVerdict {
-    if (status === "completed") return { is: "completed", conclusion: {} };
+    if (status === "completed")
+      return { is: "completed", conclusion: { awaits: awaitedAfter(this.log.state.output.items()) } };
     if (status === "incomplete") {
       const incompleteReason = incompleteReasonOf(reason);
       return { is: "incomplete", conclusion: { incompleteReason } };

@@ -17,6 +17,7 @@ import {
   parseObject,
 } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
+import { noteUsage } from "../../core/log/leg-notes.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import {
   CREATED,
@@ -126,6 +127,13 @@ export class Lifecycles {
     const status = ["incomplete", "failed", "cancelled"].find((one) => one === response.status);
     const mayGoOn = isRelayed(event) || this.hasUnansweredAgentCall(response);
     const terminal = { ...outcomeOf(response, named === "completed" ? (status ?? named) : named), mayGoOn };
+    // An agent that relays each call of its model reports each call's usage, and may then report their sum.
+    const isSum = this.notes.isAgentServer && !isRelayed(event);
+    noteUsage(
+      this.log,
+      response.usage,
+      this.notes.continuedAfterTerminal && !isSum && event.data !== this.last?.data,
+    );
     this.last = event;
     this.noteActionsIn(response);
     this.events.closing(event.data, this.numbers.take(event));

@@ -7,7 +7,9 @@ import type { Failure } from "../../core/errors.ts";
 import { elements, member, objectText, patch, Raw, rawArray } from "../../core/json/text.ts";
 import { asObject, asString, type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { Json, RunSpec } from "../../core/log/format.ts";
+import { noteUsage } from "../../core/log/leg-notes.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
+import { asRequestId } from "../../core/log/shapes.ts";
 import type { Signal, Stop } from "../../core/run/legs.ts";
 import { DONE } from "../../core/sse/frames.ts";
 import {
@@ -125,6 +127,7 @@ export class ResponseReader {
     if (!isFinal(response)) return undefined;
     const status = asString(response.status) ?? "";
     this.final = outcomeOf(response, status);
+    noteUsage(this.log, response.usage);
     const { openings = [], terminal, closed } = this.notes.run;
     const nothingSent = this.log.cursor < 0 && !this.notes.hadIrregularEvents;
     const hasLifecycle = nothingSent || openings.length > 0 || closed === true;
@@ -293,6 +296,7 @@ export class ResponseReader {
     const id = topLevelId || asString(response?.id);
     if (!id || (notes.run.id !== undefined && (notes.isAgentServer || !topLevelId))) return;
     notes.onRun({ id, ...(topLevelId && { stamped: true, keepsWork: true }) });
+    this.log.tell({ type: "leg_noted", notes: { responseId: asRequestId(id) } });
     this.log.tell({ type: "field", of: "response", name: "id", text: JSON.stringify(id) });
   }
 }

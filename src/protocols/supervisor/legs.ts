@@ -1,9 +1,9 @@
 /** Builds each request to a stateless endpoint, and decides what follows from each way in which a leg can end. */
 import type { Failure } from "../../core/errors.ts";
-import { elements, type Members, membersOf, textOfMembers } from "../../core/json/text.ts";
+import { elements, type Members, member, membersOf, textOfMembers } from "../../core/json/text.ts";
 import { parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { RunSpec, TurnRecord } from "../../core/log/format.ts";
+import type { RunSpec, SentAs, TurnRecord } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { RunState } from "../../core/log/state.ts";
 import type {
@@ -56,6 +56,11 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
 
   get canContinue(): boolean {
     return !(this.notes.leg.foreign && this.options.relaysAll);
+  }
+
+  get nextLegIs(): SentAs {
+    const { leg, timeline } = this.state;
+    return leg.finishedItems > 0 || timeline.lastLeg?.end === "checkpoint" ? "continued" : "again";
   }
 
   get lingerFor(): number | undefined {
@@ -167,6 +172,10 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     return { input: this.input(), output: output.items(), unsettled: [...output.unsettled.keys()] };
   }
 
+  private get endsInMessage(): boolean {
+    return (member(this.state.output.items().at(-1), "type") ?? '"message"') === '"message"';
+  }
+
   private get isFollowUp(): boolean {
     return this.state.timeline.counts.checkpoints > 0;
   }
@@ -215,7 +224,11 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     const nothingToShow = anyUnknown && this.state.leg.finishedItems === 0 && last !== "terminal";
     if (nothingToShow && !this.options.relaysAll) return { is: "failed", failure: NOT_ASSEMBLED };
     const asWritten = this.leg.soleTerminal !== undefined;
-    const conclusion = { asWritten, incompleteReason, toldOtherwise: foreign };
+    const { asked, unsettled } = this.state.output;
+    const conclusion: Conclusion = { asWritten, incompleteReason, toldOtherwise: foreign };
+    if (asked.size > 0) conclusion.awaits = "approval";
+    // A hand-off to another agent may have no output, so a call that a message follows is not the client's.
+    else if (unsettled.size > 0 && !this.endsInMessage) conclusion.awaits = "tool";
     return { is: incomplete || incompleteReason ? "incomplete" : "completed", conclusion };
   }
 

@@ -2,6 +2,7 @@
 
 import { member } from "../../core/json/text.ts";
 import { asObject, asString, type JsonObject } from "../../core/json/value.ts";
+import { noteResponseId, noteUsage } from "../../core/log/leg-notes.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { UpstreamEvent } from "../responses-format/events.ts";
 import { closedFact } from "../responses-format/terminal-output.ts";
@@ -23,6 +24,7 @@ export class ResponseEvents {
     const { log, notes } = this;
     const requestId = asString(asObject(value.databricks_output)?.databricks_request_id);
     if (requestId) log.tell({ type: "leg_noted", notes: { requestId } });
+    noteResponseId(log, asObject(value.response)?.id ?? value.id);
     if (name === undefined || notes.run.namesFrames) return;
     notes.onRun({ namesFrames: true });
     log.tell({ type: "frames_named" });
@@ -52,6 +54,7 @@ export class ResponseEvents {
   countUsage(response: JsonObject | undefined): void {
     const usage = asObject(response?.usage);
     if (usage) this.log.tell({ type: "usage", usage });
+    noteUsage(this.log, usage, true);
   }
 
   /** Records a terminal event. Its output is only shown, and so only kept, if it closes the run's `sole` lifecycle. */

@@ -2,6 +2,7 @@
 import { elements, member, rawArray, splice, stringIn } from "../../../core/json/text.ts";
 import { asObject, asString } from "../../../core/json/value.ts";
 import type { DeltaPattern } from "../../../core/log/delta-pattern.ts";
+import { noteResponseId, noteUsage } from "../../../core/log/leg-notes.ts";
 import type { RunLog } from "../../../core/log/recorder.ts";
 import type { Signal } from "../../../core/run/legs.ts";
 import { DONE } from "../../../core/sse/frames.ts";
@@ -9,6 +10,7 @@ import type { Role } from "../../mending/hold.ts";
 import type { ErrorEvent, WireReader } from "../../mending/relay-legs.ts";
 import type { Seam } from "../../mending/seam.ts";
 import {
+  isEnding,
   isKeepAlive,
   isOpening,
   isTerminal,
@@ -55,7 +57,12 @@ export class LegReader implements WireReader {
   }
 
   roleOf(data: string, name: string | undefined): Role | ErrorEvent {
-    return this.roles.of(readEvent(data, name));
+    const event = readEvent(data, name);
+    // Noted here, since a leg that is discarded never gets to `read` with its last event.
+    const response = asObject(event.value.response);
+    noteResponseId(this.log, response?.id);
+    if (isEnding(event.type)) noteUsage(this.log, response?.usage, this.isRelaying);
+    return this.roles.of(event);
   }
 
   read(data: string, name?: string): Signal | undefined {

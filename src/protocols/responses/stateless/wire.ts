@@ -1,10 +1,13 @@
 /** A response that the upstream does not store. Only a new leg, with the finished items as its input, can mend it. */
 import { objectText } from "../../../core/json/text.ts";
+import { asArray, type JsonObject } from "../../../core/json/value.ts";
+import type { Awaited, SentAs } from "../../../core/log/format.ts";
 import type { RunLog } from "../../../core/log/recorder.ts";
 import type { Frame } from "../../mending/held-leg.ts";
 import type { Wire, WireReader } from "../../mending/relay-legs.ts";
 import type { Seam } from "../../mending/seam.ts";
 import { readEvent, readItem, textOfMessage } from "../../responses-format/events.ts";
+import { awaitedAfter } from "../awaited.ts";
 import type { Request } from "../request.ts";
 import { ClientStream } from "./client-stream.ts";
 import { followUp, itemsOf } from "./follow-up.ts";
@@ -48,6 +51,16 @@ export class StatelessWire implements Wire {
 
   nextLeg(seam: Seam | undefined): string {
     return followUp(this.request, this.log.state, seam);
+  }
+
+  nextLegIs(seam: Seam | undefined, showedMore: boolean): SentAs {
+    if (seam) return "seam";
+    return showedMore ? "continued" : "again";
+  }
+
+  awaits(whole: JsonObject | undefined): Awaited | undefined {
+    const listed = whole && asArray(whole.output).map((item) => JSON.stringify(item));
+    return awaitedAfter(listed ?? this.log.state.output.items());
   }
 
   newReader(seam: Seam | undefined): WireReader {
