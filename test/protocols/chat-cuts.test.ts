@@ -119,6 +119,16 @@ describe.each(WAYS)("by %s", (way, kind) => {
   });
 });
 
+test("half a frame after the finish reason is dropped, unless the stream goes on", async () => {
+  const answer = sse({ id: "a", choices: [{ index: 0, delta: { content: "Hi." }, finish_reason: "stop" }] });
+  const played = async (text) => (await playRun(chatRun(TEXT_ONLY), () => streamOf(text))).reply;
+  for (const half of ['data: {"id":"a","choices":[],"usa', "data: [DO"]) {
+    expect(await played(answer + half)).toMatchObject({ text: answer, breaks: false });
+    const goesOn = `${answer + half}\n\n${sse(DONE)}`;
+    expect((await played(goesOn)).text).toBe(goesOn);
+  }
+});
+
 describe("what cannot be mended", () => {
   test.each(BREAKS.slice(0, -1))("raises in every client after %s", async (how) => {
     const play = await chatModel();

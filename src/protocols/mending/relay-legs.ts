@@ -92,6 +92,10 @@ const NOT_A_STREAM: Failure = {
   message: "The upstream answered the request for the rest of a stream with something else.",
 };
 
+function isHalfFrame(data: string): boolean {
+  return data.startsWith("{") ? !parseObject(data) : data !== DONE && DONE.startsWith(data);
+}
+
 export class RelayLegs implements Legs, Continuation, Mender, Hold {
   readonly continuation: Continuation = this;
   readonly mender: Mender = this;
@@ -104,6 +108,8 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   /** The upstream's error, unless the stream has gone on after it. */
   private error?: { event: string; frames: Frame[] };
   private saidDone = false;
+  /** Half a frame after the answer's ending. A client would raise on it, so it is dropped unless the stream goes on. */
+  private halfFrame?: Frame;
   /** The answer, if it came as one JSON reply. */
   private whole?: JsonObject;
   /** As things stood at the last call of `showLife`. */
@@ -135,7 +141,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   }
 
   get deltas(): DeltaPattern | undefined {
-    return this.error ? undefined : this.mending.deltas;
+    return this.error || this.halfFrame ? undefined : this.mending.deltas;
   }
 
   /** A direct client reads on after the ending for as long as the body lasts, since an agent's server may go on. */
@@ -195,6 +201,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   legStarted(): void {
     this.mending.legStarted();
     this.error = undefined;
+    this.halfFrame = undefined;
     this.saidDone = false;
     this.reader = this.wire.newReader(this.mending.seam());
     this.mending.readWith(this.reader);
@@ -210,7 +217,10 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
       this.log.tell(delta);
       return undefined;
     }
+    if (this.halfFrame) this.mending.take(this.halfFrame, "aside");
     const frame = { data, name };
+    this.halfFrame = this.notes.leg.ending && isHalfFrame(data) ? frame : undefined;
+    if (this.halfFrame) return undefined;
     const role = (this.reader as WireReader).roleOf(data, name);
     this.notes.onLeg({ heard: true });
     this.atLastLook.heard = true;
