@@ -2,7 +2,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
 import { cpuOf, startGateway, startOwnRedis, startServer } from "../support/children.js";
-import { clock, median, percentile, read, start, table, times } from "./load.js";
+import { chosen, clock, idOf, median, percentile, read, start, table, times } from "./load.js";
 import { namedUpstreams, STREAMS } from "./shapes.js";
 
 const ROUNDS = Number(process.env.ROUNDS ?? 3);
@@ -14,8 +14,9 @@ const [PIPE, HONO, RESUMABLE, ON_REDIS] = [
   "Throughline on Redis",
 ];
 /** Streams begin one by one over this time, as they do when people start them. */
-const STAGGER = 2000;
-const WARM_UP_RUNS = 3000;
+export const STAGGER = 2000;
+/** With `WARM_UP=once`, a proxy's only warm-up for a load is the round that is not counted. */
+const WARM_UP_RUNS = process.env.WARM_UP === "once" ? 0 : 3000;
 export const RIVAL = fileURLToPath(new URL("rival.js", import.meta.url));
 
 async function startContenders(upstream) {
@@ -30,6 +31,7 @@ async function startContenders(upstream) {
   const contenders = Object.entries(servers).map(([name, { url, pid }]) => ({
     name,
     url,
+    makesRuns: name === ON_REDIS,
     own: () => cpuOf(pid),
     redis: () => (/Redis|resumable/.test(name) ? cpuOf(redis.pid()) : 0),
   }));
@@ -70,6 +72,7 @@ export const streaming = (streams, plan) => async (contender, round) => {
     times(streams, async (n) => {
       if (every) await sleep((n * STAGGER) / streams / haste);
       const response = await start(contender, { mode: "deltas", ...plan, every: every / haste });
+      if (contender.makesRuns && !idOf(response)) throw new Error(`A ${shape} stream was passed through.`);
       await read(response, events, delays, STREAMS[shape].last);
     }),
   );
@@ -103,11 +106,14 @@ export async function paced(upstream) {
   const { contenders, stop } = await startContenders(upstream);
   const proxies = contenders.filter(({ name }) => name !== "Direct");
   const loads = (process.env.STREAMS ?? "100,30").split(",").map(Number);
-  const shapes = process.env.SHAPES?.split(",") ?? Object.keys(STREAMS);
+  const shapes = chosen("SHAPES", Object.keys(STREAMS));
   for (const proxy of proxies) await warmUp(proxy, shapes, WARM_UP_RUNS);
   for (const [streams, shape] of loads.flatMap((load) => shapes.map((one) => [load, one]))) {
     const measure = streaming(streams, { shape, events: EVENTS, every: 20 });
-    const results = await inRounds(proxies, process.env.AFTER_IDLE ? measure : warmedAgain(measure, shape));
+    const results = await inRounds(
+      proxies,
+      process.env.AFTER_IDLE || !WARM_UP_RUNS ? measure : warmedAgain(measure, shape),
+    );
     const ratio = (figure, other) => (results[ON_REDIS]?.[figure] / results[other]?.[figure]).toFixed(2);
     table(
       `${streams} ${shape} streams of ${EVENTS} events, at 50 a second`,

@@ -5,7 +5,8 @@ import { EVENTS, inRounds, RIVAL, streaming } from "./compare.js";
 import { read, start, table } from "./load.js";
 
 const [PIPE, EDGE] = ["Bare Node pipe", "Edge"];
-const startEdge = (pool, env) => startGateway(pool, undefined, { UPSTREAM_KIND: "throughline", ...env });
+export const startEdge = (pool, env, ...rest) =>
+  startGateway(pool, undefined, { UPSTREAM_KIND: "throughline", ...env }, ...rest);
 const megabytes = ({ pid }) => memoryOf(pid) / 1e6;
 
 async function idleMemory(server) {

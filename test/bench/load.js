@@ -5,7 +5,7 @@ import { startServer } from "../support/children.js";
 import { STREAMS } from "./shapes.js";
 
 const agent = new Agent({ keepAlive: true, maxFreeSockets: 1024 });
-const DELTA = /(?:"delta":|_delta","text":)"(\d*)/;
+const DELTA = /(?:"delta":|_delta","text":|"delta":\{"content":)"(\d*)/;
 let count = 0;
 
 /** Milliseconds on the machine's monotonic clock, which all its processes share. */
@@ -15,6 +15,13 @@ export const percentile = (values, share) =>
   Float64Array.from(values).sort()[Math.floor((values.length - 1) * share)];
 export const median = (values) => percentile(values, 0.5);
 export const times = (number, make) => Array.from({ length: number }, (_, index) => make(index));
+
+/** The names that a variable lists, or else all of them. */
+export function chosen(variable, names) {
+  const listed = process.env[variable]?.split(",") ?? names;
+  if (listed.every((name) => names.includes(name))) return listed;
+  throw new Error(`${variable} takes any of: ${names.join(",")}`);
+}
 
 export const startUpstream = () => startServer([fileURLToPath(new URL("upstream.js", import.meta.url))]);
 
@@ -35,13 +42,15 @@ export function send(url, method, body, headers = {}) {
 
 /** `plan` tells the upstream what to do. */
 export function start({ url }, plan, fields = {}, headers = {}) {
+  const { path, list = "input", fields: needed } = STREAMS[plan.shape] ?? STREAMS.sparse;
   const body = {
-    [plan.shape === "messages" ? "messages" : "input"]: [{ role: "user", content: `Question ${count++}` }],
+    [list]: [{ role: "user", content: `Question ${count++}` }],
     stream: true,
     custom_inputs: plan,
+    ...needed,
     ...fields,
   };
-  return send(url + (STREAMS[plan.shape] ?? STREAMS.sparse).path, "POST", body, headers);
+  return send(url + path, "POST", body, headers);
 }
 
 export const idOf = (response) => response.headers["x-throughline-response-id"];

@@ -1,4 +1,7 @@
-/** One streamed message in each shape that upstreams send. Each delta's text is the time at which it left. */
+/**
+ * One message in each shape that upstreams send. Each delta's text is the time at which it left. `whole` is
+ * the reply that is not a stream, and `list` and `fields` are what a request needs to get the shape.
+ */
 import { noise } from "../support/prose.js";
 
 const ID = "resp_5f0c2a3e-8a51-4f0e-9d57-0b1c2d3e4f50";
@@ -14,7 +17,18 @@ const responseOf = (status, output) => ({ id: ID, object: "response", status, mo
 const numbered = (from, events) =>
   events.map(({ type, ...event }, at) => named({ type, sequence_number: from + at, ...event })).join("");
 
+const completionOf = (object, choice) => ({
+  id: "chatcmpl-B9MHDbslfkBeAs8l4bebGdFOJ6PeG",
+  object,
+  created: 1741570283,
+  model: "agent",
+  choices: [{ index: 0, ...choice }],
+});
+const chunkOf = (delta, finish_reason = null) =>
+  `data: ${JSON.stringify(completionOf("chat.completion.chunk", { delta, finish_reason }))}\n\n`;
+
 const RESPONSES = {
+  whole: (text) => responseOf("completed", [messageOf(text)]),
   last: "response.completed",
   opening: numbered(0, [
     { type: "response.created", response: responseOf("in_progress", []) },
@@ -35,6 +49,7 @@ const RESPONSES = {
 export const STREAMS = {
   sparse: {
     path: PATH,
+    whole: RESPONSES.whole,
     opening: "",
     delta: (text) =>
       `data: {"type":"response.output_text.delta","item_id":"${ITEM}","delta":"${text}","id":"${ID}","step":1}\n\n`,
@@ -44,6 +59,15 @@ export const STREAMS = {
   numbered: { ...RESPONSES, path: PATH },
   messages: {
     path: "/claude/v1/messages",
+    list: "messages",
+    whole: (text) => ({
+      id: "msg_1",
+      type: "message",
+      role: "assistant",
+      content: [{ type: "text", text }],
+      stop_reason: "end_turn",
+      usage: { input_tokens: 9, output_tokens: 9 },
+    }),
     last: "message_stop",
     opening: [
       {
@@ -67,6 +91,16 @@ export const STREAMS = {
   },
   /** The numbered stream through the kind `openai`, which stores each delta before it sends it. */
   background: { ...RESPONSES, path: "/openai/v1/responses" },
+  stateless: { ...RESPONSES, path: "/openai/v1/responses", fields: { store: false } },
+  chat: {
+    path: "/openai/v1/chat/completions",
+    list: "messages",
+    whole: (content) =>
+      completionOf("chat.completion", { message: { role: "assistant", content }, finish_reason: "stop" }),
+    opening: chunkOf({ role: "assistant", content: "" }),
+    delta: (content) => chunkOf({ content }),
+    closing: () => `${chunkOf({}, "stop")}data: [DONE]\n\n`,
+  },
 };
 
 /** The settings that serve every shape's path from one upstream. */

@@ -4,7 +4,6 @@
  */
 import { once } from "node:events";
 import { createServer } from "node:http";
-import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { noise, prose, SHAPES } from "../support/prose.js";
 import { clock } from "./load.js";
@@ -22,6 +21,31 @@ const note = (name, at = clock()) => {
   times[name] ??= [];
   times[name].push(at);
 };
+
+/** Lets the answers that wait go on. */
+const releases = [];
+
+/**
+ * An answer to an agent, whose first delta leaves at once. It takes as long whether or not it streams.
+ * Each delta waits for the one before, so that a late timer never puts two in one write.
+ */
+async function answer(response, { shape, events, every, waits }, streams) {
+  const { opening, delta, closing, whole } = STREAMS[shape];
+  response.setHeader("content-type", streams ? "text/event-stream" : "application/json");
+  if (streams) response.write(opening);
+  let text = "";
+  for (let sent = 0; sent < events; sent++) {
+    if (sent === 1 && waits) await new Promise((resolve) => releases.push(resolve));
+    if (sent > 0) await sleep(every);
+    const words = `${Math.round(clock() * 1000)} `;
+    text += words;
+    if (streams) response.write(delta(words, sent));
+  }
+  response.end(streams ? closing(text, events) : JSON.stringify(whole(text)));
+}
+
+/** An agent's request has its plan at the start, so that parsing its history adds to no proxy's time. */
+const AGENT_PLAN = /"custom_inputs":(\{"mode":"answer".*?\}),"stream":(true|false)/;
 
 const MODES = {
   /** Each delta says when it was sent. */
@@ -92,14 +116,27 @@ const MODES = {
   },
 };
 
+const bodyOf = async (request) => Buffer.concat(await request.toArray());
+
 const server = createServer({ keepAliveTimeout: 600_000 }, async (request, response) => {
   if (request.url === "/times") {
     response.end(JSON.stringify(times));
     times = {};
     return;
   }
-  const body = await text(request);
+  if (request.url === "/release") {
+    for (const release of releases.splice(0)) release();
+    return response.end();
+  }
+  const body = await bodyOf(request);
   const arrivedAt = clock();
+  const [, agentPlan, streams] = AGENT_PLAN.exec(body.toString("latin1", 0, 500)) ?? [];
+  if (agentPlan) {
+    const plan = JSON.parse(agentPlan);
+    return body.length < plan.atLeast
+      ? response.writeHead(418).end()
+      : answer(response, plan, streams === "true");
+  }
   const { input, custom_inputs: plan } = JSON.parse(body);
   if (plan.note) note(plan.note, arrivedAt);
   response.writeHead(200, { "content-type": "text/event-stream" });
