@@ -11,6 +11,7 @@ import { crowd } from "./crowd.js";
 import { edge } from "./edge.js";
 import { startUpstream } from "./load.js";
 import { request } from "./requests.js";
+import { routes } from "./routes.js";
 import { large, link, polls, stored } from "./size.js";
 
 const BENCHMARKS = {
@@ -21,6 +22,7 @@ const BENCHMARKS = {
   first,
   edge,
   request,
+  routes,
   trips,
   checkpoint,
   steer,

@@ -128,6 +128,11 @@ const server = createServer({ keepAliveTimeout: 600_000 }, async (request, respo
     for (const release of releases.splice(0)) release();
     return response.end();
   }
+  if (request.url === "/files") {
+    let bytes = 0;
+    for await (const chunk of request) bytes += chunk.length;
+    return response.end(String(bytes));
+  }
   const body = await bodyOf(request);
   const arrivedAt = clock();
   const [, agentPlan, streams] = AGENT_PLAN.exec(body.toString("latin1", 0, 500)) ?? [];
