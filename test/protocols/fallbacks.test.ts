@@ -316,11 +316,11 @@ describe("an error inside a stream", () => {
     expect(run).toMatchObject({ asked: "big", got: { error: "No." } });
   });
 
-  test("is retried on the other model too, within the budget, since no SDK retries it", async () => {
+  test("gets three further attempts in all, since some SDKs retry it too", async () => {
     const overloaded = (message) => [reportsInStream({ code: "overloaded", message })];
     const outage = { big: overloaded("First."), small: overloaded("Second.") };
     const got = { error: "First." };
-    expect(await play(outage)).toMatchObject({ asked: "big big big small small small", got });
+    expect(await play(outage)).toMatchObject({ asked: "big big big small", got });
     expect(await play({ ...outage, budget: emptyBudget() })).toMatchObject({ asked: "big small", got });
   });
 });

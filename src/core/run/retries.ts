@@ -115,9 +115,9 @@ export class Retries {
   private chargeBudget(): boolean {
     const { output, timeline } = this.state;
     const hasShownNothing = output.count + timeline.counts.checkpoints === 0;
-    const { fallback, continuation } = this.legs;
     // Both models are away, and the client can retry as well as the gateway could.
-    if (hasShownNothing && fallback?.isTaken && !continuation?.anyEvent) return false;
+    if (hasShownNothing && this.legs.fallback?.isTaken && this.failedAttempts > RETRIES_BEFORE_FALLBACK)
+      return false;
     this.chargedToBudget = this.legs.mender !== undefined && hasShownNothing;
     return !this.chargedToBudget || this.budget.spend();
   }
