@@ -119,6 +119,13 @@ describe.each(WAYS)("by %s", (way, kind) => {
   });
 });
 
+test("reasoning that begins again is no progress, so an overload that lasts in it gets three legs", async () => {
+  const play = await chatModel();
+  const run = await play(TEXT_ONLY, Array(20).fill({ how: "overload", after: AT.midReasoning }));
+  expect(run.legs).toHaveLength(3);
+  await expectEveryClientToRaise(run);
+});
+
 test("half a frame after the finish reason is dropped, unless the stream goes on", async () => {
   const answer = sse({ id: "a", choices: [{ index: 0, delta: { content: "Hi." }, finish_reason: "stop" }] });
   const played = async (text) => (await playRun(chatRun(TEXT_ONLY), () => streamOf(text))).reply;

@@ -44,6 +44,10 @@ export class ChatWire implements Wire {
     return this.options.hosted === true || this.request.acts;
   }
 
+  get hasOnlyReasoning(): boolean {
+    return this.log.state.output.count === 1 && this.itemOf("reasoning") !== undefined;
+  }
+
   plan(): "again" | "seam" | undefined {
     const { signed, unjoinable } = this.notes.run;
     if (this.acts || unjoinable || this.itemOf("call")) return undefined;

@@ -57,6 +57,8 @@ export interface WireReader extends FrameReader {
 export interface Wire {
   /** Whether the request lets the server do something that must not be done twice. */
   readonly acts: boolean;
+  /** Whether all that the client has is reasoning. Another attempt would begin again, and many clients ignore it. */
+  readonly hasOnlyReasoning?: boolean;
   /** How the run could go on from what the client has. `again` sends the answer so far, with no hidden message. */
   plan(): "again" | "seam" | undefined;
   trailingText(): string;
@@ -133,7 +135,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   }
 
   get showedMore(): boolean {
-    return this.mending.showedMore;
+    return this.mending.showedMore && !this.wire.hasOnlyReasoning;
   }
 
   get heldBytes(): number {
@@ -175,9 +177,8 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   /** Some clients retry by themselves until they have content, and do so sooner than the gateway would. */
   get leavesStallToClient(): boolean {
     const { phase, output } = this.log.state;
-    return (
-      this.streams && phase === "leg" && this.mending.hasReadLeg && (output.count === 0 || !this.canContinue)
-    );
+    const hasNoContent = output.count === 0 || this.wire.hasOnlyReasoning === true;
+    return this.streams && phase === "leg" && this.mending.hasReadLeg && (hasNoContent || !this.canContinue);
   }
 
   get canContinue(): boolean {
