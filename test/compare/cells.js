@@ -1,5 +1,12 @@
 /** The cells of the comparison. Each is one client, one upstream and one fault. */
-import { FRAMEWORKS, MESSAGES_SDKS, OPENAI_SDK, RESPONSES_SDKS } from "./clients/sdks.js";
+import {
+  CHAT_FRAMEWORKS,
+  CHAT_SDKS,
+  FRAMEWORKS,
+  MESSAGES_SDKS,
+  OPENAI_SDK,
+  RESPONSES_SDKS,
+} from "./clients/sdks.js";
 import { PLACES, SLOW_CALL } from "./tasks.js";
 import { ERRORS, TOKENS_A_SECOND } from "./upstreams/faults.js";
 import { DISOBEDIENCE } from "./upstreams/model.js";
@@ -19,12 +26,21 @@ const MESSAGES = { name: "Messages", protocol: "messages", kind: "anthropic", pa
 const BACKGROUND = { ...responses, name: "Responses with background", keeps: true };
 const FOREGROUND = { ...responses, name: "Responses without background", keeps: false };
 const STATELESS = { ...responses, name: "Responses with store: false", keeps: true, store: false };
+const chat = { protocol: "chat", kind: "openai", path: "" };
+const BY_ASKING = { ...chat, name: "Chat Completions by asking" };
+const BY_PREFIX = { ...chat, name: "Chat Completions by prefix", kind: "vllm" };
+const WITH_FALLBACK = { ...chat, name: "Chat Completions with a fallback", hasFallback: true };
 const SUPERVISOR = { ...supervisor, name: "Supervisor", checkpoints: 0 };
 
 const at = (kind, place, more) => ({
   name: `${more?.lasting ? "lasting " : ""}${kind} ${place}${more?.thenOutage ? ", then an outage" : ""}`,
   task: kind === "Stop" ? "essay" : PLACES[place].task,
   fault: { kind, at: PLACES[place].at, ...more },
+});
+const ofBothModels = (one) => ({
+  ...one,
+  name: `${one.name}, of both models`,
+  fault: { ...one.fault, ofBothModels: true },
 });
 const lasting = (kind, place) => at(kind, place, { lasting: true });
 const noFault = (task) => ({ name: `no fault, ${task}`, task });
@@ -58,15 +74,41 @@ const HOLDING_CASES = [
   ]),
 ];
 
+/** A prefix makes a difference only once the client has text. */
+const PREFIX_CASES = ["reset", "early end", "abort", "stall", "overload"].flatMap((kind) =>
+  ["in text", "in a number", "between text and a call", "in a tool call", "between parallel calls"].map(
+    (place) => at(kind, place),
+  ),
+);
+
+const FALLBACK_CASES = [
+  noFault("text"),
+  ...["rate limit", "server error", "overload", "reset"].map((kind) => at(kind, "before headers")),
+  ...["rate limit", "lack of context"].map((kind) => lasting(kind, "before headers")),
+  ...["overload", "reset"].flatMap((kind) =>
+    ["before headers", "after the opening event", "in text"].flatMap((place) => [
+      lasting(kind, place),
+      ofBothModels(lasting(kind, place)),
+    ]),
+  ),
+  ...["before headers", "in text"].flatMap((place) => [at("stall", place), lasting("stall", place)]),
+];
+
+/** The tasks that each protocol has no form for. */
+const LACKS = { messages: [], responses: ["pause"], chat: ["pause", "search"] };
+
 function casesOf(protocol) {
-  const pauses = protocol === "messages";
-  const places = Object.keys(PLACES).filter((place) => pauses || PLACES[place].task !== "pause");
+  const has = (task) => !LACKS[protocol].includes(task);
+  const pauses = has("pause");
+  const places = Object.keys(PLACES).filter((place) => has(PLACES[place].task));
+  const abortPlaces = places.filter((place) => !["headers", "ending"].includes(PLACES[place].at));
   // In Responses the stop reason comes in the last event, so no error can follow it.
-  const errorPlaces = places.filter((place) => pauses || place !== "after the stop reason");
+  const errorPlaces = places.filter((place) => protocol !== "responses" || place !== "after the stop reason");
   return [
-    ...["text", "json", "call", "search", ...(pauses ? ["pause"] : [])].map(noFault),
+    ...["text", "json", "call", "search", "pause"].filter(has).map(noFault),
     ...Object.entries(ODDITIES[protocol]).map(([name, oddity]) => ({ name, oddity, task: "text" })),
     ...["reset", "early end", "stall"].flatMap((kind) => places.map((place) => at(kind, place))),
+    ...(protocol === "chat" ? abortPlaces.map((place) => at("abort", place)) : []),
     ...errorPlaces.flatMap((place) => [at("overload", place), lasting("overload", place)]),
     ...["before headers", "after the opening event", "in text"].map((place) => at("server error", place)),
     ...["before headers", "after the opening event"].map((place) => at("rate limit", place)),
@@ -114,15 +156,37 @@ function cross(clients, upstream, cases) {
   );
 }
 
+/** The frameworks use the openai package underneath, and LangChain takes up to two minutes to give up. */
+const briefOf = (cases) => cases.filter(({ fault }) => !fault?.lasting && fault?.kind !== "stall");
+
+/** A request that does not stream is passed through unless it has a fallback, so one such client is enough. */
+function chatCells() {
+  const [unstreamed] = CHAT_SDKS;
+  const [sdks, frameworks] = [CHAT_SDKS, CHAT_FRAMEWORKS].map(streaming);
+  // The cases with no level already play the default, which is `calls`.
+  const held = HOLDING_CASES.filter(
+    ({ hold, disobeys, fault }) => disobeys || fault?.kind === "slow" || ["none", "all"].includes(hold),
+  );
+  return [
+    ...cross([unstreamed, ...sdks], BY_ASKING, casesOf("chat")),
+    ...cross(frameworks, BY_ASKING, briefOf(casesOf("chat"))),
+    ...cross([...sdks, ...frameworks], BY_ASKING, held),
+    ...cross(sdks, BY_PREFIX, PREFIX_CASES),
+    ...cross(frameworks, BY_PREFIX, briefOf(PREFIX_CASES)),
+    ...cross(CHAT_SDKS, WITH_FALLBACK, FALLBACK_CASES),
+    ...cross(CHAT_FRAMEWORKS, WITH_FALLBACK, briefOf(FALLBACK_CASES)),
+  ];
+}
+
 export function sdkCells() {
-  // These two use the openai package underneath, and LangChain takes up to two minutes to give up.
-  const brief = casesOf("responses").filter(({ fault }) => !fault?.lasting && fault?.kind !== "stall");
+  const brief = briefOf(casesOf("responses"));
   return [
     ...cross(MESSAGES_SDKS, MESSAGES, casesOf("messages")),
     ...[BACKGROUND, FOREGROUND, STATELESS].flatMap((one) => cross(RESPONSES_SDKS, one, casesOf("responses"))),
     ...[BACKGROUND, STATELESS].flatMap((one) => cross(FRAMEWORKS, one, brief)),
     ...cross(streaming(MESSAGES_SDKS), MESSAGES, HOLDING_CASES),
     ...cross(streaming([...RESPONSES_SDKS, ...FRAMEWORKS]), STATELESS, HOLDING_CASES),
+    ...chatCells(),
     ...cross(OPENAI_SDK, SUPERVISOR, [noFault("text")]),
     ...cross(OPENAI_SDK, { ...SUPERVISOR, checkpoints: 2 }, [{ name: "two checkpoints", task: "text" }]),
   ];
@@ -131,7 +195,8 @@ export function sdkCells() {
 /** The vendors' own SDKs, with a reset at every place, and no wait for a watchdog or through an outage. */
 export function shortCells() {
   const clients = /^(@anthropic-ai\/sdk|openai, (not streaming|stream helper))/;
-  const isChosen = ({ fault, hold, disobeys }) => {
+  const isChosen = ({ upstream, fault, hold, disobeys }) => {
+    if (upstream === WITH_FALLBACK) return fault?.kind === "lack of context";
     if (disobeys) return fault.kind === "reset";
     if (hold) return fault?.kind === "overload" && ["none", "all"].includes(hold);
     if (!fault || fault.kind === "expired key") return true;
@@ -139,8 +204,8 @@ export function shortCells() {
     if (fault.kind === "reset") return true;
     return fault.kind !== "stall" && ["opening", PLACES["in text"].at].includes(fault.at);
   };
-  // A request with `store: false` that does not stream is only passed through.
-  const isRun = ({ client, upstream }) => client.streams || upstream !== STATELESS;
+  // A request of these upstreams that does not stream is only passed through.
+  const isRun = ({ client, upstream }) => client.streams || ![STATELESS, BY_ASKING].includes(upstream);
   return sdkCells().filter((cell) => clients.test(cell.client.name) && isRun(cell) && isChosen(cell));
 }
 

@@ -1,10 +1,13 @@
 /** Names what a client ended up with, in the judge's terms. */
 import { inspect, isDeepStrictEqual } from "node:util";
 import { callsOf, textsOf } from "./tasks.js";
+import { CHAT_ERRORS } from "./upstreams/chat.js";
 import { MESSAGES_ERRORS } from "./upstreams/messages.js";
 import { RESPONSES_ERRORS } from "./upstreams/response-events.js";
 
-const WORDINGS = [MESSAGES_ERRORS, RESPONSES_ERRORS].flatMap(Object.values).map(([, , message]) => message);
+const WORDINGS = [MESSAGES_ERRORS, RESPONSES_ERRORS, CHAT_ERRORS]
+  .flatMap(Object.values)
+  .map(([, , message]) => message);
 
 /**
  * Many clients put a line break between two blocks, so a text that was split over two is corrupted.

@@ -6,6 +6,9 @@ export const THANKS = "Thank you, that is all.";
 export const CLOSING = "Glad to have been of help with the lake.";
 export const TOOL = { name: "look_up", input: { lake: "Geneva", fields: ["area", "depth"] } };
 
+/** The model that clients ask for, and the one that stands in for it where a cell names a fallback. */
+export const [MODEL, FALLBACK_MODEL] = ["stand-in", "spare"];
+
 /** A token is one delta, of this many characters. */
 export const TOKEN_SIZE = 5;
 

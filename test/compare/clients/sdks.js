@@ -10,13 +10,13 @@ import { ChatOpenAI } from "@langchain/openai";
 import { Agent, tool as agentTool, OpenAIProvider, Runner } from "@openai/agents";
 import { generateText, jsonSchema, streamText } from "ai";
 import OpenAI from "openai";
-import { TOOL } from "../tasks.js";
+import { MODEL as model, TOOL } from "../tasks.js";
 
 const apiKey = "a-made-up-key";
-const model = "stand-in";
 const RESULT = "580.03";
 const SCHEMA = { type: "object", properties: {}, required: [], additionalProperties: true };
 const FUNCTION = { type: "function", name: TOOL.name, parameters: SCHEMA, strict: false };
+const CHAT_FUNCTION = { type: "function", function: { name: TOOL.name, parameters: SCHEMA } };
 
 globalThis.AI_SDK_LOG_WARNINGS = false;
 
@@ -104,11 +104,54 @@ async function iterate(responses, request, options) {
   return { id, usage, texts, output: ofType(events, "response.output_item.done").map(({ item }) => item) };
 }
 
-function aiSdk(create, streams) {
+function openaiChat(answer) {
+  return (options) => {
+    const { completions } = openaiClient(options).chat;
+    const messages = [];
+    return async (words) => {
+      options.onCall();
+      const open = messages.at(-1)?.tool_calls ?? [];
+      const results = open.map(({ id }) => ({ role: "tool", tool_call_id: id, content: RESULT }));
+      messages.push(...(results.length > 0 ? results : [{ role: "user", content: words }]));
+      const request = { model, messages, tools: [CHAT_FUNCTION] };
+      const { choices, usage } = await answer(completions, request, { signal: options.signal });
+      const [{ message }] = choices;
+      messages.push(message);
+      const calls = (message.tool_calls ?? []).map(({ function: { name, arguments: input } }) => ({
+        name,
+        input: JSON.parse(input),
+      }));
+      return { texts: [message.content], calls, inputTokens: usage?.prompt_tokens };
+    };
+  };
+}
+
+const withUsage = (request) => ({ ...request, stream: true, stream_options: { include_usage: true } });
+
+/** Adds the deltas up, and like most applications does not look at the finish reason. */
+async function iterateChat(completions, request, options) {
+  const chunks = await collect(completions.create(withUsage(request), options));
+  const message = { role: "assistant", content: "" };
+  for (const { delta } of chunks.flatMap(({ choices }) => choices)) {
+    message.content += delta.content ?? "";
+    for (const { index, ...piece } of delta.tool_calls ?? []) {
+      message.tool_calls ??= [];
+      if (message.tool_calls[index]) message.tool_calls[index].function.arguments += piece.function.arguments;
+      else message.tool_calls[index] = piece;
+    }
+  }
+  return { choices: [{ message }], usage: chunks.at(-1)?.usage };
+}
+
+/** With `usesChat`, OpenAI's provider speaks Chat Completions, which has no search tool. */
+function aiSdk(create, streams, usesChat = false) {
   return ({ url, fetch, signal, store, keeps, onCall }) => {
     const provider = create({ baseURL: `${url}/v1`, apiKey, fetch });
     const search = provider.tools.webSearch_20250305 ?? provider.tools.webSearch;
-    const tools = { [TOOL.name]: { inputSchema: jsonSchema(SCHEMA) }, web_search: search({}) };
+    const tools = {
+      [TOOL.name]: { inputSchema: jsonSchema(SCHEMA) },
+      ...(!usesChat && { web_search: search({}) }),
+    };
     const messages = [];
     let calls = [];
     return async (words) => {
@@ -125,7 +168,7 @@ function aiSdk(create, streams) {
       );
       const errors = [];
       const result = await (streams ? streamText : generateText)({
-        model: provider(model),
+        model: usesChat ? provider.chat(model) : provider(model),
         tools,
         // It refers to earlier items by their ids, which only an upstream that keeps them can resolve.
         messages: keeps === false ? messages.map(withoutItemIds) : messages,
@@ -182,16 +225,15 @@ function agentsSdk(stream) {
   };
 }
 
-function langChain(streams) {
+function langChain(streams, usesChat = false) {
   return ({ url, fetch, signal, store, onCall }) => {
     const configuration = { baseURL: `${url}/v1`, fetch };
     const chat = new ChatOpenAI({
       model,
       apiKey,
-      useResponsesApi: true,
-      zdrEnabled: store === false,
+      ...(!usesChat && { useResponsesApi: true, zdrEnabled: store === false }),
       configuration,
-    }).bindTools([{ type: "function", function: { name: TOOL.name, parameters: SCHEMA } }]);
+    }).bindTools([CHAT_FUNCTION]);
     const messages = [];
     return async (words) => {
       onCall();
@@ -237,5 +279,24 @@ export const OPENAI_SDK = [
 ];
 
 export const RESPONSES_SDKS = [...OPENAI_SDK, ...both("AI SDK", (streams) => aiSdk(createOpenAI, streams))];
+
+export const CHAT_SDKS = [
+  {
+    name: "openai, not streaming",
+    streams: false,
+    open: openaiChat((completions, request, options) => completions.create(request, options)),
+  },
+  { name: "openai, iterating", streams: true, open: openaiChat(iterateChat) },
+  {
+    name: "openai, stream helper",
+    streams: true,
+    open: openaiChat((completions, request, options) =>
+      completions.stream(withUsage(request), options).finalChatCompletion(),
+    ),
+  },
+  ...both("AI SDK", (streams) => aiSdk(createOpenAI, streams, true)),
+];
+
+export const CHAT_FRAMEWORKS = both("LangChain", (streams) => langChain(streams, true));
 
 export const FRAMEWORKS = [...both("Agents SDK", agentsSdk), ...both("LangChain", langChain)];

@@ -7,7 +7,8 @@ export const TOKENS_A_SECOND = 20;
 /** A slow call takes longer than the five minutes that clients wait, but no gap in it is that long. */
 const SLOW = { deltas: 4, gapMs: 85_000 };
 
-export const ERRORS = ["overload", "server error", "rate limit", "expired key"];
+/** Each ends the model's work. An `abort` looks like a success, as it does when vLLM shuts down. */
+export const ERRORS = ["overload", "server error", "rate limit", "expired key", "lack of context", "abort"];
 
 export class Fault {
   #fallen = false;
@@ -17,8 +18,8 @@ export class Fault {
    * `thenOutage` makes every later request meet an overload. `onStop` presses the client's Stop. The fault
    * first waits `settleMs`, since a reader may drop the bytes that come together with a break.
    */
-  constructor({ kind, at, lasting, thenOutage, scale } = {}, settleMs = 0, onStop = undefined) {
-    Object.assign(this, { kind, at, lasting, thenOutage, scale, settleMs, onStop });
+  constructor({ kind, at, lasting, thenOutage, ofBothModels, scale } = {}, settleMs = 0, onStop = undefined) {
+    Object.assign(this, { kind, at, lasting, thenOutage, ofBothModels, scale, settleMs, onStop });
   }
 
   get hasFallen() {

@@ -3,6 +3,8 @@
  * fail. A step is `{ at, event, tokens }`, and may lack any of the three.
  */
 
+export const DONE = "[DONE]";
+
 export function sendJson(response, status, body) {
   response.writeHead(status, { "content-type": "application/json" }).end(JSON.stringify(body));
 }
@@ -14,7 +16,8 @@ export function openStream(response) {
 }
 
 export function sendEvent(response, event) {
-  openStream(response).write(`event: ${event.type}\ndata: ${JSON.stringify(event)}\n\n`);
+  const name = event.type ? `event: ${event.type}\n` : "";
+  openStream(response).write(`${name}data: ${event === DONE ? DONE : JSON.stringify(event)}\n\n`);
 }
 
 /** Returns whether the request met a fault before the model began. */
@@ -35,7 +38,7 @@ export async function sendReply(reply, response, streams, fault, leg) {
     if (response.destroyed) return;
     leg.finished ||= at === "ending";
     const error = await fault.errorAt(at);
-    if (error && !streams) return sendJson(response, ...reply.refusal(error));
+    if (error && !streams) return sendJson(response, ...reply.refusal(error, at));
     if (error) {
       for (const failure of reply.failure(error)) sendEvent(response, failure);
       break;

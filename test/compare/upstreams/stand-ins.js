@@ -3,6 +3,7 @@ import { text } from "node:stream/consumers";
 import { parseBody, startServing } from "../../../dist/simulator/serving.js";
 import { startSimulator } from "../../../dist/simulator/supervisor/simulator.js";
 import { CLOSING, TASKS, THANKS, textsOf } from "../tasks.js";
+import { chatUpstream } from "./chat.js";
 import { Fault } from "./faults.js";
 import { messagesUpstream } from "./messages.js";
 import { Meter } from "./meter.js";
@@ -12,7 +13,7 @@ import { responsesUpstream } from "./responses.js";
 /** How long a client may take to read what came before a fault. */
 const [SDK_SETTLE_MS, AGENT_SETTLE_MS] = [50, 1500];
 
-const HANDLERS = { messages: messagesUpstream, responses: responsesUpstream };
+const HANDLERS = { messages: messagesUpstream, responses: responsesUpstream, chat: chatUpstream };
 
 /** The model APIs share one port, each play under its own path, since there are thousands of plays. */
 export async function startStandIns() {
@@ -40,7 +41,13 @@ export async function startStandIns() {
       return { ...common, url: supervisor.url };
     }
     const handler = HANDLERS[upstream.protocol](
-      { task: TASKS[task], keeps: upstream.keeps, oddity, disobeys },
+      {
+        task: TASKS[task],
+        keeps: upstream.keeps,
+        continuesPrefix: upstream.kind === "vllm",
+        oddity,
+        disobeys,
+      },
       fault,
       meter,
     );
