@@ -26,9 +26,9 @@ export function timelineOf(turn, world) {
     ...turn.connections.flatMap(({ events, id }, n) =>
       parse(events)
         .filter((event) => turn.once || event.item || event.response || event.message || event.error)
-        .map(({ at, type, sequence_number, index, item, error, delta }) => [
+        .map(({ at, type, sequence_number, index, item, error, choices, delta = choices?.[0] }) => [
           at,
-          `connection ${id ?? n} got ${sequence_number ?? index ?? ""} ${type} ${error?.message ?? (item && (textOf(item) || item.type)) ?? JSON.stringify(delta) ?? ""}`,
+          `connection ${id ?? n} got ${sequence_number ?? index ?? ""} ${type ?? "a chunk"} ${error?.message ?? (item && (textOf(item) || item.type)) ?? JSON.stringify(delta) ?? ""}`,
         ]),
     ),
     ...world.legs

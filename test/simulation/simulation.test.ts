@@ -52,15 +52,15 @@ test("a call that is not held is caught, since a break in it is then not mended"
 
 /** Each seed is that of a world in which the plant shows at once. If it no longer does, later worlds are played. */
 test.each([
-  ["shared-answer", "stall", "samples", 2, "one answer reached two requests"],
-  ["stopped-answer", "torn-frames", "samples", 1, "it got an answer that had been stopped"],
+  ["shared-answer", "stall", "samples", 3, "one answer reached two requests"],
+  ["stopped-answer", "torn-frames", "samples", 2, "it got an answer that had been stopped"],
   ["stop", "torn-frames", "every-kind", 2, "the model went on after its client's Stop"],
   ["leg-for-nobody", "torn-frames", "every-kind", 1, "a leg was started for a client that had left"],
   ["own-bytes", "torn-frames", "every-kind", 1, "a first leg is not the client's own bytes"],
   ["budget", "storm", "samples", 3, "the budget was overspent"],
   ["action", "torn-frames", "every-kind", 6, "its code ran twice"],
   ["lost-call", "torn-frames", "holding", 1, "a call was lost"],
-  ["held-action", "torn-frames", "holding", 13, "its action ran twice"],
+  ["held-action", "torn-frames", "holding", 22, "its action ran twice"],
 ])("the plant %s is caught", async (plant, fault, cast, seed, verdict) => {
   expect(await caught(plant, fault, cast, seed)).toContain(`6: ${verdict}`);
 });

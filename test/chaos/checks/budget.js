@@ -6,6 +6,9 @@ const LONGEST_WAIT = 8000;
 
 const failedUnseen = ({ blocks, history = blocks, cut }) => history.length === 0 && cut;
 
+/** The turn to a fallback model costs no budget. Nor does an attempt for a client that has seen some reasoning. */
+const mayBeFree = ({ turnsToFallback, followsThought }) => turnsToFallback || followsThought;
+
 /** `legs` are one replica's. Each attempt that it has paid for follows one such failure. */
 export const mayBeSpent = (legs) => legs.filter(failedUnseen).length > AT_FIRST;
 
@@ -23,7 +26,7 @@ function* withinOneBudget(legs) {
     const requests = new Set();
     let attempts = 0;
     for (const leg of legsFrom(replica)) {
-      if (requests.has(leg.request) && failedUnseen(leg)) attempts++;
+      if (requests.has(leg.request) && failedUnseen(leg) && !mayBeFree(leg)) attempts++;
       requests.add(leg.request);
     }
     if (attempts > AT_FIRST + requests.size / REQUESTS_PER_ATTEMPT)
@@ -38,9 +41,9 @@ function* withinOneBudget(legs) {
 export function hadNoAttemptLeft(leg, legsOfReplica, now) {
   const legs = legsOfReplica.filter(({ upstream, at }) => upstream === leg.upstream && at <= now);
   let balance = AT_FIRST;
-  for (const { isFirst, text, whole, cut, closedAt = now, turn, at } of legs) {
+  for (const { isFirst, turnsToFallback, text, whole, cut, closedAt = now, turn, at } of legs) {
     if (isFirst) balance = Math.min(AT_FIRST, balance + 1 / REQUESTS_PER_ATTEMPT);
-    else if (text && !(whole && closedAt < leg.at)) balance--;
+    else if (text && !turnsToFallback && !(whole && closedAt < leg.at)) balance--;
     // The next attempt is paid for before its wait.
     const isLatest = cut && text && at > now - LONGEST_WAIT && turn !== leg.turn;
     if (isLatest && !legs.some((later) => later.turn === turn && later.at > at)) balance--;

@@ -9,12 +9,19 @@ function bodyOf(text) {
   }
 }
 
+const isEmptyChunk = ({ choices: [choice] = [] }) =>
+  choice && !choice.finish_reason && Object.keys(choice.delta).length === 0;
+export const isHeartbeat = (event) =>
+  event.type === "ping" || event.type === "keepalive" || isEmptyChunk(event);
+
 /** `served` means that the client saw no sign of trouble, whatever it was given. */
 export function outcomeOf({ streams, connections }) {
   const answer = connections.at(-1);
-  const events = parse(answer.events).filter(({ type }) => type !== "ping" && type !== "keepalive");
+  const events = parse(answer.events).filter((event) => !isHeartbeat(event));
   const body = bodyOf(answer.text);
-  const error = events.find(({ type }) => type === "error")?.error ?? body?.error ?? undefined;
+  // The chunks of Chat Completions have no type.
+  const error =
+    events.find(({ type, error }) => (type ? type === "error" : error))?.error ?? body?.error ?? undefined;
   // A stream may have arrived whole though its client closed it unread.
   const served = answer.whole && !answer.leftAt && answer.status === 200 && !(streams && error);
   // No client reads a JSON body that is cut short, whatever it says.

@@ -12,7 +12,7 @@ export function judgeUnchanged(turn, evidence, excused) {
   const ending = endingOf(turn, outcome, evidence);
   const faults = [
     ...oneRun(turn, evidence),
-    ...eachFrameOnce(turn.connections[0], outcome),
+    ...eachFrameOnce(turn.connections[0], outcome, KINDS[turn.kind]),
     ...KINDS[turn.kind].judgeAnswer(turn, outcome, evidence),
     ...KINDS[turn.kind].judgeWork(turn, outcome, evidence, excused),
     ...stopMeansStop(turn, evidence),
@@ -29,9 +29,11 @@ function* oneRun({ ids }, { runs, withdrawn }) {
   if ([...ids].some((id) => !given.has(id))) yield "4: it got the id of a run that no replica gave it";
 }
 
-function* eachFrameOnce({ garbled, dones, whole, text }, { events, body }) {
+function* eachFrameOnce({ garbled, dones, whole, text }, { events, body }, { mayComeAgain }) {
   if (garbled || (whole && text.trim() && !body)) yield `1: a part of a frame came: ${garbled ?? text}`;
-  const frames = events.map(({ at, ...event }) => JSON.stringify(event));
+  const frames = events
+    .map(({ at, ...event }) => JSON.stringify(event))
+    .filter((frame) => !mayComeAgain?.(frame));
   if (new Set(frames).size < frames.length || dones > 1) yield "4: a frame came twice";
   const numbers = events.flatMap(({ sequence_number }) => sequence_number ?? []);
   if (numbers.some((number, at) => number <= numbers[at - 1])) yield "4: its sequence numbers do not rise";

@@ -12,12 +12,19 @@
  *     ENDED                       Matches a reply's text once its answer is whole.
  *     expectedItems(turn)         The whole answer, as a list of `{ of, text }`.
  *     itemsIn(events)             What a client has, as a list of `{ of, text, id, closed }`.
- *     judgeEvents(turn, outcome)  Yields what is wrong with the form of a stream.
+ *     judgeEvents(turn, outcome, legs)  Yields what is wrong with the form of a stream.
  *     checkNextTurn(turn, outcome)  Throws if the simulator would refuse the client's next turn.
+ *
+ * These are optional:
+ *
+ *     ABORTS                      The simulator can end a stream with the reason `abort`.
+ *     FALLBACK                    The models that a run may turn `from`, and the model that it turns `to`.
+ *     UNSIGNED_THOUGHT            Matches reasoning that has no signature, so that another attempt's may follow it.
  *
  * An item is `of` a "thought", a "text", the client's "call", or a server's "action" with its result.
  */
+import { byAsking, byPrefix } from "./chat.js";
 import * as claude from "./messages.js";
 import * as stateless from "./stateless.js";
 
-export const PROTOCOLS = { claude, stateless };
+export const PROTOCOLS = { claude, stateless, prefix: byPrefix, asking: byAsking };

@@ -16,9 +16,15 @@ const UPSTREAMS = [
   ]),
 ];
 
+const FALLBACKS = new Set(
+  Object.values(PROTOCOLS).flatMap(
+    ({ FALLBACK }) => FALLBACK?.from.map((model) => `${model}=${FALLBACK.to}`) ?? [],
+  ),
+);
+
 /** Fills `world.upstreams`, and resolves to the settings that name them to a gateway. */
 export async function startEveryUpstream(world, random) {
-  const settings = {};
+  const settings = { THROUGHLINE_FALLBACKS: [...FALLBACKS].join() };
   for (const [name, kind, start] of UPSTREAMS) {
     world.upstreams[name] = await start(world, random);
     settings[`THROUGHLINE_UPSTREAM_${name.toUpperCase()}_URL`] = world.upstreams[name].url;

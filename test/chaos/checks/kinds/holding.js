@@ -1,7 +1,7 @@
 /** What a client of any protocol in `../../protocols` must get, and where the rules of holding allow a failure. */
 import { isDeepStrictEqual } from "node:util";
 import { hadNoAttemptLeft } from "../budget.js";
-import { isOverload } from "../outcome.js";
+import { isHeartbeat, isOverload } from "../outcome.js";
 
 const MOST_FRUITLESS_LEGS = 3;
 
@@ -10,15 +10,25 @@ const callsIn = (items) => items.filter(({ of }) => of === "call");
 const isStartOf = (whole, { of, text, closed }) =>
   whole?.of === of && (closed ? text === whole.text : whole.text.startsWith(text));
 
+/** The events that the upstream sent whole in this leg. */
+const eventsOf = ({ sent }) =>
+  [...sent.matchAll(/^data: (\{.*)\n\n/gm)]
+    .map(([, data]) => JSON.parse(data))
+    .filter((event) => !isHeartbeat(event));
+
 export const holdingChecks = (protocol) => ({
-  judgeAnswer: (turn, outcome) => judgeAnswer(protocol, turn, outcome),
-  judgeWork,
-  exception: (turn, outcome, evidence) =>
-    exception(protocol.itemsIn(outcome.events), turn, outcome, evidence),
-  servedAs: (_, __, { holdingLegs }) => (holdingLegs.length > 1 ? "served after a mend" : undefined),
+  judgeAnswer: (turn, outcome, { holdingLegs }) => judgeAnswer(protocol, turn, outcome, holdingLegs),
+  judgeWork: (turn, outcome, evidence) => judgeWork(protocol, turn, outcome, evidence),
+  // Each attempt may show the same reasoning, so `judgeEvents` checks those frames by what they add up to.
+  mayComeAgain: (frame) => protocol.UNSIGNED_THOUGHT?.test(frame),
+  exception: (turn, outcome, evidence) => exception(protocol, turn, outcome, evidence),
+  servedAs: (_, __, { holdingLegs }) => {
+    if (holdingLegs.at(-1)?.fellBack) return "served by the fallback model";
+    return holdingLegs.length > 1 ? "served after a mend" : undefined;
+  },
 });
 
-function* judgeAnswer(protocol, turn, outcome) {
+function* judgeAnswer(protocol, turn, outcome, legs) {
   const items = protocol.itemsIn(outcome.events);
   const [thought, ...expected] = protocol.expectedItems(turn);
   // The model thinks anew in each leg, so a thought may also follow a result or a text.
@@ -35,36 +45,37 @@ function* judgeAnswer(protocol, turn, outcome) {
   const isWhole =
     others.length === expected.length && isThought(items[0]) && items.every(({ closed }) => closed);
   if (outcome.served && !isWhole) yield "2: it ended as if whole, and was not";
-  yield* protocol.judgeEvents(turn, outcome);
+  yield* protocol.judgeEvents(turn, outcome, legs);
   if (turn.nextTurnRefused) yield `6: the next turn is refused; ${turn.nextTurnRefused}`;
 }
 
-function* judgeWork(turn, { events, error }, { holdingLegs: legs, lostDriver }) {
-  if (legs.some(({ text }) => text && text !== turn.sent))
+function* judgeWork({ FALLBACK }, turn, { events, error }, { holdingLegs: legs, lostDriver }) {
+  const { model } = JSON.parse(turn.sent);
+  const toFallback = turn.sent.replace(`"model":"${model}"`, `"model":"${FALLBACK?.to}"`);
+  if (legs.some(({ text, fellBack }) => text && text !== (fellBack ? toFallback : turn.sent)))
     yield "6: a first leg is not the client's own bytes";
+  if (legs.some(({ fellBack, isFirst }) => fellBack && (isFirst || !FALLBACK.from.includes(model))))
+    yield "6: it went to a fallback model with no cause";
   if (legs.filter(({ acted }) => acted).length > 1) yield "6: its action ran twice";
   if (turn.hold === "all" && turn.plan !== "acts" && !lostDriver && legs.some(({ text }) => !text))
     yield "6: a run that holds everything sent a hidden message";
   if (legs.length !== 1 || lostDriver || !isOverload(error)) return;
-  const sent = [...legs[0].sent.matchAll(/^event: (?!ping|keepalive)(.*)/gm)].map(([, type]) => type);
-  if (
-    !isDeepStrictEqual(
-      sent,
-      events.map(({ type }) => type),
-    )
-  )
+  const gistOf = ({ type, choices }) => type ?? choices;
+  if (!isDeepStrictEqual(eventsOf(legs[0]).map(gistOf), events.map(gistOf)))
     yield "6: a failure came without the events that the client would have had directly";
 }
 
-function exception(items, turn, { error, broke }, { holdingLegs: legs, holdingLegsFrom, lostDriver }) {
-  const leg = legs.at(-1);
+function exception(protocol, turn, { events, error, broke }, evidence) {
+  const { holdingLegs: legs, holdingLegsFrom, lostDriver } = evidence;
+  const [items, leg] = [protocol.itemsIn(events), legs.at(-1)];
   if (!broke && !(isOverload(error) && legs.some(({ fault }) => fault?.errorAfter >= 0))) return undefined;
-  if (turn.plan === "acts" && (lostDriver || mayHaveActed(items, leg))) return "an action in doubt";
+  if (turn.plan === "acts" && (lostDriver || mayHaveActed(protocol, items, leg))) return "an action in doubt";
   if (!leg) return undefined;
   // For an edge, each delta is stored before it is sent.
   if (!turn.edge && lostDriver && broke && items.length > 0) return "a stream ahead of its log";
   const last = withoutHeld(items, turn.hold).at(-1);
-  const canBeMended = !last || last.of === "text" || last.of === "action";
+  const canBeMended =
+    !last || last.of === "text" || last.of === "action" || (isThought(last) && protocol.UNSIGNED_THOUGHT);
   if (!canBeMended)
     return lostDriver || legs.some(({ cut }) => cut) ? "a break past what was held" : undefined;
   if (!last && leg.cut && hadNoAttemptLeft(leg, holdingLegsFrom(leg.from), turn.connections[0].endedAt))
@@ -73,10 +84,14 @@ function exception(items, turn, { error, broke }, { holdingLegs: legs, holdingLe
   return leg.cut && fruitless.length >= MOST_FRUITLESS_LEGS ? "three legs that brought nothing" : undefined;
 }
 
-/** A gateway that has read nothing of a leg cannot tell what the server did. */
-function mayHaveActed(items, leg) {
+/**
+ * A gateway that has read nothing of a leg cannot tell what the server did. If a mend breaks in an action, the
+ * client gets the first leg's events, so only the upstream's record shows that action.
+ */
+function mayHaveActed(protocol, items, leg) {
+  const ofLastLeg = leg?.cut ? protocol.itemsIn(eventsOf(leg)) : [];
   const wasUnread = leg?.fault && !leg.sent.includes("\n\n");
-  return wasUnread || items.some(({ of, closed }) => of === "action" && !closed);
+  return wasUnread || [...items, ...ofLastLeg].some(({ of, closed }) => of === "action" && !closed);
 }
 
 /** A failure comes after the events that were held. These are the items that the client had before it. */
