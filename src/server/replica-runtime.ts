@@ -13,8 +13,8 @@ import { Callers } from "../runtime/readers/callers.ts";
 import { Replays } from "../runtime/readers/replays.ts";
 import type { StoreRuntime } from "../runtime/readers/store-runtime.ts";
 import type { Keyring } from "../store/keyring.ts";
-import { Lists } from "../store/lists.ts";
-import type { Renewal, Store } from "../store/store.ts";
+import { EVERY_RUN, Lists, listOf, STATES } from "../store/lists.ts";
+import type { Renewal, ReplicaNote, Store } from "../store/store.ts";
 import type { Monitor } from "../telemetry/monitor.ts";
 import type { Upstreams } from "../upstream/upstreams.ts";
 
@@ -41,9 +41,15 @@ export class ReplicaRuntime implements StoreRuntime {
   readonly isFallback: boolean;
   private readonly takeovers: Takeovers;
   private readonly successors: Successors;
+  /** How many runs `fallback` listed at the last renewal. */
+  private runsInFallback = 0;
 
   /** `fallback` keeps the ending of a run that `store` has lost. */
-  constructor(services: Services, store: Store, fallback?: Store) {
+  constructor(
+    services: Services,
+    store: Store,
+    private readonly fallback?: Store,
+  ) {
     const { config, keyring, upstreams, monitor, memoryBudget } = services;
     [this.config, this.keyring, this.memoryBudget] = [config, keyring, memoryBudget];
     const drives = (id: string): boolean => this.drivers.get(id) !== undefined;
@@ -51,6 +57,7 @@ export class ReplicaRuntime implements StoreRuntime {
       drives,
       onPoke: (id) => this.onPoke(id),
       onRenewal: (renewal) => this.onRenewal(renewal),
+      note: () => this.note(),
     });
     this.callers = new Callers(replica, keyring, upstreams, drives);
     this.earlierTurns = new EarlierTurns(replica, keyring);
@@ -102,12 +109,25 @@ export class ReplicaRuntime implements StoreRuntime {
     return this.replica.close();
   }
 
+  /** A replica in good health has nothing to say, and its renewals then write nothing more. */
+  private note(): ReplicaNote | undefined {
+    const drainingRuns = this.replica.status === "serving" ? undefined : this.drivers.size;
+    const runsInMemory = this.runsInFallback;
+    return drainingRuns !== undefined || runsInMemory > 0 ? { drainingRuns, runsInMemory } : undefined;
+  }
+
+  private async countRunsInFallback(): Promise<void> {
+    const counts = await this.fallback?.catalog.count(STATES.map((state) => listOf(state, EVERY_RUN)));
+    this.runsInFallback = counts?.reduce((sum, count) => sum + count) ?? 0;
+  }
+
   private onPoke(id: string): void {
     this.replica.inBackground(this.drivers.get(id)?.poked() ?? this.takeovers.adopt(id));
   }
 
   private onRenewal({ unbroken, pokes, listed, lapsed }: Renewal): void {
     const { replica, drivers, takeovers } = this;
+    void this.countRunsInFallback();
     for (const id of unbroken ? pokes : [...pokes, ...drivers.ids()]) this.onPoke(id);
     if (listed !== drivers.size) replica.inBackground(takeovers.reconcile());
     if (replica.status === "serving" && lapsed.length > 0) replica.inBackground(takeovers.sweep(lapsed));

@@ -1,6 +1,7 @@
 /** Reads a run's status without reading its log. */
 import type { Report } from "../core/log/format.ts";
 import { type Outline, outlineIn, outlineOf } from "../core/log/report.ts";
+import { isRequestId } from "../core/log/shapes.ts";
 import { RunState } from "../core/log/state.ts";
 import type { Keyring } from "./keyring.ts";
 import { Records } from "./records.ts";
@@ -26,4 +27,19 @@ export async function readOutline(
   const { spec } = records.open("header", stored.header);
   const status = stored.summary ? records.open("summary", stored.summary) : new RunState().summary(spec);
   return outlineOf(spec, status, stored.fence.replica);
+}
+
+/** The upstream's ids under which the operator's index has a run that has ended. A report keeps only its legs' ids. */
+export async function readUpstreamIds(
+  runs: RunStore,
+  keyring: Keyring,
+  id: string,
+  stored: StoredRun | undefined,
+): Promise<string[]> {
+  if (stored)
+    return (stored.summary && new Records(keyring, id).open("summary", stored.summary).upstreamIds) ?? [];
+  const legs = (await readReport(runs, keyring, id))?.legs ?? [];
+  return legs
+    .flatMap(({ requestId, responseId }) => [requestId ?? [], responseId ?? []].flat())
+    .filter(isRequestId);
 }

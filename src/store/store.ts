@@ -159,7 +159,15 @@ export interface Renewal {
   nextLapse: number;
 }
 
-export interface Presence {
+/** What a replica tells the other replicas' operator pages about itself. It lasts as long as one lease. */
+export interface ReplicaNote {
+  /** Set while the replica shuts down: how many runs it still drives. */
+  drainingRuns?: number;
+  /** How many runs it keeps in its own memory, because the shared store was away or lost them. */
+  runsInMemory?: number;
+}
+
+export interface Presence extends ReplicaNote {
   /** Milliseconds until its lease ends, below 0 once it has. Nothing if it resigned, or never had one. */
   leaseLeft?: number;
   listed: number;
@@ -167,7 +175,7 @@ export interface Presence {
 
 /** Who is alive, and which runs each may own. A run is listed before it is owned, so lists may be stale. */
 export interface Roster {
-  renew(replica: string, lease: number): Promise<Renewal>;
+  renew(replica: string, lease: number, note?: ReplicaNote): Promise<Renewal>;
   resign(replica: string): Promise<void>;
   /** When a live replica's lease ends. Each renewal changes it. */
   leaseEnd(replica: string): Promise<number | undefined>;
@@ -188,6 +196,9 @@ export interface IndexUpdate {
   id: string;
   into: string[];
   outOf: string[];
+  /** Hashes of ids, in hex, by which `Catalog.find` is to find the run. They always get the new expiry. */
+  addIds?: string[];
+  removeIds?: string[];
   keepFor: number;
 }
 
@@ -200,7 +211,7 @@ export interface Bookmark {
 /** The list in which an earlier release kept its newest 200 runs, scored by their start. It is only read, and expires as a whole. */
 export const EARLIER_RUNS = "recent";
 
-/** Named lists of runs, for operators. No call costs more for the entries that it does not return. */
+/** Named lists of runs and an index of their ids, for operators. A list costs nothing for the entries that are not read. */
 export interface Catalog {
   /** Lists a live run, but only while the roster has it under `replica`, so that a late call cannot undo `close`. */
   open(replica: string, indexUpdate: IndexUpdate): Promise<void>;
@@ -211,6 +222,8 @@ export interface Catalog {
   count(lists: string[]): Promise<number[]>;
   /** For each list, its first entries past `after`. */
   read(lists: string[], most: number, after?: Bookmark): Promise<Bookmark[][]>;
+  /** The runs that have an id with this hash, those that stay longest first. */
+  find(idHash: string, most: number): Promise<Bookmark[]>;
 }
 
 export function inListOrder(a: Bookmark, b: Bookmark): number {

@@ -96,7 +96,12 @@ const REQUEST_IDS = ["request-id", "x-request-id", "x-databricks-request-id", "a
 
 /** The id under which the upstream's vendor knows a request. */
 export function requestIdIn(headers: HeaderMap): string | undefined {
-  return REQUEST_IDS.map((name) => headers[name]?.toString()).find(Boolean);
+  return requestIdsIn(headers)[0];
+}
+
+/** A reply may have several, such as a vendor's own and that of the cloud which hosts the model. */
+export function requestIdsIn(headers: HeaderMap): string[] {
+  return REQUEST_IDS.flatMap((name) => headers[name]?.toString() || []);
 }
 
 /** An AWS signature covers the host and the body, so the upstream would refuse any follow-up. */

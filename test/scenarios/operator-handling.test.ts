@@ -90,3 +90,51 @@ test("a phone shows all of a row and of a run, and finds an id however it was pa
   await page.getByRole("link", { name: "All runs" }).tap();
   await sees(page, "#runs", "second");
 });
+
+test("a run's detail is one Tab from its row, and a phone keeps its place in the list and shows every count", async () => {
+  const { proxy } = await withLiveRuns(...Array.from({ length: 14 }, (_, index) => `agent-${index}`));
+  const page = await visit(proxy.admin);
+  await sees(page, "#tally", "14 runs");
+  const ids = await rowsOn(page);
+  const focused = () => page.evaluate(() => document.activeElement.id || document.activeElement.hash);
+  const press = async (...keys) => {
+    for (const key of keys) await page.keyboard.press(key);
+    return focused();
+  };
+  await page.locator("#older").focus();
+  expect(await press("Tab", "ArrowDown", "ArrowDown", "ArrowUp", "Enter")).toBe(`#${ids[1]}`);
+  await sees(page, "#detail-id", ids[1]);
+  expect([await press("Tab"), await press("Shift+Tab"), await press("Tab", "Tab", "Escape")]).toEqual([
+    "detail",
+    `#${ids[1]}`,
+    `#${ids[1]}`,
+  ]);
+  await page.getByRole("searchbox").fill(ids[5].slice(-8));
+  await press("Enter");
+  await expect.poll(focused).toBe("detail");
+
+  const phone = await visit("about:blank", PHONE);
+  await phone.route("**/api/runs?*", async (route) => {
+    const list = await (await route.fetch()).json();
+    const counts = Object.fromEntries(Object.keys(list.counts).map((status) => [status, 12_345_678]));
+    const replicas = ["a", "b", "c"].map((digit) => ({ ...list.replicas[0], id: digit.repeat(12) }));
+    await route.fulfill({ json: { ...list, counts, replicas } });
+  });
+  await phone.goto(`${proxy.admin}/?status=live`);
+  await sees(phone, "#tally", "12,345,678 live runs");
+  const cutOff = (nodes) =>
+    nodes
+      .filter((node) => node.scrollWidth > node.clientWidth || node.getBoundingClientRect().right > 375)
+      .map((node) => node.textContent);
+  expect(await phone.locator("#statuses label, #tally, #fleet, #fleet li").evaluateAll(cutOff)).toEqual([]);
+  const row = phone.locator(`#runs a[href="#${ids[9]}"]`);
+  await row.evaluate((link) => link.scrollIntoView({ block: "center" }));
+  const place = await row.boundingBox();
+  for (const goBack of [() => phone.getByRole("link", { name: "All runs" }).tap(), () => phone.goBack()]) {
+    await row.tap();
+    await sees(phone, "#detail-id", ids[9]);
+    await goBack();
+    await expect.poll(() => row.boundingBox()).toEqual(place);
+  }
+  await phone.unrouteAll({ behavior: "ignoreErrors" });
+});

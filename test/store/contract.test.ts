@@ -306,6 +306,8 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     await Promise.all([roster.forget("a"), roster.forget("b")]);
     expect([await roster.runsOf("b"), await roster.presence("b")]).toEqual([["one"], { listed: 1 }]);
     expect((await roster.presence("a")).leaseLeft).toBeGreaterThan(0);
+    await roster.renew("a", LONG, { drainingRuns: 0 });
+    expect((await roster.presence("a")).drainingRuns).toBe(0);
     await roster.delist("b", "one");
     await roster.forget("b");
     expect(await roster.replicas()).toEqual(["a"]);
@@ -346,6 +348,27 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     }
     expect(seen).toEqual(seen.toSorted(inListOrder));
     expect(seen.map(({ id }) => id).sort()).toEqual(ids.sort());
+  });
+
+  test("finds runs by the hash of an id, among many that share another, until they expire or are removed", async () => {
+    const { catalog } = await open();
+    const [rare, common, unknown] = ["1", "2", "3"].map((digit) => `abc${digit.repeat(12)}`);
+    const file = (id, change, keepFor = LONG) =>
+      catalog.refile({ id, into: [], outOf: [], ...change, keepFor });
+    const found = async (hash) => (await catalog.find(hash, 3)).map(({ id }) => id);
+    const [older, newer, ending] = [newId(), newId(), newId()];
+    await file(older, { addIds: [rare] }, LONG / 4);
+    await file(newer, { addIds: [rare] }, LONG / 2);
+    await file(ending, { addIds: [rare] }, 2 * LONG);
+    await Promise.all(Array.from({ length: 1100 }, () => file(newId(), { addIds: [common] })));
+    expect([await found(rare), (await found(common)).length, await found(unknown)]).toEqual([
+      [ending, newer, older],
+      3,
+      [],
+    ]);
+    await file(ending, { addIds: [rare] }, 1);
+    await file(newer, { removeIds: [rare] }, 0);
+    await expect.poll(() => found(rare)).toEqual([older]);
   });
 
   test("keeps a report for its own time, unless its run is erased, and says who cancelled", async () => {

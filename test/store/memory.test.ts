@@ -42,7 +42,8 @@ async function finish({ runs, joins, catalog }, id, report) {
   const turnResult = { history: "append", record: pooled(300), keepFor: LONG };
   await closeRun(runs, id, stored, write, { keepRunFor: LONG, turnResult, report });
   await joins.add(stored.joinKey, id, LONG);
-  await catalog.refile({ id, into: ["all", "upstream", "endpoint"], outOf: [], keepFor: LONG });
+  const addIds = [1, 2, 3].map((digit) => `${digit}${id.slice(-14)}`);
+  await catalog.refile({ id, into: ["all", "upstream", "endpoint"], outOf: [], addIds, keepFor: LONG });
 }
 
 async function append({ runs }, id, writes) {

@@ -108,6 +108,8 @@ export interface Summary {
   bytes: number;
   /** Set if some writes were lost. The log's last write then holds the whole response. */
   afterGap?: true;
+  /** Only once the run has ended: the upstream's ids under which the operator's index has the run. */
+  upstreamIds?: string[];
   /** The epoch of the driver that wrote this summary. */
   epoch: number;
 }

@@ -9,6 +9,7 @@ import type { Cause, Ending, Fact, Json, Retry, RunSpec, Summary } from "./forma
 import { Output } from "./output.ts";
 import { asCode } from "./shapes.ts";
 import { Timeline } from "./timeline.ts";
+import { UpstreamIds } from "./upstream-ids.ts";
 
 export type Phase = "queued" | "ready" | "leg" | "ended";
 
@@ -23,6 +24,7 @@ interface LegState {
 export class RunState {
   readonly output = new Output();
   readonly timeline = new Timeline();
+  readonly upstreamIds = new UpstreamIds();
   phase: Phase = "queued";
   began = false;
   opened = false;
@@ -54,6 +56,7 @@ export class RunState {
       return;
     }
     this.timeline.apply(fact);
+    this.upstreamIds.apply(fact);
     switch (fact.type) {
       case "run_began":
         this.began = true;

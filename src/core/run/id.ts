@@ -21,6 +21,11 @@ export function hexOf(id: string): string {
   return id.slice(PREFIX.length);
 }
 
+/** The end of a run's id, which the operator page shows in the run's row. */
+export function shortIdOf(id: string): string {
+  return id.slice(-8);
+}
+
 export function tagOf(id: string): string {
   return id.slice(PREFIX.length, PREFIX.length + TAG_LENGTH);
 }

@@ -10,7 +10,7 @@
  * - `steady`: renewals have gone through for a whole lease. After an outage every lease has lapsed,
  *   and the other replicas get that long to come back before their runs are claimed.
  */
-import type { Renewal, Roster } from "../../store/store.ts";
+import type { Renewal, ReplicaNote, Roster } from "../../store/store.ts";
 import { Wakeup } from "./wakeup.ts";
 
 const RENEWALS_PER_LEASE = 10;
@@ -30,6 +30,7 @@ export class Lease {
     private readonly replica: string,
     private readonly length: number,
     private readonly onRenewal: (renewal: Renewal) => void,
+    private readonly note: () => ReplicaNote | undefined,
   ) {}
 
   get confirmed(): boolean {
@@ -81,7 +82,7 @@ export class Lease {
 
   private async renew(): Promise<void> {
     const askedAt = performance.now();
-    const renewal = await this.roster.renew(this.replica, this.length).catch(() => undefined);
+    const renewal = await this.roster.renew(this.replica, this.length, this.note()).catch(() => undefined);
     this.nextLapse = renewal?.nextLapse ?? Infinity;
     if (!renewal) {
       this.steadySince = Infinity;

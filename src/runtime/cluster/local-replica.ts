@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Config } from "../../config/config.ts";
 import { hasCode } from "../../core/errors.ts";
-import { type Renewal, type Store, StoreRefusal } from "../../store/store.ts";
+import { type Renewal, type ReplicaNote, type Store, StoreRefusal } from "../../store/store.ts";
 import type { Logger } from "../../telemetry/log.ts";
 import { Lease } from "./lease.ts";
 
@@ -12,6 +12,8 @@ export interface ReplicaListener {
   /** Something has changed in the store that the run's driver should know. */
   onPoke(id: string): void;
   onRenewal(renewal: Renewal): void;
+  /** Sent with each renewal of the lease. */
+  note?(): ReplicaNote | undefined;
 }
 
 /** A poke that names no run asks the replica to renew its lease at once. */
@@ -40,7 +42,13 @@ export class LocalReplica {
     private readonly log: Logger,
     private readonly listener: ReplicaListener,
   ) {
-    this.lease = new Lease(store.roster, this.id, config.lease, (renewal) => listener.onRenewal(renewal));
+    this.lease = new Lease(
+      store.roster,
+      this.id,
+      config.lease,
+      (renewal) => listener.onRenewal(renewal),
+      () => listener.note?.(),
+    );
   }
 
   get busy(): boolean {

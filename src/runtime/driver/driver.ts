@@ -2,7 +2,8 @@
  * The shell around one run. It tells the run what happens (`note`), and then acts on what the run has
  * decided (`carryOut`), for as long as `ownership.ts` allows. Each of its parts has one job:
  * `effects.ts` sends legs and sets timers, `run-storage.ts` keeps the run in the store, `handover.ts`
- * gives the run to another replica, and `memory-use.ts` keeps it within its limits.
+ * gives the run to another replica, `memory-use.ts` keeps it within its limits, and `id-indexer.ts`
+ * lets operators find it.
  */
 import { type Canceller, type Failure, failureOf, GatewayError } from "../../core/errors.ts";
 import { bytesHeld } from "../../core/json/text.ts";
@@ -21,6 +22,7 @@ import type { Assignment } from "./assignment.ts";
 import { storedCredentials } from "./credentials.ts";
 import { Effects, type EffectsOwner } from "./effects.ts";
 import { Handover, type HandoverOwner } from "./handover.ts";
+import { IdIndexer } from "./id-indexer.ts";
 import type { LogWriter } from "./log-writer.ts";
 import { MemoryUse } from "./memory-use.ts";
 import { after, holdsRun, maySend, type Ownership, type OwnershipEvent } from "./ownership.ts";
@@ -47,6 +49,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   private readonly effects: Effects;
   private readonly handover: Handover;
   private readonly memory: MemoryUse;
+  private readonly idIndexer: IdIndexer;
   private readonly requestBytes: number;
   private readonly pendingEffects: Effect[] = [];
   /** The retry that last joined the run. */
@@ -72,6 +75,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
     this.effects = new Effects(parts, assignment, this.storage, this);
     this.handover = new Handover(parts, assignment, this.storage, this);
     this.memory = new MemoryUse(memoryBudget, config, this);
+    this.idIndexer = new IdIndexer(parts, this);
     this.requestBytes = bytesHeld(request.body);
     const { timeline } = this.run.state;
     this.marksReported = timeline.marks.length;
@@ -183,6 +187,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
     this.upstreamHeaders ??= effects.upstreamHeaders;
     writer.commit();
     this.storage.watchWrite();
+    this.idIndexer.check();
     const { remote } = run.legs;
     if (remote) parts.vendorRecords.follow(this.assignment, remote, run.state.ending);
     const { marks } = run.state.timeline;
@@ -306,6 +311,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   private clearTimers(): void {
     this.effects.clearTimer();
     this.memory.clearTimer();
+    this.idIndexer.stop();
     this.abandonTimer?.stop();
   }
 }

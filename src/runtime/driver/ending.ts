@@ -90,6 +90,7 @@ export async function writeAfterGap(
  * Stores the ending of a run that finished in this process after the store lost track of it. The log is not
  * written back. If the store has a stale copy, that copy gets the ending, or it would block its conversation
  * and mislead its readers for ever. If there is no copy, the ending is kept in the in-process store.
+ * Returns whether the store had a copy.
  */
 export async function endWithoutStore(
   { replica, fallback }: DriverParts,
@@ -97,18 +98,18 @@ export async function endWithoutStore(
   closePlan: ClosePlan,
   writeAt: (index: number) => Promise<Write>,
   indexUpdate: () => IndexUpdate,
-): Promise<void> {
+): Promise<boolean> {
   const { id, suppliesHistory } = header.spec;
   const { runs } = replica.store;
   for (;;) {
     const stored = await replica.retry(() => runs.inspect(id), Infinity, PATIENCE_IF_REFUSED);
     if (!stored) break;
-    if (stored.ended || supersedes(stored.fence, fence)) return;
+    if (stored.ended || supersedes(stored.fence, fence)) return true;
     // Under the store's own fence, since the rollback may have undone this replica's claim.
     const write = await writeAt(stored.length);
     await replica.retry(() => closeRun(runs, id, stored, write, closePlan), Infinity, PATIENCE_IF_REFUSED);
   }
-  if (!fallback) return;
+  if (!fallback) return false;
   const write = await writeAt(0);
   const revision = accepting(await fallback.runs.conversation(tagOf(id)), { id, steers: false });
   const position = { slot: revision.to.last, previousHead: revision.from?.head };
@@ -122,6 +123,7 @@ export async function endWithoutStore(
   const created = { ...position, fence: { replica: replica.id, epoch: 1 } };
   await closeRun(fallback.runs, id, created, write, { ...closePlan, turnResult });
   await fallback.catalog.refile(indexUpdate());
+  return false;
 }
 
 /** Updates the indexes and wakes the next turn. Safe to miss: indexes may be stale, and a queued turn polls. */

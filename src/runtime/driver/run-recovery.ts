@@ -9,7 +9,7 @@ import { placeOf } from "../../core/run/conversation.ts";
 import * as failures from "../../core/run/failures.ts";
 import { viewOf } from "../../protocols/protocols.ts";
 import { closeRun } from "../../store/closing.ts";
-import { readOutline } from "../../store/outlines.ts";
+import { readOutline, readUpstreamIds } from "../../store/outlines.ts";
 import { Records } from "../../store/records.ts";
 import { Replay } from "../../store/replay.ts";
 import { type Fence, NOBODY, type StoredRun, StoreRefusal } from "../../store/store.ts";
@@ -93,7 +93,8 @@ export class RunRecovery implements Recovery {
       if (hasCode(error, "store_unavailable")) throw error;
     });
     if (outline?.endedAt === undefined) return roster.delist(listedUnder, id);
-    await catalog.close(listedUnder, lists.indexUpdateOf(outline)).catch((error) => {
+    const upstreamIds = await readUpstreamIds(runs, keyring, id, stored);
+    await catalog.close(listedUnder, lists.indexUpdateOf(outline, upstreamIds)).catch((error) => {
       // If the run stayed on the replica's list, the refused update would be retried until the run expired.
       if (error instanceof StoreRefusal) return roster.delist(listedUnder, id);
       throw error;
@@ -183,6 +184,6 @@ export class RunRecovery implements Recovery {
     const closePlan = { keepRunFor, report, turnResult: { history: "append", keepFor: keepRunFor } } as const;
     await replica.retry(() => closeRun(runs, spec.id, { ...stored, fence }, write, closePlan));
     this.parts.monitor.endedUnread(spec, failure);
-    replica.inBackground(tidyUp(this.parts, header, ending, () => lists.indexUpdateOf(outline)));
+    replica.inBackground(tidyUp(this.parts, header, ending, () => lists.indexUpdateOf(outline, [])));
   }
 }

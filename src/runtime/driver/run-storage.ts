@@ -4,13 +4,13 @@ import type { Ending, Summary } from "../../core/log/format.ts";
 import type { Packed } from "../../core/log/packing.ts";
 import type { Recorder } from "../../core/log/recorder.ts";
 import { outlineOf } from "../../core/log/report.ts";
-import type { Run } from "../../core/run/run.ts";
 import { closeRun } from "../../store/closing.ts";
 import { type IndexUpdate, type StoredRun, supersedes } from "../../store/store.ts";
 import { promptly, whenSlow } from "../cluster/slow-store.ts";
 import type { Assignment } from "./assignment.ts";
 import { closePlanOf, endWithoutStore, tidyUp, writeAfterGap } from "./ending.ts";
 import { Entries } from "./entries.ts";
+import { type IndexedRun, upstreamIdsOf } from "./id-indexer.ts";
 import { LogWriter, type WriterOwner } from "./log-writer.ts";
 import { holdsRun, type Ownership } from "./ownership.ts";
 import type { DriverParts } from "./parts.ts";
@@ -18,10 +18,8 @@ import type { DriverParts } from "./parts.ts";
 /** Another driver has claimed the run, the store has lost it, or the store has been away for too long. */
 export type StoreProblem = "fenced" | "lost" | "unavailable";
 
-export interface StorageOwner {
-  readonly run: Run;
+export interface StorageOwner extends IndexedRun {
   readonly ownership: Ownership;
-  readonly live: boolean;
   readonly hasOpenLeg: boolean;
   readonly bytesHeld: number;
   carryOut(): void;
@@ -135,16 +133,20 @@ export class RunStorage implements WriterOwner {
   /** Stores the ending of a run that has ended, and then updates the indexes in the background. */
   async finish(): Promise<void> {
     const { owner, assignment, writer } = this;
-    const { replica, config } = this.parts;
+    const { replica, config, lists } = this.parts;
     const ending = owner.run.state.ending as Ending;
-    const indexUpdate = this.indexUpdateForLater();
+    const upstreamIds = upstreamIdsOf(owner);
+    let indexUpdate = this.indexUpdateForLater(upstreamIds);
     await writer.flush();
     if (!holdsRun(owner.ownership)) return;
     if (this.isWithoutStore) {
       const writeAt = (index: number) =>
         writeAfterGap(assignment.records, index, ending, writer.response(), this.summary());
       const closePlan = await closePlanOf(owner.run, assignment, config);
-      await endWithoutStore(this.parts, assignment, closePlan, writeAt, indexUpdate);
+      const storeHasRun = await endWithoutStore(this.parts, assignment, closePlan, writeAt, indexUpdate);
+      const { id, upstream, model: endpoint } = owner.run.spec;
+      // The store's lists must not count a run that the store no longer has.
+      if (!storeHasRun) indexUpdate = () => lists.removalOf({ id, upstream, endpoint }, upstreamIds);
     }
     replica.inBackground(tidyUp(this.parts, assignment.header, ending, indexUpdate));
   }
@@ -154,15 +156,21 @@ export class RunStorage implements WriterOwner {
   }
 
   /** Outlines the run now, but builds the update only when it is sent, since its expiry counts from then. */
-  private indexUpdateForLater(): () => IndexUpdate {
+  private indexUpdateForLater(upstreamIds?: string[]): () => IndexUpdate {
     const { lists, replica } = this.parts;
     const { spec, state } = this.owner.run;
     const outline = outlineOf(spec, state.summary(spec), replica.id);
-    return () => lists.indexUpdateOf(outline);
+    return () => lists.indexUpdateOf(outline, upstreamIds);
   }
 
   private summary(): Summary {
     const { run, bytesHeld } = this.owner;
-    return { bytes: bytesHeld, epoch: this.assignment.fence.epoch, ...run.state.summary(run.spec) };
+    const upstreamIds = run.state.ending && upstreamIdsOf(this.owner);
+    return {
+      bytes: bytesHeld,
+      epoch: this.assignment.fence.epoch,
+      upstreamIds,
+      ...run.state.summary(run.spec),
+    };
   }
 }

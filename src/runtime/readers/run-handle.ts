@@ -17,6 +17,7 @@ import { tagOf } from "../../core/run/id.ts";
 import { protocolOf } from "../../protocols/protocols.ts";
 import { eraseRun } from "../../store/closing.ts";
 import { changeDelivery, type DeliveryChange } from "../../store/delivery.ts";
+import { readUpstreamIds } from "../../store/outlines.ts";
 import { Records } from "../../store/records.ts";
 import type { Store, StoredRun } from "../../store/store.ts";
 import type { Caller } from "../../upstream/auth.ts";
@@ -118,9 +119,11 @@ export class RunHandle {
     if (!stored?.ended) {
       throw new GatewayError({ code: "run_in_progress", message: "The run has not ended. Cancel it first." });
     }
+    const { keyring, lists } = this.runtime;
+    const upstreamIds = await this.ask(({ runs }) => readUpstreamIds(runs, keyring, this.id, stored));
     await this.ask(({ runs }) => eraseRun(runs, this.id, stored.slot));
     const { id, upstream, model: endpoint } = this.header.spec;
-    const removal = this.runtime.lists.removalOf({ id, upstream, endpoint });
+    const removal = lists.removalOf({ id, upstream, endpoint }, upstreamIds);
     await Promise.all([this.unlist(), this.ask(({ catalog }) => catalog.refile(removal))]);
   }
 

@@ -10,11 +10,11 @@ import { isRunId } from "../../core/run/id.ts";
 import { locate, NOT_FOUND } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
-import { detailOf } from "./detail.ts";
 import { guard } from "./guard.ts";
 import { listRuns } from "./overview.ts";
 import { queryIn } from "./query.ts";
 import { RunPages } from "./run-pages.ts";
+import { searchFor } from "./search.ts";
 
 /** Browsers need the compiled scripts, also when the tests run this file from `src/`. */
 const PAGE = new URL("../../../dist/server/operator/page/", import.meta.url);
@@ -43,7 +43,7 @@ export function adminApp(runtimes: StoreRuntimes, monitor: Monitor): Hono<{ Bind
     app.get(file === "index.html" ? "/" : `/${file}`, (c) => c.body(text, 200, headers));
   }
   app.get("/api/runs", async (c) => c.json(await listRuns(runtimes, stores, queryIn(c.req.query()))));
-  app.get("/api/runs/:id", async (c) => c.json(await detailOf(runtimes, c.req.param("id"))));
+  app.get("/api/runs/:id", async (c) => c.json(await searchFor(runtimes, stores, c.req.param("id"))));
   app.post("/api/runs/:id/cancel", async (c) => {
     const id = c.req.param("id");
     const handle = isRunId(id) && (await locate(runtimes, id));

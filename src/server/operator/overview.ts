@@ -39,7 +39,7 @@ export async function listRuns(runtimes: StoreRuntimes, stores: RunPages[], quer
   };
 }
 
-async function rowIn(stores: RunPages[], id: string): Promise<HeldRow> {
+export async function rowIn(stores: RunPages[], id: string): Promise<HeldRow> {
   for (const pages of stores) {
     const row = await pages.row(id).catch(unlessStoreIsAway);
     if (row) return row;

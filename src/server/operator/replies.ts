@@ -9,6 +9,17 @@ export type Row = RunRow | { id: string; unreadable: ErrorCode };
 /** Only the id, if the run is no longer stored or the store is away. */
 export type HeldRow = Row | { id: string };
 
+export interface ReplicaRow {
+  id: string;
+  alive: boolean;
+  /** `stopped`: it shut down in good order. `lapsed`: it stopped renewing its lease. */
+  state: "serving" | "draining" | "stopped" | "lapsed";
+  /** The live runs that it drives or, if it has lapsed, that still wait for a takeover. */
+  runs: number;
+  /** The runs that only this replica lists and counts, because Redis was away or lost them. */
+  runsInMemory: number;
+}
+
 /** `GET /api/runs`. `replicas` and `counts` are `null` while Redis is away. */
 export interface RunList {
   now: number;
@@ -16,7 +27,7 @@ export interface RunList {
   replica?: string;
   store: { kind: "Redis" | "in-process"; up: boolean };
   upstreams: string[];
-  replicas: { id: string; alive: boolean; runs: number }[] | null;
+  replicas: ReplicaRow[] | null;
   counts: Counts | null;
   /** Runs of an earlier release, runs that this replica's filters cannot find, and runs that Redis has lost. */
   uncounted: { earlier: number; unsearchable: number; onlyHere: number };
@@ -31,4 +42,10 @@ export interface RunDetail extends Report {
   /** `report`: the run itself has been erased. `driver`: the store is away or has lost the run. */
   source: "log" | "report" | "driver";
   advice?: string;
+}
+
+/** `GET /api/runs/:id`, for an id that is not the run's own. Several runs may share such an id. */
+export interface FoundRun extends RunDetail {
+  /** The next newest runs that have the same id. `more` says that there are older runs still. */
+  sameId?: { runs: Row[]; more: boolean };
 }

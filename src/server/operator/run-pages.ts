@@ -6,9 +6,16 @@ import { handleOf } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntime } from "../../runtime/readers/store-runtime.ts";
 import { EVERY_RUN, listOf, removalFrom, STATES, type State, stateOf } from "../../store/lists.ts";
 import { readOutline } from "../../store/outlines.ts";
-import { type Bookmark, EARLIER_RUNS, inListOrder, NOBODY, type StoredRun } from "../../store/store.ts";
+import {
+  type Bookmark,
+  EARLIER_RUNS,
+  inListOrder,
+  NOBODY,
+  type Presence,
+  type StoredRun,
+} from "../../store/store.ts";
 import { DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
-import type { Counts, Row } from "./replies.ts";
+import type { Counts, ReplicaRow, Row } from "./replies.ts";
 
 export interface Listed extends Bookmark {
   /** The state of the list in which the run was found, which may be stale. */
@@ -62,15 +69,10 @@ export class RunPages {
     };
   }
 
-  async replicas() {
+  async replicas(): Promise<ReplicaRow[]> {
     const { roster } = this.runtime.replica.store;
     const ids = (await roster.replicas()).filter((id) => id !== NOBODY).sort();
-    return Promise.all(
-      ids.map(async (id) => {
-        const { leaseLeft = 0, listed } = await roster.presence(id);
-        return { id, alive: leaseLeft > 0, runs: listed };
-      }),
-    );
+    return Promise.all(ids.map(async (id) => replicaRowOf(id, await roster.presence(id))));
   }
 
   /** The runs that this replica drives, for when the store is away or has lost them. */
@@ -86,6 +88,13 @@ export class RunPages {
           [undefined, run.upstream ?? DEFAULT_UPSTREAM].includes(upstream) &&
           [undefined, run.endpoint].includes(endpoint),
       );
+  }
+
+  /** The runs that the index has under an id of the upstream's, or under a short id. */
+  async indexedUnder(id: string, most: number): Promise<Bookmark[]> {
+    const { lists, replica } = this.runtime;
+    const found = await Promise.all(lists.hashesOf(id).map((hash) => replica.store.catalog.find(hash, most)));
+    return found.flat();
   }
 
   async row(id: string): Promise<Row | undefined> {
@@ -140,6 +149,17 @@ export class RunPages {
       : config.upstreams.map(({ name }) => name);
     return names.flatMap((name) => lists.scopesOf(name, endpoint));
   }
+}
+
+/** A run that was handed over stays on its former replica's list, so a draining replica gives its own count. */
+function replicaRowOf(
+  id: string,
+  { leaseLeft, listed, drainingRuns, runsInMemory = 0 }: Presence,
+): ReplicaRow {
+  if (leaseLeft === undefined) return { id, alive: false, state: "stopped", runs: 0, runsInMemory: 0 };
+  if (leaseLeft <= 0) return { id, alive: false, state: "lapsed", runs: listed, runsInMemory: 0 };
+  const state = drainingRuns === undefined ? "serving" : "draining";
+  return { id, alive: true, state, runs: drainingRuns ?? listed, runsInMemory };
 }
 
 export function countsOf(count: (state: State, position: number) => number): Counts {

@@ -1,22 +1,24 @@
 import { Hints } from "../hints.ts";
-import type { Presence, Renewal, Roster } from "../store.ts";
+import type { Presence, Renewal, ReplicaNote, Roster } from "../store.ts";
 
 interface Row {
   leaseEnd: number;
   runs: Set<string>;
   pokes: Set<string>;
+  note?: ReplicaNote;
 }
 
 export class MemoryRoster implements Roster {
   private readonly rows = new Map<string, Row>();
   private readonly hints = new Hints();
 
-  async renew(replica: string, lease: number): Promise<Renewal> {
+  async renew(replica: string, lease: number, note?: ReplicaNote): Promise<Renewal> {
     const now = Date.now();
     const row = this.row(replica);
     const unbroken = row.leaseEnd > now;
     const pokes = [...row.pokes];
     row.pokes.clear();
+    row.note = note;
     row.leaseEnd = Math.max(now + lease, row.leaseEnd + 1);
     const lapsed = [...this.rows].flatMap(([other, { leaseEnd }]) => (leaseEnd <= now ? other : []));
     const timesLeft = [...this.rows.values()].map(({ leaseEnd }) => leaseEnd - now);
@@ -60,7 +62,11 @@ export class MemoryRoster implements Roster {
 
   async presence(replica: string): Promise<Presence> {
     const row = this.rows.get(replica);
-    return { listed: row?.runs.size ?? 0, leaseLeft: row?.leaseEnd ? row.leaseEnd - Date.now() : undefined };
+    return {
+      ...row?.note,
+      listed: row?.runs.size ?? 0,
+      leaseLeft: row?.leaseEnd ? row.leaseEnd - Date.now() : undefined,
+    };
   }
 
   async poke(replica: string, id: string): Promise<void> {

@@ -1,9 +1,9 @@
 /** The memory that the in-process store's values take, on Node 20. `test/store/memory.test.ts` checks it. */
 
-/** A run's objects, and its entries in the join index and in the operator's lists. */
-export const RUN_BYTES = 1792;
-/** The objects of a conversation or a report. A report also keeps its run in the operator's lists. */
-export const ROW_BYTES = 768;
+/** A run's objects, and its entries in the join index and in the operator's lists and index of ids. */
+export const RUN_BYTES = 1984;
+/** The objects of a conversation or a report. A report also keeps its run in those lists and that index. */
+export const ROW_BYTES = 896;
 /** A turn's place and id in its conversation. */
 export const SLOT_BYTES = 192;
 /** A write's place in its run's log, which stays when a later entry replaces that write. */

@@ -1,11 +1,9 @@
 /** The filter and the selected run live in the address, so that they survive a reload and can be shared. */
+import { idIn } from "./run-id.ts";
 
 const FILTERS = ["status", "upstream", "endpoint", "after"];
 
 export type Filter = Record<string, string>;
-
-/** The id in whatever was pasted: quotes, a log line, a URL, or an id that a terminal has wrapped. */
-export const idIn = (text: string) => /resp_tl[0-9a-f]{56}/.exec(text.toLowerCase().replace(/\s/g, ""))?.[0];
 
 export const selectedId = () => idIn(location.hash);
 

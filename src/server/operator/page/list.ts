@@ -20,6 +20,25 @@ export const shownIds = () => [...rowsById().keys()].slice(0, MOST_HELD);
 /** A touch screen cannot tell where the next tap will land, so its rows always count as aimed at. */
 const isAimedAt = () => rows.matches(":hover, :focus-within") || matchMedia("(hover: none)").matches;
 
+export function focusRow(id: string | undefined): void {
+  rowsById()
+    .get(id ?? "")
+    ?.querySelector("a")
+    ?.focus();
+}
+
+/** The rows are one stop for Tab, so that the selected run is the next. These keys move among the rows. */
+export function moveAmongRows(event: KeyboardEvent): void {
+  const ids = [...rowsById().keys()];
+  const at = ids.indexOf(focusedId() ?? "");
+  const to = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: ids.length - 1 }[event.key];
+  if (to === undefined || event.altKey || event.ctrlKey || event.metaKey) return;
+  event.preventDefault();
+  focusRow(ids[to]);
+}
+
+const focusedId = () => document.activeElement?.closest<HTMLElement>("#runs li")?.dataset.id;
+
 export function fillFilters(): void {
   const { upstream = "", endpoint = "" } = filter();
   drawFilters();
@@ -33,14 +52,15 @@ export function drawList({ data, error }: Feed<RunList>, catchUp = false): void 
   const ids = runs.map(({ id }) => id);
   const held = data && !catchUp && rows.children.length > 0 && isAimedAt();
   if (!held) arrange(ids);
+  const shown = [...rowsById().keys()];
+  const tabStop = focusedId() ?? shown.find((id) => id === selectedId()) ?? shown[0];
   const known = new Map([...runs, ...(data?.held ?? [])].map((run) => [run.id, run]));
   for (const [id, row] of rowsById()) {
     // A reply lacks a row that was first shown after its request was sent.
     const run = known.get(id);
-    if (data && run) update(row, [linkTo(run, data)]);
+    if (data && run) update(row, [linkTo(run, data, id === tabStop)]);
   }
 
-  const shown = [...rowsById().keys()];
   const fresh = ids.filter((id) => !shown.includes(id)).length;
   byId("changes").textContent = fresh > 0 ? `Show ${fresh} new` : "Show changes";
   byId("changes").ariaDisabled = String(shown.join() === ids.join());
@@ -103,11 +123,11 @@ function drawFilters(data?: RunList): void {
   );
 }
 
-function linkTo(run: HeldRow, { now, replicas, counts }: RunList) {
+function linkTo(run: HeldRow, { now, replicas, counts }: RunList, isTabStop: boolean) {
   const link = (...parts: Child[]) =>
     element(
       "a",
-      { href: `#${run.id}`, ariaCurrent: String(run.id === selectedId()) },
+      { href: `#${run.id}`, ariaCurrent: String(run.id === selectedId()), tabIndex: isTabStop ? 0 : -1 },
       ...parts,
       element("code", "id", `…${run.id.slice(-8)}`),
     );

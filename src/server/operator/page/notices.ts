@@ -1,21 +1,32 @@
 /** The state of the replicas and the store, and warnings that the list may be incomplete. */
-import type { RunList } from "../replies.ts";
+import type { ReplicaRow, RunList } from "../replies.ts";
 import type { Feed } from "./api.ts";
 import { byId, type Child, element, update } from "./draw.ts";
 import { counted, duration, number } from "./words.ts";
 
+const TONES: Record<ReplicaRow["state"], string> = {
+  serving: "up",
+  draining: "draining",
+  stopped: "stopped",
+  lapsed: "down",
+};
+
 export function drawFleet({ data, stale }: Feed<RunList>) {
-  const chip = (up: boolean, ...content: Child[]) =>
-    element("li", stale ? "unknown" : up ? "up" : "down", ...content);
+  const chip = (tone: string, ...content: Child[]) => element("li", stale ? "unknown" : tone, ...content);
   if (!data) return update(byId("fleet"), []);
   const { store, replicas } = data;
   update(byId("fleet"), [
     chip(
-      store.up,
+      store.up ? "up" : "down",
       store.up ? `${store.kind} store` : `${store.kind} is ${replicas ? "full or faltering" : "away"}`,
     ),
-    ...(replicas ?? []).map(({ id, alive, runs }) =>
-      chip(alive, element("code", {}, id), alive ? ` · ${number(runs)} live` : " · lapsed"),
+    ...(replicas ?? []).map(({ id, alive, state, runs }) =>
+      chip(
+        TONES[state],
+        element("code", {}, id),
+        state !== "serving" && ` · ${state}`,
+        alive && ` · ${number(runs)} live`,
+      ),
     ),
   ]);
 }
@@ -44,6 +55,16 @@ export function drawNotices({ data, error, stale, age }: Feed<RunList>): void {
       alarm(
         `Redis has lost track of ${counted(onlyHere, "run")} that this replica drives. The counts may leave out such runs, here and on other replicas.`,
       ),
+    ...(data?.replicas ?? []).map(
+      ({ id, runsInMemory }) =>
+        runsInMemory > 0 &&
+        caution(
+          `Replica ${id} keeps ${counted(runsInMemory, "run")} in its own memory, because Redis was away or lost writes. `,
+          id === data?.replica
+            ? "That replica answered, so this page lists and counts such runs. The other replicas' pages do not."
+            : "Only that replica's page lists, counts and finds such runs.",
+        ),
+    ),
     (unsearchable > 0 || unreadable) &&
       caution(
         `This replica lacks the secret or the upstream of ${unsearchable > 0 ? counted(unsearchable, "run") : "some runs"}, so filters by upstream and endpoint cannot find them. Compare its THROUGHLINE_SECRET and upstreams with the other replicas'.`,

@@ -1,11 +1,12 @@
 /** Ties the address, the two feeds and the operator's actions together. */
 import type { RunDetail, RunList } from "../replies.ts";
-import { type Filter, filter, idIn, selectedId, setFilter } from "./address.ts";
+import { type Filter, filter, selectedId, setFilter } from "./address.ts";
 import { api, Feed } from "./api.ts";
 import { drawDetail } from "./detail.ts";
 import { byId } from "./draw.ts";
-import { drawList, fillFilters, shownIds } from "./list.ts";
+import { drawList, fillFilters, focusRow, moveAmongRows, shownIds } from "./list.ts";
 import { drawFleet, drawNotices } from "./notices.ts";
+import { startSearch } from "./search.ts";
 import { targetOf } from "./words.ts";
 
 const TICK = 1000;
@@ -21,6 +22,8 @@ const detail: Feed<RunDetail> = new Feed(
 );
 
 let shown = { search: location.search, id: selectedId() };
+/** How far the page was scrolled when a run took the list's place. */
+let listScroll: number | undefined;
 let cancelling: { id?: string; text?: string } = {};
 
 function draw() {
@@ -33,15 +36,23 @@ function draw() {
 function followAddress() {
   const before = shown;
   shown = { search: location.search, id: selectedId() };
-  if (shown.id !== before.id) {
-    detail.restart();
-    // On a narrow screen the run takes the list's place, and so must take its focus.
-    if (!byId("list").offsetParent) byId("detail").focus();
-    else if (!shown.id) document.querySelector<HTMLElement>(`#runs a[href="#${before.id}"]`)?.focus();
-  }
+  if (shown.id !== before.id) showSelection(before.id);
   if (shown.search !== before.search) {
     fillFilters();
     list.restart();
+  }
+}
+
+/** On a narrow screen the run takes the list's place and its focus. The list then comes back as it was left. */
+function showSelection(previousId: string | undefined) {
+  if (!previousId) listScroll = scrollY;
+  detail.restart();
+  if (!byId("list").offsetParent) {
+    scrollTo(0, 0);
+    byId("detail").focus({ preventScroll: true });
+  } else if (!shown.id) {
+    scrollTo(0, listScroll ?? 0);
+    focusRow(previousId);
   }
 }
 
@@ -55,20 +66,6 @@ function applyFilters(event: Event) {
   const form = new FormData(byId<HTMLFormElement>("filters"));
   const field = (name: string) => String(form.get(name) ?? "");
   go({ status: field("status"), upstream: field("upstream"), endpoint: field("endpoint").trim() });
-}
-
-function lookUp(event: Event) {
-  event.preventDefault();
-  const field = byId<HTMLInputElement>("wanted");
-  const id = idIn(field.value);
-  const complains = !id && event.type === "submit";
-  field.setCustomValidity(
-    complains
-      ? "This holds no id of the gateway's. They begin with resp_tl, and every reply has one in x-throughline-response-id."
-      : "",
-  );
-  field.reportValidity();
-  if (id) location.hash = id;
 }
 
 async function cancel(run: RunDetail) {
@@ -100,12 +97,21 @@ onPress("changes", () => drawList(list, true));
 onPress("newest", () => go({ ...filter(), after: "" }));
 onPress("older", () => go({ ...filter(), after: list.data?.next ?? "" }));
 for (const type of ["change", "submit"]) byId("filters").addEventListener(type, applyFilters);
-for (const type of ["input", "submit"]) byId("lookup").addEventListener(type, lookUp);
-byId("detail").addEventListener("click", ({ target }) => {
+byId("runs").addEventListener("keydown", moveAmongRows);
+byId("runs").addEventListener("focusin", () => drawList(list));
+byId("detail").addEventListener("click", (event) => {
+  const { target } = event;
+  if (target instanceof HTMLAnchorElement && target.id === "back") {
+    // Following the link would scroll to the top of the page.
+    event.preventDefault();
+    history.pushState(null, "", "#");
+    followAddress();
+  }
   if (!(target instanceof HTMLButtonElement)) return;
   if (target.matches(".copy") && target.previousElementSibling) copy(target.previousElementSibling);
   else if (target.id === "cancel" && target.value === detail.data?.id) cancel(detail.data);
 });
+byId("detail").addEventListener("keydown", ({ key }) => key === "Escape" && focusRow(shown.id));
 for (const type of ["hashchange", "popstate"]) addEventListener(type, followAddress);
 document.addEventListener("visibilitychange", () => {
   list.refresh();
@@ -115,5 +121,6 @@ document.addEventListener("visibilitychange", () => {
 setInterval(() => (list.stale || detail.stale) && draw(), TICK);
 
 fillFilters();
+startSearch();
 list.restart();
 detail.restart();
