@@ -45,9 +45,13 @@ test("every id that a client of any protocol saw finds its run on another replic
   const answers = [
     await a.call("POST", "/claude/v1/messages", asking("Q", { stream: true }), ADA),
     await a.call("POST", "/openai/v1/responses", { ...ASKING, stream: true }, ADA),
-    await a.call("POST", "/openai/v1/responses", { ...ASKING, store: false }, ADA),
+    await a.call("POST", "/openai/v1/responses", { ...ASKING, stream: true, store: false }, ADA),
     await a.call("POST", "/vllm/v1/chat/completions", TEXT_ONLY, ADA),
     await a.post(),
+    await a.call("POST", "/v1/responses", ask("Q4?", { model: "agent" }), {
+      ...ADA,
+      "x-throughline-dialect": "openai",
+    }),
   ];
   await expect.poll(async () => (await apiOf(b, "runs")).counts.completed).toBe(answers.length);
   // Only its report is left of the run with `store: false`.

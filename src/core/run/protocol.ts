@@ -37,6 +37,8 @@ export interface Protocol<Settings> {
 
   /** For a protocol that holds conversations: the items that a run was given, from its first leg or its turn. */
   inputOf?(spec: RunSpec, own: string | TurnRecord, earlier: TurnRecord[]): Json[];
+  /** For a protocol that gives items ids of the gateway's own: the run that such an id belongs to. */
+  runOfItem?(itemId: string): string | undefined;
   /** For an upstream that stores responses: the id of the one that a path names. */
   responseIdIn?(path: string, settings: Settings): string | undefined;
   /** For an own kind that refuses a credential with other replies than 401. */

@@ -6,6 +6,7 @@ import type { Protocol } from "../../core/run/protocol.ts";
 import { admit, isRoute } from "./admission.ts";
 import { refusesCredential } from "./error-forms.ts";
 import { composeHistory } from "./history.ts";
+import { readItemId } from "./item-ids.ts";
 import { SupervisorLegs } from "./legs.ts";
 import type { Options, Settings } from "./options.ts";
 import { responsesView } from "./view/view.ts";
@@ -23,5 +24,6 @@ export const supervisor: Protocol<Settings & AdmissionSettings> = {
     const { field } = spec.options as Options;
     return composeHistory(earlier, typeof own === "string" ? elements(member(own, field)) : own.input);
   },
+  runOfItem: (itemId) => readItemId(itemId)?.run,
   refusesCredential: ({ status, body }) => status >= 400 && refusesCredential(status, body.toString()),
 };

@@ -2,7 +2,7 @@
 import { GatewayError, hasCode } from "../../core/errors.ts";
 import { isRequestId } from "../../core/log/shapes.ts";
 import { shortIdOf } from "../../core/run/id.ts";
-import { readItemId } from "../../protocols/supervisor/item-ids.ts";
+import { PROTOCOLS } from "../../protocols/protocols.ts";
 import { upstreamIdsOf } from "../../runtime/driver/id-indexer.ts";
 import type { StoreRuntime } from "../../runtime/readers/store-runtime.ts";
 import { inListOrder } from "../../store/store.ts";
@@ -31,7 +31,7 @@ export async function searchFor(
   text: string,
 ): Promise<FoundRun> {
   const words = wordsIn(text);
-  const ownId = idIn(text) ?? words.map((word) => readItemId(word)?.run).find(Boolean);
+  const ownId = idIn(text) ?? words.flatMap(runsOfItem)[0];
   if (ownId) return detailOf(runtimes, ownId);
   let outage: unknown;
   const noteOutage = (error: unknown) => {
@@ -71,6 +71,11 @@ function wordsIn(text: string): string[] {
     .filter((word) => word.length >= SHORTEST_WORD && /[\d_-]|^[a-f]{8}$/i.test(word))
     .sort((a, b) => b.length - a.length);
   return [...new Set([whole, ...words])].filter(isRequestId).slice(0, MOST_WORDS);
+}
+
+/** An item's id that the gateway made holds its run's id, and needs no index. */
+function runsOfItem(itemId: string): string[] {
+  return Object.values(PROTOCOLS).flatMap((protocol) => protocol.runOfItem?.(itemId) ?? []);
 }
 
 /** A live run is only indexed after a while, and not at all while the store is away. Its own replica knows it at once. */
