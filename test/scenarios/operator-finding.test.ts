@@ -59,8 +59,8 @@ test("every id that a client of any protocol saw finds its run on another replic
 
   const entries = Buffer.concat(await entriesIn(store)).toString("latin1");
   const keys = (await store.client.keys("*")).join();
-  for (const { id, text, headers } of answers) {
-    const inBody = text.match(/(?<="id":\s?")(msg_|resp_|chatcmpl-)[^"]+/g);
+  for (const { id, text, events, headers } of answers) {
+    const inBody = text.match(/(?<="id":\s?")(msg_|resp_|chatcmpl-)[^"]+/g) ?? [events[0].id];
     const requestId = headers["request-id"] ?? headers["x-request-id"] ?? [];
     for (const seen of new Set([...inBody, requestId, id.slice(-8)].flat())) {
       expect([seen, await idFound(b, seen)]).toEqual([seen, id]);
