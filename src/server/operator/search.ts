@@ -70,7 +70,9 @@ function wordsIn(text: string): string[] {
     .flatMap((shape) => text.match(shape) ?? [])
     .filter((word) => word.length >= SHORTEST_WORD && /[\d_-]|^[a-f]{8}$/i.test(word))
     .sort((a, b) => b.length - a.length);
-  return [...new Set([whole, ...words])].filter(isRequestId).slice(0, MOST_WORDS);
+  // If an upstream repeats an item's id within a run, the client sees the id with the leg's or the item's number added.
+  const asUpstreamGave = words.map((word) => word.replace(/_(leg)?\d{1,4}$/, ""));
+  return [...new Set([whole, ...words, ...asUpstreamGave])].filter(isRequestId).slice(0, MOST_WORDS);
 }
 
 /** An item's id that the gateway made holds its run's id, and needs no index. */
