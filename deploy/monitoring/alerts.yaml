@@ -23,6 +23,15 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: 'Requests for {{ or $labels.upstream "the default upstream" }} are being refused with {{ $labels.code }}.'
+      - alert: ThroughlineMostlyUnprotected
+        expr: |
+          sum by (upstream) (increase(throughline_unprotected_total[30m])) >= 20
+          and sum by (upstream) (increase(throughline_unprotected_total[30m]))
+            > sum by (upstream) (increase(throughline_protected_total[30m]))
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: 'Most requests for {{ or $labels.upstream "the default upstream" }} get no protection.'
       - alert: ThroughlineRunsNotDurable
         expr: sum(increase(throughline_not_durable_runs_total[10m])) > 0
         labels: { severity: warning }
@@ -41,7 +50,7 @@ groups:
         for: 15m
         labels: { severity: warning }
         annotations:
-          summary: 'More than 10% of the legs of {{ or $labels.upstream "the default upstream" }} break off, so tool calls are being repeated.'
+          summary: 'More than 10% of the legs of {{ or $labels.upstream "the default upstream" }} break off, so tokens or tool calls are being spent twice.'
       - alert: ThroughlineSlowFollowUps
         expr: histogram_quantile(0.9, sum(rate(throughline_checkpoint_gap_seconds_bucket[30m])) by (upstream, le)) > 60
         for: 15m

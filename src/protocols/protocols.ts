@@ -28,3 +28,8 @@ export function protocolOf({ view }: { view: string }): AnyProtocol {
 export function viewOf(spec: { view: string }): View {
   return protocolOf(spec).views[spec.view] as View;
 }
+
+/** What OpenTelemetry's conventions call a run's work. */
+export function operationOf(spec: { view: string }): string {
+  return protocolOf(spec).isModelApi ? "chat" : "invoke_agent";
+}

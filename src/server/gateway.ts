@@ -4,6 +4,7 @@ import { getHeapStatistics } from "node:v8";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import type { Hono } from "hono";
 import type { Config } from "../config/config.ts";
+import { FleetTally } from "../runtime/cluster/fleet-tally.ts";
 import { BUDGETS_IN_A_HEAP, MemoryBudget } from "../runtime/cluster/memory-budget.ts";
 import { Keyring } from "../store/keyring.ts";
 import { memoryStore } from "../store/memory/store.ts";
@@ -54,9 +55,12 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   await Promise.all(runtimes.map(({ replica }) => replica.start()));
 
   monitor.metrics.watch(() => levelsOf(runtimes));
+  const tally = new FleetTally(monitor.accounts.tally, (runtimes[1] ?? local).replica);
 
   const admin =
-    config.adminPort === undefined ? undefined : new Listener(served(adminApp(runtimes, monitor)), config);
+    config.adminPort === undefined
+      ? undefined
+      : new Listener(served(adminApp(runtimes, monitor, tally)), config);
   const listener = new Listener(served(gatewayApp(runtimes, upstreams, monitor)), config);
   await listenOn(listener, admin).catch(async (error) => {
     await close();
@@ -87,7 +91,7 @@ export async function startGateway(config: Config, parts: Parts = {}): Promise<G
   async function close(): Promise<void> {
     listener.close();
     admin?.close();
-    await Promise.all(runtimes.map((runtime) => runtime.close()));
+    await Promise.all([...runtimes.map((runtime) => runtime.close()), tally.close()]);
     await Promise.all([
       upstreams.close(),
       traces?.close(),

@@ -11,6 +11,8 @@
  */
 import { LRUCache } from "lru-cache";
 import type { Config } from "../config/config.ts";
+import { FIGURES } from "../core/log/account.ts";
+import type { Figure } from "../core/log/format.ts";
 import type { Outline } from "../core/log/report.ts";
 import { shortIdOf } from "../core/run/id.ts";
 import type { Keyring } from "./keyring.ts";
@@ -29,6 +31,11 @@ const ID_HASH_LENGTH = 15;
 
 export function listOf(state: State, scope: string): string {
   return `list:${state}:${scope}`;
+}
+
+/** The runs that a figure on the operator page counts. Such a list has no narrower scopes. */
+export function figureList(figure: Figure): string {
+  return `list:figure:${figure}`;
 }
 
 export function stateOf({ status }: Pick<Outline, "status">): State {
@@ -65,7 +72,7 @@ export class Lists {
     const left = state === "live" ? [] : [...own, ...others];
     return {
       id: run.id,
-      into: own.map((scope) => listOf(state, scope)),
+      into: [...own.map((scope) => listOf(state, scope)), ...(run.figures ?? []).map(figureList)],
       // During a rotation, another replica may have listed the run under another secret.
       outOf: [...left.map((scope) => listOf("live", scope)), ...others.map((scope) => listOf(state, scope))],
       ...(upstreamIds && this.idChangesOf([shortIdOf(run.id), ...upstreamIds])),
@@ -116,5 +123,5 @@ export class Lists {
 
 export function removalFrom(id: string, scopes: string[]): IndexUpdate {
   const outOf = STATES.flatMap((state) => scopes.map((scope) => listOf(state, scope)));
-  return { id, into: [], outOf, keepFor: 0 };
+  return { id, into: [], outOf: [...outOf, ...FIGURES.map(figureList)], keepFor: 0 };
 }

@@ -5,12 +5,15 @@
  */
 import { type Canceller, GatewayError } from "../core/errors.ts";
 import type { Conversation, QueuePosition, Revision, Slot } from "../core/run/conversation.ts";
+import type { Bucket, Counts } from "../telemetry/tally.ts";
 
 export interface Store {
   readonly runs: RunStore;
   readonly roster: Roster;
   readonly joins: JoinIndex;
   readonly catalog: Catalog;
+  /** Only a shared store has them. A process that is alone reads its own tally. */
+  readonly tallies?: Tallies;
   /** Whether other processes see the store, so that a run can outlive this process. */
   readonly shared: boolean;
   close(): Promise<void>;
@@ -224,6 +227,14 @@ export interface Catalog {
   read(lists: string[], most: number, after?: Bookmark): Promise<Bookmark[][]>;
   /** The runs that have an id with this hash, those that stay longest first. */
   find(idHash: string, most: number): Promise<Bookmark[]>;
+}
+
+/** The fleet's counts for the operator page, in buckets of time. */
+export interface Tallies {
+  /** Raises the replica's counts in each bucket to these. A count that is as high already stays as it is. */
+  raise(replica: string, buckets: Bucket[]): Promise<void>;
+  /** For each bucket, the sum of all replicas' counts. */
+  read(names: string[]): Promise<Counts[]>;
 }
 
 export function inListOrder(a: Bookmark, b: Bookmark): number {

@@ -1,5 +1,7 @@
 /** Every label takes its values from a fixed list in the code or from the settings. None comes from a request. */
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { RESCUES } from "../core/log/account.ts";
+import { UNPROTECTED_REASONS } from "../core/run/unprotected.ts";
 
 /** The gauges' current values, read at each scrape. */
 export interface Levels {
@@ -33,6 +35,32 @@ export class Metrics {
   readonly handovers = this.counter("handovers_total", "Runs claimed from a replica that shut down.");
   readonly steers = this.counter("steers_total", "Turns that were told to make way for a newer one.");
   readonly notDurable = this.counter("not_durable_runs_total", "Runs that Redis could not take, or lost.");
+  readonly protected = this.counter("protected_total", "Runs that ended, and were protected to their end.");
+  readonly unprotected = this.counter(
+    "unprotected_total",
+    "Requests that got no protection or lost it, by reason.",
+    "reason",
+  );
+  readonly rescued = this.counter(
+    "rescued_total",
+    "Runs that ended whole and would not have directly, by how.",
+    "how",
+  );
+  readonly tokens = this.counter(
+    "tokens_total",
+    "Tokens that the attempts of ended runs reported, by type.",
+    "type",
+  );
+  readonly extraTokens = this.counter(
+    "extra_tokens_total",
+    "The part of those tokens that discarded and repeated attempts reported, by type.",
+    "type",
+  );
+  readonly unreported = this.counter(
+    "unreported_attempts_total",
+    "Attempts that reported no tokens, by whether theirs would have been extra.",
+    "extra",
+  );
   readonly firstEvent = this.histogram(
     "time_to_first_event_seconds",
     "From accepting a run that is not queued to its first event.",
@@ -43,11 +71,23 @@ export class Metrics {
   );
 
   constructor(upstreamNames: (string | undefined)[] = [undefined]) {
-    const counters = [this.checkpoints, this.takeovers, this.handovers, this.steers, this.notDurable];
+    const counters = [
+      this.checkpoints,
+      this.takeovers,
+      this.handovers,
+      this.steers,
+      this.notDurable,
+      this.protected,
+    ];
     // A series that first appears at 1 shows no increase, so its first event would raise no alert.
     for (const label of upstreamNames.map((upstream) => labelOf({ upstream }))) {
       for (const outcome of OUTCOMES) this.runs.inc({ ...label, outcome }, 0);
       this.failures.inc({ ...label, code: "outcome_unknown" }, 0);
+      for (const reason of UNPROTECTED_REASONS) this.unprotected.inc({ ...label, reason }, 0);
+      for (const how of RESCUES) this.rescued.inc({ ...label, how }, 0);
+      for (const type of ["input", "output"])
+        for (const counter of [this.tokens, this.extraTokens]) counter.inc({ ...label, type }, 0);
+      for (const extra of ["true", "false"]) this.unreported.inc({ ...label, extra }, 0);
       for (const counter of counters) counter.inc(label, 0);
       for (const histogram of [this.firstEvent, this.checkpointGap]) histogram.zero(label);
     }

@@ -1,18 +1,24 @@
 /** Turns what happens to runs into log lines, metrics and spans. */
-import type { Failure } from "../core/errors.ts";
+
+import { wasRefused } from "../core/log/account.ts";
 import type { Ending, HeaderMap, Mark, RunSpec } from "../core/log/format.ts";
-import { wasRefused } from "../core/log/state.ts";
+import { Timeline } from "../core/log/timeline.ts";
 import type { Run } from "../core/run/run.ts";
+import { Accounts } from "./accounts.ts";
 import type { Logger } from "./log.ts";
 import { labelOf, type Metrics, type Outcome } from "./metrics.ts";
 import type { Traces } from "./traces.ts";
 
 export class Monitor {
+  readonly accounts: Accounts;
+
   constructor(
     readonly log: Logger,
     readonly metrics: Metrics,
     private readonly traces?: Traces,
-  ) {}
+  ) {
+    this.accounts = new Accounts(log, metrics);
+  }
 
   started(spec: RunSpec, fellBack: boolean): void {
     const { background, queued } = spec;
@@ -32,7 +38,9 @@ export class Monitor {
     this.log.info(logFields(spec), "run handed over");
   }
 
-  endedUnread(spec: RunSpec, { code }: Failure): void {
+  endedUnread(spec: RunSpec, ending: Ending): void {
+    const code = ending.failure?.code;
+    this.accounts.runEnded(spec, new Timeline(), ending);
     this.log.warn({ ...logFields(spec), detail: code }, "run ended");
     this.metrics.runs.inc({ ...labelOf(spec), outcome: "failed" });
     this.metrics.failures.inc({ ...labelOf(spec), code });
@@ -72,6 +80,7 @@ export class Monitor {
       metrics.runs.inc({ ...label, outcome });
       if (outcome === "failed") metrics.failures.inc({ ...label, code: detail });
       if (outcome === "refused" && needsOperator(ending)) metrics.rejections.inc({ ...label, code: detail });
+      this.accounts.runEnded(spec, timeline, ending);
       this.traces?.runEnded(run, at);
     }
   }

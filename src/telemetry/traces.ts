@@ -28,9 +28,11 @@ import {
 import { BasicTracerProvider, BatchSpanProcessor } from "@opentelemetry/sdk-trace-base";
 import { LRUCache } from "lru-cache";
 import type { Tracing } from "../config/tracing.ts";
+import { accountOf } from "../core/log/account.ts";
 import type { Leg, RunSpec } from "../core/log/format.ts";
 import { asRequestId } from "../core/log/shapes.ts";
 import type { Run } from "../core/run/run.ts";
+import { operationOf } from "../protocols/protocols.ts";
 import type { Logger } from "./log.ts";
 
 const TRACEPARENT = /^00-(?!0{32})([0-9a-f]{32})-(?!0{16})([0-9a-f]{16})-([0-9a-f]{2})$/;
@@ -68,6 +70,11 @@ export class Traces {
       "throughline.leg.end": leg.end,
       "throughline.replica": leg.replica,
       "throughline.upstream_request_id": asRequestId(leg.requestId),
+      "throughline.leg.sent_as": leg.sentAs,
+      ...genAiAttributes(spec, leg),
+      // Only legs have the usage, so that a sum over all spans counts each token once.
+      "gen_ai.usage.input_tokens": leg.tokens?.input,
+      "gen_ai.usage.output_tokens": leg.tokens?.output,
     };
     const span = this.start(
       spec,
@@ -85,6 +92,8 @@ export class Traces {
       "throughline.endpoint": spec.model,
       "throughline.status": ending?.status,
       "throughline.takeovers": timeline.counts.takeovers,
+      "throughline.rescued": ending && accountOf(timeline, ending).rescued,
+      ...genAiAttributes(spec, { responseId: timeline.legs.find((leg) => leg.responseId)?.responseId }),
       "error.type": ending?.failure?.code,
     };
     const span = this.start(spec, { kind: SpanKind.SERVER, attributes, startTime: new Date(spec.createdAt) });
@@ -110,6 +119,16 @@ export class Traces {
     this.next = { traceId: derive(spec, "trace", 32), spanId };
     return this.provider.getTracer("throughline").startSpan(leg ? "leg" : "run", options, context);
   }
+}
+
+/** OpenTelemetry's conventions for generative AI, less the attributes that hold content. */
+function genAiAttributes(spec: RunSpec, { model, responseId }: Pick<Leg, "model" | "responseId">) {
+  return {
+    "gen_ai.operation.name": operationOf(spec),
+    "gen_ai.provider.name": spec.kind,
+    "gen_ai.request.model": model ?? (spec.model || undefined),
+    "gen_ai.response.id": responseId,
+  };
 }
 
 /** Sends the SDK's warnings to the gateway's log. */

@@ -18,6 +18,10 @@ const HOP_BY_HOP = new Set([
 
 const EXPOSED = "access-control-expose-headers";
 
+export const UNPROTECTED = "x-throughline-unprotected";
+
+const OWN_HEADERS = `x-throughline-response-id, x-throughline-durable, ${UNPROTECTED}, x-should-retry, retry-after`;
+
 export const API_KEYS = ["api-key", "x-api-key"];
 const CREDENTIALS = ["authorization", "x-forwarded-access-token", ...API_KEYS];
 
@@ -72,12 +76,9 @@ export function replyHeaders(headers: HeaderMap): HeaderMap {
 }
 
 /** A page that may read a reply may also read what the gateway has added to it. */
-export function exposingOwnHeaders(headers: HeaderMap): HeaderMap {
+export function exposingOwnHeaders(headers: HeaderMap, own = OWN_HEADERS): HeaderMap {
   if (!headers["access-control-allow-origin"]) return headers;
-  const exposed = [
-    headers[EXPOSED] ?? [],
-    "x-throughline-response-id, x-throughline-durable, x-should-retry, retry-after",
-  ];
+  const exposed = [headers[EXPOSED] ?? [], own];
   return { ...headers, [EXPOSED]: exposed.flat().join(", ") };
 }
 

@@ -4,6 +4,8 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { SETTINGS } from "../../src/config/settings.ts";
 import { STATUS_OF } from "../../src/core/errors.ts";
+import { RESCUES } from "../../src/core/log/account.ts";
+import { UNPROTECTED_REASONS } from "../../src/core/run/unprotected.ts";
 import { EdgeMetrics } from "../../src/server/edge/metrics.ts";
 import { Metrics } from "../../src/telemetry/metrics.ts";
 
@@ -36,6 +38,11 @@ test("every variable named is a setting", () => {
 test("every metric named exists", () => {
   const named = new Set(prose.match(/\bthroughline_[a-z_]+/g).map((name) => name.replace(/_bucket$/, "")));
   expect(named).toEqual(new Set(metricNames()));
+});
+
+test("the page on accounts has every reason and every kind of rescue", () => {
+  const page = read("docs/accounts.md");
+  expect([...UNPROTECTED_REASONS, ...RESCUES].filter((name) => !page.includes(`\`${name}\``))).toEqual([]);
 });
 
 test("the operations page covers every metric, alert and error code", () => {

@@ -32,7 +32,7 @@ test("Messages: a pause, a held call that is dropped, and a call for the client"
     awaits: "tool",
     legs: [
       { responseId: "msg_1", tokens: tokens(15, 1), droppedHeld: true },
-      { responseId: "msg_2", tokens: tokens(15, 7), sentAs: "again" },
+      { responseId: "msg_2", tokens: tokens(15, 7), sentAs: "again", paused: true },
       { responseId: "msg_3", tokens: tokens(15, 9), sentAs: "continued" },
     ],
   });
@@ -101,7 +101,7 @@ test("Responses in the background: one leg, however often it re-attaches", async
   expect(run).toEqual({
     status: "completed",
     awaits: "approval",
-    legs: [{ responseId: "resp_1", tokens: tokens(20, 4) }],
+    legs: [{ responseId: "resp_1", tokens: tokens(20, 4), reattached: true }],
   });
 });
 

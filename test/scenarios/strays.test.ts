@@ -64,7 +64,7 @@ test.each([
     await hold.reached;
     await a.kill();
     const kept = async () =>
-      (await store.client.keys("*")).filter((key) => !/\}:(leases|list:.*)$/.test(key));
+      (await store.client.keys("*")).filter((key) => !/\}:(leases|list:.*|tally:.*)$/.test(key));
     expect(await Promise.all((await kept()).map((key) => store.client.pttl(key)))).toEqual([-1, -1, -1, -1]);
 
     const other = await gateway({ url: upstream.url + path }, onRedis(store, env));

@@ -14,6 +14,8 @@ export interface EdgeRequest {
   run?: string;
   /** The edge knows that this attempt makes a run of which Redis has no trace. */
   volatile?: boolean;
+  /** The upstream refused the request's run, so the request is now to be passed through. */
+  refused?: boolean;
   /** The last position that the pool gave. Set on a GET with no body, which asks for the rest of the run. */
   position?: string;
   /** Set on a GET to say why the edge will not return: it has the ending, its client left, or it gave up. */
@@ -42,7 +44,12 @@ export function readEdgeHeader(header: string): EdgeRequest {
   const { key = "", patience = "", run, position } = fields;
   if (!/^[\w-]{16,64}$/.test(key) || !/^\d{1,10}$/.test(patience)) throw notFromAnEdge();
   const left = fields.left === "served" || fields.left === "gateway" ? fields.left : fields.left && "client";
-  const flags = { resent: "resent" in fields, volatile: "volatile" in fields, begun: "begun" in fields };
+  const flags = {
+    resent: "resent" in fields,
+    volatile: "volatile" in fields,
+    begun: "begun" in fields,
+    refused: "refused" in fields,
+  };
   return { key, patience: Number(patience), run, position, ...flags, left: left || undefined };
 }
 

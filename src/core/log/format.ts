@@ -104,6 +104,8 @@ export interface Summary {
   cause?: Cause;
   endedAt?: number;
   counts: { legs: number; checkpoints: number; interruptions: number; takeovers: number };
+  /** Set once the run has ended. Earlier releases stored none. */
+  figures?: Figure[];
   /** About how much memory a driver needs for the run. */
   bytes: number;
   /** Set if some writes were lost. The log's last write then holds the whole response. */
@@ -113,6 +115,16 @@ export interface Summary {
   /** The epoch of the driver that wrote this summary. */
   epoch: number;
 }
+
+/** A figure on the operator page that counts runs. `account.ts` decides which of them count a run. */
+export type Figure =
+  "protected" | "failed" | "refused" | "rescued" | `rescued:${Rescue}` | `unprotected:${LostProtection}`;
+
+export type Rescue =
+  "fallback" | "seam" | "continuation" | "new_attempt" | "reattach" | "pause" | "checkpoint" | "takeover";
+
+/** Why a break could not have been mended, though the request became a run. */
+export type LostProtection = "relayed" | "background_ignored";
 
 /** What an operator may know of a failure. */
 export interface Cause {
@@ -127,7 +139,7 @@ export interface Cause {
 /** All that an operator may know of a run. It has none of the run's content. */
 export interface Report
   extends Pick<RunSpec, "id" | "createdAt" | "kind" | "upstream" | "background">,
-    Pick<Summary, "status" | "reason" | "cause" | "endedAt" | "counts"> {
+    Pick<Summary, "status" | "reason" | "cause" | "endedAt" | "counts" | "figures"> {
   endpoint: string;
   replica: string;
   legs: Leg[];
@@ -221,6 +233,10 @@ export interface Leg {
   sentAs?: SentAs;
   /** The leg broke while it held events, and the next leg was sent without showing them to the client. */
   droppedHeld?: true;
+  /** The answer stood at a model's pause when the leg ended. */
+  paused?: true;
+  /** The upstream's stream broke or stalled, and the run went back to the work that the upstream had kept. */
+  reattached?: true;
   endedAt?: number;
   end?: LegEnd;
 }
@@ -264,6 +280,7 @@ export interface Ending {
   incompleteReason?: string;
   /** Set if the answer ends in a request for approval, or in a call of the client's own tools. */
   awaits?: Awaited;
+  unprotected?: LostProtection;
   /** False if the client's stream never began, so that a failure can still be an HTTP status. */
   opened: boolean;
   /** False if the upstream cannot have done anything, so that the client may safely try again. */

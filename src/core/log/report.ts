@@ -23,6 +23,7 @@ export function outlineOf(spec: RunSpec, runStatus: RunStatus, replica: string):
     cause,
     endedAt,
     counts,
+    figures: runStatus.figures,
   };
 }
 

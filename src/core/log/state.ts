@@ -5,6 +5,7 @@
 import type { Failure } from "../errors.ts";
 import { bytesHeld } from "../json/text.ts";
 import type { JsonObject } from "../json/value.ts";
+import { accountOf, wasRefused } from "./account.ts";
 import type { Cause, Ending, Fact, Json, Retry, RunSpec, Summary } from "./format.ts";
 import { Output } from "./output.ts";
 import { asCode } from "./shapes.ts";
@@ -115,6 +116,7 @@ export class RunState {
       cause: ending && causeOf(ending),
       endedAt: ending?.at,
       counts: timeline.counts,
+      figures: ending && accountOf(timeline, ending).figures,
     };
   }
 
@@ -147,9 +149,4 @@ function causeOf(ending: Ending): Cause | undefined {
       mayRepeat: ending.mayRepeat,
     }
   );
-}
-
-/** Whether the run failed before any work or any stream. Such a run counts as never having been accepted. */
-export function wasRefused(ending: Ending): boolean {
-  return ending.failure !== undefined && !ending.opened && !ending.worked;
 }

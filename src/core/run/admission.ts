@@ -4,6 +4,7 @@ import type { JsonObject } from "../json/value.ts";
 import type { RunSpec } from "../log/format.ts";
 import type { Output } from "../log/output.ts";
 import type { Policy, TurnRequest } from "./conversation.ts";
+import type { Unprotected } from "./unprotected.ts";
 
 /** What is known of a kind of upstream, from `config/kinds.ts`. */
 export interface ServerTraits {
@@ -67,6 +68,12 @@ export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | 
   /** Whether this refusal of the first leg means that the client's own request is better passed through. */
   passesThroughOn?(status: number, body: string): boolean;
 }
+
+/**
+ * The request is to be passed through, for this reason. There is no reason if the request has no answer that
+ * could need protection, as when it only counts tokens.
+ */
+export type Declined = Unprotected | undefined;
 
 const LONGEST_NAME = 128;
 

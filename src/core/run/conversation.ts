@@ -10,8 +10,8 @@
  * is still as it was seen.
  */
 import type { Failure } from "../errors.ts";
+import { wasRefused } from "../log/account.ts";
 import type { Ending, RunSpec } from "../log/format.ts";
-import { wasRefused } from "../log/state.ts";
 
 export const POLICIES = ["steer", "queue", "reject"] as const;
 export type Policy = (typeof POLICIES)[number];

@@ -1,7 +1,7 @@
 /** What a run needs from its protocol: what to send the upstream, and what the answers mean. */
 import type { Failure } from "../errors.ts";
 import type { DeltaPattern } from "../log/delta-pattern.ts";
-import type { Ending, HeaderMap, SentAs, TurnRecord } from "../log/format.ts";
+import type { Ending, HeaderMap, LostProtection, SentAs, TurnRecord } from "../log/format.ts";
 
 /**
  * The legs of one run, as one driver sends and reads them. It tells the log all that it reads, since a
@@ -29,6 +29,8 @@ export interface Legs {
   readStrayLine?(line: string): Signal | undefined;
   /** Set while the last frame was a delta, and `readFrame` would only tell the log of another like it. */
   readonly deltas?: DeltaPattern;
+  /** Set if the upstream has behaved in a way that leaves the gateway unable to mend a break. */
+  readonly unprotected?: LostProtection;
   /** For the next leg, if the usual limit does not suit it. */
   readonly idleLimits?: IdleLimits;
 

@@ -2,6 +2,7 @@
 import type { Ending, FinalStatus, LegEnd, Mark, Retry, SentAs } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import { type RunState, reasonOf } from "../log/state.ts";
+import type { Legs } from "./legs.ts";
 import type { Wait } from "./retries.ts";
 
 export class Progress {
@@ -12,7 +13,10 @@ export class Progress {
   wholeReply?: Ending["relay"];
   private readonly state: RunState;
 
-  constructor(private readonly log: RunLog) {
+  constructor(
+    private readonly log: RunLog,
+    private readonly legs: Pick<Legs, "unprotected">,
+  ) {
     this.state = log.state;
   }
 
@@ -62,6 +66,7 @@ export class Progress {
       worked: state.worked || (state.phase === "leg" && !how.relay),
       waiting: this.waiting,
       relay: this.wholeReply,
+      unprotected: this.legs.unprotected,
       ...how,
     };
     this.openStream();

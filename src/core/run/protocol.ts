@@ -3,7 +3,7 @@ import type { Failure } from "../errors.ts";
 import type { Json, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import type { View } from "../log/view.ts";
-import type { Admission, Candidate } from "./admission.ts";
+import type { Admission, Candidate, Declined } from "./admission.ts";
 import type { Legs, UpstreamReply } from "./legs.ts";
 
 /** The largest request that can become a run, and the largest follow-up. */
@@ -28,8 +28,9 @@ export interface Protocol<Settings> {
 
   /** Whether a POST to this path may become a run. Any other is passed through with its body unread. */
   isRoute(path: string, settings: Settings): boolean;
-  /** Returns nothing if the request is to be passed through after all. */
-  admit(candidate: Candidate, settings: Settings): Admission | undefined;
+  /** Whether the path would be a route, if `THROUGHLINE_ENDPOINTS` listed the endpoint that it names. */
+  isUnlistedRoute?(path: string, settings: Settings): boolean;
+  admit(candidate: Candidate, settings: Settings): Admission | Declined;
   /** `firstLeg` is the body that `admit` gave. After a takeover, the log holds what earlier drivers read. */
   start(spec: RunSpec, firstLeg: string, log: RunLog, settings: Settings): Legs;
   /** One of the gateway's own errors, in the shape that this protocol's clients read. */

@@ -63,7 +63,7 @@ export class Run {
     random: () => number,
   ) {
     this.state = log.state;
-    this.progress = new Progress(log);
+    this.progress = new Progress(log, legs);
     this.retries = new Retries(log.state, legs, limits, budget, random);
     this.exit = new EarlyEnd(log, legs, this.progress);
     this.overdue = new OverdueLeg(log.state, legs, limits);

@@ -5,6 +5,7 @@ import {
   type Admission,
   type AdmissionSettings,
   type Candidate,
+  type Declined,
   isProtected,
 } from "../../core/run/admission.ts";
 import { type HoldLevel, type HoldSettings, holdLevelFor } from "../mending/hold.ts";
@@ -30,18 +31,21 @@ export function isRoute(path: string): boolean {
   return /\/chat\/completions\/*$/i.test(path);
 }
 
-export function admit(candidate: Candidate, settings: Settings): Admission | undefined {
+export function admit(candidate: Candidate, settings: Settings): Admission | Declined {
   const { path, body, text } = candidate;
   const model = asString(body.model) ?? "";
-  if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return undefined;
-  if (!isProtected(model, settings) || !isOneText(body)) return undefined;
+  if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return "unrecognised";
+  if (!isProtected(model, settings)) return "endpoint_not_listed";
+  // Neither several choices nor speech can be joined from two legs.
+  if ((body.n ?? 1) !== 1) return "several_choices";
+  if (isFilled(body.audio) || asArray(body.modalities).some((one) => one !== "text")) return "speech";
   // After a mend, the id that the client has would point at half an answer in the vendor's store.
-  if (body.store === true) return undefined;
+  if (body.store === true) return "stored_completion";
   const stream = body.stream === true;
   const hosted = /\/agents\//i.test(path) || undefined;
   const fallback = hosted ? undefined : settings.fallbacks?.get(model.toLowerCase());
   // An SDK retries such a request by itself.
-  if (!stream && !candidate.canComeBack && fallback === undefined) return undefined;
+  if (!stream && !candidate.canComeBack && fallback === undefined) return "not_streaming";
 
   const hold = holdLevelFor(candidate, settings, forcesCall(body));
   const options: Options = { hold, byPrefix: settings.server.continuesPrefix, hosted, fallback };
@@ -54,11 +58,6 @@ export function admit(candidate: Candidate, settings: Settings): Admission | und
     background: false,
     ephemeral: true,
   };
-}
-
-/** Neither several choices nor speech can be joined from two legs. */
-function isOneText({ n, audio, modalities }: JsonObject): boolean {
-  return (n ?? 1) === 1 && !isFilled(audio) && asArray(modalities).every((one) => one === "text");
 }
 
 function forcesCall({ tool_choice: choice, function_call: older }: JsonObject): boolean {

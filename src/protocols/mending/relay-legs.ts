@@ -5,7 +5,7 @@
 import type { Failure } from "../../core/errors.ts";
 import { type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { Awaited, RunSpec, SentAs } from "../../core/log/format.ts";
+import type { Awaited, LostProtection, RunSpec, SentAs } from "../../core/log/format.ts";
 import { noteResponseId, noteUsage } from "../../core/log/leg-notes.ts";
 import { ProtocolNotes } from "../../core/log/notes.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
@@ -185,6 +185,10 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     const { error, wire } = this;
     if (this.notes.leg.relayed || (error && !this.isWorthMending(error.event))) return false;
     return this.mending.allowsAttempt(wire.acts) && wire.plan() !== undefined;
+  }
+
+  get unprotected(): LostProtection | undefined {
+    return this.notes.leg.relayed && "relayed";
   }
 
   get nextLegIs(): SentAs {

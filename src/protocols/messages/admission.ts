@@ -5,6 +5,7 @@ import {
   type Admission,
   type AdmissionSettings,
   type Candidate,
+  type Declined,
   isProtected,
 } from "../../core/run/admission.ts";
 import { type HoldSettings, holdLevelFor } from "../mending/hold.ts";
@@ -13,8 +14,9 @@ import type { Options } from "./events.ts";
 export const OWN_KIND = "anthropic";
 export const VIEW = "messages-3";
 
-/** Vertex has the model in the path, and not in the body. */
-const AT_VERTEX = /\/publishers\/anthropic\/models\/([^/:]+)(?::|%3a)(?:stream)?rawPredict\/*$/i;
+/** Vertex has the model in the path, and not in the body. It counts tokens at the path of a pretend model. */
+const AT_VERTEX =
+  /\/publishers\/anthropic\/models\/(?!count-tokens\b)([^/:]+)(?::|%3a)(?:stream)?rawPredict\/*$/i;
 
 export function isRoute(path: string): boolean {
   return /\/messages\/*$/i.test(path) || AT_VERTEX.test(path);
@@ -23,18 +25,19 @@ export function isRoute(path: string): boolean {
 export function admit(
   candidate: Candidate,
   settings: AdmissionSettings & HoldSettings,
-): Admission | undefined {
+): Admission | Declined {
   const { path, body, text } = candidate;
-  if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return undefined;
   const inPath = AT_VERTEX.exec(path)?.[1];
   const model = inPath ?? asString(body.model);
-  // Other APIs have paths that end in `/messages` too, and Vertex counts tokens at a model's path.
+  // Other APIs have paths that end in `/messages` too.
   const needsProof = settings.kind !== OWN_KIND || inPath !== undefined;
   if (needsProof && (model === undefined || typeof body.max_tokens !== "number")) return undefined;
-  if (!isProtected(model ?? "", settings)) return undefined;
+  if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return "unrecognised";
+  if (!isProtected(model ?? "", settings)) return "endpoint_not_listed";
   // With `thread` or `resumption`, the upstream keeps the turn's state and the client resumes the turn
   // itself.
-  if (body.thread || (body.resumption && asObject(body.resumption)?.type !== "disabled")) return undefined;
+  if (body.thread || (body.resumption && asObject(body.resumption)?.type !== "disabled"))
+    return "upstream_state";
   // Such a request only warms the cache.
   if (body.max_tokens === 0) return undefined;
 

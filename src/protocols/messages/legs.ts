@@ -3,7 +3,7 @@ import type { Failure } from "../../core/errors.ts";
 import { member, stringIn } from "../../core/json/text.ts";
 import { asObject, type JsonObject, overlay, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { RunSpec, SentAs } from "../../core/log/format.ts";
+import type { LostProtection, RunSpec, SentAs } from "../../core/log/format.ts";
 import { noteResponseId, noteUsage } from "../../core/log/leg-notes.ts";
 import type { OpenItem } from "../../core/log/output.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
@@ -108,6 +108,10 @@ export class MessagesLegs implements Legs, Continuation {
     return { status: this.log.state.opened ? stallAfter : idleTimeout, body: stallAfter };
   }
 
+  get unprotected(): LostProtection | undefined {
+    return this.notes.leg.relayed && "relayed";
+  }
+
   get nextLegIs(): SentAs {
     if (this.hold.seam()) return "seam";
     const { output, timeline } = this.log.state;
@@ -201,6 +205,7 @@ export class MessagesLegs implements Legs, Continuation {
     ) {
       return { is: "failed", failure: NOT_REBUILT };
     }
+    if (stopReason === PAUSE) this.log.tell({ type: "leg_noted", notes: { paused: true } });
     if (stopReason === PAUSE && flaws.length === 0 && !relayed && this.mayPause) {
       reader.closing.keepPause();
       return { is: "checkpoint" };

@@ -2,7 +2,7 @@
 import { splice } from "../../core/json/text.ts";
 import { asArray, asObject, asString, parseObject } from "../../core/json/value.ts";
 import { asModel } from "../../core/log/shapes.ts";
-import type { Admission, Candidate, ServerTraits } from "../../core/run/admission.ts";
+import type { Admission, Candidate, Declined, ServerTraits } from "../../core/run/admission.ts";
 import type { HoldSettings } from "../mending/hold.ts";
 import { admitStateless } from "./stateless/admission.ts";
 
@@ -33,17 +33,19 @@ export function isRoute(path: string, { server }: AdmissionSettings): boolean {
   return !server.hasServingEndpoints && CREATE.test(path);
 }
 
-export function admit(candidate: Candidate, settings: AdmissionSettings): Admission | undefined {
+export function admit(candidate: Candidate, settings: AdmissionSettings): Admission | Declined {
   const { path, body, text } = candidate;
+  if (![body.stream, body.background, body.store].every((flag) => typeof (flag ?? false) === "boolean"))
+    return "unrecognised";
   // A client in the background resumes by itself.
-  if (typeof (body.stream ?? false) !== "boolean" || (body.background ?? false) !== false) return undefined;
+  if (body.background) return "own_background";
   // The gateway never widens what the vendor retains.
   if (body.store === false) return admitStateless(candidate, settings);
   const mode = settings.background ?? (OPENAI_ITSELF.test(settings.upstreamHost) ? "if-stored" : "always");
-  if (mode === "never" || settings.server.lacksBackgroundMode || (body.store ?? true) !== true)
-    return undefined;
+  if (settings.server.lacksBackgroundMode) return "no_background_mode";
+  if (mode === "never") return "background_off";
   const invocations = /invocations\/*$/i.test(path);
-  if (invocations && !Array.isArray(body.input)) return undefined;
+  if (invocations && !Array.isArray(body.input)) return "unrecognised";
 
   const stream = body.stream === true;
   const options: Options = {

@@ -8,7 +8,7 @@
 import type { Failure } from "../../core/errors.ts";
 import { member, stringIn } from "../../core/json/text.ts";
 import { type JsonObject, parseObject } from "../../core/json/value.ts";
-import type { RunSpec } from "../../core/log/format.ts";
+import type { LostProtection, RunSpec } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import { interrupted } from "../../core/run/failures.ts";
 import type {
@@ -99,6 +99,10 @@ export class BackgroundLegs implements Legs, Remote {
     return this.reader.anyEvent && !this.keepsWork;
   }
 
+  get unprotected(): LostProtection | undefined {
+    return (this.reader.anyEvent || this.polled) && !this.keepsWork ? "background_ignored" : undefined;
+  }
+
   get isQueued(): boolean {
     return this.notes.run.queued === true && this.isWorking;
   }
@@ -149,7 +153,10 @@ export class BackgroundLegs implements Legs, Remote {
   readPeek({ status, body }: UpstreamReply): Signal | undefined {
     const text = new TextDecoder().decode(body);
     const response = status === 200 && !this.log.state.pendingFailure ? parseObject(text) : undefined;
-    return typeof response?.status === "string" ? this.reader.readPoll(text) : undefined;
+    const hadEnding = this.notes.run.terminal;
+    const signal = typeof response?.status === "string" ? this.reader.readPoll(text) : undefined;
+    if (signal && !hadEnding) this.noteReattached();
+    return signal;
   }
 
   nextLeg(): string {
@@ -206,6 +213,7 @@ export class BackgroundLegs implements Legs, Remote {
     reader.conclude(stop, this.keepsWork);
     if (reader.final) return this.verdictOn(reader.final);
     const { id, pollsOnly } = notes.run;
+    if (id !== undefined && this.isBreak(stop)) this.noteReattached();
     if (id !== undefined && (this.keepsWork || this.isWorthAsking(stop)))
       return { is: "detached", pause: this.planResumeRequest(stop, !pollsOnly && !reader.endsInDone) };
     const { reported } = this;
@@ -260,6 +268,17 @@ export class BackgroundLegs implements Legs, Remote {
       [...open.values()].some(({ type }) => isAction(type)) ||
       [...finished.values()].some((item) => isAction(stringIn(member(item, "type")) ?? "message"))
     );
+  }
+
+  /** Whether a client with no gateway would have lost its answer here. */
+  private isBreak(stop: Stop): boolean {
+    if (this.polled || this.reader.endsInDone || this.reader.endedAfterTerminal) return false;
+    return this.reattached ? stop === "reset" : stop !== "takeover" && stop !== "handover";
+  }
+
+  private noteReattached(): void {
+    if (!this.log.state.timeline.lastLeg?.reattached)
+      this.log.tell({ type: "leg_noted", notes: { reattached: true } });
   }
 
   /** For an upstream that has not shown that it keeps the work. After a stall, it would only stall again. */

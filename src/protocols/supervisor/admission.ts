@@ -10,6 +10,7 @@ import {
   type AdmissionSettings,
   type Candidate,
   choiceIn,
+  type Declined,
   isProtected,
   type Turn,
 } from "../../core/run/admission.ts";
@@ -32,14 +33,21 @@ export function isRoute(path: string, settings: AdmissionSettings): boolean {
   return verb.toLowerCase() === "responses" || isProtected(segment, settings);
 }
 
-export function admit(candidate: Candidate, settings: Settings & AdmissionSettings): Admission | undefined {
+export function isUnlistedRoute(path: string, settings: AdmissionSettings): boolean {
+  return settings.server.hasServingEndpoints === true && AGENT_PATH.test(path) && !isRoute(path, settings);
+}
+
+export function admit(candidate: Candidate, settings: Settings & AdmissionSettings): Admission | Declined {
   const [, segment, verb] = AGENT_PATH.exec(candidate.path) ?? [];
   const { body } = candidate;
   const byModel = verb?.toLowerCase() === "responses";
   const field = verb !== undefined && historyFieldOf(body, byModel);
-  if (!field || ![body.stream, body.background].every(isFlag)) return undefined;
+  // The same path serves embeddings and classic models, which hold no conversation.
+  if (!field && !byModel && !Array.isArray(body.messages) && !asArray(body.input).some(isItem))
+    return undefined;
+  if (!field || ![body.stream, body.background].every(isFlag)) return "unrecognised";
   const endpoint = (byModel ? asString(body.model) : segment) ?? "";
-  if (!isProtected(endpoint, settings)) return undefined;
+  if (!isProtected(endpoint, settings)) return "endpoint_not_listed";
 
   const stream = body.stream === true;
   const { dialect, presentation } = presentationFor(candidate, body, settings);

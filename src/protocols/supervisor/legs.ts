@@ -3,7 +3,7 @@ import type { Failure } from "../../core/errors.ts";
 import { elements, type Members, member, membersOf, textOfMembers } from "../../core/json/text.ts";
 import { parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { RunSpec, SentAs, TurnRecord } from "../../core/log/format.ts";
+import type { LostProtection, RunSpec, SentAs, TurnRecord } from "../../core/log/format.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
 import type { RunState } from "../../core/log/state.ts";
 import type {
@@ -56,6 +56,10 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
 
   get canContinue(): boolean {
     return !(this.notes.leg.foreign && this.options.relaysAll);
+  }
+
+  get unprotected(): LostProtection | undefined {
+    return this.canContinue ? undefined : "relayed";
   }
 
   get nextLegIs(): SentAs {

@@ -3,7 +3,7 @@ import { errorBody } from "../../core/errors.ts";
 import { elements, member } from "../../core/json/text.ts";
 import type { AdmissionSettings } from "../../core/run/admission.ts";
 import type { Protocol } from "../../core/run/protocol.ts";
-import { admit, isRoute } from "./admission.ts";
+import { admit, isRoute, isUnlistedRoute } from "./admission.ts";
 import { refusesCredential } from "./error-forms.ts";
 import { composeHistory } from "./history.ts";
 import { readItemId } from "./item-ids.ts";
@@ -17,6 +17,7 @@ export const supervisor: Protocol<Settings & AdmissionSettings> = {
   sizes: { maxBodyBytes: 16 * 1024 * 1024, maxHistoryBytes: 4 * 1024 * 1024 },
   views: { upstream: responsesView("upstream"), openai: responsesView("openai") },
   isRoute,
+  isUnlistedRoute,
   admit,
   start: (spec, firstLeg, log, settings) => new SupervisorLegs(spec, firstLeg, log, settings),
   errorBody,

@@ -1,8 +1,8 @@
 /** What the store is told when a run ends. */
 import type { Config } from "../../config/config.ts";
+import { wasRefused } from "../../core/log/account.ts";
 import type { Ending, Header, Json, Report, Summary } from "../../core/log/format.ts";
 import { reportOf } from "../../core/log/report.ts";
-import { wasRefused } from "../../core/log/state.ts";
 import { accepting, fateOf } from "../../core/run/conversation.ts";
 import { DELIVERED } from "../../core/run/delivery.ts";
 import { tagOf } from "../../core/run/id.ts";

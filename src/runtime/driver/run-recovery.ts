@@ -183,7 +183,7 @@ export class RunRecovery implements Recovery {
     }));
     const closePlan = { keepRunFor, report, turnResult: { history: "append", keepFor: keepRunFor } } as const;
     await replica.retry(() => closeRun(runs, spec.id, { ...stored, fence }, write, closePlan));
-    this.parts.monitor.endedUnread(spec, failure);
+    this.parts.monitor.endedUnread(spec, ending);
     replica.inBackground(tidyUp(this.parts, header, ending, () => lists.indexUpdateOf(outline, [])));
   }
 }

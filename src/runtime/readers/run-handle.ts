@@ -1,9 +1,9 @@
 /** Finds a run by its id, and acts on the run, whichever replica drives it. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Canceller, GatewayError, hasCode } from "../../core/errors.ts";
+import { wasRefused } from "../../core/log/account.ts";
 import type { Ending, Header, Json } from "../../core/log/format.ts";
 import type { Playback } from "../../core/log/playback.ts";
-import { wasRefused } from "../../core/log/state.ts";
 import { expiringWith, placeOf } from "../../core/run/conversation.ts";
 import {
   type Delivery,

@@ -18,6 +18,7 @@ export class Attempts {
   private readonly key = randomUUID();
   private readonly headers: HeaderMap;
   private volatile: "no" | "allowed" | "sent" = "no";
+  private refused = false;
 
   constructor(
     private readonly pool: Pool,
@@ -37,6 +38,7 @@ export class Attempts {
     const what = {
       run: run ?? (this.volatile === "sent" ? UNNAMED : undefined),
       volatile: this.volatile !== "no",
+      refused: this.refused,
     };
     const request = this.send(method, headers, what, silence);
     body.sendTo(request);
@@ -56,7 +58,7 @@ export class Attempts {
 
   /** The upstream did nothing with the run, so what follows is a first attempt. */
   bypass(): void {
-    this.headers["x-throughline-bypass"] = "true";
+    this.refused = true;
     this.arrived = false;
   }
 

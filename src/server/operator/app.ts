@@ -7,9 +7,11 @@ import { secureHeaders } from "hono/secure-headers";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { errorBody, failureOf, GatewayError, STATUS_OF } from "../../core/errors.ts";
 import { isRunId } from "../../core/run/id.ts";
+import type { FleetTally } from "../../runtime/cluster/fleet-tally.ts";
 import { locate, NOT_FOUND } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
+import { readAccounts } from "./accounts.ts";
 import { guard } from "./guard.ts";
 import { listRuns } from "./overview.ts";
 import { queryIn } from "./query.ts";
@@ -21,7 +23,11 @@ const PAGE = new URL("../../../dist/server/operator/page/", import.meta.url);
 
 const TYPES: Record<string, string> = { ".html": "text/html", ".css": "text/css", ".js": "text/javascript" };
 
-export function adminApp(runtimes: StoreRuntimes, monitor: Monitor): Hono<{ Bindings: HttpBindings }> {
+export function adminApp(
+  runtimes: StoreRuntimes,
+  monitor: Monitor,
+  tally: FleetTally,
+): Hono<{ Bindings: HttpBindings }> {
   const [{ config }] = runtimes;
   const { registry } = monitor.metrics;
   const stores = runtimes.map((runtime) => new RunPages(runtime));
@@ -42,6 +48,7 @@ export function adminApp(runtimes: StoreRuntimes, monitor: Monitor): Hono<{ Bind
     const text = readFileSync(new URL(file, PAGE), "utf8");
     app.get(file === "index.html" ? "/" : `/${file}`, (c) => c.body(text, 200, headers));
   }
+  app.get("/api/accounts", async (c) => c.json(await readAccounts(tally, config.retention)));
   app.get("/api/runs", async (c) => c.json(await listRuns(runtimes, stores, queryIn(c.req.query()))));
   app.get("/api/runs/:id", async (c) => c.json(await searchFor(runtimes, stores, c.req.param("id"))));
   app.post("/api/runs/:id/cancel", async (c) => {

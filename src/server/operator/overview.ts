@@ -14,7 +14,10 @@ export async function listRuns(runtimes: StoreRuntimes, stores: RunPages[], quer
   const page = listed.slice(0, PAGE_SIZE);
   const last = listed.length > PAGE_SIZE ? page.at(-1) : undefined;
   const driven = stores.flatMap((pages, at) => pages.driven(query, parts[at] !== undefined));
-  const rows = [...page.flatMap(({ row }) => row ?? []), ...(query.after ? [] : driven.slice(0, PAGE_SIZE))];
+  const rows = [
+    ...page.flatMap(({ row }) => row ?? []),
+    ...(query.after || query.figure ? [] : driven.slice(0, PAGE_SIZE)),
+  ];
   const runs = new Map(rows.map((row) => [row.id, row]));
   const answering = main ? stores : stores.slice(0, 1);
   const held = await Promise.all(query.held.filter((id) => !runs.has(id)).map((id) => rowIn(answering, id)));

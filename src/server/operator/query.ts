@@ -1,5 +1,7 @@
 /** What a request for the list of runs asks for. */
 import { GatewayError } from "../../core/errors.ts";
+import { FIGURES } from "../../core/log/account.ts";
+import type { Figure } from "../../core/log/format.ts";
 import { isRunId } from "../../core/run/id.ts";
 import { STATES, type State } from "../../store/lists.ts";
 import type { Bookmark } from "../../store/store.ts";
@@ -17,6 +19,9 @@ export interface Query {
   status?: State | "earlier";
   upstream?: string;
   endpoint?: string;
+  /** The runs that this figure counts, if they ended at `since` or later. No other filter applies to them. */
+  figure?: Figure;
+  since?: number;
   after?: Bookmark;
   /** Runs that the page still shows, and must keep up to date even if they have left the list. */
   held: string[];
@@ -31,7 +36,13 @@ export function queryIn(params: Record<string, string | undefined>): Query {
   if (params.after && !isRunId(id)) throw invalid("after", "the `next` of an earlier answer");
   const held = params.held ? params.held.split(",") : [];
   if (held.length > MOST_HELD || !held.every(isRunId)) throw invalid("held", `at most ${MOST_HELD} run ids`);
+  const figure = FIGURES.find((one) => one === params.figure);
+  if (params.figure && !figure) throw invalid("figure", `one of ${FIGURES.join(", ")}`);
+  if (params.since && !(figure && /^\d{1,15}$/.test(params.since)))
+    throw invalid("since", "a time in milliseconds, and come with a figure");
   return {
+    figure,
+    since: params.since ? Number(params.since) : undefined,
     status,
     upstream: params.upstream || undefined,
     endpoint: params.endpoint || undefined,

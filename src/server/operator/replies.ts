@@ -1,6 +1,6 @@
 /** What the operator API answers. The page imports these too, so nothing here may need Node's types. */
 import type { ErrorCode } from "../../core/errors.ts";
-import type { FinalStatus, Report } from "../../core/log/format.ts";
+import type { FinalStatus, Report, Rescue } from "../../core/log/format.ts";
 
 export type Counts = Record<"live" | FinalStatus, number>;
 
@@ -48,4 +48,28 @@ export interface RunDetail extends Report {
 export interface FoundRun extends RunDetail {
   /** The next newest runs that have the same id. `more` says that there are older runs still. */
   sameId?: { runs: Row[]; more: boolean };
+}
+
+/** What the fleet has done from `since` until now. A run counts when it ends. */
+export interface Period
+  extends Record<"protected" | "rescued" | "failed" | "refused" | "unprotected", number> {
+  since: number;
+  rescues: Partial<Record<Rescue, number>>;
+  /** `runs` of the `requests` lost their protection. The others were passed through, and made no run. */
+  reasons: Record<string, { requests: number; runs: number }>;
+  tokens: { total: number; extra: number };
+  /** Attempts that reported no tokens. */
+  unreported: { total: number; extra: number };
+}
+
+/** `GET /api/accounts` */
+export interface AccountsReply {
+  now: number;
+  /** Redis is away, so the figures are only those of the replica that answered. */
+  onlyHere: boolean;
+  /** Runs that ended before this are still counted, but no longer stored. */
+  keptSince: number;
+  hour: Period;
+  day: Period;
+  remedies: Record<string, string>;
 }

@@ -1,10 +1,19 @@
 /** The runs of one store, a page at a time. A page costs the same however many runs are stored. */
 import { LRUCache } from "lru-cache";
 import { GatewayError, unlessStoreIsAway } from "../../core/errors.ts";
+import type { Figure } from "../../core/log/format.ts";
 import { type Outline, outlineOf, type RunStatus } from "../../core/log/report.ts";
 import { handleOf } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntime } from "../../runtime/readers/store-runtime.ts";
-import { EVERY_RUN, listOf, removalFrom, STATES, type State, stateOf } from "../../store/lists.ts";
+import {
+  EVERY_RUN,
+  figureList,
+  listOf,
+  removalFrom,
+  STATES,
+  type State,
+  stateOf,
+} from "../../store/lists.ts";
 import { readOutline } from "../../store/outlines.ts";
 import {
   type Bookmark,
@@ -31,6 +40,7 @@ export class RunPages {
 
   /** Returns a page, plus one entry if another page follows. Corrects the stale index entries that it finds. */
   async page(query: Query): Promise<Listed[]> {
+    if (query.figure) return this.ofFigure(query.figure, query);
     const listed = await this.read(query);
     const stale = listed.filter(
       ({ state, row }) => state && (!row || ("status" in row && stateOf(row) !== state)),
@@ -107,6 +117,19 @@ export class RunPages {
       if (!(error instanceof GatewayError) || error.code === "store_unavailable") throw error;
       return { id, unreadable: error.code };
     }
+  }
+
+  /** A list is sorted by its runs' ends, so the runs that ended too early are its last. */
+  private async ofFigure(figure: Figure, { since = 0, after }: Query): Promise<Listed[]> {
+    const [entries = []] = await this.runtime.replica.store.catalog.read(
+      [figureList(figure)],
+      PAGE_SIZE + 1,
+      after,
+    );
+    const listed = await Promise.all(
+      entries.map(async (entry) => ({ ...entry, row: await this.row(entry.id) })),
+    );
+    return listed.filter(({ row }) => !row || !("status" in row) || (row.endedAt ?? 0) >= since);
   }
 
   private async replay(id: string, stored: StoredRun): Promise<Outline> {

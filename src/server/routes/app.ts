@@ -33,13 +33,23 @@ export function gatewayApp(
   monitor: Monitor,
 ): Hono<{ Bindings: HttpBindings }> {
   const [{ config, memoryBudget, replica }] = runtimes;
-  const parts = { runtimes, uploads: new Uploads(memoryBudget), intake: new Intake(runtimes, monitor) };
+  const { accounts } = monitor;
+  const parts = {
+    runtimes,
+    accounts,
+    uploads: new Uploads(memoryBudget),
+    intake: new Intake(runtimes, monitor),
+  };
   const isDraining = () => replica.status !== "serving";
 
   async function serve(exchange: Exchange): Promise<void> {
     const { request, upstream, api, path, query, edge } = exchange;
     if (edge?.left) return noteEdgeLeft(runtimes, exchange, edge);
-    if (wantsWebSocket(request)) return passWebSocket(exchange);
+    if (wantsWebSocket(request)) {
+      if (upstream.routes.makesRuns(path) && !upstream.auth.guardsEndpoints)
+        accounts.passedThrough(upstream.name, "websocket");
+      return passWebSocket(exchange);
+    }
     const stored = storedRoute(path);
     // With service credentials the upstream is not told the origin, so its replies cannot answer for it.
     if (stored || edge?.position || upstream.auth.guardsEndpoints) await allowOrigin(exchange);

@@ -3,35 +3,39 @@ import { readFlag } from "../../config/values.ts";
 import { GatewayError } from "../../core/errors.ts";
 import type { Ending } from "../../core/log/format.ts";
 import type { Admission } from "../../core/run/admission.ts";
+import type { Unprotected } from "../../core/run/unprotected.ts";
+import { NO_ROOM } from "../../runtime/cluster/memory-budget.ts";
 import { MAY_BE_VOLATILE } from "../../runtime/intake/edge-keys.ts";
 import type { Intake } from "../../runtime/intake/intake.ts";
 import type { Ticket } from "../../runtime/intake/joins.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
+import type { Accounts } from "../../telemetry/accounts.ts";
 import { isSigned, legHeaders } from "../../upstream/headers.ts";
 import { yieldIfLarge } from "../../upstream/yielding.ts";
 import { objectIn, UnreadableEncoding, withText } from "./body.ts";
 import { allowOrigin } from "./browsers.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
-import { type Exchange, passThrough, type Watcher } from "./pass-through.ts";
+import type { Exchange } from "./pass-through.ts";
+import { type Passing, passUnprotected } from "./unprotected.ts";
 import type { Upload, Uploads } from "./uploads.ts";
-import { mayUseBackground, retentionWatcher } from "./vendor-responses.ts";
+import { retentionWatcher, whyNotInBackground } from "./vendor-responses.ts";
 import { hopsOf } from "./waiting.ts";
 
 export interface PostParts {
   runtimes: StoreRuntimes;
   uploads: Uploads;
   intake: Intake;
+  accounts: Accounts;
 }
 
 /** Only these parts of an admission are kept while the run is delivered. The others hold the request's text. */
 type Accepted = Pick<Admission, "stream" | "background" | "passesThroughOn"> & { ticket: Ticket };
 
 /** The request is to be passed through. */
-interface Passing {
+interface NotAccepted extends Passing {
   /** Another replica, or this one later, might have made a run of the same request. */
   byChance?: boolean;
-  watcher?: Watcher;
 }
 
 /** How long a request waits for memory to be parsed in. A model's new request can be passed through instead. */
@@ -39,12 +43,13 @@ const PATIENCE = { fresh: 1000, other: 10_000 };
 
 export async function post(parts: PostParts, exchange: Exchange): Promise<void> {
   const { request, upstream, path, query, edge } = exchange;
-  const { protocol, config, isEnabled } = exchange.api;
-  const isAskedFor = readFlag(request.headers["x-throughline-bypass"]?.toString() ?? "") === true;
-  const bypass = isAskedFor || !isEnabled || isSigned(request.headers, query);
-  if (!protocol.isRoute(path, config) || (bypass && !upstream.auth.guardsEndpoints)) {
+  const { protocol, config } = exchange.api;
+  const isRoute = protocol.isRoute(path, config);
+  const bypass = isRoute ? whyBypassed(exchange) : undefined;
+  if (!isRoute || (bypass && !upstream.auth.guardsEndpoints)) {
     upstream.auth.permit({ method: "POST", path, query });
-    return passThrough(exchange);
+    const reason = protocol.isUnlistedRoute?.(path, config) ? "endpoint_not_listed" : bypass;
+    return passUnprotected(parts.accounts, exchange, { reason });
   }
 
   const arrivedAt = Date.now();
@@ -54,37 +59,47 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
     const outcome = await withText(parts.uploads, upload, exchange, patience, (body) =>
       accept(parts, exchange, body, bypass),
     ).catch((error) => passingAfter(error, exchange));
-    if ("ticket" in outcome) return await serveRun(exchange, outcome, upload, arrivedAt);
+    if ("ticket" in outcome) return await serveRun(parts, exchange, outcome, upload, arrivedAt);
     // A request that is passed through leaves no trace in Redis, so an edge that resent it could cause the
     // work twice.
     if (outcome.byChance && edge && !edge.volatile) throw MAY_BE_VOLATILE;
-    await passThrough(exchange, upload.toSend(), outcome.watcher);
+    await passUnprotected(parts.accounts, exchange, outcome, upload.toSend());
   } finally {
     upload.release();
   }
+}
+
+function whyBypassed({ request, api, query, edge }: Exchange): Unprotected | undefined {
+  if (edge?.refused) return "upstream_refused";
+  if (readFlag(request.headers["x-throughline-bypass"]?.toString() ?? "")) return "bypass";
+  if (!api.isEnabled) return "protocol_off";
+  return isSigned(request.headers, query) ? "signed" : undefined;
 }
 
 async function accept(
   parts: PostParts,
   exchange: Exchange,
   body: string,
-  bypass: boolean,
-): Promise<Accepted | Passing> {
+  bypass: Unprotected | undefined,
+): Promise<Accepted | NotAccepted> {
   const { request, upstream, api, caller, path, query, edge } = exchange;
   const header = (name: string) => request.headers[name]?.toString();
   const value = bypass ? undefined : await objectIn(body, api.config.maxJsonDepth);
   await yieldIfLarge(body);
   const idempotencyKey = header("idempotency-key")?.trim() || undefined;
   const canComeBack = Boolean(edge || idempotencyKey);
-  const admission =
-    value && api.protocol.admit({ path, text: body, body: value, header, canComeBack }, api.config);
+  const admission = value
+    ? api.protocol.admit({ path, text: body, body: value, header, canComeBack }, api.config)
+    : (bypass ?? "unrecognised");
   await yieldIfLarge(body);
   upstream.auth.permit({ method: "POST", path, query, body });
-  if (!admission) return {};
+  if (typeof admission !== "object") return { reason: admission };
   const { stream, background, passesThroughOn, inBackground } = admission;
-  if (inBackground && !(await mayUseBackground(parts.runtimes, exchange, inBackground))) {
+  const reason = inBackground && (await whyNotInBackground(parts.runtimes, exchange, inBackground));
+  if (inBackground && reason) {
     const ticket = await parts.intake.rejoin(caller, edge);
-    if (!ticket) return { byChance: true, watcher: retentionWatcher(parts.runtimes, exchange, inBackground) };
+    if (!ticket)
+      return { reason, byChance: true, watcher: retentionWatcher(parts.runtimes, exchange, inBackground) };
     await allowOrigin(exchange);
     return { ticket, stream, background, passesThroughOn };
   }
@@ -110,16 +125,20 @@ async function accept(
 }
 
 /** A model's request that cannot be taken is passed through. An agent's would come back short, so it is refused. */
-function passingAfter(error: unknown, { api, edge }: Exchange): Passing {
+function passingAfter(error: unknown, { api, edge }: Exchange): NotAccepted {
   if (!api.protocol.isModelApi || !(error instanceof GatewayError) || error === MAY_BE_VOLATILE) throw error;
   const { code } = error;
-  if (code === "request_too_large" || code === "request_too_deep" || error instanceof UnreadableEncoding)
-    return {};
-  if ((code === "too_many_runs" || code === "store_unavailable") && !edge?.resent) return { byChance: true };
-  throw error;
+  if (code === "request_too_large") return { reason: "too_large" };
+  if (code === "request_too_deep") return { reason: "too_deep" };
+  if (error instanceof UnreadableEncoding) return { reason: "unreadable_encoding" };
+  if (edge?.resent) throw error;
+  if (code === "store_unavailable") return { reason: "store_away", byChance: true };
+  if (code !== "too_many_runs") throw error;
+  return { reason: error.message === NO_ROOM.message ? "no_memory" : "no_slot", byChance: true };
 }
 
 async function serveRun(
+  { accounts }: PostParts,
   exchange: Exchange,
   accepted: Accepted,
   upload: Upload,
@@ -154,7 +173,7 @@ async function serveRun(
   const waitAt = !streams && !ticket.givenUp ? hopsOf(exchange, handle.runtime, wait) : undefined;
   if ((await deliver(exchange, ticket, { streams, passesOn, waitAt, onOpen })) !== "passes") return;
   response.removeHeader("x-throughline-response-id");
-  await passThrough(exchange, upload.toSend());
+  await passUnprotected(accounts, exchange, { reason: "upstream_refused" }, upload.toSend());
 }
 
 function isRetry({ request }: Exchange): boolean {

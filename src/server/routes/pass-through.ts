@@ -6,7 +6,7 @@ import { GatewayError } from "../../core/errors.ts";
 import type { HeaderMap } from "../../core/log/format.ts";
 import type { Caller } from "../../upstream/auth.ts";
 import { unreachable } from "../../upstream/connections.ts";
-import { endToEnd, forwardedHeaders } from "../../upstream/headers.ts";
+import { endToEnd, exposingOwnHeaders, forwardedHeaders, UNPROTECTED } from "../../upstream/headers.ts";
 import type { Api } from "../../upstream/routes.ts";
 import type { Upstream } from "../../upstream/upstreams.ts";
 import { labelForEdge } from "./envelope.ts";
@@ -75,7 +75,8 @@ export async function passThrough(
       throw unreachable(error);
     });
   if (reply.statusCode === 401) auth.refused(credential);
-  const replyHeaders = endToEnd(reply.headers);
+  const passed = endToEnd(reply.headers);
+  const replyHeaders = response.hasHeader(UNPROTECTED) ? exposingOwnHeaders(passed, UNPROTECTED) : passed;
   // A body that breaks while the watcher is asked has no pipeline yet to hear of that.
   reply.body.on("error", () => {});
   const watch = watcher && (await watcher(reply.statusCode, replyHeaders));

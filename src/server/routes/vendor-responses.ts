@@ -2,6 +2,7 @@
 
 import { hasCode } from "../../core/errors.ts";
 import type { Background } from "../../core/run/admission.ts";
+import type { Unprotected } from "../../core/run/unprotected.ts";
 import { FrameParser } from "../../core/sse/frames.ts";
 import { promptly } from "../../runtime/cluster/slow-store.ts";
 import { locate } from "../../runtime/readers/run-handle.ts";
@@ -12,16 +13,17 @@ import { type Exchange, passThrough, type Watcher } from "./pass-through.ts";
 const LONGEST_WATCHED = 1024 * 1024;
 
 /** Background mode makes a vendor store the response, so it needs evidence that the vendor would anyway. */
-export async function mayUseBackground(
+export async function whyNotInBackground(
   runtimes: StoreRuntimes,
   exchange: Exchange,
   how: Background,
-): Promise<boolean> {
+): Promise<Unprotected | undefined> {
   const account = { caller: exchange.caller, headers: exchange.request.headers };
   if (!how.streams && runtimes.some(({ vendorRecords }) => vendorRecords.hasSpoiltRequest(account)))
-    return false;
+    return "background_ignored";
   const known = await Promise.all(runtimes.map(({ vendorRecords }) => vendorRecords.retentionOf(account)));
-  return !known.includes("refuses") && (!how.needsEvidence || known.at(-1) === "stores");
+  if (known.includes("refuses")) return "not_stored";
+  return how.needsEvidence && known.at(-1) !== "stores" ? "no_evidence" : undefined;
 }
 
 /** Learns from a foreground response whether the vendor stores this caller's responses. */

@@ -5,6 +5,7 @@ import type { RedisSettings } from "./client.ts";
 import { Connection } from "./connection.ts";
 import { redisRoster } from "./roster.ts";
 import { redisRuns } from "./runs.ts";
+import { redisTallies } from "./tallies.ts";
 
 export async function redisStore(settings: RedisSettings, log: Logger): Promise<Store> {
   const redis = new Connection(settings, log);
@@ -14,6 +15,7 @@ export async function redisStore(settings: RedisSettings, log: Logger): Promise<
     roster: redisRoster(redis),
     joins: redisJoins(redis),
     catalog: redisCatalog(redis),
+    tallies: redisTallies(redis),
     shared: true,
     close: async () => redis.close(),
   };

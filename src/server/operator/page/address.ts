@@ -1,7 +1,7 @@
 /** The filter and the selected run live in the address, so that they survive a reload and can be shared. */
 import { idIn } from "./run-id.ts";
 
-const FILTERS = ["status", "upstream", "endpoint", "after"];
+const FILTERS = ["status", "upstream", "endpoint", "figure", "since", "after"];
 
 export type Filter = Record<string, string>;
 

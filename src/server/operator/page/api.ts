@@ -32,6 +32,7 @@ export class Feed<Reply> {
   constructor(
     private readonly path: () => string | undefined,
     private readonly onChange: () => void,
+    private readonly pollEvery = POLL_EVERY,
   ) {}
 
   get age(): number {
@@ -62,7 +63,7 @@ export class Feed<Reply> {
     if (round !== this.#round) return;
     Object.assign(this, outcome);
     if (!outcome.error) this.#answeredAt = Date.now();
-    this.#timer = setTimeout(() => this.refresh(), POLL_EVERY);
+    this.#timer = setTimeout(() => this.refresh(), this.pollEvery);
     this.onChange();
   }
 }

@@ -3,6 +3,7 @@ import type { Counts, HeldRow, RunList } from "../replies.ts";
 import { filter, selectedId } from "./address.ts";
 import type { Feed } from "./api.ts";
 import { badge, byId, type Child, element, update } from "./draw.ts";
+import { titleOf } from "./figures.ts";
 import { clock, counted, duration, number, targetOf, whyEnded } from "./words.ts";
 
 const STATUSES = ["", "live", "failed", "cancelled", "incomplete", "completed"];
@@ -86,7 +87,8 @@ function countOf(counts: Counts, status?: string): number {
 }
 
 function tallyOf({ counts, uncounted }: RunList): string {
-  const { status } = filter();
+  const { status, figure, since } = filter();
+  if (figure) return titleOf(figure, since);
   if (!counts) return "Count unknown";
   if (status === "earlier") return `Earlier release: newest ${number(uncounted.earlier)}`;
   return counted(countOf(counts, status), status ? `${status} run` : "run");
@@ -109,7 +111,8 @@ function drawFilters(data?: RunList): void {
     return element("label", status, radio, count, ` ${status || "all"}`);
   };
   update(byId("statuses"), STATUSES.map(choice));
-  for (const radio of byId("statuses").querySelectorAll("input")) radio.checked = radio.value === wanted;
+  for (const radio of byId("statuses").querySelectorAll("input"))
+    radio.checked = !filter().figure && radio.value === wanted;
   const listed = [...upstreamField.options].map(({ value }) => value);
   for (const name of new Set(["", ...(data?.upstreams ?? []), upstream ?? ""])) {
     if (!listed.includes(name))

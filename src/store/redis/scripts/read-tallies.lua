@@ -1,0 +1,6 @@
+-- The sum of all replicas' counts in each bucket.
+-- KEYS    bucket...
+-- Result  JSON...
+local sums = {}
+for position, bucket in ipairs(KEYS) do sums[position] = redis.call('HGET', bucket, 'sum') or '{}' end
+return sums
