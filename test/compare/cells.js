@@ -86,7 +86,7 @@ const FALLBACK_CASES = [
   ...["rate limit", "server error", "overload", "reset"].map((kind) => at(kind, "before headers")),
   ...["rate limit", "lack of context"].map((kind) => lasting(kind, "before headers")),
   ...["overload", "reset"].flatMap((kind) =>
-    ["before headers", "after the opening event", "in text"].flatMap((place) => [
+    ["before headers", "after the opening event", "in thinking", "in text"].flatMap((place) => [
       lasting(kind, place),
       ofBothModels(lasting(kind, place)),
     ]),

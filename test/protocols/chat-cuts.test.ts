@@ -121,9 +121,13 @@ describe.each(WAYS)("by %s", (way, kind) => {
 
 test("reasoning that begins again is no progress, so an overload that lasts in it gets three legs", async () => {
   const play = await chatModel();
-  const run = await play(TEXT_ONLY, Array(20).fill({ how: "overload", after: AT.midReasoning }));
+  const overloads = Array(20).fill({ how: "overload", after: AT.midReasoning });
+  const run = await play(TEXT_ONLY, overloads);
   expect(run.legs).toHaveLength(3);
   await expectEveryClientToRaise(run);
+  const env = { THROUGHLINE_FALLBACKS: `${TEXT_ONLY.model}=spare` };
+  const { bodies } = await play(TEXT_ONLY, overloads, { env });
+  expect(bodies.map(({ model }) => model === "spare")).toEqual([false, false, false, true]);
 });
 
 test("half a frame after the finish reason is dropped, unless the stream goes on", async () => {

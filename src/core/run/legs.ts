@@ -65,6 +65,8 @@ export interface Mender {
   readonly firstError: Failure | undefined;
   /** Whether the leg brings its answer in one piece, and may safely be sent a second time while it is still out. */
   readonly maySendBeside?: boolean;
+  /** Whether all that the client has is reasoning, which another attempt would begin again. */
+  readonly hasOnlyReasoning?: boolean;
   /** Whether the client, if the upstream falls silent now, is best served by its own time-out. */
   readonly leavesStallToClient?: boolean;
   /** Ends the answer with its last pause, if the client has seen nothing since. The client can then go on by itself. */

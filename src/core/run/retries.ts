@@ -115,10 +115,11 @@ export class Retries {
   private chargeBudget(): boolean {
     const { output, timeline } = this.state;
     const hasShownNothing = output.count + timeline.counts.checkpoints === 0;
+    const { fallback, mender } = this.legs;
+    const hasNoContent = hasShownNothing || mender?.hasOnlyReasoning;
     // Both models are away, and the client can retry as well as the gateway could.
-    if (hasShownNothing && this.legs.fallback?.isTaken && this.failedAttempts > RETRIES_BEFORE_FALLBACK)
-      return false;
-    this.chargedToBudget = this.legs.mender !== undefined && hasShownNothing;
+    if (hasNoContent && fallback?.isTaken && this.failedAttempts > RETRIES_BEFORE_FALLBACK) return false;
+    this.chargedToBudget = mender !== undefined && hasShownNothing;
     return !this.chargedToBudget || this.budget.spend();
   }
 }

@@ -134,8 +134,12 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     return this.notes.leg.heard === true;
   }
 
+  get hasOnlyReasoning(): boolean {
+    return this.wire.hasOnlyReasoning === true;
+  }
+
   get showedMore(): boolean {
-    return this.mending.showedMore && !this.wire.hasOnlyReasoning;
+    return this.mending.showedMore && !this.hasOnlyReasoning;
   }
 
   get heldBytes(): number {
@@ -177,7 +181,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   /** Some clients retry by themselves until they have content, and do so sooner than the gateway would. */
   get leavesStallToClient(): boolean {
     const { phase, output } = this.log.state;
-    const hasNoContent = output.count === 0 || this.wire.hasOnlyReasoning === true;
+    const hasNoContent = output.count === 0 || this.hasOnlyReasoning;
     return this.streams && phase === "leg" && this.mending.hasReadLeg && (hasNoContent || !this.canContinue);
   }
 
