@@ -5,10 +5,12 @@
 import type { Failure } from "../errors.ts";
 import { bytesHeld } from "../json/text.ts";
 import type { JsonObject } from "../json/value.ts";
+import { accountOf, wasRefused } from "./account.ts";
 import type { Cause, Ending, Fact, Json, Retry, RunSpec, Summary } from "./format.ts";
 import { Output } from "./output.ts";
 import { asCode } from "./shapes.ts";
 import { Timeline } from "./timeline.ts";
+import { UpstreamIds } from "./upstream-ids.ts";
 
 export type Phase = "queued" | "ready" | "leg" | "ended";
 
@@ -23,6 +25,7 @@ interface LegState {
 export class RunState {
   readonly output = new Output();
   readonly timeline = new Timeline();
+  readonly upstreamIds = new UpstreamIds();
   phase: Phase = "queued";
   began = false;
   opened = false;
@@ -54,6 +57,7 @@ export class RunState {
       return;
     }
     this.timeline.apply(fact);
+    this.upstreamIds.apply(fact);
     switch (fact.type) {
       case "run_began":
         this.began = true;
@@ -112,6 +116,7 @@ export class RunState {
       cause: ending && causeOf(ending),
       endedAt: ending?.at,
       counts: timeline.counts,
+      figures: ending && accountOf(timeline, ending).figures,
     };
   }
 
@@ -144,9 +149,4 @@ function causeOf(ending: Ending): Cause | undefined {
       mayRepeat: ending.mayRepeat,
     }
   );
-}
-
-/** Whether the run failed before any work or any stream. Such a run counts as never having been accepted. */
-export function wasRefused(ending: Ending): boolean {
-  return ending.failure !== undefined && !ending.opened && !ending.worked;
 }

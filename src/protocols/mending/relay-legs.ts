@@ -5,7 +5,7 @@
 import type { Failure } from "../../core/errors.ts";
 import { type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
-import type { Awaited, RunSpec, SentAs } from "../../core/log/format.ts";
+import type { Awaited, LostProtection, RunSpec, SentAs } from "../../core/log/format.ts";
 import { noteResponseId, noteUsage } from "../../core/log/leg-notes.ts";
 import { ProtocolNotes } from "../../core/log/notes.ts";
 import type { RunLog } from "../../core/log/recorder.ts";
@@ -57,6 +57,8 @@ export interface WireReader extends FrameReader {
 export interface Wire {
   /** Whether the request lets the server do something that must not be done twice. */
   readonly acts: boolean;
+  /** Whether all that the client has is reasoning. Another attempt would begin again, and many clients ignore it. */
+  readonly hasOnlyReasoning?: boolean;
   /** How the run could go on from what the client has. `again` sends the answer so far, with no hidden message. */
   plan(): "again" | "seam" | undefined;
   trailingText(): string;
@@ -132,8 +134,12 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     return this.notes.leg.heard === true;
   }
 
+  get hasOnlyReasoning(): boolean {
+    return this.wire.hasOnlyReasoning === true;
+  }
+
   get showedMore(): boolean {
-    return this.mending.showedMore;
+    return this.mending.showedMore && !this.hasOnlyReasoning;
   }
 
   get heldBytes(): number {
@@ -175,15 +181,18 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   /** Some clients retry by themselves until they have content, and do so sooner than the gateway would. */
   get leavesStallToClient(): boolean {
     const { phase, output } = this.log.state;
-    return (
-      this.streams && phase === "leg" && this.mending.hasReadLeg && (output.count === 0 || !this.canContinue)
-    );
+    const hasNoContent = output.count === 0 || this.hasOnlyReasoning;
+    return this.streams && phase === "leg" && this.mending.hasReadLeg && (hasNoContent || !this.canContinue);
   }
 
   get canContinue(): boolean {
     const { error, wire } = this;
     if (this.notes.leg.relayed || (error && !this.isWorthMending(error.event))) return false;
     return this.mending.allowsAttempt(wire.acts) && wire.plan() !== undefined;
+  }
+
+  get unprotected(): LostProtection | undefined {
+    return this.notes.leg.relayed && "relayed";
   }
 
   get nextLegIs(): SentAs {

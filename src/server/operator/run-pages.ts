@@ -1,14 +1,30 @@
 /** The runs of one store, a page at a time. A page costs the same however many runs are stored. */
 import { LRUCache } from "lru-cache";
 import { GatewayError, unlessStoreIsAway } from "../../core/errors.ts";
+import type { Figure } from "../../core/log/format.ts";
 import { type Outline, outlineOf, type RunStatus } from "../../core/log/report.ts";
 import { handleOf } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntime } from "../../runtime/readers/store-runtime.ts";
-import { EVERY_RUN, listOf, removalFrom, STATES, type State, stateOf } from "../../store/lists.ts";
+import {
+  EVERY_RUN,
+  figureList,
+  listOf,
+  removalFrom,
+  STATES,
+  type State,
+  stateOf,
+} from "../../store/lists.ts";
 import { readOutline } from "../../store/outlines.ts";
-import { type Bookmark, EARLIER_RUNS, inListOrder, NOBODY, type StoredRun } from "../../store/store.ts";
+import {
+  type Bookmark,
+  EARLIER_RUNS,
+  inListOrder,
+  NOBODY,
+  type Presence,
+  type StoredRun,
+} from "../../store/store.ts";
 import { DEFAULT_UPSTREAM, PAGE_SIZE, type Query } from "./query.ts";
-import type { Counts, Row } from "./replies.ts";
+import type { Counts, ReplicaRow, Row } from "./replies.ts";
 
 export interface Listed extends Bookmark {
   /** The state of the list in which the run was found, which may be stale. */
@@ -24,6 +40,7 @@ export class RunPages {
 
   /** Returns a page, plus one entry if another page follows. Corrects the stale index entries that it finds. */
   async page(query: Query): Promise<Listed[]> {
+    if (query.figure) return this.ofFigure(query.figure, query);
     const listed = await this.read(query);
     const stale = listed.filter(
       ({ state, row }) => state && (!row || ("status" in row && stateOf(row) !== state)),
@@ -62,15 +79,10 @@ export class RunPages {
     };
   }
 
-  async replicas() {
+  async replicas(): Promise<ReplicaRow[]> {
     const { roster } = this.runtime.replica.store;
     const ids = (await roster.replicas()).filter((id) => id !== NOBODY).sort();
-    return Promise.all(
-      ids.map(async (id) => {
-        const { leaseLeft = 0, listed } = await roster.presence(id);
-        return { id, alive: leaseLeft > 0, runs: listed };
-      }),
-    );
+    return Promise.all(ids.map(async (id) => replicaRowOf(id, await roster.presence(id))));
   }
 
   /** The runs that this replica drives, for when the store is away or has lost them. */
@@ -88,6 +100,13 @@ export class RunPages {
       );
   }
 
+  /** The runs that the index has under an id of the upstream's, or under a short id. */
+  async indexedUnder(id: string, most: number): Promise<Bookmark[]> {
+    const { lists, replica } = this.runtime;
+    const found = await Promise.all(lists.hashesOf(id).map((hash) => replica.store.catalog.find(hash, most)));
+    return found.flat();
+  }
+
   async row(id: string): Promise<Row | undefined> {
     const { replica, keyring } = this.runtime;
     const stored = await replica.store.runs.inspect(id);
@@ -98,6 +117,19 @@ export class RunPages {
       if (!(error instanceof GatewayError) || error.code === "store_unavailable") throw error;
       return { id, unreadable: error.code };
     }
+  }
+
+  /** A list is sorted by its runs' ends, so the runs that ended too early are its last. */
+  private async ofFigure(figure: Figure, { since = 0, after }: Query): Promise<Listed[]> {
+    const [entries = []] = await this.runtime.replica.store.catalog.read(
+      [figureList(figure)],
+      PAGE_SIZE + 1,
+      after,
+    );
+    const listed = await Promise.all(
+      entries.map(async (entry) => ({ ...entry, row: await this.row(entry.id) })),
+    );
+    return listed.filter(({ row }) => !row || !("status" in row) || (row.endedAt ?? 0) >= since);
   }
 
   private async replay(id: string, stored: StoredRun): Promise<Outline> {
@@ -140,6 +172,17 @@ export class RunPages {
       : config.upstreams.map(({ name }) => name);
     return names.flatMap((name) => lists.scopesOf(name, endpoint));
   }
+}
+
+/** A run that was handed over stays on its former replica's list, so a draining replica gives its own count. */
+function replicaRowOf(
+  id: string,
+  { leaseLeft, listed, drainingRuns, runsInMemory = 0 }: Presence,
+): ReplicaRow {
+  if (leaseLeft === undefined) return { id, alive: false, state: "stopped", runs: 0, runsInMemory: 0 };
+  if (leaseLeft <= 0) return { id, alive: false, state: "lapsed", runs: listed, runsInMemory: 0 };
+  const state = drainingRuns === undefined ? "serving" : "draining";
+  return { id, alive: true, state, runs: drainingRuns ?? listed, runsInMemory };
 }
 
 export function countsOf(count: (state: State, position: number) => number): Counts {
