@@ -96,11 +96,14 @@ export class Sealer {
   }
 
   /** For a long text that must not be deflated. */
-  async sealPlainSlices(slot: string, slices: Iterable<string>): Promise<Buffer> {
+  async sealPlainSlices(slot: string, slices: Iterable<string | Buffer>): Promise<Buffer> {
     const { cipher, parts } = this.begin(slot);
     parts.push(cipher.update(PLAIN));
-    for (const slice of slices)
-      if (parts.push(cipher.update(slice)) % SLICES_BEFORE_YIELD === 0) await setImmediate();
+    let count = 0;
+    for (const slice of slices) {
+      parts.push(cipher.update(slice));
+      if (++count % SLICES_BEFORE_YIELD === 0) await setImmediate();
+    }
     return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);
   }
 

@@ -1,6 +1,7 @@
 /** Seals and opens the parts of one run. `core/log/format.ts` defines them. */
-import { lengthOf, slicesOf } from "../core/json/slices.ts";
-import type { Json, Slots, StoredFact, TurnRecord } from "../core/log/format.ts";
+import { RequestBody } from "../core/json/request-body.ts";
+import { escapedSlicesOf, lengthOf, slicesOf } from "../core/json/slices.ts";
+import type { Json, Slots, StoredFact, StoredRequest, TurnRecord } from "../core/log/format.ts";
 import { headerOfFormat1 } from "./format-1/header.ts";
 import { formatOf, type Keyring, type Sealer } from "./keyring.ts";
 import type { StoredEntry } from "./store.ts";
@@ -10,6 +11,11 @@ const WORTH_DEFLATING = 1024;
 const LEVEL_4_BELOW = 64 * 1024;
 /** Shorter text is deflated in a few milliseconds, so it need not leave the main thread. */
 const WORTH_SLICING = 256 * 1024;
+
+/** A `StoredRequest` as a live run holds it. */
+export interface LiveRequest extends Omit<StoredRequest, "body"> {
+  body: RequestBody;
+}
 
 export class Records {
   private readonly sealer: Sealer;
@@ -22,9 +28,13 @@ export class Records {
     return this.sealer.seal(slot, JSON.stringify(value));
   }
 
-  async sealRequest(request: Slots["request"]): Promise<Buffer> {
-    if (request.body.length <= WORTH_SLICING) return this.seal("request", request);
-    return this.sealer.sealPlainSlices("request", slicesOf(request));
+  sealRequest(request: LiveRequest): Promise<Buffer> {
+    return this.sealer.sealPlainSlices("request", slicesOfRequest(request));
+  }
+
+  openRequest(sealed: Buffer): LiveRequest {
+    const request = this.open("request", sealed);
+    return { ...request, body: new RequestBody(request.body) };
   }
 
   async sealTurn(turn: TurnRecord): Promise<Buffer> {
@@ -60,4 +70,12 @@ export class Records {
     if (text.length < WORTH_DEFLATING) return this.sealer.seal(slot, text);
     return this.sealer.seal(slot, text, text.length < LEVEL_4_BELOW ? 4 : 1);
   }
+}
+
+/** The JSON of a `StoredRequest`, written without decoding the body. */
+function* slicesOfRequest({ path, headers, body }: LiveRequest): Generator<string | Buffer> {
+  const ending = '"}';
+  yield JSON.stringify({ path, headers, body: "" } satisfies StoredRequest).slice(0, -ending.length);
+  yield* escapedSlicesOf(body.bytes);
+  yield ending;
 }

@@ -1,5 +1,7 @@
 /** Who a caller is, and whose credentials go upstream. */
+
 import type { IncomingHttpHeaders } from "node:http";
+import type { RequestBody } from "../core/json/request-body.ts";
 import type { Credential, HeaderMap } from "../core/log/format.ts";
 import { API_KEYS, credentialHeaders } from "./headers.ts";
 
@@ -27,7 +29,7 @@ export interface Forwarding {
   method: string;
   path: string;
   query: string;
-  body?: string;
+  body?: RequestBody;
 }
 
 export interface Auth {

@@ -1,8 +1,10 @@
 /** Background mode changes what a vendor keeps, so it is only used on evidence. */
+
 import { AzureOpenAI } from "openai";
 import { describe, expect, test } from "vitest";
 import { loadConfig } from "../../src/config/config.ts";
 import { EDGE, edgeHeader } from "../../src/core/envelope/headers.ts";
+import { RequestBody } from "../../src/core/json/request-body.ts";
 import { ANSWER } from "../../src/simulator/responses/simulator.ts";
 import { Routes } from "../../src/upstream/routes.ts";
 import {
@@ -33,7 +35,7 @@ test.each([
 ])("%s is of the kind openai, and needs evidence: %s", (host, needsEvidence) => {
   const config = loadConfig({ UPSTREAM_URL: host });
   const [upstream] = config.upstreams;
-  const candidate = { path: "/v1/responses", body: {}, text: "{}" };
+  const candidate = { path: "/v1/responses", body: {}, sent: new RequestBody("{}") };
   const api = new Routes(config, upstream).at(candidate.path);
   const { inBackground } = api.protocol.admit(candidate, api.config);
   expect(inBackground.needsEvidence).toBe(needsEvidence);

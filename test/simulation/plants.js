@@ -40,8 +40,8 @@ export const PLANTS = {
   "own-bytes": {
     edit: {
       file: "protocols/messages/admission.js",
-      from: /firstLeg: text/,
-      to: "firstLeg: JSON.stringify(body)",
+      from: /firstLeg: sent/,
+      to: "firstLeg: new sent.constructor(JSON.stringify(JSON.parse(sent.text())))",
     },
   },
   budget: { edit: { file: "core/run/retries.js", from: /this\.budget\.spend\(\)/, to: "true" } },

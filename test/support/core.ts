@@ -1,5 +1,7 @@
 /** A run with its protocol and its view, and nothing else: no socket, store, clock or randomness. */
+
 import { loadConfig } from "../../src/config/config.ts";
+import { RequestBody } from "../../src/core/json/request-body.ts";
 import { Playback } from "../../src/core/log/playback.ts";
 import { Recorder } from "../../src/core/log/recorder.ts";
 import { AttemptBudget } from "../../src/core/run/attempt-budget.ts";
@@ -28,9 +30,11 @@ export class Core {
     const config = loadConfig({ UPSTREAM_URL: "http://127.0.0.1", ...env });
     const { kind } = config.upstreams[0];
     ({ protocol: this.protocol, config: this.config } = new Routes(config, config.upstreams[0]).at(path));
-    const text = JSON.stringify(body ?? { input: [{ role: "user", content: "Q" }], stream: true });
+    const sent = new RequestBody(
+      JSON.stringify(body ?? { input: [{ role: "user", content: "Q" }], stream: true }),
+    );
     const admitted = this.protocol.admit(
-      { path, text, body: JSON.parse(text), header: (name) => headers[name] },
+      { path, sent, body: sent.fields, header: (name) => headers[name] },
       this.config,
     );
     const { view, options, model, background, firstLeg } = admitted;

@@ -90,7 +90,7 @@ class SimulatedDriver {
     const { path = "/agent/invocations", headers = {} } = this.setup;
     const request = resume
       ? { method: resume.method, path: resume.path + query, headers }
-      : { method: "POST", path, headers, text: body };
+      : { method: "POST", path, headers, text: body.toString() };
     this.requests.push({ ...request, at: this.core.now });
     return this.upstream(request, this.core.now);
   }

@@ -2,8 +2,11 @@
 import { memberSpans, pieces } from "./text.ts";
 import { type JsonObject, parseObject } from "./value.ts";
 
+/** Parsing this many characters takes a few milliseconds. */
+export const PARSED_AT_ONCE = 512 * 1024;
+
 /** Returns what `parseObject` would. A long request is mostly its history, so top-level lists are parsed in steps. */
-export function* parsingObject(text: string, step = 512 * 1024): Generator<void, JsonObject | undefined> {
+export function* parsingObject(text: string, step = PARSED_AT_ONCE): Generator<void, JsonObject | undefined> {
   if (text.length <= step) return parseObject(text);
   try {
     const lists = [...memberSpans(text)]

@@ -1,7 +1,7 @@
 /**
  * Editing JSON as text. Parsing and serialising again would turn 9007199254740993 into ...992 and
  * 1.0 into 1, so values that only pass through the gateway are cut out and pasted, never decoded.
- * Except for `nestsDeeperThan` and `parsedSize`, everything here expects valid JSON.
+ * Except for `parsedSize`, everything here expects valid JSON.
  */
 
 /** Character codes. Setting the bit `SQUARE_TO_CURLY` turns `[` into `{` and `]` into `}`. */
@@ -43,13 +43,6 @@ export function memberSpans(json: string): Map<string, Span> {
     }
   }
   return spans;
-}
-
-/** Every key of an object, repeated ones included. */
-export function keysOf(json: string): string[] {
-  return pieces(json).flatMap(({ start, end }, at) =>
-    at % 2 === 0 ? (JSON.parse(json.slice(start, end)) as string) : [],
-  );
 }
 
 /** Where the value lies that these keys and indexes lead to. */
@@ -113,7 +106,20 @@ export function patch(json: string, changes: Record<string, unknown>): string {
 
 /** Sets members, and leaves every other byte as it was. A caller that already has `spans` can pass them to save a scan. */
 export function splice(json: string, values: Record<string, string>, spans = memberSpans(json)): string {
-  const end = json.lastIndexOf("}");
+  let [spliced, at] = ["", 0];
+  for (const edit of editsFor(values, spans, json.lastIndexOf("}"))) {
+    spliced += json.slice(at, edit.start) + edit.text;
+    at = edit.end;
+  }
+  return spliced + json.slice(at);
+}
+
+/** The replacements, in order, that set these members in an object whose closing brace is at `end`. */
+export function editsFor(
+  values: Record<string, string>,
+  spans: Map<string, Span>,
+  end: number,
+): (Span & { text: string })[] {
   let members = spans.size;
   const edits = Object.entries(values).map(([key, text]) => {
     const span = spans.get(key);
@@ -121,12 +127,7 @@ export function splice(json: string, values: Record<string, string>, spans = mem
       ? { ...span, text }
       : { start: end, end, text: `${members++ > 0 ? "," : ""}${JSON.stringify(key)}:${text}` };
   });
-  let [spliced, at] = ["", 0];
-  for (const edit of edits.sort((a, b) => a.start - b.start)) {
-    spliced += json.slice(at, edit.start) + edit.text;
-    at = edit.end;
-  }
-  return spliced + json.slice(at);
+  return edits.sort((a, b) => a.start - b.start);
 }
 
 export function objectText(members: Record<string, unknown>): string {
@@ -144,19 +145,13 @@ export function escapeLineSeparators(json: string): string {
   );
 }
 
-/** Safe on any text, so that a body can be refused before it is parsed. */
-export function nestsDeeperThan(text: string, limit: number): boolean {
-  let depth = 0;
-  for (let at = nextBracket(text, 0); at < text.length && depth <= limit; at = nextBracket(text, at + 1)) {
-    depth += text[at] === "[" || text[at] === "{" ? 1 : -1;
-  }
-  return depth > limit;
-}
-
 /** V8 holds a string in one byte a character, unless any of them needs two. */
 export function bytesHeld(text: string): number {
   return /[\u0100-\uffff]/.test(text) ? 2 * text.length : text.length;
 }
+
+/** About how many bytes V8 takes for one more value in a list or object, and for the list or object itself. */
+export const PARSED_BYTES = { value: 16, container: 64 };
 
 /** About how many bytes parsing would take for the text's objects and lists. Safe on any text. */
 export function parsedSize(text: string): number {
@@ -164,8 +159,8 @@ export function parsedSize(text: string): number {
   for (let at = 0; at < text.length; at++) {
     const char = text[at];
     if (char === '"') at = closingQuote(text, at);
-    else if (char === ",") bytes += 16;
-    else if (char === "[" || char === "{") bytes += 64;
+    else if (char === ",") bytes += PARSED_BYTES.value;
+    else if (char === "[" || char === "{") bytes += PARSED_BYTES.container;
   }
   return bytes;
 }

@@ -1,5 +1,7 @@
 /** Which requests become runs, and what they ask for. Each protocol decides that for its own. */
+
 import { GatewayError } from "../errors.ts";
+import type { RequestBody } from "../json/request-body.ts";
 import type { JsonObject } from "../json/value.ts";
 import type { RunSpec } from "../log/format.ts";
 import type { Output } from "../log/output.ts";
@@ -25,7 +27,9 @@ export interface AdmissionSettings {
 
 export interface Candidate {
   path: string;
-  text: string;
+  /** The body as the client sent it. */
+  sent: RequestBody;
+  /** Its fields. Reading a field may parse it, so ask `sent` about the protocol's `historyField`. */
   body: JsonObject;
   /** Whether its client could come back for the run after a break, through an edge or by a key. */
   canComeBack: boolean;
@@ -50,7 +54,7 @@ export interface Background {
 }
 
 export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | "background"> {
-  firstLeg: string;
+  firstLeg: RequestBody;
   stream: boolean;
   /** Whether the run is erased soon after its delivery. */
   ephemeral: boolean;

@@ -9,7 +9,7 @@ import type { Ending, HeaderMap, LostProtection, SentAs, TurnRecord } from "../l
  */
 export interface Legs {
   /** The body of the next leg. `earlier` is given when the gateway supplies the conversation's history. */
-  nextLeg(earlier?: TurnRecord[]): string;
+  nextLeg(earlier?: TurnRecord[]): string | Buffer;
   legStarted(): void;
   /** Each `read` method returns a signal if the leg is to be read no further. */
   readFrame(data: string, name: string | undefined): Signal | undefined;

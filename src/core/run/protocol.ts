@@ -1,5 +1,7 @@
 /** A protocol: an API whose requests can become runs. Each folder in `src/protocols/` exports one. */
+
 import type { Failure } from "../errors.ts";
+import type { RequestBody } from "../json/request-body.ts";
 import type { Json, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import type { View } from "../log/view.ts";
@@ -17,6 +19,11 @@ export interface Protocol<Settings> {
   ownKind: string;
   /** Whether it is a model's API. Its clients are served well enough with no gateway, so they must never get less. */
   isModelApi: boolean;
+  /**
+   * The request's long field, if `admit` does not read it. The request is then not parsed, and may not be valid
+   * JSON. Without this, the whole request is parsed first.
+   */
+  historyField?: string;
   /** The defaults, which the settings may replace. */
   sizes: Sizes;
   /**
@@ -32,7 +39,7 @@ export interface Protocol<Settings> {
   isUnlistedRoute?(path: string, settings: Settings): boolean;
   admit(candidate: Candidate, settings: Settings): Admission | Declined;
   /** `firstLeg` is the body that `admit` gave. After a takeover, the log holds what earlier drivers read. */
-  start(spec: RunSpec, firstLeg: string, log: RunLog, settings: Settings): Legs;
+  start(spec: RunSpec, firstLeg: RequestBody, log: RunLog, settings: Settings): Legs;
   /** One of the gateway's own errors, in the shape that this protocol's clients read. */
   errorBody(failure: Failure): object;
 

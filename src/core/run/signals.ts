@@ -43,9 +43,9 @@ export type Effect =
   /** A leg is due. Fetch the earlier turns if `withHistory`, or hand the run over while nothing is in flight. */
   | { do: "prepare"; withHistory: boolean }
   /** Store all facts so far, then send. `repeatable`: no harm is done if it arrives twice. */
-  | { do: "send"; body: string; repeatable: boolean; idleLimits?: IdleLimits }
+  | { do: "send"; body: string | Buffer; repeatable: boolean; idleLimits?: IdleLimits }
   /** Send a second copy of the leg while the first is in flight. The first copy to succeed is the leg's reply. */
-  | { do: "send_beside"; body: string; idleLimits?: IdleLimits }
+  | { do: "send_beside"; body: string | Buffer; idleLimits?: IdleLimits }
   /** Re-attach to work that the upstream keeps. A `peek` polls it while another request stays open. */
   | { do: "resume"; request: ResumeRequest }
   | { do: "peek"; request: ResumeRequest }

@@ -32,9 +32,9 @@ export function isRoute(path: string): boolean {
 }
 
 export function admit(candidate: Candidate, settings: Settings): Admission | Declined {
-  const { path, body, text } = candidate;
+  const { path, body, sent } = candidate;
   const model = asString(body.model) ?? "";
-  if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return "unrecognised";
+  if (!sent.isList("messages") || typeof (body.stream ?? false) !== "boolean") return "unrecognised";
   if (!isProtected(model, settings)) return "endpoint_not_listed";
   // Neither several choices nor speech can be joined from two legs.
   if ((body.n ?? 1) !== 1) return "several_choices";
@@ -53,7 +53,7 @@ export function admit(candidate: Candidate, settings: Settings): Admission | Dec
     model: asModel(model) ?? "",
     view: VIEW,
     options,
-    firstLeg: text,
+    firstLeg: sent,
     stream,
     background: false,
     ephemeral: true,

@@ -12,6 +12,7 @@ const LARGEST_REQUEST = 50 * 1024 * 1024;
 export const chat: Protocol<Settings & RelaySettings> = {
   ownKind: "vllm",
   isModelApi: true,
+  historyField: "messages",
   sizes: { maxBodyBytes: LARGEST_REQUEST, maxHistoryBytes: LARGEST_REQUEST },
   views: { [VIEW]: relayView(VIEW, (failure) => frame(JSON.stringify(errorBody(failure)))) },
   isRoute,

@@ -1,8 +1,9 @@
 /** What the client's request says about mending, and the follow-ups that are made from it. */
+
+import { RequestBody } from "../../core/json/request-body.ts";
 import { elements, member, objectText, pieces, splice, stringIn } from "../../core/json/text.ts";
-import { isFilled, parseJson } from "../../core/json/value.ts";
+import { isFilled } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
-import { RequestBody } from "../mending/request-body.ts";
 
 /** Each makes a reply follow a grammar from its root. They are the fields of self-hosted servers. */
 const GRAMMARS =
@@ -16,7 +17,11 @@ export class Request extends RequestBody {
   get acts(): boolean {
     const types = elements(this.member("tools")).map((tool) => stringIn(member(tool, "type")) ?? "function");
     const namesAgent = ["mcp_servers", "agent", "agent_id"].some((key) => this.isSet(key));
-    return namesAgent || types.some((type) => !/^(function|custom|web_search.*)$/.test(type));
+    return (
+      namesAgent ||
+      this.isMalformed("tools") ||
+      types.some((type) => !/^(function|custom|web_search.*)$/.test(type))
+    );
   }
 
   get allowsSeam(): boolean {
@@ -74,6 +79,6 @@ export class Request extends RequestBody {
   }
 
   private isSet(key: string): boolean {
-    return isFilled(parseJson(this.member(key) ?? ""));
+    return isFilled(this.value(key));
   }
 }

@@ -1,5 +1,7 @@
 /** One chat completion: what may follow a broken leg, and the request for it. */
+
 import type { Failure } from "../../core/errors.ts";
+import type { RequestBody } from "../../core/json/request-body.ts";
 import { asArray, asObject, isFilled, type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { Awaited, SentAs } from "../../core/log/format.ts";
 import { noteUsage } from "../../core/log/leg-notes.ts";
@@ -24,14 +26,14 @@ const FEWEST_TOKENS = 16;
 
 export class ChatWire implements Wire {
   readonly fallback?: Fallback;
-  private readonly request: Request;
+  readonly request: Request;
   private readonly notes: Notes;
   private reader?: LegReader;
   /** Whether the leg in flight sends the client's text as a prefix. */
   private sentPrefix = false;
 
   constructor(
-    firstLeg: string,
+    firstLeg: RequestBody,
     private readonly options: Options,
     private readonly log: RunLog,
   ) {
@@ -59,7 +61,7 @@ export class ChatWire implements Wire {
     return this.itemOf("text")?.parts[0]?.text ?? "";
   }
 
-  nextLeg(seam: Seam | undefined): string {
+  nextLeg(seam: Seam | undefined): Buffer {
     const { request, tokensLeft } = this;
     const text = this.trailingText();
     const changes = {
@@ -69,7 +71,7 @@ export class ChatWire implements Wire {
         !this.usesPrefix &&
         request.withQuestion(text, seam.request, Math.max(tokensLeft, FEWEST_TOKENS) + seam.tokens)),
     };
-    return Object.keys(changes).length > 0 ? request.with(changes) : request.text;
+    return Object.keys(changes).length > 0 ? request.with(changes) : request.bytes;
   }
 
   nextLegIs(seam: Seam | undefined): SentAs {

@@ -2,7 +2,9 @@
  * The legs of a model's API that keeps nothing and never pauses. An unbroken leg goes to the client as it
  * came, and a broken one is mended by `mending.ts`. The protocol supplies a `Wire`, which knows its events.
  */
+
 import type { Failure } from "../../core/errors.ts";
+import type { RequestBody } from "../../core/json/request-body.ts";
 import { type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { Awaited, LostProtection, RunSpec, SentAs } from "../../core/log/format.ts";
@@ -55,6 +57,7 @@ export interface WireReader extends FrameReader {
 }
 
 export interface Wire {
+  readonly request: RequestBody;
   /** Whether the request lets the server do something that must not be done twice. */
   readonly acts: boolean;
   /** Whether all that the client has is reasoning. Another attempt would begin again, and many clients ignore it. */
@@ -62,7 +65,7 @@ export interface Wire {
   /** How the run could go on from what the client has. `again` sends the answer so far, with no hidden message. */
   plan(): "again" | "seam" | undefined;
   trailingText(): string;
-  nextLeg(seam: Seam | undefined): string;
+  nextLeg(seam: Seam | undefined): Buffer;
   /** `showedMore`: the last leg added something to the answer. */
   nextLegIs(seam: Seam | undefined, showedMore: boolean): SentAs;
   newReader(seam: Seam | undefined): WireReader;
@@ -188,7 +191,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
   get canContinue(): boolean {
     const { error, wire } = this;
     if (this.notes.leg.relayed || (error && !this.isWorthMending(error.event))) return false;
-    return this.mending.allowsAttempt(wire.acts) && wire.plan() !== undefined;
+    return this.mending.allowsAttempt(wire.acts) && wire.plan() !== undefined && wire.request.isValid;
   }
 
   get unprotected(): LostProtection | undefined {
@@ -203,7 +206,7 @@ export class RelayLegs implements Legs, Continuation, Mender, Hold {
     this.mending.noteDropped();
   }
 
-  nextLeg(): string {
+  nextLeg(): Buffer {
     return this.wire.nextLeg(this.mending.seam());
   }
 

@@ -26,13 +26,13 @@ export function admit(
   candidate: Candidate,
   settings: AdmissionSettings & HoldSettings,
 ): Admission | Declined {
-  const { path, body, text } = candidate;
+  const { path, body, sent } = candidate;
   const inPath = AT_VERTEX.exec(path)?.[1];
   const model = inPath ?? asString(body.model);
   // Other APIs have paths that end in `/messages` too.
   const needsProof = settings.kind !== OWN_KIND || inPath !== undefined;
   if (needsProof && (model === undefined || typeof body.max_tokens !== "number")) return undefined;
-  if (!Array.isArray(body.messages) || typeof (body.stream ?? false) !== "boolean") return "unrecognised";
+  if (!sent.isList("messages") || typeof (body.stream ?? false) !== "boolean") return "unrecognised";
   if (!isProtected(model ?? "", settings)) return "endpoint_not_listed";
   // With `thread` or `resumption`, the upstream keeps the turn's state and the client resumes the turn
   // itself.
@@ -51,7 +51,7 @@ export function admit(
     model: asModel(model) ?? "",
     view: VIEW,
     options,
-    firstLeg: text,
+    firstLeg: sent,
     stream: streams,
     background: false,
     // The API keeps no messages, so nobody expects the gateway to.

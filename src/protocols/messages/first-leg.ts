@@ -1,8 +1,9 @@
 /** What the client's own request says about mending. */
+
+import { RequestBody } from "../../core/json/request-body.ts";
 import { elements, member, pieces, type Span, stringIn } from "../../core/json/text.ts";
-import { isFilled, parseJson } from "../../core/json/value.ts";
+import { isFilled } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
-import { RequestBody } from "../mending/request-body.ts";
 
 /** Tools that the client runs itself, and server tools that only read. Any other may have side effects. */
 const HARMLESS_TOOL =
@@ -20,13 +21,12 @@ export class FirstLeg extends RequestBody {
   }
 
   get namesAgent(): boolean {
-    return ["agent", "agent_id", "agent_reference"].some((key) =>
-      isFilled(parseJson(this.member(key) ?? "")),
-    );
+    return ["agent", "agent_id", "agent_reference"].some((key) => isFilled(this.value(key)));
   }
 
   /** Whether the request lets the server run a tool with side effects, which must not happen twice. */
   get acts(): boolean {
+    if (this.isMalformed("tools") || this.isMalformed("mcp_servers")) return true;
     const types = elements(this.member("tools")).flatMap((tool) => stringIn(member(tool, "type")) ?? []);
     return elements(this.member("mcp_servers")).length > 0 || types.some((type) => !HARMLESS_TOOL.test(type));
   }

@@ -24,8 +24,12 @@ export interface Changes {
 }
 
 /** `lines` has the run's blocks, and any hidden messages between them. */
-export function followUp(firstLeg: FirstLeg, lines: Json[], { container, maxTokens }: Changes): string {
-  if (lines.length === 0) return firstLeg.text;
+export function followUp(
+  firstLeg: FirstLeg,
+  lines: Json[],
+  { container, maxTokens }: Changes,
+): string | Buffer {
+  if (lines.length === 0) return firstLeg.bytes;
   const own = firstLeg.member("messages") as Json;
   const span = pieces(own).at(-1);
   const last = span && own.slice(span.start, span.end);
@@ -39,7 +43,9 @@ export function followUp(firstLeg: FirstLeg, lines: Json[], { container, maxToke
     ...(maxTokens !== undefined && { max_tokens: String(maxTokens) }),
   };
   const body = firstLeg.with(changes);
-  return firstLeg.member(CREDIT_TOKEN) !== undefined ? patch(body, { [CREDIT_TOKEN]: undefined }) : body;
+  return firstLeg.member(CREDIT_TOKEN) !== undefined
+    ? patch(body.toString(), { [CREDIT_TOKEN]: undefined })
+    : body;
 }
 
 /** If the client sent `container` as an object, only its id is replaced, so that its skills are kept. */

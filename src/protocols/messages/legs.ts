@@ -1,5 +1,7 @@
 /** One run of the Messages API: what its legs send, and what their endings mean. */
+
 import type { Failure } from "../../core/errors.ts";
+import type { RequestBody } from "../../core/json/request-body.ts";
 import { member, stringIn } from "../../core/json/text.ts";
 import { asObject, type JsonObject, overlay, parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
@@ -73,7 +75,7 @@ export class MessagesLegs implements Legs, Continuation {
 
   constructor(
     spec: RunSpec,
-    firstLeg: string,
+    firstLeg: RequestBody,
     private readonly log: RunLog,
     private readonly settings: Settings,
   ) {
@@ -120,7 +122,7 @@ export class MessagesLegs implements Legs, Continuation {
     return keptAny || timeline.lastLeg?.end === "checkpoint" ? "continued" : "again";
   }
 
-  nextLeg(): string {
+  nextLeg(): string | Buffer {
     const { state } = this.log;
     const { container, pause } = this.notes.run;
     const seam = this.hold.seam();
@@ -237,7 +239,7 @@ export class MessagesLegs implements Legs, Continuation {
   }
 
   private get mayPause(): boolean {
-    return this.log.state.timeline.counts.checkpoints < this.settings.maxPauses;
+    return this.log.state.timeline.counts.checkpoints < this.settings.maxPauses && this.firstLeg.isValid;
   }
 
   /** A `message_start` has the id and the first counts of tokens. A `message_delta` has only the counts that changed. */

@@ -52,6 +52,7 @@ export class MessagesMender implements Mender {
   canMend({ error, blocks }: LegReader): boolean {
     const { request, plan, options } = this;
     if (!plan || this.notes.leg.relayed || (error !== undefined && !isTransient(error))) return false;
+    if (!request.isValid) return false;
     if (options.hosted || request.namesAgent || !this.mending.allowsAttempt(request.acts)) return false;
     if (request.acts && hasCallInDoubt(this.log.state.output, request)) return false;
     const kept = plan.is === "withdraw" ? plan.from : Infinity;

@@ -12,6 +12,7 @@ const LARGEST_REQUEST = 32 * 1024 * 1024;
 export const messages: Protocol<Settings & AdmissionSettings & HoldSettings> = {
   ownKind: OWN_KIND,
   isModelApi: true,
+  historyField: "messages",
   sizes: { maxBodyBytes: LARGEST_REQUEST, maxHistoryBytes: LARGEST_REQUEST },
   views: { messages: messagesView, "messages-2": messagesView, [VIEW]: messagesView },
   isRoute,

@@ -1,5 +1,5 @@
 /** Which requests become runs: those that are sent in the background, and those with `store: false`. */
-import { splice } from "../../core/json/text.ts";
+import { RequestBody } from "../../core/json/request-body.ts";
 import { asArray, asObject, asString, parseObject } from "../../core/json/value.ts";
 import { asModel } from "../../core/log/shapes.ts";
 import type { Admission, Candidate, Declined, ServerTraits } from "../../core/run/admission.ts";
@@ -34,7 +34,7 @@ export function isRoute(path: string, { server }: AdmissionSettings): boolean {
 }
 
 export function admit(candidate: Candidate, settings: AdmissionSettings): Admission | Declined {
-  const { path, body, text } = candidate;
+  const { path, body, sent } = candidate;
   if (![body.stream, body.background, body.store].every((flag) => typeof (flag ?? false) === "boolean"))
     return "unrecognised";
   // A client in the background resumes by itself.
@@ -45,7 +45,7 @@ export function admit(candidate: Candidate, settings: AdmissionSettings): Admiss
   if (settings.server.lacksBackgroundMode) return "no_background_mode";
   if (mode === "never") return "background_off";
   const invocations = /invocations\/*$/i.test(path);
-  if (invocations && !Array.isArray(body.input)) return "unrecognised";
+  if (invocations && !sent.isList("input")) return "unrecognised";
 
   const stream = body.stream === true;
   const options: Options = {
@@ -59,7 +59,7 @@ export function admit(candidate: Candidate, settings: AdmissionSettings): Admiss
     view: VIEW,
     options,
     // Unless it asks to be stored, a background response may be deleted within minutes.
-    firstLeg: splice(text, { background: "true", stream: "true", store: "true" }),
+    firstLeg: new RequestBody(sent.with({ background: "true", stream: "true", store: "true" })),
     stream,
     background: false,
     ephemeral: false,

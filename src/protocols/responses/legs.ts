@@ -5,7 +5,9 @@
  * An upstream may ignore `background`. Until it has shown that it keeps the work, the gateway does not wait
  * for it: after a break the gateway asks once, and if that fails the client gets the break.
  */
+
 import type { Failure } from "../../core/errors.ts";
+import type { RequestBody } from "../../core/json/request-body.ts";
 import { member, stringIn } from "../../core/json/text.ts";
 import { type JsonObject, parseObject } from "../../core/json/value.ts";
 import type { LostProtection, RunSpec } from "../../core/log/format.ts";
@@ -77,7 +79,7 @@ export class BackgroundLegs implements Legs, Remote {
 
   constructor(
     private readonly spec: RunSpec,
-    private readonly firstLeg: string,
+    firstLeg: RequestBody,
     private readonly log: RunLog,
     settings: Settings,
   ) {
@@ -159,8 +161,8 @@ export class BackgroundLegs implements Legs, Remote {
     return signal;
   }
 
-  nextLeg(): string {
-    return this.firstLeg;
+  nextLeg(): Buffer {
+    return this.request.bytes;
   }
 
   legStarted(): void {

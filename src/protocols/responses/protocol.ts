@@ -16,6 +16,7 @@ const LARGEST_REQUEST = 50 * 1024 * 1024;
 export const responses: Protocol<Settings & AdmissionSettings & RelaySettings> = {
   ownKind: "openai",
   isModelApi: true,
+  historyField: "input",
   sizes: { maxBodyBytes: LARGEST_REQUEST, maxHistoryBytes: LARGEST_REQUEST },
   // Under its later names, the view also keeps numbers that do not rise.
   views: {

@@ -1,7 +1,8 @@
 /** What the request says about who answers it, and what may be done again. */
+
+import { RequestBody } from "../../core/json/request-body.ts";
 import { elements, member, stringIn } from "../../core/json/text.ts";
 import type { Json } from "../../core/log/format.ts";
-import { RequestBody } from "../mending/request-body.ts";
 import type { Options } from "./admission.ts";
 
 /** Tools that only read, or that the client runs itself. Any other, known or not, may act. */
@@ -18,7 +19,7 @@ export function isAction(itemType: string): boolean {
 export class Request extends RequestBody {
   readonly hasAgentPath: boolean;
 
-  constructor(body: Json, { responses = "", invocations }: Partial<Options> = {}) {
+  constructor(body: RequestBody | Json, { responses = "", invocations }: Partial<Options> = {}) {
     super(body);
     this.hasAgentPath = /\/agents\//i.test(responses) || invocations === true;
   }
@@ -30,7 +31,7 @@ export class Request extends RequestBody {
   /** A stored prompt brings tools that the request does not list. */
   get hasToolsThatAct(): boolean {
     const types = elements(this.member("tools")).map((tool) => stringIn(member(tool, "type")) ?? "");
-    return this.has("prompt") || types.some((type) => !HARMLESS_TOOL.test(type));
+    return this.has("prompt") || this.isMalformed("tools") || types.some((type) => !HARMLESS_TOOL.test(type));
   }
 
   /** A shell is the client's to run, unless the request gives it an environment on the server. */

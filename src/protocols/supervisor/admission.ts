@@ -1,6 +1,7 @@
 /** Which requests to a workspace become runs. */
 
 import { GatewayError } from "../../core/errors.ts";
+import { RequestBody } from "../../core/json/request-body.ts";
 import { lengthOf } from "../../core/json/slices.ts";
 import { change, elements, membersOf, patch, Raw, textOfMembers } from "../../core/json/text.ts";
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../core/json/value.ts";
@@ -97,25 +98,32 @@ function isItem(item: unknown): boolean {
 }
 
 /** The client's request as a streamed long task, without the fields that the gateway serves itself. */
-function firstLegBody({ text, body }: Candidate, served: string[]): string {
-  const members = membersOf(text);
+function firstLegBody({ sent, body }: Candidate, served: string[]): RequestBody {
+  const members = membersOf(sent.text());
   for (const key of served) members.delete(key);
   if (typeof body.input === "string") change(members, { input: [{ role: "user", content: body.input }] });
   const options = patch(members.get("databricks_options") ?? "{}", { long_task: true });
-  return textOfMembers(change(members, { databricks_options: new Raw(options), stream: true }));
+  return new RequestBody(
+    textOfMembers(change(members, { databricks_options: new Raw(options), stream: true })),
+  );
 }
 
 /** The first leg with the upstream's own items in place of the gateway's. */
-function withUpstreamItems(firstLeg: string, options: Options, found: Map<string, Output>, limit: number) {
+function withUpstreamItems(
+  firstLeg: RequestBody,
+  options: Options,
+  found: Map<string, Output>,
+  limit: number,
+) {
   const { field, tools } = options;
-  const members = membersOf(firstLeg);
+  const members = membersOf(firstLeg.text());
   const input = elements(members.get(field));
   const { history, approvals } = resolve(input, found);
   // A short reference can stand for megabytes, and be sent many times.
   const length = lengthOf(history);
   if (length > Math.max(limit, lengthOf(input))) throw new GatewayError(historyTooLarge(length, limit));
   return {
-    firstLeg: withHistory(members, field, field, history),
+    firstLeg: new RequestBody(withHistory(members, field, field, history)),
     options: { ...options, ...(tools === "hosted" && { approvals }) },
   };
 }

@@ -52,8 +52,8 @@ export class Calls {
 }
 
 /** False for nearly every request, which then need not be parsed again. JSON may spell a letter as an escape. */
-export function mayApprove(request: string): boolean {
-  return request.includes("mcp_approval_response") || /\\u00[5-7]/.test(request);
+export function mayApprove(request: Buffer): boolean {
+  return ["mcp_approval_response", "\\u005", "\\u006", "\\u007"].some((sign) => request.includes(sign));
 }
 
 /** The id of the call or approval that this item is the output of. */

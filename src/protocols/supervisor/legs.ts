@@ -1,6 +1,8 @@
 /** Builds each request to a stateless endpoint, and decides what follows from each way in which a leg can end. */
+
 import type { Failure } from "../../core/errors.ts";
-import { elements, type Members, member, membersOf, textOfMembers } from "../../core/json/text.ts";
+import type { RequestBody } from "../../core/json/request-body.ts";
+import { elements, member, membersOf, textOfMembers } from "../../core/json/text.ts";
 import { parseObject } from "../../core/json/value.ts";
 import type { DeltaPattern } from "../../core/log/delta-pattern.ts";
 import type { LostProtection, RunSpec, SentAs, TurnRecord } from "../../core/log/format.ts";
@@ -35,11 +37,10 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   private readonly state: RunState;
   private readonly notes: Notes;
   private readonly calls: Calls;
-  private foundMembers?: Members;
 
   constructor(
     private readonly spec: RunSpec,
-    private readonly firstLeg: string,
+    private readonly firstLeg: RequestBody,
     private readonly log: RunLog,
     private readonly settings: Settings,
   ) {
@@ -77,25 +78,29 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
 
   introduce(): void {
     if (this.spec.view !== "openai") return;
-    const echoed = [...this.members].filter(([key]) => Object.hasOwn(ECHOED, key));
+    const { firstLeg } = this;
+    const echoed = (firstLeg.outline.members ?? [])
+      .filter(([key]) => Object.hasOwn(ECHOED, key))
+      .map(([key]): [string, string] => [key, firstLeg.textOf(key) as string]);
     // In valid JSON a line break can only be white space, and in a frame it would end the line.
     const fields = textOfMembers(new Map(echoed)).replace(/[\r\n]/g, " ");
     if (echoed.length > 0) this.log.tell({ type: "request_noted", fields });
   }
 
   begin(): void {
-    if (mayApprove(this.firstLeg)) this.calls.readInput(this.input());
+    if (mayApprove(this.firstLeg.bytes)) this.calls.readInput(this.input());
   }
 
-  nextLeg(earlier?: TurnRecord[]): string {
+  nextLeg(earlier?: TurnRecord[]): string | Buffer {
     const added = this.state.output.history();
-    if (!earlier && added.length === 0) return this.firstLeg;
+    if (!earlier && added.length === 0) return this.firstLeg.bytes;
     const { field } = this.options;
+    const members = membersOf(this.firstLeg.text());
     // The input need not be taken apart only to be put together again.
-    const own = () => [(this.members.get(field) as string).slice(1, -1).trim()].filter(Boolean);
+    const own = () => [(members.get(field) as string).slice(1, -1).trim()].filter(Boolean);
     const before = earlier ? composeHistory(earlier, this.input()) : own();
     const to = this.isFollowUp ? this.followUpField : field;
-    return withHistory(this.members, field, to, [...before, ...added]);
+    return withHistory(members, field, to, [...before, ...added]);
   }
 
   legStarted(): void {
@@ -202,13 +207,7 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
   }
 
   private input(): string[] {
-    return elements(this.members.get(this.options.field));
-  }
-
-  /** The request's members are found only once, since it may be long. They are slices of it, and take no extra memory. */
-  private get members(): Members {
-    this.foundMembers ??= membersOf(this.firstLeg);
-    return this.foundMembers;
+    return elements(this.firstLeg.textOf(this.options.field));
   }
 
   private newLegReader(): LegReader {

@@ -1,8 +1,8 @@
 import type { Canceller } from "../../core/errors.ts";
-import type { Credential, Header, StoredRequest } from "../../core/log/format.ts";
+import type { Credential, Header } from "../../core/log/format.ts";
 import type { Conversation, QueuePosition } from "../../core/run/conversation.ts";
 import type { Arrival } from "../../core/run/signals.ts";
-import type { Records } from "../../store/records.ts";
+import type { LiveRequest, Records } from "../../store/records.ts";
 import type { Replay } from "../../store/replay.ts";
 import type { Fence } from "../../store/store.ts";
 import type { Api } from "../../upstream/routes.ts";
@@ -11,7 +11,7 @@ import type { Upstream } from "../../upstream/upstreams.ts";
 /** All that it takes to drive one run. */
 export interface Assignment extends QueuePosition {
   header: Header;
-  request: StoredRequest;
+  request: LiveRequest;
   /** The newest first. The last is the credential that created the run. */
   credentials: Credential[];
   upstream: Upstream;

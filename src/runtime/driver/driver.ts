@@ -6,7 +6,6 @@
  * lets operators find it.
  */
 import { type Canceller, type Failure, failureOf, GatewayError } from "../../core/errors.ts";
-import { bytesHeld } from "../../core/json/text.ts";
 import type { HeaderMap, Mark } from "../../core/log/format.ts";
 import type { Playback } from "../../core/log/playback.ts";
 import { Recorder } from "../../core/log/recorder.ts";
@@ -76,7 +75,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
     this.handover = new Handover(parts, assignment, this.storage, this);
     this.memory = new MemoryUse(memoryBudget, config, this);
     this.idIndexer = new IdIndexer(parts, this);
-    this.requestBytes = bytesHeld(request.body);
+    this.requestBytes = request.body.bytes.length;
     const { timeline } = this.run.state;
     this.marksReported = timeline.marks.length;
     const stopping = stoppingOf(header, api.protocol.isModelApi);

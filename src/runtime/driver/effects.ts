@@ -1,10 +1,11 @@
 /** Carries out the effects that a run returns: prepares and sends its requests, and wakes it on time. */
 import { lengthOf } from "../../core/json/slices.ts";
-import type { HeaderMap, StoredRequest, TurnRecord } from "../../core/log/format.ts";
+import type { HeaderMap, TurnRecord } from "../../core/log/format.ts";
 import { placeOf } from "../../core/run/conversation.ts";
 import type { ResumeRequest } from "../../core/run/legs.ts";
 import type { Run } from "../../core/run/run.ts";
 import type { Effect, Input } from "../../core/run/signals.ts";
+import type { LiveRequest } from "../../store/records.ts";
 import type { UpstreamRequest } from "../../upstream/connections.ts";
 import type { AbandonTimer } from "./abandon-timer.ts";
 import type { Assignment } from "./assignment.ts";
@@ -155,11 +156,11 @@ export class Effects {
   }
 }
 
-function postOf({ body, idleLimits }: Partial<UpstreamRequest>, create: StoredRequest): UpstreamRequest {
+function postOf({ body, idleLimits }: Partial<UpstreamRequest>, create: LiveRequest): UpstreamRequest {
   return { ...create, method: "POST", body, idleLimits };
 }
 
-function requestOf({ method, path, query }: ResumeRequest, create: StoredRequest): UpstreamRequest {
+function requestOf({ method, path, query }: ResumeRequest, create: LiveRequest): UpstreamRequest {
   const queries = [/\?(.*)/s.exec(create.path)?.[1], new URLSearchParams(query).toString()].filter(Boolean);
   const search = queries.length > 0 ? `?${queries.join("&")}` : "";
   return { method, path: path + search, headers: create.headers };

@@ -139,7 +139,7 @@ export class RunRecovery implements Recovery {
       ...{ header, records, upstream, replay, fence, slot, previousHead, conversation, cancelled },
       driverlessSince,
       api: upstream.routes.ofRun(header.spec),
-      request: records.open("request", request),
+      request: records.openRequest(request),
       credentials: storedCredentials(stored, records),
       arrival: withdrawn ? "withdrawn" : found.stored.fence.replica === NOBODY ? "handover" : "takeover",
     });

@@ -1,5 +1,7 @@
 /** Stores a new run and starts its driver. For a write that is in doubt, see `cluster/creation-race.ts`. */
+
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
+import type { RequestBody } from "../../core/json/request-body.ts";
 import type { Header, HeaderMap } from "../../core/log/format.ts";
 import type { Admission } from "../../core/run/admission.ts";
 import { accepting, type Conversation, placeOf, type QueuedTurn } from "../../core/run/conversation.ts";
@@ -28,7 +30,7 @@ export interface RunRequest extends Admission {
   path: string;
   headers: HeaderMap;
   /** As the client sent it. */
-  body: string;
+  body: RequestBody;
   idempotencyKey?: string;
   isRetry: boolean;
   edge?: EdgeRequest;

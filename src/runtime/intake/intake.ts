@@ -1,15 +1,14 @@
 /** Decides whether an admitted request joins a run, is refused, or makes a run, and in which store. */
-import { hash, randomBytes, subtle } from "node:crypto";
+import { createHash, randomBytes } from "node:crypto";
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import { type Failure, GatewayError, hasCode, unlessStoreIsAway } from "../../core/errors.ts";
-import { bytesHeld } from "../../core/json/text.ts";
 import { type Conversation, PREVIOUS_NOT_FOUND, refuseTurn } from "../../core/run/conversation.ts";
 import { isRunId, RANDOM_LENGTH, runId, TAG_LENGTH, tagOf } from "../../core/run/id.ts";
 import { viewOf } from "../../protocols/protocols.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
 import type { Caller } from "../../upstream/auth.ts";
 import { API_KEYS } from "../../upstream/headers.ts";
-import { isLarge } from "../../upstream/yielding.ts";
+import { yieldIfLarge } from "../../upstream/yielding.ts";
 import { isHeadWithdrawing } from "../cluster/creation-race.ts";
 import { type MemoryBudget, NO_ROOM, type Share } from "../cluster/memory-budget.ts";
 import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
@@ -22,6 +21,9 @@ import { withReferences } from "./references.ts";
 
 /** The share of a replica's memory that new requests to models must leave free for the runs under way. */
 const KEPT_FOR_ANSWERS = 1 / 4;
+
+/** Hashing this many bytes takes a few milliseconds. */
+const HASHED_AT_ONCE = 2 * 1024 * 1024;
 
 const TOO_MANY: Failure = {
   code: "too_many_runs",
@@ -181,7 +183,7 @@ export class Intake {
 
 /** The memory for a new run's request, until its driver has its own. */
 function reserve(memoryBudget: MemoryBudget, { firstLeg, api }: RunRequest): Share {
-  const bytes = bytesHeld(firstLeg);
+  const bytes = firstLeg.bytes.length;
   // A model's request can be passed through. That is better than making the runs under way wait for memory.
   if (!memoryBudget.fits(api.protocol.isModelApi ? bytes + memoryBudget.bytes * KEPT_FOR_ANSWERS : 0))
     throw new GatewayError(NO_ROOM);
@@ -214,11 +216,13 @@ async function inherits(
   return ownTags.includes(ownerTag) && store.joins.add(tag, ownerTag, keepFor, true);
 }
 
-async function digestOf({ path, body }: RunRequest): Promise<string> {
-  const text = `${path}\n${body}`;
-  if (!isLarge(text)) return hash("sha256", text);
-  // Unlike `hash`, this works off the main thread.
-  return Buffer.from(await subtle.digest("SHA-256", Buffer.from(text))).toString("hex");
+async function digestOf({ path, body: { bytes } }: RunRequest): Promise<string> {
+  const hash = createHash("sha256").update(`${path}\n`);
+  for (let at = 0; at < bytes.length; at += HASHED_AT_ONCE) {
+    if (at > 0) await yieldIfLarge(bytes);
+    hash.update(bytes.subarray(at, at + HASHED_AT_ONCE));
+  }
+  return hash.digest("hex");
 }
 
 function randomHex(length: number): string {

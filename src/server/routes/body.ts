@@ -1,51 +1,65 @@
-/** Turns a request body that could become a run into text, and that into values. */
+/** Reads as much of a request body as it takes to decide whether the request becomes a run. */
 import { isUtf8 } from "node:buffer";
 import { GatewayError } from "../../core/errors.ts";
-import { parsingObject } from "../../core/json/parsing.ts";
-import { nestsDeeperThan } from "../../core/json/text.ts";
+import { PARSED_AT_ONCE, parsingObject } from "../../core/json/parsing.ts";
+import { RequestBody } from "../../core/json/request-body.ts";
 import type { JsonObject } from "../../core/json/value.ts";
 import { encodingOf, KNOWN_ENCODINGS, unpackerFor } from "../../upstream/encodings.ts";
+import type { Api } from "../../upstream/routes.ts";
 import { yieldIfLarge } from "../../upstream/yielding.ts";
 import type { Exchange } from "./pass-through.ts";
 import { tooLarge, type Upload, type Uploads } from "./uploads.ts";
 
-/** Reserves heap for the body's text while `use` runs. The text is empty if the body is not UTF-8. */
-export async function withText<T>(
+const BYTE_ORDER_MARK = Buffer.from("\ufeff");
+
+/** Reserves memory for parsing and sealing the body while `use` runs. The body is empty if it is not UTF-8. */
+export async function withBody<T>(
   uploads: Uploads,
   upload: Upload,
   { request, api }: Exchange,
   patience: number,
-  use: (text: string) => Promise<T>,
+  use: (body: RequestBody) => Promise<T>,
 ): Promise<T> {
   const limit = api.config.maxBodyBytes;
   const encoding = encodingOf(request.headers["content-encoding"]);
   upload.expectWhole();
   return uploads.withHeapFor(encoding === undefined ? upload.length : limit, patience, async (shrink) => {
     const plain = encoding === undefined ? upload.bytes() : await unpack(upload.bytes(), encoding, limit);
-    shrink(plain.length);
-    await yieldIfLarge(plain);
+    const hasMark = BYTE_ORDER_MARK.every((byte, at) => plain[at] === byte);
     // Bytes that are not UTF-8 are not JSON, and decoding them would change them.
-    const text = isUtf8(plain) ? new TextDecoder().decode(plain) : "";
-    await yieldIfLarge(text);
-    if (uploads.memoryBudget.canParse(text)) return use(text);
-    const message = "The request body has more values than a replica has the memory to parse.";
-    throw new GatewayError({ code: "request_too_large", message });
+    const body = new RequestBody(isUtf8(plain) ? plain.subarray(hasMark ? BYTE_ORDER_MARK.length : 0) : "");
+    if (body.outline.parsedSize > uploads.memoryBudget.bytes) {
+      const message = "The request body has more values than a replica has the memory to parse.";
+      throw new GatewayError({ code: "request_too_large", message });
+    }
+    // Sealing takes half as much memory as parsing does.
+    shrink(isParsedWhole(body, api) ? plain.length : plain.length / 2);
+    await yieldIfLarge(plain);
+    return use(body);
   });
 }
 
-/** Returns nothing if the text is no JSON object. Refusing such a body is left to the upstream. */
-export async function objectIn(text: string, maxDepth: number): Promise<JsonObject | undefined> {
-  if (!text.trimStart().startsWith("{")) return undefined;
-  await yieldIfLarge(text);
-  if (nestsDeeperThan(text, maxDepth)) {
-    const message = `The request body nests deeper than ${maxDepth} levels.`;
+/** Returns nothing if the body is seen to be no JSON object. Refusing such a body is left to the upstream. */
+export async function fieldsOf(body: RequestBody, api: Api): Promise<JsonObject | undefined> {
+  const { maxJsonDepth } = api.config;
+  if (body.outline.depth > maxJsonDepth) {
+    const message = `The request body nests deeper than ${maxJsonDepth} levels.`;
     throw new GatewayError({ code: "request_too_deep", message });
   }
-  for (const parsing = parsingObject(text); ; ) {
-    await yieldIfLarge(text);
+  if (!body.outline.members) return undefined;
+  if (!isParsedWhole(body, api)) return body.fields;
+  for (const parsing = parsingObject(body.text()); ; ) {
+    await yieldIfLarge(body.bytes);
     const { done, value } = parsing.next();
-    if (done) return value;
+    if (!done) continue;
+    await yieldIfLarge(body.bytes);
+    return value;
   }
+}
+
+/** A field that is parsed on demand is parsed in one go, so a body with much besides its history is parsed in steps. */
+function isParsedWhole(body: RequestBody, { protocol: { historyField } }: Api): boolean {
+  return historyField === undefined || body.bytes.length - body.sizeOf(historyField) > PARSED_AT_ONCE;
 }
 
 async function unpack(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {

@@ -1,6 +1,7 @@
 /** A POST that may become a run. */
 import { readFlag } from "../../config/values.ts";
 import { GatewayError } from "../../core/errors.ts";
+import type { RequestBody } from "../../core/json/request-body.ts";
 import type { Ending } from "../../core/log/format.ts";
 import type { Admission } from "../../core/run/admission.ts";
 import type { Unprotected } from "../../core/run/unprotected.ts";
@@ -12,7 +13,7 @@ import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import type { Accounts } from "../../telemetry/accounts.ts";
 import { isSigned, legHeaders } from "../../upstream/headers.ts";
 import { yieldIfLarge } from "../../upstream/yielding.ts";
-import { objectIn, UnreadableEncoding, withText } from "./body.ts";
+import { fieldsOf, UnreadableEncoding, withBody } from "./body.ts";
 import { allowOrigin } from "./browsers.ts";
 import { deliver, nameRun } from "./deliver.ts";
 import { sendJson } from "./json.ts";
@@ -29,7 +30,7 @@ export interface PostParts {
   accounts: Accounts;
 }
 
-/** Only these parts of an admission are kept while the run is delivered. The others hold the request's text. */
+/** Only these parts of an admission are kept while the run is delivered. The others hold the request's body. */
 type Accepted = Pick<Admission, "stream" | "background" | "passesThroughOn"> & { ticket: Ticket };
 
 /** The request is to be passed through. */
@@ -56,7 +57,7 @@ export async function post(parts: PostParts, exchange: Exchange): Promise<void> 
   const upload = await parts.uploads.read(request, config.maxBodyBytes);
   try {
     const patience = protocol.isModelApi && !isRetry(exchange) ? PATIENCE.fresh : PATIENCE.other;
-    const outcome = await withText(parts.uploads, upload, exchange, patience, (body) =>
+    const outcome = await withBody(parts.uploads, upload, exchange, patience, (body) =>
       accept(parts, exchange, body, bypass),
     ).catch((error) => passingAfter(error, exchange));
     if ("ticket" in outcome) return await serveRun(parts, exchange, outcome, upload, arrivedAt);
@@ -79,19 +80,18 @@ function whyBypassed({ request, api, query, edge }: Exchange): Unprotected | und
 async function accept(
   parts: PostParts,
   exchange: Exchange,
-  body: string,
+  body: RequestBody,
   bypass: Unprotected | undefined,
 ): Promise<Accepted | NotAccepted> {
   const { request, upstream, api, caller, path, query, edge } = exchange;
   const header = (name: string) => request.headers[name]?.toString();
-  const value = bypass ? undefined : await objectIn(body, api.config.maxJsonDepth);
-  await yieldIfLarge(body);
+  const value = bypass ? undefined : await fieldsOf(body, api);
   const idempotencyKey = header("idempotency-key")?.trim() || undefined;
   const canComeBack = Boolean(edge || idempotencyKey);
   const admission = value
-    ? api.protocol.admit({ path, text: body, body: value, header, canComeBack }, api.config)
+    ? api.protocol.admit({ path, sent: body, body: value, header, canComeBack }, api.config)
     : (bypass ?? "unrecognised");
-  await yieldIfLarge(body);
+  if (!api.protocol.historyField) await yieldIfLarge(body.bytes);
   upstream.auth.permit({ method: "POST", path, query, body });
   if (typeof admission !== "object") return { reason: admission };
   const { stream, background, passesThroughOn, inBackground } = admission;

@@ -2,11 +2,12 @@
  * The gateway calls the upstream with credentials of its own, which can do far more than its callers
  * should. So nothing is forwarded unless it is spelt exactly as one of three requests.
  */
+
 import type { IncomingHttpHeaders } from "node:http";
 import type { Config } from "../../config/config.ts";
 import { GatewayError } from "../../core/errors.ts";
-import { keysOf } from "../../core/json/text.ts";
-import { asString, parseObject } from "../../core/json/value.ts";
+import type { RequestBody } from "../../core/json/request-body.ts";
+import { stringIn } from "../../core/json/text.ts";
 import type { HeaderMap } from "../../core/log/format.ts";
 import { matchesEndpoint } from "../../core/run/admission.ts";
 import type { Auth, Caller, Forwarding } from "../auth.ts";
@@ -78,12 +79,13 @@ export class ServiceAuth implements Auth {
   }
 }
 
-function endpointOf(request: string, body = ""): string | undefined {
+function endpointOf(request: string, body?: RequestBody): string | undefined {
   const [, invoked, read] = BY_PATH.exec(request) ?? [];
   if (!BY_MODEL.test(request)) return invoked ?? read;
-  const model = asString(parseObject(body)?.model);
+  const model = body?.isValid ? stringIn(body.member("model")) : undefined;
   // Parsers differ on which of two keys counts, and on whether letter case does.
   const unambiguous =
-    model !== undefined && keysOf(body).filter((key) => key.toLowerCase() === "model").length === 1;
+    model !== undefined &&
+    body?.outline.members?.filter(([key]) => key.toLowerCase() === "model").length === 1;
   return unambiguous && /^[\w-]+$/.test(model) ? model : undefined;
 }

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { elements, member, nestsDeeperThan, patch, Raw } from "../../../src/core/json/text.ts";
+import { elements, member, patch, Raw } from "../../../src/core/json/text.ts";
 
 const spacing = fc.constantFrom(undefined, 1, "\t", "\r\n");
 
@@ -41,10 +41,4 @@ test("keys are read as JSON.parse reads them", () => {
 test("a string with a million escapes is one value", () => {
   const value = JSON.stringify('"\\'.repeat(500_000));
   expect(elements(`[${value},1]`)).toEqual([value, "1"]);
-});
-
-test("depth ignores brackets in strings, and survives broken text", () => {
-  expect(nestsDeeperThan('{"a":"[[[\\"[[["}', 1)).toBe(false);
-  expect(nestsDeeperThan('{"a":[[1]]}', 2)).toBe(true);
-  expect(nestsDeeperThan('{"a":"never closed [[[', 1)).toBe(false);
 });

@@ -63,7 +63,7 @@ export async function runTrial(target: Target, model: string, prompt: string): P
   const request = new Request(JSON.stringify(body));
   async function mend(changes: Record<string, string>, filter: SeamFilter): Promise<Mend> {
     const seen = { rest: "", isDiscarded: false };
-    const reply = await send(JSON.parse(request.with(changes)), (event) => {
+    const reply = await send(JSON.parse(request.with(changes).toString()), (event) => {
       if (isError(event)) return true;
       const chunk = chunkOf(event);
       const changed = filter.take(chunk);

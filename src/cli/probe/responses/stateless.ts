@@ -60,7 +60,7 @@ export async function runStatelessTrial(
   const seam = new Seam(said);
   const request = new Request(JSON.stringify(body));
   const after = (words: string, hidden?: Seam) =>
-    JSON.parse(requestAfter(request, itemsEndingIn(first.events, words), 0, hidden));
+    JSON.parse(requestAfter(request, itemsEndingIn(first.events, words), 0, hidden).toString());
   let verdict = "undecided" as SeamVerdict;
   const mend = await send(after(said, seam), (event) => {
     if (event.type === TEXT_DELTA) verdict = seam.add(textIn(event));

@@ -10,7 +10,7 @@ export const STATELESS_VIEW = "stateless";
 export type StatelessOptions = { hold: HoldLevel };
 
 export function admitStateless(candidate: Candidate, settings: HoldSettings): Admission | Declined {
-  const { path, body, text } = candidate;
+  const { path, body, sent } = candidate;
   const stream = body.stream === true;
   // An SDK retries a request that does not stream by itself.
   if (!stream && !candidate.canComeBack) return "not_streaming";
@@ -25,7 +25,7 @@ export function admitStateless(candidate: Candidate, settings: HoldSettings): Ad
     model: asModel(asString(body.model)) ?? "",
     view: STATELESS_VIEW,
     options,
-    firstLeg: text,
+    firstLeg: sent,
     stream,
     background: false,
     ephemeral: true,

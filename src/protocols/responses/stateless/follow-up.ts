@@ -19,9 +19,9 @@ export function itemsOf(output: Output, status: string): Json[] {
   return output.history(open);
 }
 
-export function followUp(request: Request, { output, deltas }: RunState, seam: Seam | undefined): string {
+export function followUp(request: Request, { output, deltas }: RunState, seam: Seam | undefined): Buffer {
   return output.count === 0
-    ? request.text
+    ? request.bytes
     : requestAfter(request, itemsOf(output, "completed"), deltas, seam);
 }
 
@@ -31,7 +31,7 @@ export function requestAfter(
   items: Json[],
   deltas: number,
   seam: Seam | undefined,
-): string {
+): Buffer {
   const hidden = seam ? [objectText({ role: "user", content: seam.request })] : [];
   const input = listed([...ownInput(request), ...asInput(items), ...hidden]);
   const limit = Number(request.member("max_output_tokens"));

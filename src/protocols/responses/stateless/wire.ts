@@ -21,7 +21,7 @@ export class StatelessWire implements Wire {
   private readonly notes: Notes;
 
   constructor(
-    private readonly request: Request,
+    readonly request: Request,
     private readonly log: RunLog,
   ) {
     this.notes = new Notes(log);
@@ -49,7 +49,7 @@ export class StatelessWire implements Wire {
     return last && sortOf(last) === "text" ? textOfMessage(last) : "";
   }
 
-  nextLeg(seam: Seam | undefined): string {
+  nextLeg(seam: Seam | undefined): Buffer {
     return followUp(this.request, this.log.state, seam);
   }
 
