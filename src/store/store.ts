@@ -131,6 +131,8 @@ export interface RunStore {
   inspect(id: string, asReader?: boolean): Promise<StoredRun | undefined>;
   request(id: string): Promise<Buffer | undefined>;
   report(id: string): Promise<Buffer | undefined>;
+  /** The last delivery state of a run that has a report. It is kept beside the report, which is sealed earlier. */
+  reportedDelivery(id: string): Promise<string | undefined>;
   append(id: string, fence: Fence, write: Write): Promise<Appended>;
   /** Appends the last write. `moved`: nothing was done, since the conversation has changed since it was read. */
   end(id: string, fence: Fence, write: Write, closing: Closing): Promise<Appended | "moved">;

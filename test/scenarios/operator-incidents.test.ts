@@ -83,7 +83,12 @@ test.each(Object.keys(KINDS))(
   async (kind) => {
     const { request, body, event } = KINDS[kind];
     const cases = [
-      [status(404, body("not_found"), IDS), "404", "not_found", "Check the endpoint's name"],
+      [
+        status(404, body("not_found"), IDS),
+        "404",
+        "not_found",
+        `Check the ${kind === "databricks" ? "endpoint" : "model"}'s name`,
+      ],
       [status(429, body("slow_down"), IDS), "429", "slow_down", "rate limit"],
       [status(500, body("a private sentence"), IDS), "500", "Withheld", "failed or was away"],
       [inStream(event("tool_broke")), "200", "tool_broke", "reported an error in its answer"],

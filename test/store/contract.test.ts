@@ -384,7 +384,11 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
       await runs.end(id, A1, write(0), { keepFor, report: { sealed: bytes("report"), keepFor: reportFor } });
     }
     expect((await runs.inspect(erased)).cancelled).toBe("operator");
+    expect(await runs.reportedDelivery(erased)).toBe((await runs.inspect(erased)).delivery);
+    await runs.swapDelivery(erased, undefined, "later");
+    expect(await runs.reportedDelivery(erased)).toBe("later");
     await runs.erase(erased);
+    expect(await runs.reportedDelivery(erased)).toBeUndefined();
     await expect
       .poll(() => Promise.all([runs.inspect(expires), runs.report(brief)]))
       .toEqual([undefined, undefined]);

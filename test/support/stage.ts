@@ -112,7 +112,7 @@ export async function listen(server) {
     cut();
   });
   const { port } = server.address();
-  return { url: `http://127.0.0.1:${port}`, port, sockets, cut };
+  return { url: `http://127.0.0.1:${port}`, port, server, sockets, cut };
 }
 
 /**

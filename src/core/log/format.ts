@@ -52,6 +52,8 @@ export interface RunSpec {
   /** Whether another turn was under way when this one was accepted. */
   queued: boolean;
   isSteeredTurn: boolean;
+  /** The ids of the turns that were running or waiting when this one was queued. */
+  queuedBehind?: string[];
   traceparent?: string;
   /** Its request came through an edge. */
   viaEdge?: true;
@@ -102,6 +104,7 @@ export interface Summary {
   /** An error code, or why the run is incomplete. */
   reason?: string;
   cause?: Cause;
+  awaits?: Awaited;
   endedAt?: number;
   counts: { legs: number; checkpoints: number; interruptions: number; takeovers: number };
   /** Set once the run has ended. Earlier releases stored none. */
@@ -126,7 +129,7 @@ export type Rescue =
 /** Why a break could not have been mended, though the request became a run. */
 export type LostProtection = "relayed" | "background_ignored";
 
-/** What an operator may know of a failure. */
+/** What an operator may know of a failure, or of a pause that was left to the client. */
 export interface Cause {
   upstreamStatus?: number;
   upstreamCode?: string;
@@ -134,17 +137,33 @@ export interface Cause {
   /** The run was refused before any work was done. */
   refused?: true;
   mayRepeat?: true;
+  breaks?: true;
+  pausedBy?: PauseCause["code"];
+}
+
+/** Why a pause was left to the client: the limit on pauses, a leg that could not be sent back, or a failed follow-up. */
+export interface PauseCause extends Pick<Failure, "upstreamStatus" | "upstreamCode"> {
+  code: Failure["code"] | "max_pauses" | "not_continuable";
+}
+
+/** Another turn of a run's conversation. `is` says what that turn is to the run. */
+export interface OtherTurn {
+  id: string;
+  is: "waited_for" | "steered" | "steered_by" | "followed_by";
 }
 
 /** All that an operator may know of a run. It has none of the run's content. */
 export interface Report
   extends Pick<RunSpec, "id" | "createdAt" | "kind" | "upstream" | "background">,
-    Pick<Summary, "status" | "reason" | "cause" | "endedAt" | "counts" | "figures"> {
+    Pick<Summary, "status" | "reason" | "cause" | "awaits" | "endedAt" | "counts" | "figures"> {
   endpoint: string;
   replica: string;
   legs: Leg[];
   marks: Mark[];
   spans: Span[];
+  /** The run's view, which names its protocol. */
+  view?: string;
+  turns?: OtherTurn[];
 }
 
 /**
@@ -159,6 +178,13 @@ export interface Span {
   replica?: string;
   /** How work ended, what a wait was for, or what ended a gap. */
   why?: string;
+}
+
+/** A time in which a run's next request was due, but could not leave until the run had this. */
+export interface Delay {
+  why: "store" | "client" | "credential" | "connection";
+  from: number;
+  to: number;
 }
 
 /** What one turn adds to its conversation. */
@@ -199,8 +225,12 @@ export type RunFact =
   /** The upstream may have done something that a second request would do again. */
   | { type: "work_begun" }
   /** A request is about to leave. One that was refused and goes again is still the same leg. */
-  | { type: "leg_started"; at: number; replica: string }
-  | { type: "leg_noted"; notes: Omit<Leg, "number" | "startedAt" | "replica" | "endedAt" | "end"> }
+  | { type: "leg_started"; at: number; replica: string; reattaches?: true }
+  | {
+      type: "leg_noted";
+      notes: Omit<Leg, "number" | "startedAt" | "replica" | "endedAt" | "end">;
+      delay?: Delay;
+    }
   | { type: "checkpoint_reached"; text: Json }
   | { type: "leg_ended"; at: number; end: LegEnd }
   /** No request is in flight, and none may leave before `until`. */
@@ -223,6 +253,8 @@ export interface Leg {
   requestId?: string;
   /** Whether it took a large part of its replica's memory. */
   heavy?: true;
+  /** How often the run re-attached to the leg's work, or polled it. */
+  reattaches?: number;
   /** The vendor's id of the leg's response or message. */
   responseId?: string;
   /** The model that was asked, if it is a fallback. */
@@ -263,6 +295,10 @@ export interface Mark {
   detail?: string;
   /** For a takeover or a handover: when the last driver was last known to have the run. */
   since?: number;
+  /** For a steer: the id of the turn that steers. */
+  by?: string;
+  /** For a retry: the request that failed was a re-attach. */
+  ofReattach?: true;
 }
 
 /** An outage that a leg is waiting out. */
@@ -278,6 +314,7 @@ export interface Ending {
   status: FinalStatus;
   failure?: Failure;
   incompleteReason?: string;
+  pausedBy?: PauseCause;
   /** Set if the answer ends in a request for approval, or in a call of the client's own tools. */
   awaits?: Awaited;
   unprotected?: LostProtection;
@@ -286,6 +323,8 @@ export interface Ending {
   /** False if the upstream cannot have done anything, so that the client may safely try again. */
   worked: boolean;
   waiting: number;
+  /** The ids of those turns. */
+  waitingTurns?: string[];
   /** The last `response_closed` closed the run's only response, and is the upstream's own answer. */
   asWritten?: boolean;
   /** The client has had the ending already, in an event of the upstream's that was relayed. */

@@ -1,5 +1,5 @@
 /** Where a run's time went: turns its timed facts into spans that follow each other without overlap. */
-import type { RunSpec, Span } from "./format.ts";
+import type { Delay, RunSpec, Span } from "./format.ts";
 import type { TimedFact } from "./timeline.ts";
 
 type Opening = Omit<Span, "from" | "to">;
@@ -8,17 +8,28 @@ type Opening = Omit<Span, "from" | "to">;
 export function spansOf({ createdAt, queued }: RunSpec, timedFacts: TimedFact[], endedAt?: number): Span[] {
   let open: Span = { is: "wait", from: createdAt, why: queued ? "queue" : "start" };
   const spans = [open];
+  /** Work that was due and then delayed. If it has no length in the end, its request never left. */
+  const delayed = new Set<Span>();
   const startSpan = (at: number, next: Opening) => {
     // Replicas' clocks differ.
     open.to = Math.max(at, open.from);
     open = { ...next, from: open.to };
     spans.push(open);
   };
+  const insertDelay = ({ from, to, why }: Delay) => {
+    const resumed = { ...open };
+    // A leg's span opens when the leg is due, so none of that span has been work yet.
+    if (open.is === "work") Object.assign(open, { is: "wait", why, leg: undefined, replica: undefined });
+    else startSpan(from, { is: "wait", why });
+    startSpan(to, resumed);
+    delayed.add(open);
+  };
 
   // Format 1 gives all legs before any mark.
   for (const fact of timedFacts.toSorted((a, b) => a.at - b.at)) {
     const { at, leg } = fact;
     if (fact.type === "leg_started") startSpan(at, { is: "work", leg, replica: fact.replica });
+    else if (fact.type === "delayed") insertDelay(fact.delay);
     else if (fact.type === "leg_ended") {
       if (open.leg !== leg) continue;
       open.why = fact.end;
@@ -36,13 +47,41 @@ export function spansOf({ createdAt, queued }: RunSpec, timedFacts: TimedFact[],
     }
   }
   if (endedAt !== undefined) open.to = Math.max(endedAt, open.from);
-  return spans.filter(({ is, from, to }) => is === "work" || from !== to);
+  return joined(spans.filter((span) => span.from !== span.to || (span.is === "work" && !delayed.has(span))));
+}
+
+/** Makes one span of a request and the re-attaches that followed it, and one of like waits in a row. */
+function joined(spans: Span[]): Span[] {
+  const result: Span[] = [];
+  for (const span of spans) {
+    const last = result.at(-1);
+    if (last && continues(last, span)) Object.assign(last, { to: span.to, why: span.why });
+    else result.push(span);
+  }
+  return result;
+}
+
+function continues(last: Span, next: Span): boolean {
+  if (last.is !== next.is) return false;
+  if (last.is === "wait") return last.why === next.why;
+  return (
+    last.is === "work" && last.why === undefined && last.leg === next.leg && last.replica === next.replica
+  );
 }
 
 /** Adds a last gap, for a live run whose driver has been silent from `since` on and has no successor yet. */
 export function withOpenGap(spans: Span[], since: number): Span[] {
+  return withOpenSpan(spans, { is: "gap", from: since });
+}
+
+/** Adds a last wait, for a live run whose next request is being kept from leaving. */
+export function withOpenDelay(spans: Span[], { from, why }: Omit<Delay, "to">): Span[] {
+  return withOpenSpan(spans, { is: "wait", from, why }).filter((span) => span.from !== span.to);
+}
+
+function withOpenSpan(spans: Span[], open: Span): Span[] {
   const last = spans.at(-1);
   if (!last) return spans;
-  const from = Math.max(since, last.from);
-  return [...spans.slice(0, -1), { ...last, to: from }, { is: "gap", from }];
+  const from = Math.max(open.from, last.from);
+  return [...spans.slice(0, -1), { ...last, to: from }, { ...open, from }];
 }

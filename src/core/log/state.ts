@@ -114,6 +114,7 @@ export class RunState {
       status: ending?.status ?? (this.phase === "queued" && queued ? "queued" : "running"),
       reason: ending && reasonOf(ending),
       cause: ending && causeOf(ending),
+      awaits: ending?.awaits,
       endedAt: ending?.at,
       counts: timeline.counts,
       figures: ending && accountOf(timeline, ending).figures,
@@ -139,7 +140,11 @@ export function reasonOf({ failure, incompleteReason }: Ending): string | undefi
 }
 
 function causeOf(ending: Ending): Cause | undefined {
-  const { failure, relay } = ending;
+  const { failure, relay, pausedBy } = ending;
+  if (pausedBy) {
+    const { code, upstreamStatus, upstreamCode } = pausedBy;
+    return { pausedBy: code, upstreamStatus, upstreamCode: asCode(upstreamCode) };
+  }
   return (
     failure && {
       upstreamStatus: failure.upstreamStatus ?? relay?.status,
@@ -147,6 +152,7 @@ function causeOf(ending: Ending): Cause | undefined {
       cancelledBy: failure.cancelledBy,
       refused: wasRefused(ending) || undefined,
       mayRepeat: ending.mayRepeat,
+      breaks: ending.breaks,
     }
   );
 }

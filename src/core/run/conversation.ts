@@ -81,6 +81,9 @@ export interface Place {
   /** How many turns wait after this one. */
   waiting: number;
   steered: boolean;
+  /** For operators: the ids of the turns that wait after this one, and of the first of them that steers. */
+  waitingTurns?: string[];
+  steeredBy?: string;
 }
 
 export const PREVIOUS_NOT_FOUND: Failure = {
@@ -135,7 +138,15 @@ export function placeOf(id: string, conversation: Conversation | undefined): Pla
     behind: position > 0 && !queue[position]?.forks ? queue[0]?.id : undefined,
     waiting: later.length,
     steered: position === 0 && later.some((turn) => turn.steers),
+    waitingTurns: later.length > 0 && !queue[position]?.forks ? later.map((turn) => turn.id) : undefined,
+    steeredBy: later.find((turn) => turn.steers)?.id,
   };
+}
+
+/** The ids of the turns that a new turn must wait for, if any. */
+export function turnsAheadOf(turn: QueuedTurn, conversation: Conversation | undefined): string[] | undefined {
+  const ahead = turn.forks ? [] : (conversation?.queue.filter(({ forks }) => !forks) ?? []);
+  return ahead.length > 0 ? ahead.map(({ id }) => id) : undefined;
 }
 
 export function accepting(

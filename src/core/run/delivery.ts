@@ -37,13 +37,16 @@ export interface Loss extends Pick<Marks, "edge"> {
   closed?: "for_good" | "for_now";
   /** Set if the client was redirected with a 303. The value differs from one redirect to the next. */
   hop?: string;
+  /** For operators: the client had been sent a model's last event. Some clients close as soon as they have it. */
+  hadAll?: true;
 }
 
 export type Delivery =
   | Attachment
   /** `polled`: the client closed its connection, but has asked for the run since. */
   | (Marks & Loss & { state: "lost"; polled?: true })
-  | (Marks & { state: "delivered" })
+  /** `assumed`: the run ended while its store was away, so nothing is known of its client. */
+  | (Marks & { state: "delivered"; assumed?: true })
   | (Marks & { state: "withdrawn" });
 
 export type DeliveryEvent =
@@ -64,7 +67,7 @@ export type DeliveryEvent =
 /** A background POST is answered at once, and nobody can tell whether that answer arrived. */
 const UNREAD = lostDelivery({ by: "client" });
 
-export const DELIVERED = JSON.stringify({ state: "delivered" } satisfies Delivery);
+export const ASSUMED_DELIVERED = JSON.stringify({ state: "delivered", assumed: true } satisfies Delivery);
 export const WITHDRAWN = JSON.stringify({ state: "withdrawn" } satisfies Delivery);
 
 /** The state that a run is created with. A background POST that does not stream has no `reader`. */
@@ -85,8 +88,12 @@ export function nextDelivery(current: Delivery | undefined, event: DeliveryEvent
       return event.reader ? { ...event.reader, joiner: event.joiner } : { ...UNREAD, joiner };
     case "reader_lost":
       return current.state === "attached" ? { ...lostDelivery(event.loss), joiner } : undefined;
-    case "edge_left":
-      return current.edge?.key === event.key ? { ...lostDelivery(event.loss), joiner } : undefined;
+    case "edge_left": {
+      const hadAll = current.state === "lost" ? current.hadAll : undefined;
+      return current.edge?.key === event.key
+        ? { ...lostDelivery({ ...event.loss, hadAll }), joiner }
+        : undefined;
+    }
     case "polled":
       return current.state === "lost" && current.closed ? { ...current, polled: true } : undefined;
     case "withdrawn":

@@ -60,7 +60,9 @@ export class EarlyEnd {
     const { legs, progress } = this;
     const status = failure.code === "run_cancelled" ? "cancelled" : "failed";
     const atPause = status === "failed" && legs.mender?.endAtPause?.();
-    if (atPause) progress.endRun("incomplete", atPause);
+    const { code, upstreamStatus, upstreamCode } = failure;
+    if (atPause)
+      progress.endRun("incomplete", { ...atPause, pausedBy: { code, upstreamStatus, upstreamCode } });
     else progress.endRun(status, { ...legs.cutShort(failure), failure });
   }
 }

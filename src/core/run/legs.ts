@@ -190,7 +190,14 @@ export type ReplyVerdict =
 
 export type Conclusion = Pick<
   Ending,
-  "incompleteReason" | "awaits" | "asWritten" | "toldOtherwise" | "breaks" | "mayRepeat" | "relay"
+  | "incompleteReason"
+  | "pausedBy"
+  | "awaits"
+  | "asWritten"
+  | "toldOtherwise"
+  | "breaks"
+  | "mayRepeat"
+  | "relay"
 >;
 
 export type LegVerdict =

@@ -14,7 +14,7 @@
  */
 import type { Failure } from "../errors.ts";
 import type { DeltaPattern } from "../log/delta-pattern.ts";
-import type { Ending, RunSpec, TurnRecord } from "../log/format.ts";
+import type { Delay, Ending, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
 import type { RunState } from "../log/state.ts";
 import { Alarms } from "./alarms.ts";
@@ -73,6 +73,10 @@ export class Run {
 
   step(input: Input, now: number): readonly Effect[] {
     this.progress.now = now;
+    if (input.is === "waiting") {
+      this.progress.beginDelay(input.for);
+      return NO_EFFECTS;
+    }
     const wasJustStreaming = input.is === "frame" && this.isJustStreaming;
     if (this.state.phase !== "ended") this.take(input);
     if (!wasJustStreaming || !this.isJustStreaming) this.moveOn();
@@ -85,6 +89,11 @@ export class Run {
   /** The pattern of the frames for which `step` would now do nothing but tell the log. */
   get deltas(): DeltaPattern | undefined {
     return this.isJustStreaming ? this.legs.deltas : undefined;
+  }
+
+  /** What keeps the next request from leaving now. The log only learns of a delay when it is over. */
+  get delay(): Omit<Delay, "to"> | undefined {
+    return this.progress.delay;
   }
 
   private get now(): number {
@@ -118,7 +127,7 @@ export class Run {
   private takeFromLeg(input: Input): void {
     if (input.is === "frame") this.handleSignal(this.legs.readFrame(input.data, input.name));
     else if (input.is === "stray_line") this.handleSignal(this.legs.readStrayLine?.(input.line));
-    else if (input.is === "left") this.overdue.leftAt = this.now;
+    else if (input.is === "left") this.noteLeft();
     else if (input.is === "stream") this.accept(input.requestId);
     else if (input.is === "reply") this.readReply(input.reply, input.requestId);
     else if (input.is === "peeked") this.handleSignal(this.legs.remote?.readPeek(input.reply));
@@ -211,11 +220,12 @@ export class Run {
     else if (place.behind !== undefined) this.effects.push({ do: "ask_place" });
   }
 
-  private takePlace({ behind, waiting, steered }: Place): void {
+  private takePlace({ behind, waiting, steered, waitingTurns, steeredBy }: Place): void {
     this.behind = behind;
     this.progress.waiting = waiting;
+    this.progress.waitingTurns = waitingTurns;
     if (steered === (this.state.steeredAt !== undefined)) return;
-    if (steered) this.progress.mark("steer");
+    if (steered) this.progress.markSteer(steeredBy);
     else this.log.tell({ type: "steer_lifted" });
   }
 
@@ -237,9 +247,15 @@ export class Run {
       return;
     }
     this.overdue.legStarted();
-    this.progress.startLeg(replica, this.legs.continuation?.nextLegIs);
+    const reattaches = request.do === "resume" && !this.state.pendingFailure;
+    this.progress.startLeg(replica, this.legs.continuation?.nextLegIs, reattaches);
     this.legs.legStarted();
     this.ask(request, "send");
+  }
+
+  private noteLeft(): void {
+    this.overdue.leftAt = this.now;
+    this.progress.endDelay();
   }
 
   private newLeg(earlier: TurnRecord[] | undefined): Effect | Failure {

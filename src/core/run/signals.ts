@@ -1,6 +1,6 @@
 /** All that passes between a run and its driver: what happened, and what is to be done. */
 import type { Canceller, Failure } from "../errors.ts";
-import type { TurnRecord } from "../log/format.ts";
+import type { Delay, TurnRecord } from "../log/format.ts";
 import type { Place } from "./conversation.ts";
 import type { IdleLimits, ResumeRequest, Stop, UpstreamReply } from "./legs.ts";
 
@@ -13,6 +13,8 @@ export type Input =
   | { is: "placed"; place: Place }
   /** The answer to `prepare`. */
   | { is: "prepared"; replica: string; earlier?: TurnRecord[] }
+  /** The next request cannot leave until the driver has this. It is said at each stage, however short. */
+  | { is: "waiting"; for: Delay["why"] }
   /** The leg has a connection, and is being sent. */
   | { is: "left" }
   /** The leg never reached the upstream. */

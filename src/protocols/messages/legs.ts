@@ -213,10 +213,10 @@ export class MessagesLegs implements Legs, Continuation {
     reader.closing.finish();
     if (!stopReason || COMPLETE_REASONS.includes(stopReason))
       return { is: "completed", conclusion: { awaits: stopReason === "tool_use" ? "tool" : undefined } };
-    return {
-      is: "incomplete",
-      conclusion: { incompleteReason: KNOWN_REASONS.includes(stopReason) ? stopReason : "other" },
-    };
+    const incompleteReason = KNOWN_REASONS.includes(stopReason) ? stopReason : "other";
+    const code = this.mayPause ? "not_continuable" : "max_pauses";
+    const pausedBy = stopReason === PAUSE ? ({ code } as const) : undefined;
+    return { is: "incomplete", conclusion: { incompleteReason, pausedBy } };
   }
 
   prepareNextLeg(): void {

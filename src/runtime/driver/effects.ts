@@ -95,8 +95,12 @@ export class Effects {
     this.dueLeg = undefined;
     // A re-attach costs nothing, and a model's client with a key expects to find the answer when it is back.
     const needsNoClient = owner.run.legs.remote?.isWorking || (api.protocol.isModelApi && header.join.keyed);
-    if (!owner.hasReader && !needsNoClient) await owner.abandonTimer?.clientIsBack();
+    if (!owner.hasReader && !needsNoClient) {
+      owner.note({ is: "waiting", for: this.parts.replica.lease.healthy ? "client" : "store" });
+      await owner.abandonTimer?.clientIsBack();
+    }
     if (withHistory && !this.history) {
+      owner.note({ is: "waiting", for: "store" });
       this.history = (await earlierTurns.of(header.spec, slot, config.storePatience)).earlier;
       this.historyLength = lengthOf(this.history);
     }
@@ -113,6 +117,7 @@ export class Effects {
     const leg = new OpenLeg(this.parts, this.assignment, this.credentials, owner, storage.writer);
     this.leg = leg;
     const isJustCreated = this.assignment.arrival === "created" && marks.length === 0;
+    owner.note({ is: "waiting", for: "store" });
     // The leg is stored first. A successor that found no trace of it would tell the client that nothing was done.
     await Promise.all([
       storage.waitFor(storage.writer.flush()),

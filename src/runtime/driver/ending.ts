@@ -4,7 +4,7 @@ import { wasRefused } from "../../core/log/account.ts";
 import type { Ending, Header, Json, Report, Summary } from "../../core/log/format.ts";
 import { reportOf } from "../../core/log/report.ts";
 import { accepting, fateOf } from "../../core/run/conversation.ts";
-import { DELIVERED } from "../../core/run/delivery.ts";
+import { ASSUMED_DELIVERED } from "../../core/run/delivery.ts";
 import { tagOf } from "../../core/run/id.ts";
 import type { Run } from "../../core/run/run.ts";
 import { type ClosePlan, closeRun } from "../../store/closing.ts";
@@ -31,15 +31,16 @@ export function retentionOf(header: Header, ending: Ending, { retention }: Times
   return header.ephemeral ? Math.min(UNDELIVERED_FOR, retention) : retention;
 }
 
-/** The operator page's report of a run whose log is deleted early. Any other report is read from the log. */
+/** The operator page's report of a run whose log is deleted early, or has a gap. Any other is read from the log. */
 export function keptReport(
   header: Header,
   ending: Ending,
   records: Records,
   { retention }: Times,
   report: () => Report,
+  hasGap = false,
 ): KeptReport | undefined {
-  if (!header.ephemeral && !wasRefused(ending)) return undefined;
+  if (!header.ephemeral && !wasRefused(ending) && !hasGap) return undefined;
   return { sealed: records.seal("report", report()), keepFor: retention };
 }
 
@@ -47,6 +48,7 @@ export async function closePlanOf(
   run: Run,
   { header, records, fence }: Assignment,
   config: Times,
+  hasGap = false,
 ): Promise<ClosePlan> {
   const ending = run.state.ending as Ending;
   const fate = fateOf(run.spec, ending, { began: run.state.began, unacceptable: run.unacceptable });
@@ -65,9 +67,8 @@ export async function closePlanOf(
     // The conversation outlasts this run if it has a name or forks, or if an earlier turn becomes the newest.
     keepFor: header.named || forks || fate === "withdraw" ? config.retention : keepRunFor,
   };
-  const report = keptReport(header, ending, records, config, () =>
-    reportOf(run.spec, run.state, fence.replica),
-  );
+  const reportOfRun = () => reportOf(run.spec, run.state, fence.replica);
+  const report = keptReport(header, ending, records, config, reportOfRun, hasGap);
   return { keepRunFor, turnResult, report };
 }
 
@@ -115,7 +116,7 @@ export async function endWithoutStore(
   const position = { slot: revision.to.last, previousHead: revision.from?.head };
   const sealed = { header: records.seal("header", header), request: NOTHING, credential: NOTHING };
   await fallback.runs.create(
-    { id, replica: replica.id, delivery: DELIVERED, ...position, ...sealed },
+    { id, replica: replica.id, delivery: ASSUMED_DELIVERED, ...position, ...sealed },
     revision,
   );
   // This store lacks the earlier turns. Without a record, a later turn fails rather than gets half a history.

@@ -1,7 +1,7 @@
 /** One leg, from the moment that it is due until it is closed: tells the run what the upstream sends. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { failureOf } from "../../core/errors.ts";
-import type { HeaderMap } from "../../core/log/format.ts";
+import type { Delay, HeaderMap } from "../../core/log/format.ts";
 import * as failures from "../../core/run/failures.ts";
 import type { UpstreamReply } from "../../core/run/legs.ts";
 import type { Input } from "../../core/run/signals.ts";
@@ -50,6 +50,7 @@ export class OpenLeg implements LegListener {
   async send(unsigned: UpstreamRequest, repeatable: boolean): Promise<void> {
     const { owner } = this;
     let credential: HeaderMap;
+    this.waitFor("credential");
     try {
       credential = await this.credentials.headers();
     } catch (error) {
@@ -57,10 +58,12 @@ export class OpenLeg implements LegListener {
       return;
     }
     while (!this.closed && !owner.maySend()) {
+      this.waitFor("store");
       while (!this.closed && !owner.maySend()) await sleep(this.parts.replica.lease.pause);
       await owner.refreshBeforeSending();
     }
     if (this.closed) return;
+    this.waitFor("connection");
     const request = { ...unsigned, headers: { ...unsigned.headers, ...credential } };
     this.assignment.upstream.connections.dispatch(request, repeatable ? "pooled" : "fresh", this.exchange);
   }
@@ -115,6 +118,10 @@ export class OpenLeg implements LegListener {
 
   private ifTooDense(json: string | Buffer): Input | undefined {
     return this.parts.memoryBudget.canParse(json) ? undefined : { is: "failed", failure: failures.TOO_DENSE };
+  }
+
+  private waitFor(what: Delay["why"]): void {
+    if (!this.closed) this.owner.note({ is: "waiting", for: what });
   }
 
   private tell(input: Input): void {

@@ -142,7 +142,7 @@ export class RunStorage implements WriterOwner {
     if (this.isWithoutStore) {
       const writeAt = (index: number) =>
         writeAfterGap(assignment.records, index, ending, writer.response(), this.summary());
-      const closePlan = await closePlanOf(owner.run, assignment, config);
+      const closePlan = await closePlanOf(owner.run, assignment, config, true);
       const storeHasRun = await endWithoutStore(this.parts, assignment, closePlan, writeAt, indexUpdate);
       const { id, upstream, model: endpoint } = owner.run.spec;
       // The store's lists must not count a run that the store no longer has.

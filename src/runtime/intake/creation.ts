@@ -2,7 +2,7 @@
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import type { Header, HeaderMap } from "../../core/log/format.ts";
 import type { Admission } from "../../core/run/admission.ts";
-import { accepting, type Conversation, placeOf, type QueuedTurn } from "../../core/run/conversation.ts";
+import { accepting, type Conversation, type QueuedTurn, turnsAheadOf } from "../../core/run/conversation.ts";
 import { firstDelivery } from "../../core/run/delivery.ts";
 import type { Keyring } from "../../store/keyring.ts";
 import { Records } from "../../store/records.ts";
@@ -61,7 +61,7 @@ export async function createRun(
   const turn: QueuedTurn = { id, steers: request.turn?.policy === "steer", ...(parent && { forks: true }) };
   const revision = accepting(conversation, turn, parent);
   const position = { slot: revision.to.last, previousHead: conversation?.head };
-  const header = headerOf(id, prepared, placeOf(id, revision.to).behind !== undefined, keyring);
+  const header = headerOf(id, prepared, turnsAheadOf(turn, conversation), keyring);
   const records = new Records(keyring, id);
   const assignment: Assignment = {
     ...position,
@@ -131,11 +131,12 @@ export async function createRun(
 function headerOf(
   id: string,
   { request, user, joining, previous, parent }: Prepared,
-  queued: boolean,
+  queuedBehind: string[] | undefined,
   keyring: Keyring,
 ): Header {
   const { turn, view, options, model, background, upstream, caller, ephemeral, headers } = request;
   const conversation = turn?.conversation ?? previous?.header.spec.conversation;
+  const queued = queuedBehind !== undefined;
   return {
     spec: {
       id,
@@ -152,6 +153,7 @@ function headerOf(
       forks: parent === undefined ? undefined : true,
       queued,
       isSteeredTurn: queued && turn?.policy === "steer",
+      queuedBehind,
       traceparent: headers.traceparent?.toString(),
       viaEdge: request.edge && true,
       streams: request.stream || undefined,

@@ -1,10 +1,11 @@
 /** What the operator API answers. The page imports these too, so nothing here may need Node's types. */
 import type { ErrorCode } from "../../core/errors.ts";
 import type { FinalStatus, Report, Rescue } from "../../core/log/format.ts";
+import type { ClientEnding } from "../../core/log/outcome.ts";
 
 export type Counts = Record<"live" | FinalStatus, number>;
 
-export type RunRow = Omit<Report, "legs" | "marks" | "spans">;
+export type RunRow = Omit<Report, "legs" | "marks" | "spans" | "view" | "turns"> & ClientEnding;
 export type Row = RunRow | { id: string; unreadable: ErrorCode };
 /** Only the id, if the run is no longer stored or the store is away. */
 export type HeldRow = Row | { id: string };
@@ -37,8 +38,13 @@ export interface RunList {
 }
 
 /** `GET /api/runs/:id` */
-export interface RunDetail extends Report {
+export interface RunDetail extends Report, ClientEnding {
   now: number;
+  /** As `THROUGHLINE_PROTOCOLS` names it. */
+  protocol?: string;
+  isModelApi: boolean;
+  /** Why the run is not kept for the whole retention, if it is not. `protocol`: no run of its protocol is. */
+  erasedEarly?: "refused" | "protocol" | "store_false";
   /** `report`: the run itself has been erased. `driver`: the store is away or has lost the run. */
   source: "log" | "report" | "driver";
   advice?: string;

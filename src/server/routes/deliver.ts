@@ -69,13 +69,14 @@ export async function deliver(
   // An edge reports that its client has left, but that report is lost if it arrives before the run exists.
   const leftEarly = response.destroyed;
   const clientLoss = (): Loss => {
-    if (exchange.edge) return { by: "client", edge: leftEarly ? undefined : edge };
+    const hadAll = (isModelApi && how.streams && hasSentLastEvent(handle, reader.cursor)) || undefined;
+    if (exchange.edge) return { by: "client", edge: leftEarly ? undefined : edge, hadAll };
     if (response.statusCode === SEE_OTHER) return { by: "client", hop: randomUUID() };
     // A model's stream stops at once. And a retry is better off alone than with a run that may have stalled.
     const isFinal = how.streams
       ? reply.committed || isModelApi
       : runtime.drivers.get(handle.id)?.isUnprotected;
-    return { by: "client", closed: isFinal ? "for_good" : "for_now" };
+    return { by: "client", closed: isFinal ? "for_good" : "for_now", hadAll };
   };
 
   nameRun(response, handle);
@@ -129,6 +130,14 @@ export async function deliver(
   if (answer?.passes && !viaEdge) return "passes";
   if (answer) reply.end(answer);
   else if (viaEdge) reply.askToReconnect();
+}
+
+/** Whether the upstream's answer is over, and a reader with this cursor has all its events. */
+function hasSentLastEvent({ runtime, id }: RunHandle, cursor: number): boolean {
+  const driver = runtime.drivers.get(id);
+  if (!driver || cursor < driver.playback.cursor) return false;
+  const { state, legs } = driver.run;
+  return state.ending !== undefined || legs.lingerFor !== undefined;
 }
 
 function replyFor(

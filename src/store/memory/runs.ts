@@ -42,7 +42,7 @@ interface ConversationRow extends Sized {
 export class MemoryRuns implements RunStore {
   private readonly runs = new Map<string, RunRow>();
   private readonly conversations = new Map<string, ConversationRow>();
-  private readonly reports = new Map<string, Sized & { sealed: Buffer }>();
+  private readonly reports = new Map<string, Sized & { sealed: Buffer; delivery: string }>();
   /** Finished runs, reports and idle conversations, the oldest first. */
   private readonly evictable = new Map<Sized, () => void>();
   private readonly hints = new Hints();
@@ -115,6 +115,10 @@ export class MemoryRuns implements RunStore {
     return this.unlessExpired(this.reports.get(id))?.sealed;
   }
 
+  async reportedDelivery(id: string): Promise<string | undefined> {
+    return this.unlessExpired(this.reports.get(id))?.delivery;
+  }
+
   async append(id: string, fence: Fence, write: Write): Promise<Appended> {
     const row = this.writable(id, fence, write);
     if (typeof row === "string") return row;
@@ -135,7 +139,7 @@ export class MemoryRuns implements RunStore {
     // First, so that the run is evicted before its conversation is.
     this.expireAfter(row, keepFor, () => this.runs.delete(id));
     if (revision) this.reviseNow(tagOf(id), revision);
-    if (report) this.keepReport(id, report);
+    if (report) this.keepReport(id, report, row.run.delivery);
     this.resize(row, -sizeOf(row.request));
     Object.assign(row, { request: undefined, readAt: Date.now() });
     this.change(row, { ended: true, credential: undefined, spares: undefined });
@@ -184,6 +188,11 @@ export class MemoryRuns implements RunStore {
     const row = this.row(id);
     if (!row || (expected !== undefined && ![expected, next].includes(row.run.delivery))) return false;
     this.change(row, { delivery: next });
+    const report = this.reports.get(id);
+    if (report) {
+      this.resize(report, sizeOf(next) - sizeOf(report.delivery));
+      report.delivery = next;
+    }
     row.readAt = Date.now();
     return true;
   }
@@ -196,10 +205,10 @@ export class MemoryRuns implements RunStore {
     if (report) this.evict(report);
   }
 
-  private keepReport(id: string, { sealed, keepFor }: KeptReport): void {
-    const row = { bytes: 0, expiresAt: Infinity, sealed: unshared(sealed) };
+  private keepReport(id: string, { sealed, keepFor }: KeptReport, delivery: string): void {
+    const row = { bytes: 0, expiresAt: Infinity, sealed: unshared(sealed), delivery };
     this.reports.set(id, row);
-    this.resize(row, ROW_BYTES + sizeOf(sealed));
+    this.resize(row, ROW_BYTES + sizeOf(sealed) + sizeOf(delivery));
     this.expireAfter(row, keepFor, () => this.reports.delete(id));
   }
 

@@ -104,10 +104,13 @@ export function redisRuns(redis: Connection): RunStore {
     append: (id, fence, write) => append(id, fence, write) as Promise<Appended>,
     request: async (id) => bytesIn(((await redis.readScript("request", [runKey(id)])) as Result[])[0]),
     report: (id) => redis.command((client) => client.hgetBuffer(reportKey(id), "report")).then(bytesIn),
+    reportedDelivery: async (id) =>
+      (await redis.command((client) => client.hgetBuffer(reportKey(id), "delivery")))?.toString(),
     watch: (id, onHint) => redis.hints.listen(channel(id), onHint),
     claim: async (id, epoch, replica) => String(await runScript(id, "claim", epoch, replica)) === "claimed",
     swapDelivery: async (id, expected, next) =>
-      String(await runScript(id, "swap-delivery", expected ?? "", next)) === "swapped",
+      String(await redis.script("swap-delivery", [runKey(id), reportKey(id)], expected ?? "", next)) ===
+      "swapped",
     keep: async (id, bound, time) => void (await runScript(id, "keep", bound, time)),
     erase: async (id) => void (await redis.script("erase", [runKey(id), reportKey(id)])),
   };

@@ -1,15 +1,24 @@
 /** The selected run. */
-import type { Leg } from "../../../core/log/format.ts";
+import type { Leg, OtherTurn } from "../../../core/log/format.ts";
 import type { RunDetail } from "../replies.ts";
 import type { Feed } from "./api.ts";
-import { badge, byId, type Child, element, update } from "./draw.ts";
+import { badge, byId, type Child, element, toneOf, update } from "./draw.ts";
 import { storyOf, timeIn, timelineOf, totalsOf } from "./timeline.ts";
-import { clock, duration, targetOf, whyEnded } from "./words.ts";
+import { clock, counted, duration, legEndText, legNotes, number, outcomeText, targetOf } from "./words.ts";
 
-const SOURCES: Partial<Record<RunDetail["source"], string>> = {
-  report:
-    "The run itself has been erased, as one is that was refused or has store: false. This record of it stays.",
-  driver: "This is from the memory of the replica that drives it. Redis is away or has lost it.",
+const FROM_DRIVER = "This is from the memory of the replica that drives it. Redis is away or has lost it.";
+
+const WHY_ERASED: Record<NonNullable<RunDetail["erasedEarly"]>, string> = {
+  refused: "because it was refused",
+  protocol: "as every run of this protocol is soon after its end",
+  store_false: "because its request had store: false",
+};
+
+const TURNS: Record<OtherTurn["is"], string> = {
+  waited_for: "Queued behind",
+  steered: "Steered",
+  steered_by: "Steered by",
+  followed_by: "Kept waiting",
 };
 
 const NEXT_STEPS: Record<string, string> = {
@@ -50,10 +59,11 @@ export function drawDetail(
           stale &&
           `${error?.message ?? "The gateway does not answer."} This run is shown as it was ${duration(age)} ago.`,
       ),
-      notice(SOURCES[run.source]),
+      notice(run.source === "driver" && FROM_DRIVER),
       notice(cancelNotice),
     ),
     verdictOf(run),
+    turnsOf(run),
     factsOf(run),
     element(
       "div",
@@ -64,6 +74,12 @@ export function drawDetail(
         : [element("p", {}, "Not known: this part of its log was lost or could not be read.")]),
     ),
     legsOf(run),
+    run.source === "report" &&
+      element(
+        "p",
+        "part erased",
+        `The run itself has been erased, ${WHY_ERASED[run.erasedEarly ?? "store_false"]}. This record of it stays.`,
+      ),
   ]);
 }
 
@@ -81,17 +97,21 @@ function requestIdOf({ requestId, number }: Leg): Child[] {
 }
 
 function verdictOf(run: RunDetail) {
+  const { outcome, advice, background } = run;
+  const isPlain = outcome === "answered";
   return element(
     "div",
-    { id: "verdict", className: run.reason === "steered" ? "steered" : run.status, hidden: !run.advice },
-    element(
-      "strong",
-      {},
-      run.cause?.refused && run.status === "failed" && "Refused before any work: ",
-      whyEnded(run) || "No driver",
-    ),
-    element("p", {}, element("b", {}, "What to do: "), run.advice),
+    { id: "verdict", className: toneOf(run), hidden: !advice && !outcome },
+    element("strong", {}, outcome ? outcomeText(run) : "No driver"),
+    isPlain && background && element("p", {}, "A background run's client fetches the answer when it likes."),
+    advice && element("p", {}, element("b", {}, "What to do: "), advice),
   );
+}
+
+function turnsOf({ turns = [] }: RunDetail) {
+  const line = ({ id, is }: OtherTurn) =>
+    element("li", {}, `${TURNS[is]} `, element("a", { href: `#${id}` }, `turn …${id.slice(-8)}`));
+  return element("ul", { id: "turns", hidden: turns.length === 0 }, ...turns.map(line));
 }
 
 function factsOf(run: RunDetail) {
@@ -100,10 +120,12 @@ function factsOf(run: RunDetail) {
     element("div", {}, element("dt", {}, name), element("dd", {}, ...value));
   const failed = run.status === "failed";
   const lastLeg = run.legs.at(-1);
+  const responseId = run.legs.find((leg) => leg.responseId)?.responseId;
   return element(
     "dl",
     { id: "facts" },
     fact("Upstream", `${run.upstream ?? "(default)"} · ${run.kind}`),
+    run.protocol && fact("Protocol", run.protocol),
     fact("Started", clock(run.createdAt, { timeZoneName: "short" })),
     fact(
       run.endedAt ? "Took" : "So far",
@@ -117,6 +139,7 @@ function factsOf(run: RunDetail) {
         "Upstream's code",
         upstreamCode === "(withheld)" ? "Withheld: not shaped like a code" : (upstreamCode ?? "None given"),
       ),
+    responseId && fact("Upstream's response id", element("code", {}, responseId)),
     lastLeg && fact("Upstream's last request id", ...requestIdOf(lastLeg)),
   );
 }
@@ -124,19 +147,26 @@ function factsOf(run: RunDetail) {
 function legsOf(run: RunDetail) {
   const line = (leg: Leg) => {
     const work = run.spans.filter((span) => span.is === "work" && span.leg === leg.number);
-    const took = timeIn(work, run);
+    const { tokens } = leg;
+    const summary = [
+      work.length > 0 && duration(timeIn(work, run)),
+      legEndText(leg, run),
+      tokens && `${counted(tokens.input, "token")} in, ${number(tokens.output)} out`,
+    ];
     return element(
       "li",
       {},
       element("b", {}, `Leg ${leg.number}`),
-      element("span", {}, [work.length > 0 && duration(took), leg.end ?? "open"].filter(Boolean).join(" · ")),
-      element("span", {}, ...requestIdOf(leg)),
+      element("span", {}, summary.filter(Boolean).join(" · ")),
+      ...legNotes(leg, run).map((note) => element("span", "note", note)),
+      leg.requestId && element("span", {}, ...requestIdOf(leg)),
     );
   };
+  const isWorthListing = run.legs.some((leg) => legNotes(leg, run).length > 0);
   return element(
     "div",
-    { className: "part", hidden: run.legs.length < 2 },
+    { className: "part", hidden: !isWorthListing },
     element("h3", {}, "Legs and their request ids"),
-    element("ol", { id: "legs" }, ...(run.legs.length < 2 ? [] : run.legs.map(line))),
+    element("ol", { id: "legs" }, ...(isWorthListing ? run.legs.map(line) : [])),
   );
 }

@@ -1,4 +1,4 @@
-import type { RunRow } from "../replies.ts";
+import { type Badged, statusWord } from "./words.ts";
 
 /** A falsy child is left out, so that a caller can write `condition && node`. */
 export type Child<Content = Node | string | number> = Content | "" | false | null | undefined;
@@ -46,7 +46,9 @@ function morph(old: ChildNode, fresh: ChildNode): void {
   } else old.nodeValue = fresh.nodeValue;
 }
 
-export function badge({ status, reason }: { status: RunRow["status"] | "unknown"; reason?: string }) {
-  const name = reason === "steered" ? reason : status;
-  return element("span", `badge ${name}`, name);
+/** The class that gives a run its colour. */
+export const toneOf = (run: Badged) => statusWord(run).replace(" ", "-");
+
+export function badge(run: Badged) {
+  return element("span", `badge ${toneOf(run)}`, statusWord(run));
 }

@@ -1,8 +1,8 @@
 /** Where a run's time went. */
-import type { Mark, Span } from "../../../core/log/format.ts";
+import type { Leg, Mark, Span } from "../../../core/log/format.ts";
 import type { RunDetail } from "../replies.ts";
 import { element } from "./draw.ts";
-import { duration, markText, SPANS, spanText } from "./words.ts";
+import { duration, legNotes, markText, SPANS, spanText } from "./words.ts";
 
 const TICKS = 4;
 
@@ -10,6 +10,9 @@ const lengthOf = ({ from, to }: Span, run: RunDetail) => (to ?? run.now) - from;
 
 export const timeIn = (spans: Span[], run: RunDetail) =>
   spans.reduce((sum, span) => sum + lengthOf(span, run), 0);
+
+const leftAt = ({ number, startedAt }: Leg, { spans }: RunDetail) =>
+  spans.find(({ is, leg }) => is === "work" && leg === number)?.from ?? startedAt;
 
 export function totalsOf(run: RunDetail) {
   const spansOf = (is: string) => run.spans.filter((span) => span.is === is);
@@ -41,7 +44,7 @@ export function timelineOf(run: RunDetail) {
     return placed(element("span", { className, title }, label), span.from, lengthOf(span, run));
   };
   const pin = (mark: Mark) =>
-    placed(element("span", { className: `mark ${mark.kind}`, title: markText(mark) }), mark.at);
+    placed(element("span", { className: `mark ${mark.kind}`, title: markText(mark, run) }), mark.at);
   const tick = (_: unknown, index: number) =>
     placed(
       element("span", {}, index ? duration((length * index) / TICKS) : "0"),
@@ -65,18 +68,31 @@ export function timelineOf(run: RunDetail) {
   );
 }
 
-/** The marks, and the pauses that are long enough to matter. */
+/** The marks, the waits that are long enough to matter, and what was done to save the answer. */
 export function storyOf(run: RunDetail) {
   const worthTelling = (span: Span) =>
     span.is !== "work" && (span.is !== "wait" || lengthOf(span, run) >= 500);
-  const pauses = run.spans.filter(worthTelling).map((span) => ({
+  const waits = run.spans.filter(worthTelling).map((span) => ({
     at: span.from,
     sign: `swatch ${span.is}`,
     text: `${spanText(span)}: ${duration(lengthOf(span, run))}${span.to ? "" : " so far"}`,
   }));
-  const marks = run.marks.map((mark) => ({ at: mark.at, sign: `mark ${mark.kind}`, text: markText(mark) }));
-  const lines = [...marks, ...pauses]
-    .sort((a, b) => a.at - b.at)
+  const marks = run.marks.map((mark) => ({
+    at: mark.at,
+    sign: `mark ${mark.kind}`,
+    text: markText(mark, run),
+  }));
+  const mends = run.legs
+    .filter((leg) => run.legs[leg.number - 2]?.end === "interrupted")
+    .map((leg) => ({
+      at: leftAt(leg, run),
+      sign: "swatch work",
+      text: `Leg ${leg.number}. ${legNotes(leg, run)[0]}`,
+    }));
+  // Among lines with the same time, marks come first, but nothing comes after the ending.
+  const isEnding = ({ sign }: { sign: string }) => Number(sign === "mark ending");
+  const lines = [...marks, ...waits, ...mends]
+    .sort((a, b) => a.at - b.at || isEnding(a) - isEnding(b))
     .map(({ at, sign, text }) =>
       element(
         "li",

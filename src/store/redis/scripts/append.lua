@@ -26,7 +26,7 @@ if ARGV[8] then
   redis.call('HDEL', run, 'request', 'credential', 'spares')
   redis.call('PEXPIRE', run, ARGV[8])
   if ARGV[9] ~= '' then
-    redis.call('HSET', KEYS[3], 'report', ARGV[9])
+    redis.call('HSET', KEYS[3], 'report', ARGV[9], 'delivery', redis.call('HGET', run, 'delivery') or '')
     redis.call('PEXPIRE', KEYS[3], ARGV[10])
   end
 end
