@@ -10,6 +10,7 @@ import { EarlierTurns } from "../runtime/driver/earlier-turns.ts";
 import { RunRecovery } from "../runtime/driver/run-recovery.ts";
 import { VendorRecords } from "../runtime/driver/vendor-records.ts";
 import { Callers } from "../runtime/readers/callers.ts";
+import { InputLists } from "../runtime/readers/input-lists.ts";
 import { Replays } from "../runtime/readers/replays.ts";
 import type { StoreRuntime } from "../runtime/readers/store-runtime.ts";
 import type { Keyring } from "../store/keyring.ts";
@@ -32,6 +33,7 @@ export class ReplicaRuntime implements StoreRuntime {
   readonly drivers: Drivers;
   readonly callers: Callers;
   readonly replays: Replays;
+  readonly inputLists = new InputLists();
   readonly earlierTurns: EarlierTurns;
   readonly vendorRecords: VendorRecords;
   readonly config: Config;

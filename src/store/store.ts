@@ -123,6 +123,8 @@ export interface RunStore {
   conversation(tag: string): Promise<Conversation | undefined>;
   /** The slot and those that it follows, as far as they are kept and `most` allows, the oldest first. */
   lineage(tag: string, slot: number, most?: number): Promise<Slot[]>;
+  /** The same slots with only the size of each record, which is 0 if the slot has none. */
+  lineageSizes(tag: string, slot: number, most?: number): Promise<{ id: string; bytes: number }[]>;
   /** False if the conversation has changed since it was read. */
   revise(tag: string, revision: Revision): Promise<boolean>;
   /** Stores the run, at epoch 1. False, with nothing done, if its conversation has changed since it was read. */

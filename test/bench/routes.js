@@ -68,7 +68,7 @@ async function makeRuns(replica, count) {
 
 /**
  * `prepare` makes the input on one replica, and `use` gives that input to the route on another, which is timed.
- * A route that `consumes` its input gets a new one for each trial.
+ * A route that `consumes` its input, or would have it cached, gets a new one for each trial.
  */
 const ROUTES = {
   retrieve: { usual: 2000, unit: "deltas", prepare: finishedRun, use: retrieve },
@@ -118,6 +118,7 @@ const ROUTES = {
   "input-page": {
     usual: 100,
     unit: "KB of history",
+    consumes: true,
     prepare: runWithHistory,
     use: async (replica, id) =>
       expect((await json(await call(`${urlOf(replica, id)}/input_items`))).data.length, 20),
@@ -125,6 +126,7 @@ const ROUTES = {
   "input-all": {
     usual: 100,
     unit: "KB of history",
+    consumes: true,
     prepare: runWithHistory,
     async use(replica, id) {
       for (let page = { has_more: true, last_id: "" }; page.has_more; ) {
@@ -174,7 +176,9 @@ async function measure(upstream, name) {
     }
     return { wall: median(walls), cpu: median(cpus), grown: (memoryOf(timed.pid, "VmHWM") - idle) / 1e6 };
   }
-  const [small, large] = [await trials(usual), await trials(10 * usual)];
+  const [cold, large] = [await trials(usual), await trials(10 * usual)];
+  // The time that a new process spends on compiling would hide how a route grows. Its peak only ever rises.
+  const small = { ...(await trials(usual)), grown: cold.grown };
   await Promise.all(replicas.map(({ kill }) => kill()));
   await redis.stop();
   return [

@@ -118,6 +118,37 @@ describe.each(["in-process", "Redis"])("with the %s store,", (kind) => {
       404,
     ]);
   });
+
+  test("a turn that is deleted between two pages of the input is not listed on the second", async () => {
+    const { a, b } = await pair();
+    const first = await a.post(ask("one"));
+    const second = await a.post(after(first, "two"));
+    const get = (query) => b.call("GET", `/v1/responses/${second.id}/input_items?limit=1&${query}`);
+    const next = `after=${(await get("")).json.last_id}`;
+    expect((await get(next)).status).toBe(200);
+    await a.call("DELETE", `/v1/responses/${first.id}`);
+    expect((await get(next)).json.error.code).toBe("conversation_history_missing");
+  });
+});
+
+test("all the pages of a long input read it from Redis once", async () => {
+  const upstream = await scripted((response) =>
+    response
+      .writeHead(200, { "content-type": "text/event-stream" })
+      .end(`data: ${JSON.stringify(done(message("Read.")))}\n\ndata: ${DONE}\n\n`),
+  );
+  const store = await redis();
+  const proxy = await gateway(upstream, onRedis(store, PATIENT));
+  const texts = Array.from({ length: 1000 }, () => noise(500));
+  const { id } = await proxy
+    .as("ada")
+    .post(ask("", { input: texts.map((content) => ({ role: "user", content })) }));
+  const sentBytes = async () =>
+    Number(/total_net_output_bytes:(\d+)/.exec(await store.client.info("stats"))[1]);
+  const before = await sentBytes();
+  const items = await collect(openaiOf(proxy).responses.inputItems.list(id, { order: "asc", limit: 100 }));
+  expect(items.map(textOf)).toEqual(texts);
+  expect((await sentBytes()) - before).toBeLessThan(2 * texts.join("").length);
 });
 
 test("each turn keeps its ancestors' history, though they have expired themselves", async () => {

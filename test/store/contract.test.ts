@@ -98,6 +98,19 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     expect(await runs.append(id, A1, write(0))).toBe("lost");
   });
 
+  test("tells the sizes of a conversation's records, and 0 for a turn that is live or erased", async () => {
+    const { runs, tag, turn, end, erase } = await open();
+    const ids = [await turn(), await turn(), await turn()];
+    await end(ids[0]);
+    await end(ids[1]);
+    await erase(ids[0]);
+    const sizes = [0, bytes(ids[1]).length, 0].map((size, at) => ({ id: ids[at], bytes: size }));
+    expect([await runs.lineageSizes(tag, 3), await runs.lineageSizes(tag, 3, 1)]).toEqual([
+      sizes,
+      [sizes[2]],
+    ]);
+  });
+
   test("takes an append that is sent twice once, and notices one that follows a lost one", async () => {
     const { runs, turn } = await open();
     const id = await turn();

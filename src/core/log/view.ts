@@ -22,8 +22,8 @@ export interface View {
   lastFrame: string;
   /** The frame that ends a stream which cannot be given the rest of its run. */
   errorFrame(failure: Failure): string;
-  /** A page of the list of a run's input, if its protocol has one. */
-  inputItems?(input: Json[], runId: string, query: URLSearchParams): Json;
+  /** The list of a run's input, if its protocol has one. */
+  inputList?(input: Json[], runId: string): InputList;
   /** The offset in `frames` at which the frame numbered `cursor` ends, if it is there. Without this, frames are counted. */
   endOfFrame?(frames: string, cursor: number): number | undefined;
   /**
@@ -31,6 +31,12 @@ export interface View {
    * `cursor`.
    */
   leavesGap?(frames: string, cursor: number): boolean;
+}
+
+export interface InputList {
+  /** About how many bytes of memory the list holds. */
+  readonly bytes: number;
+  page(query: URLSearchParams): Json;
 }
 
 /** One run in one view. The same facts must give the same bytes, on any replica and in any release. */

@@ -4,6 +4,7 @@ import { type Canceller, GatewayError, hasCode } from "../../core/errors.ts";
 import { wasRefused } from "../../core/log/account.ts";
 import type { Ending, Header, Json } from "../../core/log/format.ts";
 import type { Playback } from "../../core/log/playback.ts";
+import type { InputList } from "../../core/log/view.ts";
 import { expiringWith, placeOf } from "../../core/run/conversation.ts";
 import {
   type Delivery,
@@ -14,7 +15,7 @@ import {
   lostDelivery,
 } from "../../core/run/delivery.ts";
 import { tagOf } from "../../core/run/id.ts";
-import { protocolOf } from "../../protocols/protocols.ts";
+import { protocolOf, viewOf } from "../../protocols/protocols.ts";
 import { eraseRun } from "../../store/closing.ts";
 import { changeDelivery, type DeliveryChange } from "../../store/delivery.ts";
 import { readUpstreamIds } from "../../store/outlines.ts";
@@ -74,12 +75,26 @@ export class RunHandle {
     });
   }
 
+  /** The store is asked each time which turns it has, so a turn that has been deleted is never listed. */
+  async inputList(): Promise<InputList | undefined> {
+    const { id } = this;
+    const { spec } = this.header;
+    const { slot, ended } = await this.inspect();
+    const turns = await this.ask(({ runs }) =>
+      runs.lineageSizes(tagOf(id), slot, spec.suppliesHistory ? undefined : 1),
+    );
+    return this.runtime.inputLists.of(JSON.stringify([id, ended, turns]), async () => {
+      const input = await this.input(slot);
+      return input && viewOf(spec).inputList?.(input, id);
+    });
+  }
+
   /** The items that the upstream was given to begin with, the conversation's earlier turns included. */
-  async input(): Promise<Json[] | undefined> {
+  private async input(slot: number): Promise<Json[] | undefined> {
     const { earlierTurns, keyring } = this.runtime;
     const { spec } = this.header;
     const request = await this.ask(({ runs }) => runs.request(this.id));
-    const { earlier, own } = await earlierTurns.of(spec, (await this.inspect()).slot, 0);
+    const { earlier, own } = await earlierTurns.of(spec, slot, 0);
     return protocolOf(spec).inputOf?.(
       spec,
       request ? new Records(keyring, this.id).open("request", request).body : own(),

@@ -44,11 +44,9 @@ export async function serveStored(
   nameRun(response, handle);
   if (!background && route === "GET") await handle.notePoll().catch(() => {});
   if (route === "GET input_items") {
-    const input = await handle.input();
-    const page =
-      input && viewOf(handle.header.spec).inputItems?.(input, id, new URLSearchParams(exchange.query));
-    if (!page) throw NOT_FOUND;
-    return sendJson(response, 200, page);
+    const list = await handle.inputList();
+    if (!list) throw NOT_FOUND;
+    return sendJson(response, 200, list.page(new URLSearchParams(exchange.query)));
   }
   if (route === "DELETE") {
     await handle.delete();

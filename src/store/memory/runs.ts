@@ -76,6 +76,13 @@ export class MemoryRuns implements RunStore {
     return lineage.reverse();
   }
 
+  async lineageSizes(tag: string, slot: number, most?: number): Promise<{ id: string; bytes: number }[]> {
+    return (await this.lineage(tag, slot, most)).map(({ id, record }) => ({
+      id,
+      bytes: record?.length ?? 0,
+    }));
+  }
+
   async revise(tag: string, revision: Revision): Promise<boolean> {
     return this.reviseNow(tag, revision);
   }

@@ -25,6 +25,16 @@ export function redisRuns(redis: Connection): RunStore {
     return String(await redis.script("append", keys, ...args, ...(closing ?? []))) as Appended | "moved";
   }
 
+  async function readLineage(
+    content: "records" | "sizes",
+    tag: string,
+    slot: number,
+    most = Number.MAX_SAFE_INTEGER,
+  ) {
+    const newestFirst = await redis.readScript("lineage", [conversationKey(tag)], slot, most, content);
+    return (newestFirst as Result[][]).reverse();
+  }
+
   return {
     async conversation(tag) {
       const fields = ["head", "queue", "first", "turns"];
@@ -33,18 +43,17 @@ export function redisRuns(redis: Connection): RunStore {
       );
     },
 
-    async lineage(tag, slot, most = Number.MAX_SAFE_INTEGER) {
-      const newestFirst = (await redis.readScript(
-        "lineage",
-        [conversationKey(tag)],
-        slot,
-        most,
-      )) as Result[][];
-      return newestFirst.reverse().map(([id, record, parent]) => ({
+    async lineage(tag, slot, most) {
+      return (await readLineage("records", tag, slot, most)).map(([id, record, parent]) => ({
         id: String(id),
         record: bytesIn(record),
         parent: parent ? Number(parent) : undefined,
       }));
+    },
+
+    async lineageSizes(tag, slot, most) {
+      const slots = await readLineage("sizes", tag, slot, most);
+      return slots.map(([id, bytes]) => ({ id: String(id), bytes: Number(bytes) }));
     },
 
     async revise(tag, revision) {

@@ -1,34 +1,53 @@
-/** A page of `GET …/responses/{id}/input_items`. */
+/** The pages of `GET …/responses/{id}/input_items`. */
 import { GatewayError } from "../../../core/errors.ts";
+import { lengthOf } from "../../../core/json/slices.ts";
 import { member, objectText, patch, rawArray, stringIn } from "../../../core/json/text.ts";
 import type { Json } from "../../../core/log/format.ts";
-import { strictOutput } from "./strict.ts";
+import type { InputList } from "../../../core/log/view.ts";
+import { freeId, strictItem } from "./strict.ts";
 
 const MOST = 100;
+/** What an item's id and its places in the lists take, besides its text. */
+const ITEM_BYTES = 200;
 
-export function inputItems(input: Json[], runId: string, query: URLSearchParams): Json {
+export function inputList(input: Json[], runId: string): InputList {
+  // A page's last id is the next page's cursor, so each item needs an id of its own.
+  const indexes = new Map<string, number>();
+  for (const [index, item] of input.entries()) {
+    indexes.set(freeId(stringIn(member(item, "id")), index, runId, indexes), index);
+  }
+  const ids = [...indexes.keys()];
+
+  function page(query: URLSearchParams): Json {
+    const { limit, order, after, before } = pagingIn(query);
+    // Turns an index in the input into a position in the order that was asked for, and back.
+    const inOrder = (index: number) => (order === "asc" ? index : input.length - 1 - index);
+    const positionOf = (name: string, id: string) => {
+      const index = indexes.get(id);
+      if (index === undefined) throw invalid(name, "the id of one of the input's items");
+      return inOrder(index);
+    };
+    const from = after ? positionOf("after", after) + 1 : 0;
+    const to = before ? positionOf("before", before) : input.length;
+    const end = Math.max(from, Math.min(to, from + limit));
+    const shown = Array.from({ length: end - from }, (_, n) => inOrder(from + n));
+    const data = rawArray(shown.map((index) => strictItem(withParts(input[index] as Json), ids[index])));
+    const shownIds = shown.map((index) => ids[index]);
+    const [first_id, last_id] = [shownIds[0] ?? null, shownIds.at(-1) ?? null];
+    return objectText({ object: "list", data, first_id, last_id, has_more: end < to });
+  }
+
+  return { bytes: 2 * lengthOf(input) + ITEM_BYTES * input.length, page };
+}
+
+function pagingIn(query: URLSearchParams) {
   const asked = (name: string) => query.get(name)?.trim() || undefined;
   const limit = Number(asked("limit") ?? 20);
   const order = asked("order")?.toLowerCase() ?? "desc";
   if (!Number.isInteger(limit) || limit < 1 || limit > MOST)
     throw invalid("limit", `a number from 1 to ${MOST}`);
   if (order !== "asc" && order !== "desc") throw invalid("order", "asc or desc");
-
-  // A page's last id is the next one's cursor, so each item needs one of its own.
-  const items = strictOutput(input.map(withParts), runId, false);
-  if (order === "desc") items.reverse();
-  const ids = items.map((item) => stringIn(member(item, "id")));
-  const positionOf = (name: string) => {
-    const id = asked(name);
-    if (id !== undefined && !ids.includes(id)) throw invalid(name, "the id of one of the input's items");
-    return id === undefined ? undefined : ids.indexOf(id);
-  };
-  const [from, to] = [(positionOf("after") ?? -1) + 1, positionOf("before") ?? items.length];
-  const end = Math.max(from, Math.min(to, from + limit));
-  const page = ids.slice(from, end);
-  const data = rawArray(items.slice(from, end));
-  const [first_id, last_id] = [page[0] ?? null, page.at(-1) ?? null];
-  return objectText({ object: "list", data, first_id, last_id, has_more: end < to });
+  return { limit, order, after: asked("after"), before: asked("before") };
 }
 
 function withParts(item: Json): Json {

@@ -39,11 +39,11 @@ export function strictPart(text: Json): Json {
   return lacks ? textOfMembers(change(part, { annotations: [] })) : text;
 }
 
-/** An approval request keeps its id even if that repeats, unless `keepsApprovals` is false. */
-export function strictOutput(output: Json[], runId: string, keepsApprovals = true): Json[] {
+/** An approval request keeps its id even if that repeats. */
+export function strictOutput(output: Json[], runId: string): Json[] {
   const items = output.map((text) => {
     const id = stringIn(member(text, "id"));
-    const isApproval = keepsApprovals && stringIn(member(text, "type")) === APPROVAL;
+    const isApproval = stringIn(member(text, "type")) === APPROVAL;
     return { text, id, approvalId: isApproval ? id : undefined };
   });
   const taken = new Set(items.map(({ approvalId }) => approvalId));

@@ -12,7 +12,7 @@ import { errorFrame } from "../../responses-format/errors.ts";
 import type { Presentation } from "../options.ts";
 import { AgentCalls } from "./agent-calls.ts";
 import { endOfFrame, Frames } from "./frames.ts";
-import { inputItems } from "./input-items.ts";
+import { inputList } from "./input-items.ts";
 import { ItemRenderer } from "./item-renderer.ts";
 import { Lifecycle } from "./lifecycle.ts";
 import { ShownItems } from "./shown-items.ts";
@@ -27,7 +27,7 @@ export function responsesView(dialect: "upstream" | "openai"): View {
     lastFrame: frame(DONE),
     errorFrame,
     endOfFrame,
-    inputItems,
+    inputList,
   };
 }
 
