@@ -99,11 +99,8 @@ export class Sealer {
   async sealPlainSlices(slot: string, slices: Iterable<string | Buffer>): Promise<Buffer> {
     const { cipher, parts } = this.begin(slot);
     parts.push(cipher.update(PLAIN));
-    let count = 0;
-    for (const slice of slices) {
-      parts.push(cipher.update(slice));
-      if (++count % SLICES_BEFORE_YIELD === 0) await setImmediate();
-    }
+    for (const slice of slices)
+      if (parts.push(cipher.update(slice)) % SLICES_BEFORE_YIELD === 0) await setImmediate();
     return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);
   }
 

@@ -26,34 +26,13 @@ export function* slicesOf(value: unknown): Generator<string> {
   yield slice;
 }
 
-const QUOTE = 0x22;
-const BACKSLASH = 0x5c;
-/** How JSON writes each control character, by its code. */
-const CONTROL_ESCAPES = Array.from({ length: 0x20 }, (_, code) => [
-  ...Buffer.from(escaped(String.fromCharCode(code))),
-]);
-const LONGEST_ESCAPE = 6;
-const escapedSlice = Buffer.allocUnsafeSlow(LONGEST_ESCAPE * SLICE);
-
 /**
- * What `escaped` would make of this UTF-8 text, without decoding it. All slices share one buffer, so use each
- * before anything else runs.
+ * What `escaped` would make of this UTF-8 text, without decoding it. JSON escapes only ASCII characters, so every
+ * other byte can pass through as a character of Latin-1.
  */
 export function* escapedSlicesOf(bytes: Buffer): Generator<Buffer> {
   for (let at = 0; at < bytes.length; at += SLICE)
-    yield escapedSlice.subarray(0, escapeInto(escapedSlice, bytes.subarray(at, at + SLICE)));
-}
-
-/** Returns how many bytes it has written. */
-function escapeInto(target: Buffer, source: Buffer): number {
-  let written = 0;
-  for (let at = 0, { length } = source; at < length; at++) {
-    const byte = source[at] as number;
-    if (byte === QUOTE || byte === BACKSLASH) target[written++] = BACKSLASH;
-    if (byte >= CONTROL_ESCAPES.length) target[written++] = byte;
-    else for (const part of CONTROL_ESCAPES[byte] as number[]) target[written++] = part;
-  }
-  return written;
+    yield Buffer.from(escaped(bytes.toString("latin1", at, at + SLICE)), "latin1");
 }
 
 function* tokensOf(value: unknown): Generator<string> {

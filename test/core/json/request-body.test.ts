@@ -77,6 +77,6 @@ test("a body with very many members is too large to parse", () => {
 
 test("bytes are escaped as their text would be, wherever a slice ends", () => {
   const text = `${String.fromCharCode(...Array(256).keys())}語😀\u2028`.repeat(500) + "\0".repeat(200_000);
-  const slices = Array.from(escapedSlicesOf(Buffer.from(text)), (slice) => Buffer.from(slice));
+  const slices = [...escapedSlicesOf(Buffer.from(text))];
   expect(`"${Buffer.concat(slices)}"` === JSON.stringify(text)).toBe(true);
 });
