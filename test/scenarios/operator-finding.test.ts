@@ -4,9 +4,9 @@ import { ASKING, background } from "../support/background.ts";
 import { chatSimulator, TEXT_ONLY } from "../support/chat.ts";
 import { asking, claude } from "../support/claude.ts";
 import { ask } from "../support/client.ts";
-import { fleet, logged, onRedis, PATIENT, redis, replicaProcess } from "../support/fleet.ts";
+import { fleet, logged, onRedis, PATIENT, redis, redisBehind, replicaProcess } from "../support/fleet.ts";
 import { ADMIN, apiOf, browsing, inBackground, rowsOn, sees } from "../support/operator.ts";
-import { at, gateway, LAST_LEG, SECRET, scripted, sse, status } from "../support/stage.ts";
+import { at, gate, gateway, LAST_LEG, SECRET, scripted, sse, status } from "../support/stage.ts";
 
 const visit = browsing();
 
@@ -161,4 +161,34 @@ test("after a run has failed during an outage of Redis, every replica says why t
   await sees(page, "#notices", new RegExp(`${notice}.*this page lists and counts`));
   await sees(page, "#statuses", "1 failed");
   expect(await rowsOn(page)).toEqual([id]);
+});
+
+test.each([
+  ["kept it", { a: 1, b: 1, inMemory: 0 }],
+  ["lost it", { a: 1, b: 0, inMemory: 1 }],
+])("a stored run that fails during an outage is counted once, if Redis has %s", async (fate, expected) => {
+  const [store, outage] = [await redis(), gate()];
+  let isAway = false;
+  const network = await redisBehind(store, (_chunk, _direction, socket) => !isAway || !socket.destroy());
+  const upstream = await scripted((response) => outage.opened.then(() => status(400, {})(response)));
+  const env = { ...ADMIN, ...PATIENT, UPSTREAM_KIND: "anthropic" };
+  const [a, b] = await Promise.all([network, store].map((one) => gateway(upstream, onRedis(one, env))));
+  const answer = a.call("POST", "/v1/messages", asking("Q", { stream: true }), ADA);
+  await expect
+    .poll(async () => [upstream.requests.length, (await apiOf(b, "runs")).counts.live])
+    .toEqual([1, 1]);
+  isAway = true;
+  network.cut();
+  outage.open();
+  expect((await answer).status).toBe(400);
+  if (fate === "lost it") await store.client.del(await store.client.keys("*:run:*"));
+  isAway = false;
+
+  const seen = async () => {
+    // A filter that shows no row also corrects no stale entry.
+    const [onA, onB] = await Promise.all([a, b].map((replica) => apiOf(replica, "runs?status=cancelled")));
+    const inMemory = onB.replicas.reduce((sum, { runsInMemory }) => sum + runsInMemory, 0);
+    return { a: onA.counts?.failed, b: onB.counts.failed, live: onB.counts.live, inMemory };
+  };
+  await expect.poll(seen).toEqual({ ...expected, live: 0 });
 });
