@@ -14,7 +14,7 @@ trap 'rm -rf "$folder"' EXIT
 # The dashboard's queries, parsed as if they were recording rules.
 node -p '
   const queries = require("./monitoring/dashboard.json").panels.flatMap((panel) => panel.targets);
-  const rules = queries.map(({ expr }, n) => ({ record: `query${n}`, expr: expr.replaceAll("$__rate_interval", "5m").replaceAll("$upstream", ".*") }));
+  const rules = queries.map(({ expr }, n) => ({ record: `query${n}`, expr: expr.replace(/\$__(rate_interval|range)/g, "5m").replaceAll("$upstream", ".*") }));
   JSON.stringify({ groups: [{ name: "dashboard", rules }] });
 ' > "$folder/dashboard.yaml"
 promtool check rules "$folder/dashboard.yaml"

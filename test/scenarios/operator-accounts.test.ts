@@ -1,6 +1,7 @@
 /** What the gateway protected, rescued and left unprotected: in the API, the metrics, the log and the page. */
 import { expect, onTestFinished, test, vi } from "vitest";
 import { REMEDIES } from "../../src/core/run/unprotected.ts";
+import { MemoryBudget } from "../../src/runtime/cluster/memory-budget.ts";
 import { asking, BLOCK_STOP, closing, events, resetAfter, start, text } from "../support/claude.ts";
 import { clientOf } from "../support/client.ts";
 import { edgeTo } from "../support/edge.ts";
@@ -10,6 +11,7 @@ import {
   cutAfter,
   DONE,
   FIRST_LEG,
+  gate,
   gateway,
   LAST_LEG,
   scripted,
@@ -225,8 +227,8 @@ test("a flush whose reply is lost counts once, and counts outlast an outage of R
     [1, true],
     [2, false],
   ]);
-  await send(a, CHAT, chat({ n: 2 }));
-  expect(await seenBy(a)).toEqual([2, true]);
+  const keyed = await send(a, CHAT, chat(), [], { "idempotency-key": "k" });
+  expect([keyed.get("x-throughline-unprotected"), await seenBy(a)]).toEqual(["store_away", [2, true]]);
   network = "up";
   await expect.poll(() => seenBy(a)).toEqual([3, false]);
   expect(await seenBy(b)).toEqual([3, false]);
@@ -289,6 +291,23 @@ test("an unprotected request is told why, through an edge too, and each reason i
   expect(lines()).toHaveLength(2);
   // With no Redis, the page has this process's own tally.
   expect((await apiOf(proxy, "accounts")).hour.reasons.stored_completion.requests).toBe(3);
+});
+
+test("a replica that has no slot or no memory for a request says which", async () => {
+  const { upstream, send } = await anyUpstream();
+  const memoryBudget = new MemoryBudget(1024 * 1024);
+  const proxy = await gateway(upstream, { THROUGHLINE_MAX_RUNS: "1" }, { memoryBudget });
+  const reasonFor = async (user) =>
+    (await send(proxy, CHAT, chat({ user }))).get("x-throughline-unprotected");
+  const taken = memoryBudget.take(memoryBudget.bytes * 0.9);
+  expect(await reasonFor("first")).toBe("no_memory");
+  taken.release();
+  const asked = gate();
+  const running = send(proxy, CHAT, chat(), [asked.open]);
+  const response = await asked.opened;
+  expect(await reasonFor("second")).toBe("no_slot");
+  stream(...CHAT_ANSWER, DONE)(response);
+  expect((await running).has("x-throughline-unprotected")).toBe(false);
 });
 
 test("spans have the model, the response's id and the usage, and no content", async () => {

@@ -107,8 +107,15 @@ test("a run whose driver died between ending and filing it is filed by a survivo
   const { id } = await a.post();
   await a.stop();
   await expect
-    .poll(() => store.client.keys("*:list:*"))
-    .toEqual(Array(3).fill(expect.stringContaining(":completed:")));
+    .poll(async () => (await store.client.keys("*:list:*")).sort())
+    .toEqual(
+      [
+        ...Array(3).fill(":completed:"),
+        ":figure:protected",
+        ":figure:rescued",
+        ":figure:rescued:checkpoint",
+      ].map((name) => expect.stringContaining(name)),
+    );
   expect((await apiOf(b, "runs?status=completed&endpoint=agent")).runs).toMatchObject([{ id }]);
 });
 
