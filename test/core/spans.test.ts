@@ -1,15 +1,15 @@
 import { expect, test } from "vitest";
-import { spansOf, withOpenDelay, withOpenGap } from "../../src/core/log/spans.ts";
+import { spansOf, withOpenGap } from "../../src/core/log/spans.ts";
 import { Timeline } from "../../src/core/log/timeline.ts";
 
 const started = (at, replica) => ({ type: "leg_started", at, replica });
 const ended = (at, end) => ({ type: "leg_ended", at, end });
 const marked = (at, kind, more) => ({ type: "marked", at, kind, ...more });
 
-function spansAfter(facts, endedAt) {
+function spansAfter(facts, endedAt, openDelay) {
   const timeline = new Timeline();
   for (const fact of facts) timeline.apply(fact);
-  return spansOf({ createdAt: 0, queued: false }, timeline.timedFacts, endedAt);
+  return spansOf({ createdAt: 0, queued: false }, timeline.timedFacts, endedAt, openDelay);
 }
 
 const told = (spans) =>
@@ -81,7 +81,7 @@ test("a leg's work begins when its request leaves, and the waits before that are
 });
 
 test("a leg that is still waiting, or was given up before it left, has no work", () => {
-  const waiting = withOpenDelay(spansAfter([started(0, "a")]), { from: 0, why: "store" });
+  const waiting = spansAfter([started(0, "a")], undefined, { from: 1, why: "store" });
   expect(told(waiting)).toEqual(["0- wait store"]);
   const facts = [started(0, "a"), delayed(0, 9, "store"), ended(9, "ended")];
   expect(told(spansAfter(facts, 9))).toEqual(["0-9 wait store"]);

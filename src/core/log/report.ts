@@ -2,7 +2,7 @@
 import type { Leg, OtherTurn, Report, RunSpec, Summary } from "./format.ts";
 import type { ClientEnding } from "./outcome.ts";
 import { asCode, asModel, asRequestId } from "./shapes.ts";
-import { spansOf } from "./spans.ts";
+import { type OpenDelay, spansOf } from "./spans.ts";
 import type { RunState } from "./state.ts";
 
 export type RunStatus = Omit<Summary, "bytes" | "epoch">;
@@ -29,7 +29,7 @@ export function outlineOf(spec: RunSpec, runStatus: RunStatus, replica: string):
   };
 }
 
-export function reportOf(spec: RunSpec, state: RunState, replica: string): Report {
+export function reportOf(spec: RunSpec, state: RunState, replica: string, openDelay?: OpenDelay): Report {
   const { legs, marks, timedFacts } = state.timeline;
   return {
     ...outlineOf(spec, state.summary(spec), replica),
@@ -43,7 +43,7 @@ export function reportOf(spec: RunSpec, state: RunState, replica: string): Repor
       ofReattach,
     })),
     // If writes were lost, the spans would be wrong.
-    spans: state.ending?.afterGap ? [] : spansOf(spec, timedFacts, state.ending?.at),
+    spans: state.ending?.afterGap ? [] : spansOf(spec, timedFacts, state.ending?.at, openDelay),
   };
 }
 

@@ -4,8 +4,16 @@ import type { TimedFact } from "./timeline.ts";
 
 type Opening = Omit<Span, "from" | "to">;
 
+/** A delay that is not over yet. Only the run's driver knows of it. */
+export type OpenDelay = Omit<Delay, "to">;
+
 /** The last span of a live run has no end. */
-export function spansOf({ createdAt, queued }: RunSpec, timedFacts: TimedFact[], endedAt?: number): Span[] {
+export function spansOf(
+  { createdAt, queued }: RunSpec,
+  timedFacts: TimedFact[],
+  endedAt?: number,
+  openDelay?: OpenDelay,
+): Span[] {
   let open: Span = { is: "wait", from: createdAt, why: queued ? "queue" : "start" };
   const spans = [open];
   /** Work that was due and then delayed. If it has no length in the end, its request never left. */
@@ -16,12 +24,15 @@ export function spansOf({ createdAt, queued }: RunSpec, timedFacts: TimedFact[],
     open = { ...next, from: open.to };
     spans.push(open);
   };
-  const insertDelay = ({ from, to, why }: Delay) => {
-    const resumed = { ...open };
+  const startDelay = ({ from, why }: OpenDelay) => {
     // A leg's span opens when the leg is due, so none of that span has been work yet.
     if (open.is === "work") Object.assign(open, { is: "wait", why, leg: undefined, replica: undefined });
     else startSpan(from, { is: "wait", why });
-    startSpan(to, resumed);
+  };
+  const insertDelay = (delay: Delay) => {
+    const resumed = { ...open };
+    startDelay(delay);
+    startSpan(delay.to, resumed);
     delayed.add(open);
   };
 
@@ -46,6 +57,7 @@ export function spansOf({ createdAt, queued }: RunSpec, timedFacts: TimedFact[],
       startSpan(at, { is: "wait", why: waitedFor });
     }
   }
+  if (openDelay) startDelay(openDelay);
   if (endedAt !== undefined) open.to = Math.max(endedAt, open.from);
   return joined(spans.filter((span) => span.from !== span.to || (span.is === "work" && !delayed.has(span))));
 }
@@ -71,17 +83,8 @@ function continues(last: Span, next: Span): boolean {
 
 /** Adds a last gap, for a live run whose driver has been silent from `since` on and has no successor yet. */
 export function withOpenGap(spans: Span[], since: number): Span[] {
-  return withOpenSpan(spans, { is: "gap", from: since });
-}
-
-/** Adds a last wait, for a live run whose next request is being kept from leaving. */
-export function withOpenDelay(spans: Span[], { from, why }: Omit<Delay, "to">): Span[] {
-  return withOpenSpan(spans, { is: "wait", from, why }).filter((span) => span.from !== span.to);
-}
-
-function withOpenSpan(spans: Span[], open: Span): Span[] {
   const last = spans.at(-1);
   if (!last) return spans;
-  const from = Math.max(open.from, last.from);
-  return [...spans.slice(0, -1), { ...last, to: from }, { ...open, from }];
+  const from = Math.max(since, last.from);
+  return [...spans.slice(0, -1), { ...last, to: from }, { is: "gap", from }];
 }

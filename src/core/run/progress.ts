@@ -1,6 +1,7 @@
 /** Tells a run's log of the run's own steps, as opposed to what the upstream said. Each fact gets the time of the step. */
 import type { Delay, Ending, FinalStatus, LegEnd, Mark, Retry, SentAs } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
+import type { OpenDelay } from "../log/spans.ts";
 import { type RunState, reasonOf } from "../log/state.ts";
 import type { Legs } from "./legs.ts";
 import type { Wait } from "./retries.ts";
@@ -14,7 +15,7 @@ export class Progress {
   waiting = 0;
   waitingTurns?: string[];
   /** What keeps the next request from leaving now, if anything. */
-  delay?: Omit<Delay, "to">;
+  delay?: OpenDelay;
   /** Set while a reply is read that is the whole answer, and may reach the client as it came. */
   wholeReply?: Ending["relay"];
   private readonly state: RunState;

@@ -14,8 +14,9 @@
  */
 import type { Failure } from "../errors.ts";
 import type { DeltaPattern } from "../log/delta-pattern.ts";
-import type { Delay, Ending, RunSpec, TurnRecord } from "../log/format.ts";
+import type { Ending, RunSpec, TurnRecord } from "../log/format.ts";
 import type { RunLog } from "../log/recorder.ts";
+import type { OpenDelay } from "../log/spans.ts";
 import type { RunState } from "../log/state.ts";
 import { Alarms } from "./alarms.ts";
 import type { AttemptBudget } from "./attempt-budget.ts";
@@ -92,7 +93,7 @@ export class Run {
   }
 
   /** What keeps the next request from leaving now. The log only learns of a delay when it is over. */
-  get delay(): Omit<Delay, "to"> | undefined {
+  get delay(): OpenDelay | undefined {
     return this.progress.delay;
   }
 

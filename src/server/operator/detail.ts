@@ -3,7 +3,7 @@ import { GatewayError, hasCode } from "../../core/errors.ts";
 import type { OtherTurn, Report } from "../../core/log/format.ts";
 import type { ClientEnding } from "../../core/log/outcome.ts";
 import { reportOf } from "../../core/log/report.ts";
-import { withOpenDelay, withOpenGap } from "../../core/log/spans.ts";
+import { withOpenGap } from "../../core/log/spans.ts";
 import { clientEndingOf } from "../../core/run/client-ending.ts";
 import { placeOf } from "../../core/run/conversation.ts";
 import { deliveryOf } from "../../core/run/delivery.ts";
@@ -72,8 +72,7 @@ async function findOn(runtime: StoreRuntime, id: string): Promise<Found | undefi
 }
 
 function fromDriver({ run }: Driver, replica: string): Report {
-  const report = reportOf(run.spec, run.state, replica);
-  return run.delay ? { ...report, spans: withOpenDelay(report.spans, run.delay) } : report;
+  return reportOf(run.spec, run.state, replica, run.delay);
 }
 
 async function fromStore(runtime: StoreRuntime, id: string, stored: StoredRun): Promise<Found> {
