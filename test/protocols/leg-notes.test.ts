@@ -101,7 +101,7 @@ test("Responses in the background: one leg, however often it re-attaches", async
   expect(run).toEqual({
     status: "completed",
     awaits: "approval",
-    legs: [{ responseId: "resp_1", reattaches: 1, tokens: tokens(20, 4), reattached: true }],
+    legs: [{ responseId: "resp_1", reattaches: 1, tokens: tokens(20, 4), lostStream: true }],
   });
 });
 

@@ -120,7 +120,8 @@ const WHOLE_HOUR = {
 
 function movableClock() {
   const realNow = Date.now;
-  let ahead = 0;
+  // From the start of a minute, so that no window moves on while the test looks at it.
+  let ahead = MINUTE - (realNow() % MINUTE);
   const spy = vi.spyOn(Date, "now").mockImplementation(() => realNow() + ahead);
   onTestFinished(() => spy.mockRestore());
   return (minutes) => {
@@ -171,7 +172,6 @@ test("the figures equal what an hour of mixed traffic on two replicas did, and l
   await sees(page, cell("tokens", "day"), "100+ of 653+");
   await sees(page, "#caveat", "reported no tokens: 4 (1 extra) in the last hour");
   await sees(page, '[data-figure="unprotected:not_streaming"]', REMEDIES.not_streaming);
-  if (process.env.SHOT) await page.screenshot({ path: "/tmp/r/acc-desk.png" });
   for (const [window, count] of [
     ["hour", 5],
     ["day", 6],
@@ -184,7 +184,6 @@ test("the figures equal what an hour of mixed traffic on two replicas did, and l
   await sees(page, "#tally", "Runs rescued since");
   const phone = await visit(a.admin, PHONE);
   await sees(phone, cell("failed", "hour"), "1");
-  if (process.env.SHOT) await phone.screenshot({ path: "/tmp/r/acc-phone.png" });
   expect(
     await phone
       .locator("html, #accounts > div")

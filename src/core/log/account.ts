@@ -49,7 +49,7 @@ export function accountOf(timeline: Timeline, ending: Ending): Account {
   const { legs, marks } = timeline;
   const { status, incompleteReason, relay } = ending;
   // A run that is incomplete for another reason, such as a token limit, has all that the upstream had to say.
-  const isCutShort = incompleteReason === "steered" || legs.at(-1)?.paused;
+  const isCutShort = incompleteReason === "steered" || ending.pausedBy !== undefined;
   const ways = ["completed", "incomplete"].includes(status) && !isCutShort ? rescuesIn(timeline) : [];
   const rescued = RESCUES.find((how) => ways.includes(how));
 
@@ -81,7 +81,7 @@ function figuresOf(ending: Ending, rescued: Rescue | undefined): Figure[] {
 function rescuesIn({ legs, marks }: Timeline): (Rescue | undefined)[] {
   const causes = marks.filter(({ kind }) => kind === "interruption").map(({ detail }) => detail);
   const afterBreaks = legs.filter((_, at) => legs[at - 1]?.end === "interrupted");
-  const reattached = legs.some((leg) => leg.reattached);
+  const reattached = legs.some((leg) => leg.lostStream);
   return [
     // A leg that the gateway's own replica cut short would not have broken with no gateway.
     ...afterBreaks

@@ -265,10 +265,10 @@ export interface Leg {
   sentAs?: SentAs;
   /** The leg broke while it held events, and the next leg was sent without showing them to the client. */
   droppedHeld?: true;
-  /** The answer stood at a model's pause when the leg ended. */
+  /** The leg ended in a model's pause. */
   paused?: true;
   /** The upstream's stream broke or stalled, and the run went back to the work that the upstream had kept. */
-  reattached?: true;
+  lostStream?: true;
   endedAt?: number;
   end?: LegEnd;
 }

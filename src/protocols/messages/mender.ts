@@ -69,7 +69,6 @@ export class MessagesMender implements Mender {
     if (!pause || notes.leg.relayed || notes.leg.closed) return undefined;
     if (this.options.streams && !this.mending.isCurrent(pause)) return undefined;
     log.tell({ type: "items_withdrawn", from: pause.blocks });
-    log.tell({ type: "leg_noted", notes: { paused: true } });
     new Closing(log, notes).endWith(pause.closing);
     return { incompleteReason: PAUSE };
   }

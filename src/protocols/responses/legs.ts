@@ -155,7 +155,7 @@ export class BackgroundLegs implements Legs, Remote {
     const response = status === 200 && !this.log.state.pendingFailure ? parseObject(text) : undefined;
     const hadEnding = this.notes.run.terminal;
     const signal = typeof response?.status === "string" ? this.reader.readPoll(text) : undefined;
-    if (signal && !hadEnding) this.noteReattached();
+    if (signal && !hadEnding) this.noteLostStream();
     return signal;
   }
 
@@ -213,7 +213,7 @@ export class BackgroundLegs implements Legs, Remote {
     reader.conclude(stop, this.keepsWork);
     if (reader.final) return this.verdictOn(reader.final);
     const { id, pollsOnly } = notes.run;
-    if (id !== undefined && this.isBreak(stop)) this.noteReattached();
+    if (id !== undefined && this.isBreak(stop)) this.noteLostStream();
     if (id !== undefined && (this.keepsWork || this.isWorthAsking(stop)))
       return { is: "detached", pause: this.planResumeRequest(stop, !pollsOnly && !reader.endsInDone) };
     const { reported } = this;
@@ -276,9 +276,9 @@ export class BackgroundLegs implements Legs, Remote {
     return this.reattached ? stop === "reset" : stop !== "takeover" && stop !== "handover";
   }
 
-  private noteReattached(): void {
-    if (!this.log.state.timeline.lastLeg?.reattached)
-      this.log.tell({ type: "leg_noted", notes: { reattached: true } });
+  private noteLostStream(): void {
+    if (!this.log.state.timeline.lastLeg?.lostStream)
+      this.log.tell({ type: "leg_noted", notes: { lostStream: true } });
   }
 
   /** For an upstream that has not shown that it keeps the work. After a stall, it would only stall again. */
