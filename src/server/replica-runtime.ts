@@ -1,6 +1,6 @@
 /** Wires together the parts that work with one store. No part knows of this class: each is given what it needs. */
 import type { Config } from "../config/config.ts";
-import { LocalReplica } from "../runtime/cluster/local-replica.ts";
+import { CANCEL, LocalReplica } from "../runtime/cluster/local-replica.ts";
 import type { MemoryBudget } from "../runtime/cluster/memory-budget.ts";
 import { Successors } from "../runtime/cluster/successors.ts";
 import { Takeovers } from "../runtime/cluster/takeovers.ts";
@@ -124,7 +124,8 @@ export class ReplicaRuntime implements StoreRuntime {
   }
 
   private onPoke(id: string): void {
-    this.replica.inBackground(this.drivers.get(id)?.poked() ?? this.takeovers.adopt(id));
+    if (id.startsWith(CANCEL)) this.drivers.get(id.slice(CANCEL.length))?.cancel("operator");
+    else this.replica.inBackground(this.drivers.get(id)?.poked() ?? this.takeovers.adopt(id));
   }
 
   private onRenewal({ unbroken, pokes, listed, lapsed }: Renewal): void {

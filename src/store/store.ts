@@ -135,6 +135,8 @@ export interface RunStore {
   report(id: string): Promise<Buffer | undefined>;
   /** The last delivery state of a run that has a report. It is kept beside the report, which is sealed earlier. */
   reportedDelivery(id: string): Promise<string | undefined>;
+  /** For a run that has no log here. Replaces any earlier report. */
+  putReport(id: string, report: KeptReport, delivery: string): Promise<void>;
   append(id: string, fence: Fence, write: Write): Promise<Appended>;
   /** Appends the last write. `moved`: nothing was done, since the conversation has changed since it was read. */
   end(id: string, fence: Fence, write: Write, closing: Closing): Promise<Appended | "moved">;

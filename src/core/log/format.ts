@@ -71,6 +71,8 @@ export interface Header {
   ephemeral: boolean;
   /** Whether its conversation has a name under which the gateway keeps the history. */
   named: boolean;
+  /** Never in a store: the run lives only in its replica. It has no caller, digest or join key, so nothing finds it. */
+  unstored?: true;
   /** A hash of the path and the body. */
   digest: string;
   fingerprint?: Fingerprint;

@@ -47,6 +47,14 @@ export function reportOf(spec: RunSpec, state: RunState, replica: string, openDe
   };
 }
 
+/** For a run that was not stored, and whose replica died or dropped it. `report` is the last that it wrote. */
+export function lostReport(report: Report, at: number): Report {
+  const spans = report.spans.map((span) =>
+    span.to === undefined ? { ...span, is: "unknown" as const, to: at } : span,
+  );
+  return { ...report, status: "failed", reason: "run_log_lost", endedAt: at, spans };
+}
+
 export function outlineIn({ legs, marks, spans, view, turns, ...outline }: Report & ClientEnding): Outline {
   return outline;
 }

@@ -18,6 +18,8 @@ export interface ReplicaListener {
 
 /** A poke that names no run asks the replica to renew its lease at once. */
 const RENEW_NOW = "";
+/** Before an id, asks the replica to cancel that run for an operator. An unstored run has no other way to hear of it. */
+export const CANCEL = "cancel:";
 
 const RETRY_PAUSES = [10, 50, 100, 250];
 /** After a refusal, the pauses double from the first of these to the second. */
@@ -85,6 +87,10 @@ export class LocalReplica {
   /** Has another replica renew its lease now, and so look for runs to claim. */
   askToRenew(other: string): Promise<void> {
     return this.store.roster.poke(other, RENEW_NOW);
+  }
+
+  askToCancel(other: string, id: string): Promise<void> {
+    return this.store.roster.poke(other, CANCEL + id);
   }
 
   /** Whether another replica is dead. Waits until its lease has lapsed (true) or is renewed (false). */

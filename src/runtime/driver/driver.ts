@@ -1,9 +1,9 @@
 /**
  * The shell around one run. It tells the run what happens (`note`), and then acts on what the run has
  * decided (`carryOut`), for as long as `ownership.ts` allows. Each of its parts has one job:
- * `effects.ts` sends legs and sets timers, `run-storage.ts` keeps the run in the store, `handover.ts`
- * gives the run to another replica, `memory-use.ts` keeps it within its limits, and `id-indexer.ts`
- * lets operators find it.
+ * `effects.ts` sends legs and sets timers, `run-storage.ts` keeps the run in the store (or
+ * `unstored-run.ts` in the process), `handover.ts` gives it to another replica, and `memory-use.ts` keeps it
+ * within its limits.
  */
 import { type Canceller, type Failure, failureOf, GatewayError } from "../../core/errors.ts";
 import type { HeaderMap, Mark } from "../../core/log/format.ts";
@@ -21,12 +21,13 @@ import type { Assignment } from "./assignment.ts";
 import { storedCredentials } from "./credentials.ts";
 import { Effects, type EffectsOwner } from "./effects.ts";
 import { Handover, type HandoverOwner } from "./handover.ts";
-import { IdIndexer } from "./id-indexer.ts";
 import type { LogWriter } from "./log-writer.ts";
 import { MemoryUse } from "./memory-use.ts";
 import { after, holdsRun, maySend, type Ownership, type OwnershipEvent } from "./ownership.ts";
 import type { DriverParts } from "./parts.ts";
-import { RunStorage, type StorageOwner, type StoreProblem } from "./run-storage.ts";
+import type { Reporter } from "./reporter.ts";
+import { type RunKeeper, RunStorage, type StorageOwner, type StoreProblem } from "./run-storage.ts";
+import { UnstoredRun } from "./unstored-run.ts";
 
 /** Held events cause no write, so they are counted each time that they have grown by this much. */
 const HELD_UNCOUNTED = 16 * 1024;
@@ -35,20 +36,21 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   /** During a streak, the run's state lacks the latest deltas. Read `playback` for the whole text. */
   readonly run: Run;
   readonly writer: LogWriter;
-  /** A background run has none, since it needs no reader. */
+  /** Set for a run that is not stored. */
+  readonly reporter?: Reporter;
+  /** A background run needs no reader, and an unstored run ends as soon as its reader leaves. */
   readonly abandonTimer?: AbandonTimer;
-  ownership: Ownership = "driving";
+  ownership: Ownership;
   /** Whether the run has a reader on this replica. */
   hasReader = false;
   /** Whether the replica is shutting down and has used up its time for draining. */
   drainIsOver = false;
   upstreamHeaders?: HeaderMap;
   private readonly recorder: Recorder;
-  private readonly storage: RunStorage;
+  private readonly storage: RunKeeper;
   private readonly effects: Effects;
   private readonly handover: Handover;
   private readonly memory: MemoryUse;
-  private readonly idIndexer: IdIndexer;
   private readonly requestBytes: number;
   private readonly pendingEffects: Effect[] = [];
   /** The retry that last joined the run. */
@@ -69,18 +71,20 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
     this.recorder = new Recorder(replay.playback);
     const legs = api.protocol.start(spec, request.body, this.recorder, api.config);
     this.run = new Run(spec, api.config, this.recorder, legs, upstream.budget, Math.random);
-    this.storage = new RunStorage(parts, assignment, this.recorder, this);
+    const unstored = header.unstored && new UnstoredRun(parts, assignment, this.recorder, this);
+    this.ownership = unstored ? "without_store" : "driving";
+    this.reporter = unstored?.reporter;
+    this.storage = unstored ?? new RunStorage(parts, assignment, this.recorder, this);
     this.writer = this.storage.writer;
     this.effects = new Effects(parts, assignment, this.storage, this);
     this.handover = new Handover(parts, assignment, this.storage, this);
     this.memory = new MemoryUse(memoryBudget, config, this);
-    this.idIndexer = new IdIndexer(parts, this);
     this.requestBytes = request.body.bytes.length;
     const { timeline } = this.run.state;
     this.marksReported = timeline.marks.length;
     const stopping = stoppingOf(header, api.protocol.isModelApi);
     const wasTakenOver = assignment.arrival === "takeover" || timeline.counts.takeovers > 0;
-    if (!spec.background)
+    if (!spec.background && !unstored)
       this.abandonTimer = new AbandonTimer(
         replica,
         spec.id,
@@ -99,7 +103,6 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
       this.done = resolve;
       this.note({ is: "arrived", how, cancelled, driverlessSince, place });
       this.setHasReader(hasReader);
-      this.storage.listAsLive();
     }).finally(() => this.memory.release());
   }
 
@@ -185,8 +188,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
     if (this.drainIsOver && !handover.isPossible) this.note({ is: "failed", failure: failures.NO_SUCCESSOR });
     this.upstreamHeaders ??= effects.upstreamHeaders;
     writer.commit();
-    this.storage.watchWrite();
-    this.idIndexer.check();
+    this.storage.afterStep();
     const { remote } = run.legs;
     if (remote) parts.vendorRecords.follow(this.assignment, remote, run.state.ending);
     const { marks } = run.state.timeline;
@@ -223,8 +225,8 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
     return maySend(this.ownership, this.parts.replica.lease.confirmed || this.writer.hurried);
   }
 
-  refreshBeforeSending(): Promise<void> {
-    return this.storage.waitFor(this.failOnError(this.storage.refresh()));
+  async refreshBeforeSending(): Promise<void> {
+    await this.storage.waitFor?.(this.failOnError(this.storage.refresh()));
   }
 
   onRefreshed(stored: StoredRun | undefined): void {
@@ -296,7 +298,7 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
       return;
     }
     this.clearTimers();
-    this.storage.forgetWrite();
+    this.storage.stop();
     this.writer.close();
     this.done(this.ownership === "handed_over" ? this.handover.release() : undefined);
   }
@@ -310,7 +312,6 @@ export class Driver implements EffectsOwner, StorageOwner, HandoverOwner {
   private clearTimers(): void {
     this.effects.clearTimer();
     this.memory.clearTimer();
-    this.idIndexer.stop();
     this.abandonTimer?.stop();
   }
 }

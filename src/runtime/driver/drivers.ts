@@ -40,7 +40,7 @@ export class Drivers implements Driven {
     return this.get(id)?.assignment.fence;
   }
 
-  start(assignment: Assignment): void {
+  start(assignment: Assignment): Driver {
     const { id } = assignment.header.spec;
     const driver = new Driver(this.parts, assignment);
     this.get(id)?.stop();
@@ -54,6 +54,7 @@ export class Drivers implements Driven {
     });
     this.parts.replica.inBackground(driven);
     if (this.drainIsOver) driver.endDrain();
+    return driver;
   }
 
   /** Call the returned function when the reader leaves. */

@@ -13,7 +13,7 @@ import { Credentials } from "./credentials.ts";
 import { type LegOwner, OpenLeg } from "./open-leg.ts";
 import { mayStartLeg, type Ownership } from "./ownership.ts";
 import type { DriverParts } from "./parts.ts";
-import type { RunStorage } from "./run-storage.ts";
+import type { RunKeeper } from "./run-storage.ts";
 
 export interface EffectsOwner extends LegOwner {
   readonly run: Run;
@@ -43,7 +43,7 @@ export class Effects {
   constructor(
     private readonly parts: DriverParts,
     private readonly assignment: Assignment,
-    private readonly storage: RunStorage,
+    private readonly storage: RunKeeper,
     private readonly owner: EffectsOwner,
   ) {
     this.credentials = new Credentials(assignment.upstream.auth, assignment.credentials);
@@ -117,13 +117,11 @@ export class Effects {
     // The leg counts as open from now on, so that it can be closed before its request has been sent.
     const leg = new OpenLeg(this.parts, this.assignment, this.credentials, owner, storage.writer);
     this.leg = leg;
-    const isJustCreated = this.assignment.arrival === "created" && marks.length === 0;
-    owner.note({ is: "waiting", for: "store" });
-    // The leg is stored first. A successor that found no trace of it would tell the client that nothing was done.
-    await Promise.all([
-      storage.waitFor(storage.writer.flush()),
-      isJustCreated || owner.refreshBeforeSending(),
-    ]);
+    if (storage.storeLeg) {
+      const isJustCreated = this.assignment.arrival === "created" && marks.length === 0;
+      owner.note({ is: "waiting", for: "store" });
+      await Promise.all([storage.storeLeg(), isJustCreated || owner.refreshBeforeSending()]);
+    }
     const headers = { ...request.headers, ...this.parts.monitor.traceHeaders(owner.run) };
     await leg.send({ ...request, headers }, repeatable);
   }

@@ -3,7 +3,7 @@ import type { Run } from "../../core/run/run.ts";
 import { handOver } from "../cluster/takeovers.ts";
 import type { Assignment } from "./assignment.ts";
 import type { DriverParts } from "./parts.ts";
-import type { RunStorage } from "./run-storage.ts";
+import type { RunKeeper } from "./run-storage.ts";
 
 export interface HandoverOwner {
   readonly run: Run;
@@ -17,7 +17,7 @@ export class Handover {
   constructor(
     private readonly parts: DriverParts,
     private readonly assignment: Assignment,
-    private readonly storage: RunStorage,
+    private readonly storage: RunKeeper,
     private readonly owner: HandoverOwner,
   ) {}
 

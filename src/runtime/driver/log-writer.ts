@@ -35,7 +35,7 @@ export interface EndedWriter {
 
 export interface WriterOwner {
   /** Resolves, and never rejects, once the write is stored or never will be. */
-  store(index: number, write: Packed, ending: Ending | undefined): Promise<void>;
+  store?(index: number, write: Packed, ending: Ending | undefined): Promise<void>;
   /** After each write, so that a paused leg can go on. */
   onWritten(): void;
 }
@@ -72,6 +72,7 @@ export class LogWriter implements Shortcut {
   hurried = false;
   /** During a streak, readers have had deltas that the recorder has not been told of. */
   private streak?: Streak;
+  private hasOneReader = false;
   private filling: Batch;
   private writing?: Batch;
   private written: Promise<void> = Promise.resolve();
@@ -97,7 +98,9 @@ export class LogWriter implements Shortcut {
   }
 
   get backedUp(): boolean {
-    return this.backlog > BACKLOG_LENGTH;
+    // With no store to take the answer, a slow client slows the upstream, as it would with no gateway.
+    const unread = this.hasOneReader && this.followers.size === 0 ? (this.kept?.length ?? 0) : 0;
+    return this.backlog + unread > BACKLOG_LENGTH;
   }
 
   /** Whether readers have had all that the run has produced. */
@@ -187,6 +190,19 @@ export class LogWriter implements Shortcut {
     return this.recorder.playback.response();
   }
 
+  /** For a run that only ever has one reader. Pieces are kept only while that reader is behind. */
+  keepForOneReader(): void {
+    this.hasOneReader = true;
+    this.keepFromHere();
+  }
+
+  follow(follower: Follower): void {
+    const wasBackedUp = this.backedUp;
+    this.followers.add(follower);
+    follower.receive(this.ahead);
+    if (wasBackedUp) this.owner.onWritten();
+  }
+
   keepFromHere(): void {
     this.kept ??= { start: this.length, pieces: [], length: 0 };
   }
@@ -248,14 +264,16 @@ export class LogWriter implements Shortcut {
     this.writing = batch;
     this.filling = this.emptyBatch();
     this.bytes += write.size;
-    this.written = this.owner
-      .store(this.length, write, ending)
-      .then(() => this.stored(batch, { frames: batch.held, cursor: batch.cursor, opened, ending }));
+    this.written = (this.owner.store?.(this.length, write, ending) ?? this.written).then(() =>
+      this.stored(batch, { frames: batch.held, cursor: batch.cursor, opened, ending }),
+    );
   }
 
   private stored({ sent, held, storeFirst }: Batch, piece: Piece): void {
     if (this.closed) return;
-    if (this.kept) {
+    if (this.hasOneReader && this.followers.size > 0)
+      this.kept = { start: this.length + 1, pieces: [], length: 0 };
+    else if (this.kept) {
       const frames = joined([...sent, held]);
       this.kept.pieces.push({ ...piece, frames });
       this.kept.length += frames.length;

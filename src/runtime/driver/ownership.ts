@@ -12,7 +12,8 @@
  * - `driving`: the store has this driver's fence. The driver stores first, then sends.
  * - `handing_over`: its replica is shutting down. It starts no leg, and stores what it has.
  * - `handed_over`: everything is stored, and any replica may claim the run.
- * - `without_store`: the store has lost the run or stayed away too long. The run finishes in this
+ * - `without_store`: the store has lost the run or stayed away too long, or the run was never to be
+ *   stored (`unstored-run.ts`). The run finishes in this
  *   process, for the readers here. No other replica could continue it, so it is not handed over. No
  *   fence stops it: a store that lost writes may give an epoch out twice, so epochs prove nothing.
  * - `fenced`: another driver has the run, or this process is closing (`stop`, from any state).

@@ -1,15 +1,15 @@
 /** Starts a new driver for a run that has lost its driver, if this replica has the capacity. */
 import { LRUCache } from "lru-cache";
 import { type Failure, failureOf, hasCode, isUnreadable } from "../../core/errors.ts";
-import type { Ending, Header, Summary } from "../../core/log/format.ts";
+import type { Ending, Header, Report, Summary } from "../../core/log/format.ts";
 import { Playback } from "../../core/log/playback.ts";
-import { outlineOf, reportOf } from "../../core/log/report.ts";
+import { lostReport, outlineOf, reportOf } from "../../core/log/report.ts";
 import { RunState } from "../../core/log/state.ts";
 import { placeOf } from "../../core/run/conversation.ts";
 import * as failures from "../../core/run/failures.ts";
 import { viewOf } from "../../protocols/protocols.ts";
 import { closeRun } from "../../store/closing.ts";
-import { readOutline, readUpstreamIds } from "../../store/outlines.ts";
+import { readOutline, readReport, readUpstreamIds } from "../../store/outlines.ts";
 import { Records } from "../../store/records.ts";
 import { Replay } from "../../store/replay.ts";
 import { type Fence, NOBODY, type StoredRun, StoreRefusal } from "../../store/store.ts";
@@ -88,10 +88,12 @@ export class RunRecovery implements Recovery {
   async retire(id: string, stored: StoredRun | undefined, listedUnder: string): Promise<void> {
     const { replica, keyring, lists } = this.parts;
     const { runs, roster, catalog } = replica.store;
-    const outline = await readOutline(runs, keyring, id, stored).catch((error) => {
+    let outline = await readOutline(runs, keyring, id, stored).catch((error) => {
       // An unreadable run stays listed as live, until the operator page of a replica that can read it corrects that.
       if (hasCode(error, "store_unavailable")) throw error;
     });
+    const isLost = outline && outline.endedAt === undefined && !stored && listedUnder !== replica.id;
+    if (isLost) outline = await this.reportLost(id);
     if (outline?.endedAt === undefined) return roster.delist(listedUnder, id);
     const upstreamIds = await readUpstreamIds(runs, keyring, id, stored);
     await catalog.close(listedUnder, lists.indexUpdateOf(outline, upstreamIds)).catch((error) => {
@@ -99,6 +101,17 @@ export class RunRecovery implements Recovery {
       if (error instanceof StoreRefusal) return roster.delist(listedUnder, id);
       throw error;
     });
+  }
+
+  /** For an unstored run whose replica has died. All that is left of it is a report that calls it live. */
+  private async reportLost(id: string): Promise<Report | undefined> {
+    const { replica, keyring, config } = this.parts;
+    const last = await readReport(replica.store.runs, keyring, id);
+    if (!last || last.endedAt !== undefined) return last;
+    const report = lostReport(last, Date.now());
+    const sealed = new Records(keyring, id).seal("report", report);
+    await replica.store.runs.putReport(id, { sealed, keepFor: config.retention }, "");
+    return report;
   }
 
   private isFull(): boolean {

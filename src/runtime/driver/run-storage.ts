@@ -10,7 +10,7 @@ import { promptly, whenSlow } from "../cluster/slow-store.ts";
 import type { Assignment } from "./assignment.ts";
 import { closePlanOf, endWithoutStore, tidyUp, writeAfterGap } from "./ending.ts";
 import { Entries } from "./entries.ts";
-import { type IndexedRun, upstreamIdsOf } from "./id-indexer.ts";
+import { IdIndexer, type IndexedRun, upstreamIdsOf } from "./id-indexer.ts";
 import { LogWriter, type WriterOwner } from "./log-writer.ts";
 import { holdsRun, type Ownership } from "./ownership.ts";
 import type { DriverParts } from "./parts.ts";
@@ -28,9 +28,27 @@ export interface StorageOwner extends IndexedRun {
   dropRun(error: unknown): void;
 }
 
-export class RunStorage implements WriterOwner {
+/** What a driver needs from whatever keeps its run: `RunStorage`, or `UnstoredRun`. */
+export interface RunKeeper {
+  readonly writer: LogWriter;
+  readonly waitsBriefly: boolean;
+  /** Called each time that the driver has carried out what its run decided. */
+  afterStep(): void;
+  /** Resolves when a leg may leave. A successor that found no trace of it would tell the client that nothing was done. */
+  storeLeg?(): Promise<unknown>;
+  /** Resolves when a call to the store has ended, or the run has waited long enough. The call must not reject. */
+  waitFor?(call: Promise<unknown>): Promise<void>;
+  refresh(): Promise<void>;
+  finish(): Promise<void>;
+  /** The driver has given the run up before its end. */
+  stop(): void;
+}
+
+export class RunStorage implements RunKeeper, WriterOwner {
   readonly writer: LogWriter;
   private readonly entries: Entries;
+  private readonly idIndexer: IdIndexer;
+  private isListed = false;
   private stopWatching?: () => void;
 
   constructor(
@@ -43,6 +61,7 @@ export class RunStorage implements WriterOwner {
     this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);
     this.writer.followedElsewhere = arrival !== "created";
     this.entries = new Entries(records);
+    this.idIndexer = new IdIndexer(parts, owner);
   }
 
   /**
@@ -55,8 +74,23 @@ export class RunStorage implements WriterOwner {
     return api.protocol.isModelApi && (!canComeBack || this.recorder.state.pendingFailure !== undefined);
   }
 
+  afterStep(): void {
+    this.watchWrite();
+    this.idIndexer.check();
+    if (!this.isListed) this.listAsLive();
+  }
+
+  storeLeg(): Promise<void> {
+    return this.waitFor(this.writer.flush());
+  }
+
+  stop(): void {
+    this.idIndexer.stop();
+    this.forgetWrite();
+  }
+
   /** Has the writer bypass the store if the write in flight hangs and the run may wait only briefly. */
-  watchWrite(): void {
+  private watchWrite(): void {
     const { writer } = this;
     if (writer.beingWritten === undefined || writer.closed || !this.waitsBriefly) return;
     this.stopWatching ??= whenSlow(() => {
@@ -66,19 +100,19 @@ export class RunStorage implements WriterOwner {
   }
 
   /** Call when the watched write has finished, or no longer matters. */
-  forgetWrite(): void {
+  private forgetWrite(): void {
     this.stopWatching?.();
     this.stopWatching = undefined;
   }
 
-  /** Resolves when a call to the store has ended, or the run has waited long enough. The call must not reject. */
   async waitFor(call: Promise<unknown>): Promise<void> {
     if (!this.waitsBriefly) await call;
     else if (!this.writer.hurried) await promptly(call).catch(unlessStoreIsAway);
   }
 
   /** Lists the run for the operator page. If this fails, a successor tries again, or the run is listed as it ends. */
-  listAsLive(): void {
+  private listAsLive(): void {
+    this.isListed = true;
     const { replica, config } = this.parts;
     const indexUpdate = this.indexUpdateForLater();
     const open = async () =>
@@ -136,6 +170,7 @@ export class RunStorage implements WriterOwner {
     const { replica, config, lists } = this.parts;
     const ending = owner.run.state.ending as Ending;
     const upstreamIds = upstreamIdsOf(owner);
+    this.idIndexer.stop();
     let indexUpdate = this.indexUpdateForLater(upstreamIds);
     await writer.flush();
     if (!holdsRun(owner.ownership)) return;

@@ -2,7 +2,7 @@
 
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import type { RequestBody } from "../../core/json/request-body.ts";
-import type { Header, HeaderMap } from "../../core/log/format.ts";
+import type { Header, HeaderMap, RunSpec } from "../../core/log/format.ts";
 import type { Admission } from "../../core/run/admission.ts";
 import { accepting, type Conversation, type QueuedTurn, turnsAheadOf } from "../../core/run/conversation.ts";
 import { firstDelivery } from "../../core/run/delivery.ts";
@@ -17,8 +17,10 @@ import type { Upstream } from "../../upstream/upstreams.ts";
 import { settleFailedCreation, storeNewRun } from "../cluster/creation-race.ts";
 import { promptly } from "../cluster/slow-store.ts";
 import type { Assignment } from "../driver/assignment.ts";
+import type { Reporter } from "../driver/reporter.ts";
 import { RunHandle } from "../readers/run-handle.ts";
 import type { StoreRuntime } from "../readers/store-runtime.ts";
+import { UnstoredHandle } from "../readers/unstored-handle.ts";
 import type { EdgeKey } from "./edge-keys.ts";
 import { type Joining, newAttachment, type Ticket } from "./joins.ts";
 
@@ -64,22 +66,13 @@ export async function createRun(
   const revision = accepting(conversation, turn, parent);
   const position = { slot: revision.to.last, previousHead: conversation?.head };
   const header = headerOf(id, prepared, turnsAheadOf(turn, conversation), keyring);
-  const records = new Records(keyring, id);
   const assignment: Assignment = {
+    ...assignmentOf(runtime, request, header),
     ...position,
-    header,
-    request: { path: request.path, headers: request.headers, body: request.firstLeg },
-    credentials: [request.caller.credential],
-    upstream: request.upstream,
-    api: request.api,
-    records,
-    replay: new Replay(header.spec, records),
-    fence: { replica: replica.id, epoch: 1 },
     conversation: revision.to,
-    cancelled: false,
-    arrival: "created",
     awaited: joining.reads,
   };
+  const { records } = assignment;
   const delivery = firstDelivery(joining.reads ? newAttachment(runtime, request.edge) : undefined);
   const [key] = joining.keys;
   const run: NewRun = {
@@ -130,35 +123,90 @@ export async function createRun(
   return { handle: new RunHandle(runtime, header), attachment: joining.reads ? delivery : undefined };
 }
 
+/** Starts a run that lives only in this process. See `driver/unstored-run.ts`. */
+export function startUnstoredRun(
+  runtime: StoreRuntime,
+  monitor: Monitor,
+  request: RunRequest,
+  id: string,
+): Ticket {
+  const header: Header = {
+    spec: specOf(id, request),
+    unstored: true,
+    ephemeral: true,
+    named: false,
+    caller: { credentials: "" },
+    digest: "",
+    join: { key: "", keyed: false },
+  };
+  monitor.started(header.spec, runtime.isFallback);
+  const { reporter } = runtime.drivers.start({
+    ...assignmentOf(runtime, request, header),
+    slot: 0,
+    awaited: true,
+  });
+  return {
+    handle: new UnstoredHandle(runtime, header, reporter as Reporter),
+    attachment: newAttachment(runtime),
+  };
+}
+
+function assignmentOf({ keyring, replica }: StoreRuntime, request: RunRequest, header: Header) {
+  const records = new Records(keyring, header.spec.id);
+  return {
+    header,
+    request: { path: request.path, headers: request.headers, body: request.firstLeg },
+    credentials: [request.caller.credential],
+    upstream: request.upstream,
+    api: request.api,
+    records,
+    replay: new Replay(header.spec, records),
+    fence: { replica: replica.id, epoch: 1 },
+    cancelled: false,
+    arrival: "created" as const,
+  };
+}
+
+/** That of a run which is in no conversation. */
+function specOf(id: string, request: RunRequest): RunSpec {
+  const { view, options, model, background, upstream, headers } = request;
+  return {
+    id,
+    createdAt: Date.now(),
+    kind: upstream.kind,
+    view,
+    options,
+    upstream: upstream.name,
+    model,
+    background,
+    suppliesHistory: false,
+    queued: false,
+    isSteeredTurn: false,
+    traceparent: headers.traceparent?.toString(),
+    viaEdge: request.edge && true,
+    streams: request.stream || undefined,
+  };
+}
+
 function headerOf(
   id: string,
   { request, user, joining, previous, parent }: Prepared,
   queuedBehind: string[] | undefined,
   keyring: Keyring,
 ): Header {
-  const { turn, view, options, model, background, upstream, caller, ephemeral, headers } = request;
-  const conversation = turn?.conversation ?? previous?.header.spec.conversation;
+  const { turn, upstream, caller, ephemeral } = request;
   const queued = queuedBehind !== undefined;
+  const conversation = turn?.conversation ?? previous?.header.spec.conversation;
   return {
     spec: {
-      id,
-      createdAt: Date.now(),
-      kind: upstream.kind,
-      view,
-      options,
-      upstream: upstream.name,
-      model,
-      background,
+      ...specOf(id, request),
       previousId: turn?.previousId,
       conversation,
       suppliesHistory: turn?.suppliesHistory ?? false,
       forks: parent === undefined ? undefined : true,
       queued,
-      isSteeredTurn: queued && turn?.policy === "steer",
       queuedBehind,
-      traceparent: headers.traceparent?.toString(),
-      viaEdge: request.edge && true,
-      streams: request.stream || undefined,
+      isSteeredTurn: queued && turn?.policy === "steer",
     },
     upstream: upstream.identity,
     caller: {

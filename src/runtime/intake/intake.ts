@@ -14,7 +14,7 @@ import { type MemoryBudget, NO_ROOM, type Share } from "../cluster/memory-budget
 import { IDENTITY_UNAVAILABLE } from "../readers/callers.ts";
 import { findRun, locate } from "../readers/run-handle.ts";
 import type { StoreRuntime, StoreRuntimes } from "../readers/store-runtime.ts";
-import { createRun, type Prepared, type RunRequest } from "./creation.ts";
+import { createRun, type Prepared, type RunRequest, startUnstoredRun } from "./creation.ts";
 import { EdgeKey, MAY_BE_VOLATILE, RUN_GONE } from "./edge-keys.ts";
 import { fingerprint, type Joining, JoinSearch, type Ticket } from "./joins.ts";
 import { withReferences } from "./references.ts";
@@ -44,6 +44,8 @@ export class Intake {
   async accept(request: RunRequest): Promise<Ticket> {
     const [local, shared = local] = this.runtimes;
     const { edge } = request;
+    if (isUnstored(request))
+      return this.startUnstored(shared.replica.lease.healthy ? shared : local, request);
     const rejoined = await this.rejoin(request.caller, edge);
     if (rejoined) return rejoined;
     const prepared = await this.prepare(request);
@@ -75,6 +77,19 @@ export class Intake {
     }
     if (edge.run !== undefined) throw RUN_GONE;
     return undefined;
+  }
+
+  private startUnstored(runtime: StoreRuntime, request: RunRequest): Ticket {
+    this.reserve(runtime, request).release();
+    const id = runId(randomHex(TAG_LENGTH), randomHex(RANDOM_LENGTH));
+    return startUnstoredRun(runtime, this.monitor, request, id);
+  }
+
+  /** Throws unless the replica has a slot and the memory for a new run. */
+  private reserve({ config, memoryBudget }: StoreRuntime, request: RunRequest): Share {
+    const load = this.runtimes.reduce((sum, { drivers }) => sum + drivers.size + drivers.arriving.size, 0);
+    if (load >= config.maxRuns) throw new GatewayError(TOO_MANY);
+    return reserveMemory(memoryBudget, request);
   }
 
   private async prepare(request: RunRequest): Promise<Prepared> {
@@ -119,7 +134,7 @@ export class Intake {
 
   private async acceptOn(runtime: StoreRuntime, prepared: Prepared): Promise<Ticket> {
     const { request, joining } = prepared;
-    const { replica, config, memoryBudget } = runtime;
+    const { replica, config } = runtime;
     const edgeKey = request.edge && new EdgeKey(runtime, request.edge, request.caller);
     for (;;) {
       const find = () => new JoinSearch(runtime, joining, this.monitor.log).find();
@@ -138,9 +153,7 @@ export class Intake {
         throw new GatewayError(isTemporary ? WITHDRAWING : refusal);
       }
 
-      const load = this.runtimes.reduce((sum, { drivers }) => sum + drivers.size + drivers.arriving.size, 0);
-      if (load >= config.maxRuns) throw new GatewayError(TOO_MANY);
-      const share = reserve(memoryBudget, request);
+      const share = this.reserve(runtime, request);
       const id = runId(tag, randomHex(RANDOM_LENGTH));
       const creating = createRun(runtime, this.monitor, prepared, id, conversation, edgeKey);
       const ticket = await creating.finally(() => share.release());
@@ -181,8 +194,13 @@ export class Intake {
   }
 }
 
+/** Nobody could come back for such a stream, and its protocol serves no run by its id. */
+function isUnstored({ api, stream, ephemeral, edge, idempotencyKey }: RunRequest): boolean {
+  return api.protocol.isModelApi && stream && ephemeral && !edge && !idempotencyKey;
+}
+
 /** The memory for a new run's request, until its driver has its own. */
-function reserve(memoryBudget: MemoryBudget, { firstLeg, api }: RunRequest): Share {
+function reserveMemory(memoryBudget: MemoryBudget, { firstLeg, api }: RunRequest): Share {
   const bytes = firstLeg.bytes.length;
   // A model's request can be passed through. That is better than making the runs under way wait for memory.
   if (!memoryBudget.fits(api.protocol.isModelApi ? bytes + memoryBudget.bytes * KEPT_FOR_ANSWERS : 0))

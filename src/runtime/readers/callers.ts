@@ -38,6 +38,7 @@ export class Callers {
   ) {}
 
   async owns(caller: Caller, header: Header): Promise<boolean> {
+    if (header.unstored) return false;
     const upstream = this.upstreams.of(header);
     if (upstream?.identity !== caller.upstream) {
       const { former } = this.upstreams.all.find(({ identity }) => identity === caller.upstream) ?? {};
@@ -52,7 +53,7 @@ export class Callers {
 
   /** Keeps the maker until the workspace has named its user, since the store erases it when the run ends. */
   async keepAsking(header: Header, credential: Credential): Promise<void> {
-    const maker = header.caller.user === undefined && this.makerOf(header, credential);
+    const maker = !header.unstored && header.caller.user === undefined && this.makerOf(header, credential);
     if (!maker) return;
     this.unnamed.set(header.spec.id, maker);
     for (let left = KEEP_ASKING; left > 0 && header.caller.user === undefined; left -= REMEMBER_FAILURE) {

@@ -174,8 +174,7 @@ export class Reader implements Follower {
     this.stopWatching = undefined;
     this.following = writer;
     this.lastFollowed = writer.afterClose;
-    writer.followers.add(this);
-    this.receive(writer.ahead);
+    writer.follow(this);
   }
 
   /** A reader that waits is still a reader: its run must neither be taken for abandoned nor expire under it. */

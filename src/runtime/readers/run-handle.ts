@@ -37,6 +37,10 @@ export const NOT_FOUND = new GatewayError({
   message: "No such response. It may have expired.",
 });
 
+export function alreadyEnded(status: string | undefined): GatewayError {
+  return new GatewayError({ code: "run_already_ended", message: `The run has already ended as ${status}.` });
+}
+
 export class RunHandle {
   constructor(
     readonly runtime: StoreRuntime,
@@ -123,10 +127,7 @@ export class RunHandle {
       ? stored.then(() => this.snapshot()).catch((error) => this.cancelWithoutStore(driver, by, error))
       : this.endOf(driver as Driver));
     if (snapshot.ending?.status === "cancelled") return snapshot;
-    throw new GatewayError({
-      code: "run_already_ended",
-      message: `The run has already ended as ${snapshot.ending?.status}.`,
-    });
+    throw alreadyEnded(snapshot.ending?.status);
   }
 
   async delete(): Promise<void> {

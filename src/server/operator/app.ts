@@ -6,12 +6,11 @@ import { Hono } from "hono";
 import { secureHeaders } from "hono/secure-headers";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { errorBody, failureOf, GatewayError, STATUS_OF } from "../../core/errors.ts";
-import { isRunId } from "../../core/run/id.ts";
 import type { FleetTally } from "../../runtime/cluster/fleet-tally.ts";
-import { locate, NOT_FOUND } from "../../runtime/readers/run-handle.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
 import { readAccounts } from "./accounts.ts";
+import { cancelRun } from "./cancel.ts";
 import { guard } from "./guard.ts";
 import { listRuns } from "./overview.ts";
 import { queryIn } from "./query.ts";
@@ -53,11 +52,8 @@ export function adminApp(
   app.get("/api/runs/:id", async (c) => c.json(await searchFor(runtimes, stores, c.req.param("id"))));
   app.post("/api/runs/:id/cancel", async (c) => {
     const id = c.req.param("id");
-    const handle = isRunId(id) && (await locate(runtimes, id));
-    if (!handle) throw NOT_FOUND;
-    monitor.log.info({ run: handle.id }, "an operator cancels the run");
-    await handle.cancel("operator");
-    return c.json({ id: handle.id, status: "cancelled" });
+    await cancelRun(runtimes, id, monitor.log);
+    return c.json({ id, status: "cancelled" });
   });
   app.onError((err, c) => {
     if (!(err instanceof GatewayError)) monitor.log.error({ err }, "internal error");

@@ -59,6 +59,7 @@ async function findOn(runtime: StoreRuntime, id: string): Promise<Found | undefi
     const { ephemeral } = driver.assignment.header;
     return { ...report, ...clientEndingOf(report, undefined), source: "driver", ephemeral };
   };
+  if (driver?.reporter) return { ...(driven() as Found), source: "report" };
   if (driver?.ownership === "without_store") return driven();
   try {
     const stored = await replica.store.runs.inspect(id);

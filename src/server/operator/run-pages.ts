@@ -90,7 +90,7 @@ export class RunPages {
     const { drivers, replica } = this.runtime;
     return drivers
       .all()
-      .filter(({ ownership }) => !onlyLost || ownership === "without_store")
+      .filter(({ ownership, reporter }) => !onlyLost || (ownership === "without_store" && !reporter))
       .map(({ run: { spec, state } }) => outlineOf(spec, state.summary(spec), replica.id))
       .filter(
         (run) =>

@@ -80,7 +80,7 @@ export async function deliver(
   };
 
   nameRun(response, handle);
-  const mayBeJoined = attachment && runtime.replica.store.shared && !header.join.keyed;
+  const mayBeJoined = attachment && runtime.replica.store.shared && !header.join.keyed && !header.unstored;
   const sole = mayBeJoined ? new SoleReader(handle) : undefined;
   const reply = replyFor(exchange, handle, style, how, {
     mayBeWithdrawn: () => mayBeWithdrawn(attachment, reader.hasBegun),

@@ -212,6 +212,13 @@ export class MemoryRuns implements RunStore {
     if (report) this.evict(report);
   }
 
+  async putReport(id: string, report: KeptReport, delivery: string): Promise<void> {
+    const earlier = this.reports.get(id);
+    if (earlier) this.evict(earlier);
+    this.makeRoom(ROW_BYTES + sizeOf(report.sealed));
+    this.keepReport(id, report, delivery);
+  }
+
   private keepReport(id: string, { sealed, keepFor }: KeptReport, delivery: string): void {
     const row = { bytes: 0, expiresAt: Infinity, sealed: unshared(sealed), delivery };
     this.reports.set(id, row);

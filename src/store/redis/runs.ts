@@ -113,6 +113,8 @@ export function redisRuns(redis: Connection): RunStore {
     append: (id, fence, write) => append(id, fence, write) as Promise<Appended>,
     request: async (id) => bytesIn(((await redis.readScript("request", [runKey(id)])) as Result[])[0]),
     report: (id) => redis.command((client) => client.hgetBuffer(reportKey(id), "report")).then(bytesIn),
+    putReport: async (id, { sealed, keepFor }, delivery) =>
+      void (await redis.script("put-report", [reportKey(id)], sealed, delivery, Math.ceil(keepFor))),
     reportedDelivery: async (id) =>
       (await redis.command((client) => client.hgetBuffer(reportKey(id), "delivery")))?.toString(),
     watch: (id, onHint) => redis.hints.listen(channel(id), onHint),

@@ -75,6 +75,7 @@ export function drawDetail(
     ),
     legsOf(run),
     run.source === "report" &&
+      !live &&
       element(
         "p",
         "part erased",
