@@ -408,6 +408,17 @@ describe.each(Object.keys(STORES))("the %s store", (kind) => {
     expect([await runs.report(expires), await runs.report(erased)]).toEqual([bytes("report"), undefined]);
   });
 
+  test("keeps the latest report of a run that has no log", async () => {
+    const { runs } = await open();
+    const id = newId();
+    await runs.putReport(id, { sealed: bytes("live"), keepFor: LONG }, "");
+    await runs.putReport(id, { sealed: bytes("ended"), keepFor: LONG }, "delivered");
+    const found = await Promise.all([runs.report(id), runs.reportedDelivery(id), runs.inspect(id)]);
+    expect(found).toEqual([bytes("ended"), "delivered", undefined]);
+    await runs.putReport(id, { sealed: bytes("brief"), keepFor: 1 }, "");
+    await expect.poll(() => runs.report(id)).toBeUndefined();
+  });
+
   test("keeps a poke until the next renewal", async () => {
     const { roster } = await open();
     await roster.renew("a", LONG);

@@ -58,6 +58,8 @@ export interface Admission extends Pick<RunSpec, "view" | "options" | "model" | 
   stream: boolean;
   /** Whether the run is erased soon after its delivery. */
   ephemeral: boolean;
+  /** Whether a model may pause this turn. Its finished legs are then worth keeping for a retry. */
+  mayPause?: boolean;
   /** Set if the request is a turn of a conversation. */
   turn?: Turn;
   /** Besides the view, what a retry must agree on to be shown the same run. */

@@ -1,5 +1,5 @@
 /** Which requests to the Messages API become runs. */
-import { asArray, asObject, asString } from "../../core/json/value.ts";
+import { asArray, asObject, asString, type JsonObject } from "../../core/json/value.ts";
 import { asModel } from "../../core/log/shapes.ts";
 import {
   type Admission,
@@ -10,6 +10,7 @@ import {
 } from "../../core/run/admission.ts";
 import { type HoldSettings, holdLevelFor } from "../mending/hold.ts";
 import type { Options } from "./events.ts";
+import { CLIENT_TOOL } from "./first-leg.ts";
 
 export const OWN_KIND = "anthropic";
 export const VIEW = "messages-3";
@@ -56,7 +57,13 @@ export function admit(
     background: false,
     // The API keeps no messages, so nobody expects the gateway to.
     ephemeral: true,
+    mayPause: options.hosted || hasServerTools(body),
   };
+}
+
+function hasServerTools({ tools, mcp_servers }: JsonObject): boolean {
+  const types = asArray(tools).map((tool) => asString(asObject(tool)?.type) ?? "custom");
+  return asArray(mcp_servers).length > 0 || types.some((type) => !CLIENT_TOOL.test(type));
 }
 
 function wantsLiveCalls({ body, header }: Candidate): boolean {

@@ -5,9 +5,10 @@ import { elements, member, pieces, type Span, stringIn } from "../../core/json/t
 import { isFilled } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
 
-/** Tools that the client runs itself, and server tools that only read. Any other may have side effects. */
-const HARMLESS_TOOL =
-  /^(custom|bash|text_editor|computer|memory|web_search|web_fetch|tool_search|advisor)(_|$)/;
+/** The types of the tools that the client runs itself. */
+export const CLIENT_TOOL = /^(custom|bash|text_editor|computer|memory)(_|$)/;
+/** Server tools that only read. Any other may have side effects. */
+const READING_TOOL = /^(web_search|web_fetch|tool_search|advisor)(_|$)/;
 
 export class FirstLeg extends RequestBody {
   get namesContainer(): boolean {
@@ -28,7 +29,8 @@ export class FirstLeg extends RequestBody {
   get acts(): boolean {
     if (this.isMalformed("tools") || this.isMalformed("mcp_servers")) return true;
     const types = elements(this.member("tools")).flatMap((tool) => stringIn(member(tool, "type")) ?? []);
-    return elements(this.member("mcp_servers")).length > 0 || types.some((type) => !HARMLESS_TOOL.test(type));
+    const mayAct = (type: string) => !CLIENT_TOOL.test(type) && !READING_TOOL.test(type);
+    return elements(this.member("mcp_servers")).length > 0 || types.some(mayAct);
   }
 
   /**

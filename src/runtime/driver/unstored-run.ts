@@ -1,7 +1,7 @@
 /**
  * A model's stream with no edge and no key has nobody to come back for it. If its replica dies, its client's
- * connection dies too. So such a run is not stored: its request and its answer stay in this process, and no
- * step of it waits for the store. It is never taken over or handed over.
+ * connection dies too. So unless it may pause, and leave a finished leg for a retry, it is not stored: its request
+ * and its answer stay in this process, and no step of it waits for the store. It is never taken or handed over.
  * The store gets only its report, for the operator page (`reporter.ts`).
  */
 import type { Recorder } from "../../core/log/recorder.ts";

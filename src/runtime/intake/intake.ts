@@ -194,9 +194,9 @@ export class Intake {
   }
 }
 
-/** Nobody could come back for such a stream, and its protocol serves no run by its id. */
-function isUnstored({ api, stream, ephemeral, edge, idempotencyKey }: RunRequest): boolean {
-  return api.protocol.isModelApi && stream && ephemeral && !edge && !idempotencyKey;
+/** Nobody could come back for such a stream, and it will have no finished leg that a retry would gain from. */
+function isUnstored({ api, stream, ephemeral, mayPause, edge, idempotencyKey }: RunRequest): boolean {
+  return api.protocol.isModelApi && stream && ephemeral && !mayPause && !edge && !idempotencyKey;
 }
 
 /** The memory for a new run's request, until its driver has its own. */
