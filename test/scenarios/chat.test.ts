@@ -161,12 +161,14 @@ test.each([
   }
 });
 
-test("a run is erased after delivery", async () => {
+test("a run with a key is erased after delivery", async () => {
   const [store, released] = [await redis(), gate()];
   const env = onRedis(store, { ...PATIENT, THROUGHLINE_ABANDON_AFTER: "300ms" });
   const { proxy } = await chatStage([{ holdAfter: 5, until: released.opened }], env);
   const keys = async () => (await store.client.keys("*")).filter((key) => key.includes(":run:"));
-  const reply = await post(proxy, WITH_CALLS);
+  const reply = await chatAt(proxy)
+    .create(WITH_CALLS, { headers: { "idempotency-key": "k" } })
+    .asResponse();
   await expect.poll(keys).not.toEqual([]);
   released.open();
   await reply.text();

@@ -7,6 +7,7 @@ import {
   claude,
   claudeStage,
   KIND,
+  MAY_PAUSE,
   nextTurn,
   textIn,
   whole,
@@ -142,7 +143,7 @@ test.each([true, false])(
   "a client whose replica was frozen until its run was abandoned has a broken connection, with stream: %s",
   async (streams) => {
     const { a, b, held, release } = await pool(2, 4, { THROUGHLINE_ABANDON_AFTER: "1s" });
-    const outcome = whole(anthropicOf(a), streams).catch((error) => error);
+    const outcome = whole(anthropicOf(a), streams, MAY_PAUSE).catch((error) => error);
     await held();
     a.child.kill("SIGSTOP");
     await logged(b, "run ended");
@@ -154,7 +155,7 @@ test.each([true, false])(
 
 test("a stream that is ahead of the log at a takeover breaks, and has no word twice", async () => {
   const { a, b, held, release } = await pool(2, await eventsThrough("text_delta", 2));
-  const stream = anthropicOf(a).messages.stream(asking());
+  const stream = anthropicOf(a).messages.stream(MAY_PAUSE);
   const outcome = stream.finalMessage().catch((error) => error);
   let text = "";
   stream.on("text", (delta) => {

@@ -9,6 +9,7 @@ import {
   framesOf,
   KIND,
   leg,
+  MAY_PAUSE,
   opening,
   resetAfter,
   saying,
@@ -147,7 +148,7 @@ test("a frozen replica's run that cannot be mended is not joined", async () => {
     leg("end_turn", [saying("Second")]),
   );
   const request = async (server) =>
-    textIn(await anthropicOf(server).messages.stream(asking()).on("thinking", thought.open).finalMessage());
+    textIn(await anthropicOf(server).messages.stream(MAY_PAUSE).on("thinking", thought.open).finalMessage());
   const finishFirst = () => first.end(framesOf(closing("end_turn")));
   expect((await frozenUnder(upstream, KIND, request, () => thought.opened, finishFirst))[1]).toBe("Second");
 });
@@ -157,7 +158,7 @@ test("an answer that a replica sent just before it died is not given to the next
   const store = await redis();
   const losesReceipt = await redisBehind(store, (chunk) => !chunk.includes('"state":"delivered"'));
   const [a, b] = await Promise.all([losesReceipt, store].map((way) => replicaProcess(upstream, way, KIND)));
-  expect(textIn(await whole(anthropicOf(a), true))).toBe("First");
+  expect(textIn(await whole(anthropicOf(a), true, MAY_PAUSE))).toBe("First");
   await a.kill("SIGKILL");
-  expect(textIn(await whole(anthropicOf(b), true))).toBe("Second");
+  expect(textIn(await whole(anthropicOf(b), true, MAY_PAUSE))).toBe("Second");
 });

@@ -2,7 +2,7 @@
 import { expect, test } from "vitest";
 import { ASKING, background } from "../support/background.ts";
 import { chatSimulator, TEXT_ONLY } from "../support/chat.ts";
-import { asking, claude } from "../support/claude.ts";
+import { asking, claude, MAY_PAUSE } from "../support/claude.ts";
 import { ask } from "../support/client.ts";
 import { fleet, logged, onRedis, PATIENT, redis, redisBehind, replicaProcess } from "../support/fleet.ts";
 import { ADMIN, apiOf, browsing, inBackground, rowsOn, sees } from "../support/operator.ts";
@@ -55,7 +55,7 @@ test("every id that a client of any protocol saw finds its run on another replic
   ];
   await expect.poll(async () => (await apiOf(b, "runs")).counts.completed).toBe(answers.length);
   // Only its report is left of the run with `store: false`.
-  expect(await store.client.del(await store.client.keys(`*:run:*${answers[2].id}`))).toBe(1);
+  expect(await store.client.keys(`*:run:*${answers[2].id}`)).toEqual([]);
 
   const entries = Buffer.concat(await entriesIn(store)).toString("latin1");
   const keys = (await store.client.keys("*")).join();
@@ -173,7 +173,7 @@ test.each([
   const upstream = await scripted((response) => outage.opened.then(() => status(400, {})(response)));
   const env = { ...ADMIN, ...PATIENT, UPSTREAM_KIND: "anthropic" };
   const [a, b] = await Promise.all([network, store].map((one) => gateway(upstream, onRedis(one, env))));
-  const answer = a.call("POST", "/v1/messages", asking("Q", { stream: true }), ADA);
+  const answer = a.call("POST", "/v1/messages", { ...MAY_PAUSE, stream: true }, ADA);
   await expect
     .poll(async () => [upstream.requests.length, (await apiOf(b, "runs")).counts.live])
     .toEqual([1, 1]);

@@ -42,7 +42,7 @@ test("a request that does not stream is a run only if it has a key or an edge", 
   expect(await create(openaiAt(await edgeTo(proxy)))).toEqual([true, 5]);
 });
 
-test("a run is erased after delivery", async () => {
+test("a run with a key is erased after delivery", async () => {
   const store = await redis();
   const { beforeEvent, release } = holding(3);
   const { client } = await backgroundStage(
@@ -50,7 +50,9 @@ test("a run is erased after delivery", async () => {
     onRedis(store, { ...PATIENT, THROUGHLINE_ABANDON_AFTER: "300ms" }),
   );
   const keys = async () => (await store.client.keys("*")).filter((key) => key.includes(":run:"));
-  const reply = await client.responses.create(WITH_CALLS).asResponse();
+  const reply = await client.responses
+    .create(WITH_CALLS, { headers: { "idempotency-key": "k" } })
+    .asResponse();
   await expect.poll(keys).not.toEqual([]);
   release();
   await reply.text();

@@ -11,6 +11,7 @@ import {
   framesOf,
   KIND,
   leg,
+  MAY_PAUSE,
   saying,
   start,
   text,
@@ -177,7 +178,7 @@ test("a successor does not do again what a replica with no Redis has finished an
   const env = { ...KIND, THROUGHLINE_ABANDON_AFTER: "2s" };
   const a = await replicaProcess(upstream, await redisBehind(store, () => !isCutOff), env);
   const b = await replicaProcess(upstream, store, env);
-  expect(textIn(await whole(anthropicOf(a), true))).toBe("Hi");
+  expect(textIn(await whole(anthropicOf(a), true, MAY_PAUSE))).toBe("Hi");
   await logged(b, "run ended");
   expect(upstream.requests).toHaveLength(1);
 });

@@ -4,7 +4,7 @@ import { request } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { background } from "../support/background.ts";
 import { chatSimulator, TEXT_ONLY } from "../support/chat.ts";
-import { asking, claude, KIND } from "../support/claude.ts";
+import { asking, claude, KIND, MAY_PAUSE } from "../support/claude.ts";
 import { clientOf, open } from "../support/client.ts";
 import { onRedis, PATIENT, redis, replicaProcess } from "../support/fleet.ts";
 import { ADMIN, apiOf } from "../support/operator.ts";
@@ -13,13 +13,13 @@ import { STATELESS } from "../support/stateless.ts";
 
 const ADA = { authorization: "Bearer ada", "anthropic-version": "2023-06-01" };
 const STREAM = asking("Q", { stream: true });
-const SEARCHING = { ...STREAM, tools: [{ type: "web_search_20250305", name: "web_search" }] };
 
 const storedRuns = ({ client }) => client.keys("*:run:*");
 const detailAt = (replica, { id }) => apiOf(replica, `runs/${id}`);
-const heldUntil = (until) => claude({ fault: ({ number }) => number === 1 && { holdAfter: 3, until } });
+const heldUntil = (until) =>
+  claude({ fault: (_, index) => (index === 0 ? { holdAfter: 3, until } : undefined) });
 const startOn = async (replica) =>
-  (await open(replica.url, "POST", "/v1/messages", STREAM, ADA)).until("delta");
+  (await open(replica.url, "POST", "/v1/messages", STREAM, ADA)).until("content_block_start");
 
 async function twoReplicas(upstream, env = KIND) {
   const store = await redis();
@@ -44,21 +44,19 @@ test.each([
 
 test("a stream of Claude's with server tools is stored, since it may pause", async () => {
   const { store, a } = await twoReplicas(await claude());
-  const { id } = await a.call("POST", "/v1/messages", SEARCHING, ADA);
+  const { id } = await a.call("POST", "/v1/messages", { ...MAY_PAUSE, stream: true }, ADA);
   expect(await storedRuns(store)).toEqual([expect.stringContaining(id)]);
 });
 
 test("another replica lists it while it runs, and an operator can cancel it there", async () => {
   const { a, b } = await twoReplicas(await heldUntil(gate().opened));
   const answer = await startOn(a);
-  await expect
-    .poll(async () => (await apiOf(b, "runs?status=running")).runs)
-    .toMatchObject([{ id: answer.id }]);
+  await expect.poll(async () => (await apiOf(b, "runs?status=live")).runs).toMatchObject([{ id: answer.id }]);
   const cancel = () => clientOf(b.admin).call("POST", `/api/runs/${answer.id}/cancel`, {});
   expect((await cancel()).json).toEqual({ id: answer.id, status: "cancelled" });
   expect((await answer.ended).text).not.toContain("message_stop");
   expect((await cancel()).json.error.code).toBe("run_already_ended");
-  await expect.poll(async () => (await apiOf(b, "runs")).counts).toMatchObject({ running: 0, cancelled: 1 });
+  await expect.poll(async () => (await apiOf(b, "runs")).counts).toMatchObject({ live: 0, cancelled: 1 });
 });
 
 test("if its replica dies, it is listed as lost, and the upstream is not asked again", async () => {
@@ -68,10 +66,10 @@ test("if its replica dies, it is listed as lost, and the upstream is not asked a
     gateway(upstream, onRedis(store, { ...ADMIN, ...KIND })),
   ]);
   const answer = await startOn(a);
-  await expect.poll(async () => (await apiOf(b, "runs")).counts.running).toBe(1);
+  await expect.poll(async () => (await apiOf(b, "runs")).counts.live).toBe(1);
   await a.kill();
   await expect.poll(() => detailAt(b, answer)).toMatchObject({ status: "failed", reason: "run_log_lost" });
-  await expect.poll(async () => (await apiOf(b, "runs")).counts).toMatchObject({ running: 0, failed: 1 });
+  await expect.poll(async () => (await apiOf(b, "runs")).counts).toMatchObject({ live: 0, failed: 1 });
   expect([(await answer.ended).whole, upstream.requests.length]).toEqual([false, 1]);
 });
 

@@ -54,6 +54,10 @@ export class Response extends EventEmitter {
     this.req = new Request(request);
   }
 
+  hasHeader(name) {
+    return name in this.#headers;
+  }
+
   setHeader(name, value) {
     this.#headers[name] = value;
     return this;

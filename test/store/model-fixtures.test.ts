@@ -102,7 +102,8 @@ describe.each([
   test("Claude's keep their frames and finish whole, and the next turn is accepted", async () => {
     const { upstream, proxy, live, retry } = await upgraded("anthropic", claudeOfThen);
     const client = anthropicOf(proxy);
-    for (const run of live.filter((run) => run.keyed === keyed)) {
+    // These requests have no server tools, so a stream without a key joins nothing.
+    for (const run of live.filter((run) => run.keyed === keyed && (keyed || !run.body.stream))) {
       const { status, id, text } = await retry(run);
       expect([status, id, text.slice(0, run.text.length)], run.prompt).toEqual([200, run.id, run.text]);
       const message = run.body.stream ? await messageIn(text) : JSON.parse(text);

@@ -20,6 +20,9 @@ export const asking = (content = "Q", more = {}) => ({
   ...more,
 });
 
+/** Unlike a plain stream, one with a server tool is stored. */
+export const MAY_PAUSE = asking("Q", { tools: [{ type: "web_search_20250305", name: "web_search" }] });
+
 export async function claude(options = {}) {
   const started = await startMessagesSimulator(options);
   onTestFinished(() => started.close());

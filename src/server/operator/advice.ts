@@ -40,6 +40,7 @@ const BY_CODE: Partial<Record<ErrorCode, string>> = {
 
 /** A model has no steps, loops or traces, so the same codes have other causes there. */
 const BY_CODE_FOR_MODELS: Partial<Record<ErrorCode, string>> = {
+  gateway_restarting: `A shutdown cut the answer when its drain ran out. ${LONGER_DRAIN} With Redis and an edge, another replica would have gone on.`,
   run_log_lost: `Its replica died, and the client's connection with it. Behind an edge the run would have gone on. ${FIND_DEATH}`,
   outcome_unknown: `The upstream's reply was lost before it named the response, which may still be running and billed. The request was not repeated. Look for it at the vendor.`,
   too_many_legs: "Mends and follow-ups went past THROUGHLINE_MAX_LEGS. See below what ended each leg.",
