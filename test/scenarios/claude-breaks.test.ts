@@ -6,6 +6,7 @@ import {
   BROKEN,
   claude,
   claudeStage,
+  eventsThrough,
   KIND,
   MAY_PAUSE,
   nextTurn,
@@ -31,18 +32,6 @@ function faultsAsAsked() {
 }
 
 const broken = (at, fault) => asking("Q", { metadata: { user_id: JSON.stringify({ at, fault }) } });
-
-/** The number of events in a leg up to the first that has this text. */
-async function eventsThrough(text, leg) {
-  const { client, upstream } = await claudeStage();
-  await whole(client, true);
-  return (
-    upstream.requests[leg].sent
-      .toString()
-      .split("\n\n")
-      .findIndex((frame) => frame.includes(text)) + 1
-  );
-}
 
 describe.each([true, false])("with stream: %s,", (streams) => {
   test("a leg that is cut gives a whole message that the next turn can use, or an error", async () => {

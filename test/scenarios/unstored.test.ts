@@ -4,7 +4,7 @@ import { request } from "node:http";
 import { expect, onTestFinished, test } from "vitest";
 import { background } from "../support/background.ts";
 import { chatSimulator, TEXT_ONLY } from "../support/chat.ts";
-import { asking, claude, KIND, MAY_PAUSE } from "../support/claude.ts";
+import { asking, claude, eventsThrough, KIND, MAY_PAUSE } from "../support/claude.ts";
 import { clientOf, open } from "../support/client.ts";
 import { onRedis, PATIENT, redis, replicaProcess } from "../support/fleet.ts";
 import { ADMIN, apiOf } from "../support/operator.ts";
@@ -16,10 +16,13 @@ const STREAM = asking("Q", { stream: true });
 
 const storedRuns = ({ client }) => client.keys("*:run:*");
 const detailAt = (replica, { id }) => apiOf(replica, `runs/${id}`);
-const heldUntil = (until) =>
-  claude({ fault: (_, index) => (index === 0 ? { holdAfter: 3, until } : undefined) });
+async function heldUntil(until) {
+  const holdAfter = await eventsThrough("text_delta", 0);
+  return claude({ fault: (_, index) => (index === 0 ? { holdAfter, until } : undefined) });
+}
+
 const startOn = async (replica) =>
-  (await open(replica.url, "POST", "/v1/messages", STREAM, ADA)).until("content_block_start");
+  (await open(replica.url, "POST", "/v1/messages", STREAM, ADA)).until("text_delta");
 
 async function twoReplicas(upstream, env = KIND) {
   const store = await redis();

@@ -43,6 +43,18 @@ export const textIn = ({ content }) => content.map((block) => block.text ?? "").
 export const whole = (client, streams, request = asking()) =>
   streams ? client.messages.stream(request).finalMessage() : client.messages.create(request);
 
+/** The number of events in a leg up to the first that has this text. */
+export async function eventsThrough(text, leg) {
+  const { client, upstream } = await claudeStage();
+  await whole(client, true);
+  return (
+    upstream.requests[leg].sent
+      .toString()
+      .split("\n\n")
+      .findIndex((frame) => frame.includes(text)) + 1
+  );
+}
+
 export const nextTurn = ({ content }, { messages, ...request } = asking()) => ({
   ...request,
   messages: [...messages, { role: "assistant", content }, { role: "user", content: "Thanks" }],
