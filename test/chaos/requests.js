@@ -9,6 +9,8 @@ export const HOLDS = ["auto", "none", "calls", "thinking", "all"];
 
 /** The gateway makes no run of a response that is not stored and belongs to a conversation. */
 const PASSED_THROUGH = { store: false, conversation: "conv_1", reasoning: { summary: "auto" } };
+/** The simulator searches in every turn, which the real API does only for a request that declares the tool. */
+const WEB_SEARCH = { type: "web_search_20250305", name: "web_search" };
 const CODE_EXECUTION = { type: "code_execution_20250825", name: "code_execution" };
 
 /** The history of a client that has been asked to approve the task's first call, and does. */
@@ -34,7 +36,7 @@ const REQUESTS = {
       model: "claude",
       max_tokens: 1000,
       messages: [{ role: "user", content: prompt }],
-      ...(plan === "acts" && { tools: [CODE_EXECUTION] }),
+      tools: plan === "acts" ? [WEB_SEARCH, CODE_EXECUTION] : [WEB_SEARCH],
     },
   }),
   // A response echoes its model, which is how the simulator's are traced to their turns.
