@@ -28,7 +28,8 @@ export interface Loss {
   took: number;
   anyEvent: boolean;
   approvedCallInDoubt: boolean;
-  unmendable: boolean;
+  /** May read the whole request, so ask last. A leg that has ended well is also judged as a loss first. */
+  canContinue(): boolean;
   /** True if a second silence ends the run, since each one costs the client minutes. */
   mendsOneStall: boolean;
   /** Whether to wait out an outage. A waiting client whose run has done no work is better told at once. */
@@ -41,14 +42,14 @@ export interface Loss {
  */
 export function isOutage(loss: Loss, { onInterrupt }: Limits): boolean {
   const prompt = loss.took < OUTAGE_WITHIN && loss.stop !== "silence" && !loss.anyEvent;
-  const isSafe = !loss.approvedCallInDoubt && !loss.unmendable;
-  return prompt && loss.worthWaiting && isSafe && onInterrupt === "continue";
+  const mayRepeat = !loss.approvedCallInDoubt && onInterrupt === "continue";
+  return prompt && loss.worthWaiting && mayRepeat && loss.canContinue();
 }
 
 export function whyNotContinue(loss: Loss, timeline: Timeline, limits: Limits): Failure | undefined {
   const { onInterrupt, maxInterruptions } = limits;
   if (loss.approvedCallInDoubt) return failures.outcomeUnknown(loss.stop);
-  if (onInterrupt === "fail" || loss.unmendable) return failures.interrupted(loss.stop);
+  if (onInterrupt === "fail" || !loss.canContinue()) return failures.interrupted(loss.stop);
   if (loss.mendsOneStall && interruptedBy("silence", timeline) > 1) return failures.interrupted(loss.stop);
   if (loss.stop === "takeover" && crashesReplicas(timeline)) return failures.CRASHES_REPLICAS;
   const tooMany = timeline.counts.interruptions - lostToDeploys(timeline) > maxInterruptions;

@@ -364,7 +364,7 @@ export class Run {
       stop,
       took: this.now - (this.overdue.leftAt ?? 0),
       anyEvent: continuation?.anyEvent === true,
-      unmendable: !continuation?.canContinue,
+      canContinue: () => continuation?.canContinue === true,
       mendsOneStall: mender !== undefined,
       approvedCallInDoubt: state.output.approved.size > 0,
       worthWaiting:
