@@ -2,6 +2,7 @@ import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { frame } from "../../src/core/sse/frames.ts";
 import { LogWriter } from "../../src/runtime/driver/log-writer.ts";
 import { Core, FIRST_IN_LINE } from "../support/core.ts";
+import { openaiRun } from "../support/whole-run.ts";
 
 beforeEach(() => void vi.useFakeTimers({ now: 0 }));
 afterEach(() => void vi.useRealTimers());
@@ -9,8 +10,8 @@ afterEach(() => void vi.useRealTimers());
 const DELTA = { is: "frame", data: '{"type":"response.output_text.delta","item_id":"m","delta":"word "}' };
 
 /** A writer in the middle of a message. `read` brings one more delta, as a driver would. */
-function midMessage(store) {
-  const core = new Core();
+function midMessage(store, setup = undefined) {
+  const core = new Core(setup);
   core.step({ is: "arrived", how: "created", place: FIRST_IN_LINE });
   for (const input of [{ is: "prepared", replica: "a" }, { is: "left" }, { is: "stream" }, DELTA])
     core.step(input);
@@ -23,7 +24,7 @@ function midMessage(store) {
     writer.beginStreak(core.run.deltas);
     return "told";
   };
-  return { writer, read };
+  return { core, writer, read };
 }
 
 /** When each write reached the store, in three seconds of which the first `flowsFor` ms bring a delta every 20. */
@@ -70,4 +71,39 @@ test("a flush stores the streak, and none begins while the store keeps a write w
 test("a streak that has grown long is told to the log", () => {
   const { read } = midMessage();
   expect(Array.from({ length: 2000 }, read).filter((how) => how === "told")).toHaveLength(3);
+});
+
+/** A background response, whose deltas are stored first. `log` has each write and each send, with its time. */
+function storingFirst() {
+  const log = [];
+  const store = async (_, { facts }) => void log.push(`${Date.now()}: stored ${facts[0].lengths?.length}`);
+  const run = midMessage(store, openaiRun({ input: "Q", stream: true }));
+  const deltasIn = ({ parts }) => parts.join("").split("word ").length - 1;
+  run.writer.followers.add({ receive: ({ frames }) => log.push(`${Date.now()}: sent ${deltasIn(frames)}`) });
+  return { ...run, log };
+}
+
+test("deltas that are stored first share a write if they come quickly, and do not wait if they come slowly", async () => {
+  const { read, log } = storingFirst();
+  for (const time of [110, 130, 145, 160, 180, 310, 400]) {
+    await vi.advanceTimersByTimeAsync(time - Date.now());
+    read();
+  }
+  await vi.advanceTimersByTimeAsync(1000);
+  const batches = Object.entries({ 110: 1, 150: 2, 200: 2, 310: 1, 400: 1 });
+  expect(log).toEqual(
+    batches.flatMap(([time, count]) => [`${time}: stored ${count}`, `${time}: sent ${count}`]),
+  );
+});
+
+test("any other event takes the waiting deltas with it at once", async () => {
+  const { core, writer, read, log } = storingFirst();
+  await vi.advanceTimersByTimeAsync(100);
+  read();
+  await vi.advanceTimersByTimeAsync(10);
+  read();
+  core.run.step({ is: "frame", data: '{"type":"response.output_text.done","item_id":"m"}' }, Date.now());
+  writer.commit();
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(log.slice(2)).toEqual(["110: stored 1", "110: sent 1"]);
 });

@@ -18,8 +18,10 @@ export interface RunLog {
 
 export interface Frames {
   frames: FrameList;
-  /** False if they only extend stored items, and so may go out before they are stored themselves. */
+  /** False if they may go out before they are stored themselves. */
   storeFirst: boolean;
+  /** False if they only extend stored items, so that their write can wait for more. */
+  isUrgent: boolean;
 }
 
 /** Losing these facts in a crash does no harm, so they wait for the next write unless the client sees them. */
@@ -41,7 +43,8 @@ export class Recorder implements RunLog {
   private readonly sendsAhead: boolean;
   private frames = new FrameList();
   private storeFirst = false;
-  /** The last fact, if it only extended an item. */
+  private isUrgent = false;
+  /** The last fact, if it only extended an item and could be sent before it was stored. */
   private extension?: Delta;
 
   constructor(readonly playback: Playback) {
@@ -59,16 +62,14 @@ export class Recorder implements RunLog {
     return this.packer.size;
   }
 
-  /** Whether the frames so far can all go out before they are stored. */
+  /** Whether the frames so far only extend stored items. */
   get onlyExtends(): boolean {
-    return !this.storeFirst;
+    return !this.isUrgent;
   }
 
   tell(fact: Fact): void {
     const extending =
-      fact.type === "delta" &&
-      this.sendsAhead &&
-      (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);
+      fact.type === "delta" && (fact.apart || this.state.output.open.get(fact.item)?.parts[fact.part]);
     const packed = this.packer.pack(fact);
     const before = this.frames.length;
     this.extension = undefined;
@@ -81,10 +82,11 @@ export class Recorder implements RunLog {
       throw error;
     }
     this.packer.add(packed);
-    if (extending) this.extension = fact;
+    if (extending && this.sendsAhead) this.extension = fact;
     const canWait =
       fact.type === "leg_noted" ? !fact.notes.heavy : CAN_WAIT.has(fact.type) && !("urgent" in fact);
-    this.storeFirst ||= !extending && (this.frames.length > before || !canWait);
+    this.isUrgent ||= !extending && (this.frames.length > before || !canWait);
+    this.storeFirst ||= this.isUrgent || (fact.type === "delta" && !this.sendsAhead);
   }
 
   /** Starts a streak, if the last fact was a delta that could be sent before it was stored. */
@@ -104,10 +106,11 @@ export class Recorder implements RunLog {
   }
 
   takeFrames(): Frames {
-    const { frames, storeFirst } = this;
+    const { frames, storeFirst, isUrgent } = this;
     this.frames = new FrameList();
     this.storeFirst = false;
-    return { frames, storeFirst };
+    this.isUrgent = false;
+    return { frames, storeFirst, isUrgent };
   }
 
   takeWrite(): Packed {

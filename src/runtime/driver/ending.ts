@@ -59,7 +59,7 @@ export async function closePlanOf(
     // A fork's conversation is kept for its other turns, so a turn that is not to be stored must stay out of it.
     return forks && header.ephemeral
       ? undefined
-      : records.sealTurn(run.legs.conversation?.record() ?? { input: [], output: [], unsettled: [] });
+      : records.sealTurn(run.legs.conversation?.record() ?? { output: [], unsettled: [] });
   };
   const turnResult = {
     history: fate === "nothing" ? "append" : fate,

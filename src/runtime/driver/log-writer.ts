@@ -3,7 +3,8 @@
  *
  * One write is in flight at a time, and what comes meanwhile makes up the next batch. Only deltas that extend
  * a stored item go to readers before they are stored, and only if no other frame is waiting ahead of them. In
- * a streak, deltas go out even before the recorder has been told of them.
+ * a streak, deltas go out even before the recorder has been told of them. Where a view wants even those deltas
+ * stored first, a quick series of them shares a write.
  *
  * Some clients must never wait for the store (see `run-storage.ts`). If a write hangs, the writer bypasses the
  * store for them: until that write has finished, every frame goes to the readers at once.
@@ -46,6 +47,8 @@ interface Batch {
   sentLength: number;
   held: FrameList;
   storeFirst: boolean;
+  /** Whether the write must begin as soon as it can. */
+  isUrgent: boolean;
   /** Whether frames have gone out that should have been stored first. */
   sentUnstored?: true;
   cursor: number;
@@ -58,6 +61,8 @@ const BATCH_DELAY = 500;
 const POSTPONEMENTS = 3;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
 const BATCH_BEAT = 125;
+/** The longest that a client's deltas wait for their write. A write for each would treble the CPU that they take. */
+const HELD_BEAT = 50;
 const BATCH_LENGTH = 1024 * 1024;
 const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 
@@ -77,6 +82,8 @@ export class LogWriter implements Shortcut {
   private writing?: Batch;
   private written: Promise<void> = Promise.resolve();
   private timer?: NodeJS.Timeout;
+  private heldTimer?: NodeJS.Timeout;
+  private wroteAt = 0;
   private sentCursor: number;
   private sentOpened: boolean;
 
@@ -127,10 +134,11 @@ export class LogWriter implements Shortcut {
   /** Sends or holds back whatever the run has produced since the last call, and starts a write if one is due. */
   commit(): void {
     this.endStreak();
-    const { frames, storeFirst } = this.recorder.takeFrames();
+    const { frames, storeFirst, isUrgent } = this.recorder.takeFrames();
     const batch = this.filling;
     batch.cursor = this.recorder.playback.cursor;
     batch.storeFirst ||= storeFirst;
+    batch.isUrgent ||= isUrgent;
     if (this.hurried) this.sendUnstored(frames);
     else if (this.caughtUp && batch.held.length === 0) this.sendAhead(frames);
     else batch.held.addAll(frames);
@@ -179,6 +187,7 @@ export class LogWriter implements Shortcut {
   async flush(): Promise<void> {
     this.endStreak();
     this.filling.storeFirst ||= this.recorder.unwritten > 0;
+    this.filling.isUrgent = this.filling.storeFirst;
     this.advance();
     await this.written;
     // The write that was in flight was an older one.
@@ -234,8 +243,17 @@ export class LogWriter implements Shortcut {
       this.sendAhead(frames);
     }
     if (this.writing) return;
-    if (batch.storeFirst || this.fillingLength > BATCH_LENGTH) this.write();
+    if (batch.isUrgent || this.fillingLength > BATCH_LENGTH) this.write();
+    else if (batch.storeFirst) this.writeHeldDeltas();
     else if (!this.isWaiting && this.recorder.unwritten > 0) this.writeLater(POSTPONEMENTS);
+  }
+
+  /** A delta that follows a quiet spell is written at once. Any other waits for the beat that all runs share. */
+  private writeHeldDeltas(): void {
+    if (this.heldTimer) return;
+    const now = Date.now();
+    if (now - this.wroteAt >= HELD_BEAT) this.write();
+    else this.heldTimer = setTimeout(() => this.write(), HELD_BEAT - (now % HELD_BEAT));
   }
 
   private writeLater(postponements: number): void {
@@ -251,12 +269,15 @@ export class LogWriter implements Shortcut {
 
   private stopWaiting(): void {
     clearTimeout(this.timer);
+    clearTimeout(this.heldTimer);
     this.timer = undefined;
+    this.heldTimer = undefined;
     this.endStreak();
   }
 
   private write(): void {
     this.stopWaiting();
+    this.wroteAt = Date.now();
     const batch = this.filling;
     batch.length = this.fillingLength;
     const { opened, ending } = this.recorder.state;
@@ -323,6 +344,7 @@ export class LogWriter implements Shortcut {
       sentLength: 0,
       held: new FrameList(),
       storeFirst: false,
+      isUrgent: false,
       cursor: this.recorder.playback.cursor,
       length: 0,
     };

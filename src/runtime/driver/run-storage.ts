@@ -123,6 +123,8 @@ export class RunStorage implements RunKeeper, WriterOwner {
   async store(index: number, facts: Packed, ending: Ending | undefined): Promise<void> {
     const { owner, assignment } = this;
     if (this.isWithoutStore) return;
+    // A timer may have begun this write, with no step of the run to follow it.
+    if (!this.writer.caughtUp) this.watchWrite();
     const { replica, config } = this.parts;
     const { runs } = replica.store;
     const { id } = owner.run.spec;
