@@ -33,7 +33,7 @@ export class ReplicaRuntime implements StoreRuntime {
   readonly drivers: Drivers;
   readonly callers: Callers;
   readonly replays: Replays;
-  readonly inputLists = new InputLists();
+  readonly inputLists: InputLists;
   readonly earlierTurns: EarlierTurns;
   readonly vendorRecords: VendorRecords;
   readonly config: Config;
@@ -54,6 +54,7 @@ export class ReplicaRuntime implements StoreRuntime {
   ) {
     const { config, keyring, upstreams, monitor, memoryBudget } = services;
     [this.config, this.keyring, this.memoryBudget] = [config, keyring, memoryBudget];
+    this.inputLists = new InputLists(memoryBudget);
     const drives = (id: string): boolean => this.drivers.get(id) !== undefined;
     const replica = new LocalReplica(store, config, monitor.log, {
       drives,
