@@ -77,16 +77,18 @@ export class Sealer {
   ) {}
 
   /** A `level` above 0 deflates the text first. Never deflate a credential: the compressed size can give it away. */
-  seal(slot: string, text: string, level = 0): Buffer {
+  seal(slot: string, text: string | Buffer, level = 0): Buffer {
     const { cipher, parts } = this.begin(slot);
+    const plain = level > 0 ? deflateRawSync(text, { level }) : text;
+    const mark = level > 0 ? DEFLATED : PLAIN;
     const body = cipher.update(
-      level > 0 ? Buffer.concat([Buffer.from(DEFLATED), deflateRawSync(text, { level })]) : PLAIN + text,
+      typeof plain === "string" ? mark + plain : Buffer.concat([Buffer.from(mark), plain]),
     );
     return Buffer.concat([...parts, body, cipher.final(), cipher.getAuthTag()]);
   }
 
   /** Deflates off the main thread, and never holds the whole text. */
-  async sealSlices(slot: string, slices: Iterable<string>): Promise<Buffer> {
+  async sealSlices(slot: string, slices: Iterable<string | Buffer>): Promise<Buffer> {
     const { cipher, parts } = this.begin(slot);
     parts.push(cipher.update(DEFLATED));
     await pipeline(slices, createDeflateRaw({ level: 1 }), async (deflated: AsyncIterable<Buffer>) => {
@@ -95,12 +97,12 @@ export class Sealer {
     return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);
   }
 
-  /** For a long text that must not be deflated. */
-  async sealPlainSlices(slot: string, slices: Iterable<string | Buffer>): Promise<Buffer> {
+  /** For a long text that must not be deflated. Each character of a slice is one of the text's bytes. */
+  async sealPlainSlices(slot: string, slices: Iterable<string>): Promise<Buffer> {
     const { cipher, parts } = this.begin(slot);
     parts.push(cipher.update(PLAIN));
     for (const slice of slices)
-      if (parts.push(cipher.update(slice)) % SLICES_BEFORE_YIELD === 0) await setImmediate();
+      if (parts.push(cipher.update(slice, "latin1")) % SLICES_BEFORE_YIELD === 0) await setImmediate();
     return Buffer.concat([...parts, cipher.final(), cipher.getAuthTag()]);
   }
 

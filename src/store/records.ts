@@ -1,7 +1,9 @@
 /** Seals and opens the parts of one run. `core/log/format.ts` defines them. */
 import { RequestBody } from "../core/json/request-body.ts";
 import { escapedSlicesOf, lengthOf, slicesOf } from "../core/json/slices.ts";
-import type { Json, Slots, StoredFact, StoredRequest, TurnRecord } from "../core/log/format.ts";
+import { elements } from "../core/json/text.ts";
+import type { Json, Slots, StoredFact, StoredRequest } from "../core/log/format.ts";
+import type { LiveTurn } from "../core/run/legs.ts";
 import { headerOfFormat1 } from "./format-1/header.ts";
 import { formatOf, type Keyring, type Sealer } from "./keyring.ts";
 import type { StoredEntry } from "./store.ts";
@@ -37,9 +39,11 @@ export class Records {
     return { ...request, body: new RequestBody(request.body) };
   }
 
-  async sealTurn(turn: TurnRecord): Promise<Buffer> {
-    if (lengthOf(turn) > WORTH_SLICING) return this.sealer.sealSlices("turn", slicesOf(turn));
-    return this.sealDeflated("turn", JSON.stringify(turn));
+  async sealTurn(turn: LiveTurn): Promise<Buffer> {
+    const slices = slicesOfTurn(turn);
+    if ((turn.input?.length ?? 0) + lengthOf(turn.output) > WORTH_SLICING)
+      return this.sealer.sealSlices("turn", slices);
+    return this.sealDeflated("turn", Buffer.concat([...slices]));
   }
 
   /** Of the slots, only the header has another shape in format 1. */
@@ -66,16 +70,28 @@ export class Records {
     return this.sealer.open(`entry/${index}`, sealed);
   }
 
-  private sealDeflated(slot: string, text: string): Buffer {
+  private sealDeflated(slot: string, text: string | Buffer): Buffer {
     if (text.length < WORTH_DEFLATING) return this.sealer.seal(slot, text);
     return this.sealer.seal(slot, text, text.length < LEVEL_4_BELOW ? 4 : 1);
   }
 }
 
-/** The JSON of a `StoredRequest`, written without decoding the body. */
-function* slicesOfRequest({ path, headers, body }: LiveRequest): Generator<string | Buffer> {
+/** The bytes of a `StoredRequest`'s JSON, as Latin-1. They are written without decoding the body. */
+function* slicesOfRequest({ path, headers, body }: LiveRequest): Generator<string> {
   const ending = '"}';
-  yield JSON.stringify({ path, headers, body: "" } satisfies StoredRequest).slice(0, -ending.length);
+  const empty = Buffer.from(JSON.stringify({ path, headers, body: "" } satisfies StoredRequest));
+  yield empty.toString("latin1").slice(0, -ending.length);
   yield* escapedSlicesOf(body.bytes);
   yield ending;
+}
+
+/** The JSON of a `TurnRecord`. JSON escapes only ASCII, so the input's bytes can pass through it as Latin-1. */
+function* slicesOfTurn({ input, ...rest }: LiveTurn): Generator<Buffer> {
+  yield Buffer.from('{"input":');
+  for (const slice of slicesOf(elements(input?.toString("latin1")))) yield Buffer.from(slice, "latin1");
+  for (const [key, value] of Object.entries(rest)) {
+    yield Buffer.from(`,"${key}":`);
+    for (const slice of slicesOf(value)) yield Buffer.from(slice);
+  }
+  yield Buffer.from("}");
 }

@@ -34,13 +34,37 @@ export class RequestBody {
     return this.known.isValid;
   }
 
-  /** The body as if it had been parsed, for reading fields by name. Each is parsed when it is read, by `value`. */
+  /** The body as if it had been parsed, for reading fields by name. Each is parsed when it is first read. */
   get fields(): JsonObject {
-    return new Proxy({}, { get: (_, key) => this.value(String(key)) });
+    const parsed = new Map<string, unknown>();
+    const read = (key: string) => {
+      if (!parsed.has(key)) parsed.set(key, this.value(key));
+      return parsed.get(key);
+    };
+    return new Proxy({}, { get: (_, key) => read(String(key)) });
   }
 
   text(): string {
     return this.bytes.toString();
+  }
+
+  /**
+   * As `text`, but if this member is a list, it is decoded as Latin-1, which is twenty times as quick. The JSON is
+   * just as valid and has the same structure, but of that list's strings only the ASCII ones can be relied on.
+   */
+  textSkimming(key: string): string {
+    const { bytes } = this;
+    if (!this.isList(key)) return this.text();
+    const { start, end } = this.spanOf(key) as Span;
+    return (
+      bytes.toString("utf8", 0, start) + bytes.toString("latin1", start, end) + bytes.toString("utf8", end)
+    );
+  }
+
+  /** The bytes of the member's value. They are not copied. */
+  bytesOf(key: string): Buffer | undefined {
+    const span = this.spanOf(key);
+    return span && this.bytes.subarray(span.start, span.end);
   }
 
   /** The member's JSON, unless the member is missing or malformed. */
@@ -99,6 +123,31 @@ export class RequestBody {
       at = end;
     }
     return Buffer.concat([...parts, bytes.subarray(at)]);
+  }
+
+  /** A valid request written anew, with each key once. A change to `undefined` removes the member. */
+  rewritten(changes: Record<string, string | undefined>): RequestBody {
+    const { bytes, outline } = this;
+    const values = new Map(
+      outline.members?.map(([key, { start, end }]) => [key, bytes.subarray(start, end)]),
+    );
+    for (const [key, text] of Object.entries(changes)) {
+      if (text === undefined) values.delete(key);
+      else values.set(key, Buffer.from(text));
+    }
+    const parts: Buffer[] = [Buffer.from("{")];
+    const members: Outline["members"] = [];
+    let end = 1;
+    for (const [key, value] of values) {
+      const name = Buffer.from(`${members.length > 0 ? "," : ""}${JSON.stringify(key)}:`);
+      const start = end + name.length;
+      end = start + value.length;
+      parts.push(name, value);
+      members.push([key, { start, end }]);
+    }
+    const body = new RequestBody(Buffer.concat([...parts, Buffer.from("}")]));
+    body.known.outline = { ...outline, members };
+    return body;
   }
 
   /** As in `JSON.parse`, the last of two equal keys wins. */

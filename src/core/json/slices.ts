@@ -28,11 +28,10 @@ export function* slicesOf(value: unknown): Generator<string> {
 
 /**
  * What `escaped` would make of this UTF-8 text, without decoding it. JSON escapes only ASCII characters, so every
- * other byte can pass through as a character of Latin-1.
+ * other byte can pass through as a character of Latin-1. The slices are to be encoded as Latin-1 again.
  */
-export function* escapedSlicesOf(bytes: Buffer): Generator<Buffer> {
-  for (let at = 0; at < bytes.length; at += SLICE)
-    yield Buffer.from(escaped(bytes.toString("latin1", at, at + SLICE)), "latin1");
+export function* escapedSlicesOf(bytes: Buffer): Generator<string> {
+  for (let at = 0; at < bytes.length; at += SLICE) yield escaped(bytes.toString("latin1", at, at + SLICE));
 }
 
 function* tokensOf(value: unknown): Generator<string> {

@@ -125,7 +125,7 @@ export interface ConversationTurn {
   /** Closes what is open, since a later turn takes over. */
   closeForSteer(): void;
   /** What the turn adds to its conversation. */
-  record(): TurnRecord;
+  record(): LiveTurn;
 }
 
 /** For how many milliseconds an upstream may be silent before its status, and in its body. Zero is for ever. */
@@ -206,3 +206,6 @@ export type LegVerdict =
   | { is: "detached"; pause?: number }
   | { is: "completed" | "incomplete"; conclusion: Conclusion }
   | { is: "failed"; failure: Failure };
+
+/** A `TurnRecord` as its run holds it. `input` is the bytes of the request's own list. */
+export type LiveTurn = Omit<TurnRecord, "input"> & { input?: Buffer };

@@ -19,11 +19,10 @@ export interface Protocol<Settings> {
   ownKind: string;
   /** Whether it is a model's API. Its clients are served well enough with no gateway, so they must never get less. */
   isModelApi: boolean;
-  /**
-   * The request's long field, if `admit` does not read it. The request is then not parsed, and may not be valid
-   * JSON. Without this, the whole request is parsed first.
-   */
-  historyField?: string;
+  /** The request's field that holds its history. `admit` does not parse it, and the request may not be valid JSON. */
+  historyField: string;
+  /** Set if `admit` must have valid JSON, and looks at the history's items. It may rely only on their ASCII strings. */
+  skimsHistory?: true;
   /** The defaults, which the settings may replace. */
   sizes: Sizes;
   /**

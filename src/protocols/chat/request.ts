@@ -1,8 +1,8 @@
 /** What the client's request says about mending, and the follow-ups that are made from it. */
 
 import { RequestBody } from "../../core/json/request-body.ts";
-import { elements, member, objectText, pieces, splice, stringIn } from "../../core/json/text.ts";
-import { isFilled } from "../../core/json/value.ts";
+import { member, objectText, pieces, splice, stringIn } from "../../core/json/text.ts";
+import { asObject, asString, isFilled } from "../../core/json/value.ts";
 import type { Json } from "../../core/log/format.ts";
 
 /** Each makes a reply follow a grammar from its root. They are the fields of self-hosted servers. */
@@ -11,17 +11,22 @@ const GRAMMARS =
     " ",
   );
 const TOKEN_LIMITS = ["max_tokens", "max_completion_tokens", "n_predict"];
+const HARMLESS_TOOL = /^(function|custom|web_search.*)$/;
 
 export class Request extends RequestBody {
+  private mayAct?: boolean;
+
   /** Whether the server may do something for it that must not be done twice. A stream does not show such calls. */
   get acts(): boolean {
-    const types = elements(this.member("tools")).map((tool) => stringIn(member(tool, "type")) ?? "function");
-    const namesAgent = ["mcp_servers", "agent", "agent_id"].some((key) => this.isSet(key));
-    return (
-      namesAgent ||
-      this.isMalformed("tools") ||
-      types.some((type) => !/^(function|custom|web_search.*)$/.test(type))
-    );
+    this.mayAct ??=
+      ["mcp_servers", "agent", "agent_id"].some((key) => this.isSet(key)) || this.hasToolsThatAct;
+    return this.mayAct;
+  }
+
+  private get hasToolsThatAct(): boolean {
+    const tools = this.value("tools") ?? [];
+    const typeOf = (tool: unknown) => asString(asObject(tool)?.type) ?? "function";
+    return !Array.isArray(tools) || tools.some((tool) => !HARMLESS_TOOL.test(typeOf(tool)));
   }
 
   get allowsSeam(): boolean {

@@ -3,7 +3,7 @@
 import { GatewayError } from "../../core/errors.ts";
 import { RequestBody } from "../../core/json/request-body.ts";
 import { lengthOf } from "../../core/json/slices.ts";
-import { change, elements, membersOf, patch, Raw, textOfMembers } from "../../core/json/text.ts";
+import { elements, membersOf, patch } from "../../core/json/text.ts";
 import { asArray, asObject, asString, isObject, type JsonObject } from "../../core/json/value.ts";
 import type { Output } from "../../core/log/output.ts";
 import {
@@ -99,13 +99,13 @@ function isItem(item: unknown): boolean {
 
 /** The client's request as a streamed long task, without the fields that the gateway serves itself. */
 function firstLegBody({ sent, body }: Candidate, served: string[]): RequestBody {
-  const members = membersOf(sent.text());
-  for (const key of served) members.delete(key);
-  if (typeof body.input === "string") change(members, { input: [{ role: "user", content: body.input }] });
-  const options = patch(members.get("databricks_options") ?? "{}", { long_task: true });
-  return new RequestBody(
-    textOfMembers(change(members, { databricks_options: new Raw(options), stream: true })),
-  );
+  const asItem = typeof body.input === "string" && [{ role: "user", content: body.input }];
+  return sent.rewritten({
+    ...Object.fromEntries(served.map((key) => [key, undefined])),
+    ...(asItem && { input: JSON.stringify(asItem) }),
+    databricks_options: patch(sent.textOf("databricks_options") ?? "{}", { long_task: true }),
+    stream: "true",
+  });
 }
 
 /** The first leg with the upstream's own items in place of the gateway's. */

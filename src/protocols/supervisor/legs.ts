@@ -14,6 +14,7 @@ import type {
   ConversationTurn,
   Legs,
   LegVerdict,
+  LiveTurn,
   ReplyVerdict,
   Signal,
   Stop,
@@ -176,9 +177,13 @@ export class SupervisorLegs implements Legs, Continuation, ConversationTurn {
     this.closeOpenItemsAndCalls("discard");
   }
 
-  record(): TurnRecord {
+  record(): LiveTurn {
     const { output } = this.state;
-    return { input: this.input(), output: output.items(), unsettled: [...output.unsettled.keys()] };
+    return {
+      input: this.firstLeg.bytesOf(this.options.field),
+      output: output.items(),
+      unsettled: [...output.unsettled.keys()],
+    };
   }
 
   private get endsInMessage(): boolean {

@@ -14,6 +14,8 @@ import { responsesView } from "./view/view.ts";
 export const supervisor: Protocol<Settings & AdmissionSettings> = {
   ownKind: "databricks",
   isModelApi: false,
+  historyField: "input",
+  skimsHistory: true,
   sizes: { maxBodyBytes: 16 * 1024 * 1024, maxHistoryBytes: 4 * 1024 * 1024 },
   views: { upstream: responsesView("upstream"), openai: responsesView("openai") },
   isRoute,

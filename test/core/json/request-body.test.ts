@@ -2,7 +2,7 @@ import { expect, test } from "vitest";
 import { RequestBody } from "../../../src/core/json/request-body.ts";
 import { escapedSlicesOf } from "../../../src/core/json/slices.ts";
 import { isJson } from "../../../src/core/json/syntax.ts";
-import { parsedSize, splice } from "../../../src/core/json/text.ts";
+import { parsedSize, patch, Raw, splice } from "../../../src/core/json/text.ts";
 import { parseJson, parseObject } from "../../../src/core/json/value.ts";
 
 const SAMPLE = String.raw` { "a" : [1, -0.5e+3, {"b": "é\"]\\"}, [], {}], "\u0063":null,"a":{"d":[true,false]},
@@ -43,6 +43,24 @@ test("a body is valid just when it parses as an object, and then has the same fi
     expect(body.outline.parsedSize, text).toBe(parsedSize(text));
     const changes = { a: '"ü"', added: "1" };
     expect(body.with(changes).toString(), text).toBe(splice(text, changes));
+    const rewritten = body.rewritten({ ...changes, e: undefined });
+    expect(rewritten.text(), text).toBe(patch(text, { a: new Raw('"ü"'), added: 1, e: undefined }));
+    expect(rewritten.outline.members, text).toEqual(new RequestBody(rewritten.bytes).outline.members);
+  }
+});
+
+test("a skimmed list keeps its structure and its ASCII, and every other member all of its text", () => {
+  const input = [{ type: "message", content: '語 "\\ é' }, { id: "msg_1" }];
+  const skim = (body) => JSON.parse(new RequestBody(JSON.stringify(body)).textSkimming("input"));
+  expect(skim({ before: "語", input, after: "😀" })).toEqual({
+    before: "語",
+    input: [{ type: "message", content: expect.any(String) }, { id: "msg_1" }],
+    after: "😀",
+  });
+  expect(skim({ input: "語" })).toEqual({ input: "語" });
+  for (const text of variants()) {
+    const skimmed = new RequestBody(text.replace('"a":{', '"z":{')).textSkimming("a");
+    expect(parseJson(skimmed) === undefined, text).toBe(parseJson(text) === undefined);
   }
 });
 
@@ -78,5 +96,5 @@ test("a body with very many members is too large to parse", () => {
 test("bytes are escaped as their text would be, wherever a slice ends", () => {
   const text = `${String.fromCharCode(...Array(256).keys())}語😀\u2028`.repeat(500) + "\0".repeat(200_000);
   const slices = [...escapedSlicesOf(Buffer.from(text))];
-  expect(`"${Buffer.concat(slices)}"` === JSON.stringify(text)).toBe(true);
+  expect(`"${Buffer.from(slices.join(""), "latin1")}"` === JSON.stringify(text)).toBe(true);
 });
