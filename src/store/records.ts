@@ -19,6 +19,15 @@ export interface LiveRequest extends Omit<StoredRequest, "body"> {
   body: RequestBody;
 }
 
+let lastLargeTurn = Promise.resolve();
+
+/** Sealing a turn takes several times its size, so hundreds that end together must not all be sealed at once. */
+function afterOtherLargeTurns(seal: () => Promise<Buffer>): Promise<Buffer> {
+  const sealed = lastLargeTurn.then(seal);
+  lastLargeTurn = Promise.allSettled([sealed]).then(() => {});
+  return sealed;
+}
+
 export class Records {
   private readonly sealer: Sealer;
 
@@ -42,7 +51,7 @@ export class Records {
   async sealTurn(turn: LiveTurn): Promise<Buffer> {
     const slices = slicesOfTurn(turn);
     if ((turn.input?.length ?? 0) + lengthOf(turn.output) > WORTH_SLICING)
-      return this.sealer.sealSlices("turn", slices);
+      return afterOtherLargeTurns(() => this.sealer.sealSlices("turn", slices));
     return this.sealDeflated("turn", Buffer.concat([...slices]));
   }
 
