@@ -9,6 +9,7 @@ import { Drivers } from "../runtime/driver/drivers.ts";
 import { EarlierTurns } from "../runtime/driver/earlier-turns.ts";
 import { RunRecovery } from "../runtime/driver/run-recovery.ts";
 import { VendorRecords } from "../runtime/driver/vendor-records.ts";
+import { WriteBeat } from "../runtime/driver/write-beat.ts";
 import { Callers } from "../runtime/readers/callers.ts";
 import { InputLists } from "../runtime/readers/input-lists.ts";
 import { Replays } from "../runtime/readers/replays.ts";
@@ -71,7 +72,17 @@ export class ReplicaRuntime implements StoreRuntime {
       takeBack: (id, listedUnder) => this.takeovers.consider(id, listedUnder),
     });
     const { successors, earlierTurns, vendorRecords, lists } = this;
-    const parts = { ...services, replica, successors, earlierTurns, vendorRecords, lists, fallback };
+    const writeBeat = new WriteBeat();
+    const parts = {
+      ...services,
+      replica,
+      successors,
+      earlierTurns,
+      vendorRecords,
+      lists,
+      fallback,
+      writeBeat,
+    };
     const drivers = new Drivers(
       parts,
       // Not through `inBackground`, since shutdown must not wait for it.

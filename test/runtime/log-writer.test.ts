@@ -1,6 +1,7 @@
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { frame } from "../../src/core/sse/frames.ts";
 import { LogWriter } from "../../src/runtime/driver/log-writer.ts";
+import { WriteBeat } from "../../src/runtime/driver/write-beat.ts";
 import { Core, FIRST_IN_LINE } from "../support/core.ts";
 import { openaiRun } from "../support/whole-run.ts";
 
@@ -15,7 +16,7 @@ function midMessage(store, setup = undefined) {
   core.step({ is: "arrived", how: "created", place: FIRST_IN_LINE });
   for (const input of [{ is: "prepared", replica: "a" }, { is: "left" }, { is: "stream" }, DELTA])
     core.step(input);
-  const writer = new LogWriter(core.recorder, 0, 0, { store, onWritten() {} });
+  const writer = new LogWriter(core.recorder, 0, 0, { store, onWritten() {}, writeBeat: new WriteBeat() });
   const read = () => {
     if (writer.takeWhole(Buffer.from(frame(DELTA.data)))) return "in a streak";
     writer.endStreak();
@@ -83,27 +84,40 @@ function storingFirst() {
   return { ...run, log };
 }
 
-test("deltas that are stored first share a write if they come quickly, and do not wait if they come slowly", async () => {
-  const { read, log } = storingFirst();
-  for (const time of [110, 130, 145, 160, 180, 310, 400]) {
+const each = (from, count, step) => Array.from({ length: count }, (_, n) => from + n * step);
+const storedThenSent = (time, count = 1) => [`${time}: stored ${count}`, `${time}: sent ${count}`];
+
+async function readAt(times, read) {
+  for (const time of times) {
     await vi.advanceTimersByTimeAsync(time - Date.now());
     read();
   }
+}
+
+test("deltas that are stored first do not wait on a quiet replica", async () => {
+  const { read, log } = storingFirst();
+  await readAt(each(100, 30, 10), read);
   await vi.advanceTimersByTimeAsync(1000);
-  const batches = Object.entries({ 110: 1, 150: 2, 200: 2, 310: 1, 400: 1 });
-  expect(log).toEqual(
-    batches.flatMap(([time, count]) => [`${time}: stored ${count}`, `${time}: sent ${count}`]),
-  );
+  expect(log).toEqual(each(100, 30, 10).flatMap((time) => storedThenSent(time)));
+});
+
+test("on a busy replica they share a write every 50 ms, until it is quiet again", async () => {
+  const { read, log } = storingFirst();
+  await readAt([...each(100, 50, 2), 310], read);
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(log).toEqual([
+    ...each(100, 10, 2).flatMap((time) => storedThenSent(time)),
+    ...storedThenSent(150, 15),
+    ...storedThenSent(200, 25),
+    ...storedThenSent(310),
+  ]);
 });
 
 test("any other event takes the waiting deltas with it at once", async () => {
   const { core, writer, read, log } = storingFirst();
-  await vi.advanceTimersByTimeAsync(100);
-  read();
-  await vi.advanceTimersByTimeAsync(10);
-  read();
+  await readAt(each(100, 13, 2), read);
   core.run.step({ is: "frame", data: '{"type":"response.output_text.done","item_id":"m"}' }, Date.now());
   writer.commit();
   await vi.advanceTimersByTimeAsync(1000);
-  expect(log.slice(2)).toEqual(["110: stored 1", "110: sent 1"]);
+  expect(log.slice(20)).toEqual(storedThenSent(124, 3));
 });

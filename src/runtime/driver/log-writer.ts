@@ -4,7 +4,7 @@
  * One write is in flight at a time, and what comes meanwhile makes up the next batch. Only deltas that extend
  * a stored item go to readers before they are stored, and only if no other frame is waiting ahead of them. In
  * a streak, deltas go out even before the recorder has been told of them. Where a view wants even those deltas
- * stored first, a quick series of them shares a write.
+ * stored first, `write-beat.ts` says when they are written.
  *
  * Some clients must never wait for the store (see `run-storage.ts`). If a write hangs, the writer bypasses the
  * store for them: until that write has finished, every frame goes to the readers at once.
@@ -18,6 +18,7 @@ import type { Streak } from "../../core/log/streak.ts";
 import { FrameList } from "../../core/sse/frame-list.ts";
 import type { Piece } from "../../store/replay.ts";
 import type { Shortcut } from "../../upstream/leg.ts";
+import type { WriteBeat } from "./write-beat.ts";
 
 export interface Follower {
   receive(piece: Piece): void;
@@ -35,6 +36,7 @@ export interface EndedWriter {
 }
 
 export interface WriterOwner {
+  readonly writeBeat?: WriteBeat;
   /** Resolves, and never rejects, once the write is stored or never will be. */
   store?(index: number, write: Packed, ending: Ending | undefined): Promise<void>;
   /** After each write, so that a paused leg can go on. */
@@ -61,8 +63,6 @@ const BATCH_DELAY = 500;
 const POSTPONEMENTS = 3;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
 const BATCH_BEAT = 125;
-/** The longest that a client's deltas wait for their write. A write for each would treble the CPU that they take. */
-const HELD_BEAT = 50;
 const BATCH_LENGTH = 1024 * 1024;
 const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 
@@ -83,7 +83,6 @@ export class LogWriter implements Shortcut {
   private written: Promise<void> = Promise.resolve();
   private timer?: NodeJS.Timeout;
   private heldTimer?: NodeJS.Timeout;
-  private wroteAt = 0;
   private sentCursor: number;
   private sentOpened: boolean;
 
@@ -248,12 +247,10 @@ export class LogWriter implements Shortcut {
     else if (!this.isWaiting && this.recorder.unwritten > 0) this.writeLater(POSTPONEMENTS);
   }
 
-  /** A delta that follows a quiet spell is written at once. Any other waits for the beat that all runs share. */
   private writeHeldDeltas(): void {
-    if (this.heldTimer) return;
-    const now = Date.now();
-    if (now - this.wroteAt >= HELD_BEAT) this.write();
-    else this.heldTimer = setTimeout(() => this.write(), HELD_BEAT - (now % HELD_BEAT));
+    const delay = this.owner.writeBeat?.delayAt(Date.now());
+    if (delay) this.heldTimer ??= setTimeout(() => this.write(), delay);
+    else this.write();
   }
 
   private writeLater(postponements: number): void {
@@ -277,7 +274,6 @@ export class LogWriter implements Shortcut {
 
   private write(): void {
     this.stopWaiting();
-    this.wroteAt = Date.now();
     const batch = this.filling;
     batch.length = this.fillingLength;
     const { opened, ending } = this.recorder.state;

@@ -9,6 +9,7 @@ import type { MemoryBudget } from "../cluster/memory-budget.ts";
 import type { Successors } from "../cluster/successors.ts";
 import type { EarlierTurns } from "./earlier-turns.ts";
 import type { VendorRecords } from "./vendor-records.ts";
+import type { WriteBeat } from "./write-beat.ts";
 
 /** What all the runs in one store share. */
 export interface SharedParts {
@@ -25,6 +26,7 @@ export interface DriverParts extends SharedParts {
   upstreams: Upstreams;
   monitor: Monitor;
   successors: Successors;
+  writeBeat: WriteBeat;
   /** Keeps the ending of a run that the replica's store has lost. */
   fallback?: Store;
 }

@@ -14,6 +14,7 @@ import { IdIndexer, type IndexedRun, upstreamIdsOf } from "./id-indexer.ts";
 import { LogWriter, type WriterOwner } from "./log-writer.ts";
 import { holdsRun, type Ownership } from "./ownership.ts";
 import type { DriverParts } from "./parts.ts";
+import type { WriteBeat } from "./write-beat.ts";
 
 /** Another driver has claimed the run, the store has lost it, or the store has been away for too long. */
 export type StoreProblem = "fenced" | "lost" | "unavailable";
@@ -46,6 +47,7 @@ export interface RunKeeper {
 
 export class RunStorage implements RunKeeper, WriterOwner {
   readonly writer: LogWriter;
+  readonly writeBeat: WriteBeat;
   private readonly entries: Entries;
   private readonly idIndexer: IdIndexer;
   private isListed = false;
@@ -58,6 +60,7 @@ export class RunStorage implements RunKeeper, WriterOwner {
     private readonly owner: StorageOwner,
   ) {
     const { replay, arrival, records } = assignment;
+    this.writeBeat = parts.writeBeat;
     this.writer = new LogWriter(recorder, replay.length, replay.bytes, this);
     this.writer.followedElsewhere = arrival !== "created";
     this.entries = new Entries(records);
