@@ -27,6 +27,18 @@ const TAKEN = ["v1", "api", "healthz", "readyz", "responses", "invocations"];
 const DATABRICKS_HOSTS = /\.(databricks\.(com|us)|azuredatabricks\.net|databricks\.azure\.(cn|us))\.?$/;
 const API_PATHS = /^\/(api|ai-gateway|driver-proxy-api)(\/|$)|\/serving-endpoints(\/|$)/;
 
+/** An SDK's base URL ends so, and people often give the same ending to the upstream's URL. */
+const BASE_URL_END = /\/(v\d\w*|serving-endpoints)$/;
+
+/** The upstream's path for a client's path. If the prefix ends as the path begins, as with `/v1`, that part comes once. */
+export function underPrefix(prefix: string, path: string): string {
+  if (!BASE_URL_END.test(prefix)) return prefix + path;
+  for (let at = 0; at >= 0; at = prefix.indexOf("/", at + 1)) {
+    if (path.startsWith(`${prefix.slice(at)}/`)) return prefix.slice(0, at) + path;
+  }
+  return prefix + path;
+}
+
 export function isUpstreamVariable(variable: string): boolean {
   return NAMED.test(variable);
 }

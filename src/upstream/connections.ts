@@ -3,7 +3,7 @@ import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { type Dispatcher, EnvHttpProxyAgent } from "undici";
 import type { Config } from "../config/config.ts";
-import type { UpstreamSetting } from "../config/upstreams.ts";
+import { type UpstreamSetting, underPrefix } from "../config/upstreams.ts";
 import { GatewayError } from "../core/errors.ts";
 import type { HeaderMap } from "../core/log/format.ts";
 import type { IdleLimits } from "../core/run/legs.ts";
@@ -80,7 +80,7 @@ export class Connections {
     };
     const { url, workspaceId } = this.setting;
     const headers = { ...request.headers, ...workspaceHeaders(workspaceId) };
-    return { ...request, ...timeouts, headers, origin: url.origin, path: prefix + request.path };
+    return { ...request, ...timeouts, headers, origin: url.origin, path: underPrefix(prefix, request.path) };
   }
 }
 

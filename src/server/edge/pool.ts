@@ -1,6 +1,7 @@
 /** The connections to one pool. They are Node's own, since undici would be a fifth of an edge's memory. */
 import * as http from "node:http";
 import * as https from "node:https";
+import { underPrefix } from "../../config/upstreams.ts";
 import { errorBody } from "../../core/errors.ts";
 import type { HeaderMap, Relay } from "../../core/log/format.ts";
 import { errorReply } from "../routes/json.ts";
@@ -30,7 +31,7 @@ export class Pool {
   /** Until `onConnected`, nothing can have reached the pool. */
   request({ path, silence, ...rest }: PoolRequest, onConnected: () => void): http.ClientRequest {
     const { url, agent } = this;
-    const target = url.pathname.replace(/\/+$/, "") + path;
+    const target = underPrefix(url.pathname.replace(/\/+$/, ""), path);
     const request = this.client.request(url, { ...rest, agent, path: target, timeout: CONNECT_TIMEOUT });
     const connected = () => {
       request.setTimeout(silence);

@@ -1,0 +1,28 @@
+import { expect, test } from "vitest";
+import { underPrefix } from "../../src/config/upstreams.ts";
+import { ANSWER } from "../../src/simulator/messages/simulator.ts";
+import { anthropicOf, claude, KIND, textIn, whole } from "../support/claude.ts";
+import { serving } from "../support/processes.ts";
+
+test.each([
+  ["", "/v1/responses", "/v1/responses"],
+  ["/v1", "/responses", "/v1/responses"],
+  ["/v1", "/v1/responses?a=1", "/v1/responses?a=1"],
+  ["/v1", "/v1beta/models", "/v1/v1beta/models"],
+  ["/openai/v1", "/v1/responses", "/openai/v1/responses"],
+  ["/openai/v1", "/openai/v1/responses", "/openai/v1/responses"],
+  ["/team/v1beta", "/v1beta/models", "/team/v1beta/models"],
+  ["/serving-endpoints", "/serving-endpoints/responses", "/serving-endpoints/responses"],
+  ["/v1/account/openai", "/v1/responses", "/v1/account/openai/v1/responses"],
+  ["/api", "/api/2.0/serving-endpoints/a", "/api/api/2.0/serving-endpoints/a"],
+])("under the prefix %j, %s goes to %s", (prefix, path, expected) => {
+  expect(underPrefix(prefix, path)).toBe(expected);
+});
+
+test("/v1 goes upstream once, though the client, the edge and the pool all add it", async () => {
+  const up = await claude();
+  const pool = await serving([], { ...KIND, PORT: "0", UPSTREAM_URL: `${up.url}/v1/` });
+  const edge = await serving([], { UPSTREAM_KIND: "throughline", PORT: "0", UPSTREAM_URL: `${pool.url}/v1` });
+  expect(textIn(await whole(anthropicOf(edge), true))).toBe(ANSWER);
+  expect(up.requests.map(({ path }) => path)).toEqual(Array(3).fill("/v1/messages"));
+});
