@@ -16,18 +16,25 @@ const MAX_REQUEST_BYTES = 32 * 1024 * 1024;
 const BATCH = { id: "msgbatch_1", type: "message_batch", processing_status: "in_progress" };
 
 export function startMessagesSimulator(options: Partial<Switches> & ModelApiOptions<MessageFault> = {}) {
-  return startModelApi(options, {
-    headers: () => ({
-      "request-id": newId("req"),
-      "anthropic-ratelimit-requests-limit": "1000",
-      "anthropic-ratelimit-requests-remaining": "999",
-      "anthropic-ratelimit-tokens-limit": "2000000",
-      "anthropic-ratelimit-tokens-remaining": "1999000",
-    }),
-    errorBody,
-    takesFault: (request) => asAnthropicRequest(request).route === "POST /v1/messages",
-    serve: (request, reply, fault) => serve(request, reply, fault, { ...DEFAULT_SWITCHES, ...options }),
-  });
+  const { overloadsAfter: errorAfter } = options;
+  const overloading = errorAfter && {
+    fault: (_: Received, index: number) => (index % 2 ? {} : { errorAfter }),
+  };
+  return startModelApi<MessageFault>(
+    { ...options, ...overloading },
+    {
+      headers: () => ({
+        "request-id": newId("req"),
+        "anthropic-ratelimit-requests-limit": "1000",
+        "anthropic-ratelimit-requests-remaining": "999",
+        "anthropic-ratelimit-tokens-limit": "2000000",
+        "anthropic-ratelimit-tokens-remaining": "1999000",
+      }),
+      errorBody,
+      takesFault: (request) => asAnthropicRequest(request).route === "POST /v1/messages",
+      serve: (request, reply, fault) => serve(request, reply, fault, { ...DEFAULT_SWITCHES, ...options }),
+    },
+  );
 }
 
 const VERTEX_PATH = /\/publishers\/anthropic\/models\/([^/]+):(?:streamRawPredict|rawPredict)$/;

@@ -5,6 +5,7 @@ import { amount, defaultsOf, pick, type ValuesOf, whether } from "../switches.ts
 export const SWITCHES = {
   deltaMs: amount(0, "Pause before each text delta."),
   toolMs: amount(0, "How long a server tool takes."),
+  overloadsAfter: amount(0, "After how many events every other reply, from the first on, reports an overload. 0 is never."),
 
   acceptsOwnCutsOnly: whether(false, "Whether a last assistant message is refused unless it ends where the API paused."),
   bindsThinking: whether(true, "Whether a thinking block is refused once the messages before it have changed."),
