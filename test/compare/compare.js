@@ -12,7 +12,7 @@ import { installAgents, isIsolated, runIsolated } from "./clients/isolation.js";
 import { startGateways } from "./gateways.js";
 import { judge } from "./judge.js";
 import { play } from "./play.js";
-import { lineOf, summaryOf } from "./report.js";
+import { endingsOf, lineOf, summaryOf } from "./report.js";
 import { startStandIns } from "./upstreams/stand-ins.js";
 
 const flag = { type: "boolean" };
@@ -79,7 +79,7 @@ const worse = results.filter(({ verdict }) => verdict === "worse");
 for (const result of [...results.filter((one) => !worse.includes(one)), ...worse]) {
   console.log(lineOf(result, values.verbose));
 }
-console.log(`\n${summaryOf(results, values.agents)}\n`);
+console.log(`\n${summaryOf(results, values.agents)}\n\n${endingsOf(results)}\n`);
 const seconds = Math.round((performance.now() - startedAt) / 1000);
 // Exits only once the report has left, which through a pipe takes time.
 process.stdout.write(`${worse.length} of ${results.length} cells are worse (${seconds} s).\n`, () =>

@@ -32,3 +32,23 @@ export function summaryOf(results, byClient) {
     row("All", results),
   ].join("\n");
 }
+
+const ENDINGS = {
+  "A whole answer": ["whole"],
+  "An error": ["error"],
+  "Part of an answer, with no error": ["short"],
+  "A garbled answer, or no ending": ["corrupted", "hung"],
+  "Its own Stop": ["stopped"],
+};
+
+/** A Markdown table of what the clients ended up with. */
+export function endingsOf(results) {
+  const count = (play, answers) => results.filter((result) => answers.includes(result[play].answer)).length;
+  return [
+    "| The client ended with | Directly | Through the gateway |",
+    "|---|---|---|",
+    ...Object.entries(ENDINGS).map(
+      ([name, answers]) => `| ${name} | ${count("direct", answers)} | ${count("gateway", answers)} |`,
+    ),
+  ].join("\n");
+}
