@@ -152,6 +152,24 @@ test("a Stop that an edge reports before its own connection has closed does not 
   expect(stop).toHaveBeenCalled();
 });
 
+test("a successor starts no leg for a client whose connection the previous replica broke, until it retries", async () => {
+  const states = [
+    { state: "attached", replica: "a", original: true },
+    { state: "lost", by: "gateway" },
+    { state: "attached", replica: "c", joiner: "retry" },
+  ];
+  const inspect = async () => ({ delivery: JSON.stringify(states.shift()), unreadFor: 0 });
+  const replica = { id: "b", store: { runs: { inspect } } };
+  await new AbandonTimer(
+    replica,
+    "run",
+    { stopsWithClient: true, streams: true },
+    30_000,
+    true,
+  ).clientIsBack();
+  expect(states).toEqual([]);
+});
+
 test("a pause is not continued for a client that has left", async () => {
   const upstream = await endless();
   const proxy = await gateway(upstream, { ...KIND, ...SLOW_TO_GIVE_UP });

@@ -66,8 +66,7 @@ export class AbandonTimer {
       // The local reader has left, but the store has not recorded how yet.
       const isLeaving = delivery.state === "attached" && delivery.replica === this.replica.id;
       const wasRead = stored.delivery === before?.delivery && stored.unreadFor < before.unreadFor;
-      const showsNoClient = delivery.state === "delivered" || (delivery.original === true && !delivery.edge);
-      this.mayBeServed &&= showsNoClient && !wasRead;
+      this.mayBeServed &&= showsNoClient(delivery) && !wasRead;
       if (wasRead || !(isLeaving || hasClientLeft(delivery) || this.mayBeServed)) return;
       before = stored;
     }
@@ -122,4 +121,11 @@ export class AbandonTimer {
     const stored = this.replica.store.runs.inspect(this.id);
     return (this.clientStoppedHere ? promptly(stored) : stored).catch(() => "unknown" as const);
   }
+}
+
+/** After a takeover: the previous replica still has the first connection, or has served it or broken it. */
+function showsNoClient(delivery: Delivery): boolean {
+  if (delivery.state === "delivered") return true;
+  const wasBroken = delivery.state === "lost" && delivery.by === "gateway";
+  return !delivery.edge && (delivery.original === true || wasBroken);
 }
