@@ -20,7 +20,11 @@ export async function startBalancer(world, random) {
 
   const server = createServer({ noDelay: true }, (edge) => {
     const replica = balancer.down === 0 && world.someReplica(random);
-    if (!replica) return edge.destroy();
+    if (!replica) {
+      // With every replica dead, the edge's connection is accepted and then cut. The pool's being out of reach is noted already.
+      if (balancer.down === 0) world.cuts.push({ at: Date.now() });
+      return edge.destroy();
+    }
     const target = connect({ port: new URL(replica.url).port, host: "127.0.0.1", noDelay: true });
     balancer.sockets.add(edge.on("close", () => balancer.sockets.delete(edge)));
     carry(edge, target);
