@@ -1,14 +1,15 @@
 /** A model's stream that nobody can come back to stays out of Redis, and operators still see it. */
 import { once } from "node:events";
 import { request } from "node:http";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFinished, test, vi } from "vitest";
+import { GatewayError } from "../../src/core/errors.ts";
 import { background } from "../support/background.ts";
 import { chatSimulator, TEXT_ONLY } from "../support/chat.ts";
 import { asking, claude, eventsThrough, KIND, MAY_PAUSE } from "../support/claude.ts";
 import { clientOf, open } from "../support/client.ts";
 import { onRedis, PATIENT, redis, replicaProcess } from "../support/fleet.ts";
 import { ADMIN, apiOf } from "../support/operator.ts";
-import { gate, gateway, scripted, sse, streaming } from "../support/stage.ts";
+import { cutAfter, gate, gateway, scripted, sse, streaming } from "../support/stage.ts";
 import { STATELESS } from "../support/stateless.ts";
 
 const ADA = { authorization: "Bearer ada", "anthropic-version": "2023-06-01" };
@@ -115,4 +116,43 @@ test("a client that stops reading slows the upstream, and then gets the whole an
   expect(sent).toBeLessThan(count);
   const text = Buffer.concat(await response.toArray()).toString();
   expect([text.split(piece).length - 1, text.endsWith("data: [DONE]\n\n")]).toEqual([count, true]);
+});
+
+const CHAT = ["POST", "/v1/chat/completions"];
+const VLLM = { UPSTREAM_KIND: "vllm" };
+const saying = (content) => ({ id: "c", choices: [{ index: 0, delta: { content }, finish_reason: null }] });
+const STOPPED = [{ id: "c", choices: [{ index: 0, delta: {}, finish_reason: "stop" }] }, "[DONE]"];
+
+test("a client that is still reading when its run ends asks the store for nothing", async () => {
+  const answer = sse(saying("x".repeat(16_000))).repeat(400) + sse(...STOPPED);
+  const { a } = await twoReplicas(await scripted((response) => streaming(response).end(answer)), VLLM);
+  const { drivers, replica } = a.runtimes[1];
+  const inspect = vi.spyOn(replica.store.runs, "inspect");
+  const asked = request(a.url + CHAT[1], { method: "POST", headers: ADA });
+  const [response] = await once(asked.end(JSON.stringify(TEXT_ONLY)), "response");
+  // Reads no more than it takes for the run to end, since sockets hold more on some systems than on others.
+  const parts = [];
+  await expect.poll(() => parts.push(response.read() ?? Buffer.alloc(0)) && drivers.size).toBe(0);
+  expect(Buffer.concat([...parts, ...(await response.toArray())]).toString() === answer).toBe(true);
+  expect(inspect).not.toHaveBeenCalled();
+});
+
+test("a run that ends in an outage longer than the store's patience does not stay listed as live", async () => {
+  const end = gate();
+  const env = { ...KIND, THROUGHLINE_STORE_PATIENCE: "1ms" };
+  const { a, b } = await twoReplicas(await heldUntil(end.opened), env);
+  const answer = await startOn(a);
+  await expect.poll(async () => (await apiOf(b, "runs")).counts.live).toBe(1);
+  const put = vi.spyOn(a.runtimes[1].replica.store.runs, "putReport");
+  const away = new GatewayError({ code: "store_unavailable", message: "Away." });
+  for (let tries = 0; tries < 6; tries++) put.mockRejectedValueOnce(away);
+  end.open();
+  await answer.ended;
+  await expect.poll(() => detailAt(b, answer)).toMatchObject({ status: "completed" });
+});
+
+test("a chat request whose tools are no list is mended", async () => {
+  const upstream = await scripted(cutAfter(saying("")), [saying("Hi"), ...STOPPED]);
+  const answer = await (await gateway(upstream, VLLM)).call(...CHAT, { ...TEXT_ONLY, tools: {} }, ADA);
+  expect([answer.whole, upstream.requests.length]).toEqual([true, 2]);
 });

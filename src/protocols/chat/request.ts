@@ -26,7 +26,8 @@ export class Request extends RequestBody {
   private get hasToolsThatAct(): boolean {
     const tools = this.value("tools") ?? [];
     const typeOf = (tool: unknown) => asString(asObject(tool)?.type) ?? "function";
-    return !Array.isArray(tools) || tools.some((tool) => !HARMLESS_TOOL.test(typeOf(tool)));
+    if (!Array.isArray(tools)) return this.isMalformed("tools");
+    return tools.some((tool) => !HARMLESS_TOOL.test(typeOf(tool)));
   }
 
   get allowsSeam(): boolean {

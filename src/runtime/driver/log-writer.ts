@@ -75,9 +75,10 @@ export class LogWriter implements Shortcut {
   /** For a run without its store: the pieces from write `start` on, for readers that have fallen behind. */
   kept?: { start: number; pieces: Piece[]; length: number };
   hurried = false;
+  /** Set for a run that is not stored. */
+  hasOneReader = false;
   /** During a streak, readers have had deltas that the recorder has not been told of. */
   private streak?: Streak;
-  private hasOneReader = false;
   private filling: Batch;
   private writing?: Batch;
   private written: Promise<void> = Promise.resolve();

@@ -24,6 +24,7 @@ export class Reporter {
   private liveTimer?: NodeJS.Timeout;
   private written: Promise<unknown> = Promise.resolve();
   private isWaitingToWrite = false;
+  private isListedAsLive = false;
 
   constructor(
     private readonly parts: SharedParts,
@@ -59,7 +60,9 @@ export class Reporter {
     this.isWaitingToWrite = true;
     const writing = Promise.all([this.written, sleep(BEAT - (Date.now() % BEAT))]).then(() => {
       this.isWaitingToWrite = false;
-      return replica.retry(() => this.write(), config.storePatience);
+      // Nothing else would correct a report that calls an ended run live, for as long as this replica lasts.
+      const patience = this.last && this.isListedAsLive ? Infinity : config.storePatience;
+      return replica.retry(() => this.write(), patience);
     });
     this.written = writing.catch(() => {});
     replica.inBackground(writing);
@@ -67,6 +70,8 @@ export class Reporter {
 
   private async write(): Promise<void> {
     const { replica, lists } = this.parts;
+    // A report is not worth holding up a shutdown for.
+    if (replica.status !== "serving" && !replica.lease.healthy) return;
     const { runs, catalog } = replica.store;
     const { report, ids } = this.last ?? (this.readLive as () => Snapshot)();
     const update = lists.indexUpdateOf(report, ids);
@@ -77,6 +82,7 @@ export class Reporter {
       report.endedAt === undefined
         ? replica.enlist([report.id]).then(() => catalog.open(replica.id, update))
         : catalog.close(replica.id, update);
+    this.isListedAsLive ||= report.endedAt === undefined;
     await Promise.all([put, listed]);
   }
 }

@@ -126,8 +126,8 @@ export class RunStorage implements RunKeeper, WriterOwner {
   async store(index: number, facts: Packed, ending: Ending | undefined): Promise<void> {
     const { owner, assignment } = this;
     if (this.isWithoutStore) return;
-    // A timer may have begun this write, with no step of the run to follow it.
-    if (!this.writer.caughtUp) this.watchWrite();
+    // Deltas that are stored first may come to wait for this write, and they cause no step that would watch it.
+    if (!this.recorder.playback.sendsAhead) this.watchWrite();
     const { replica, config } = this.parts;
     const { runs } = replica.store;
     const { id } = owner.run.spec;

@@ -183,7 +183,7 @@ export class Reader implements Follower {
     const { drivers, replica, config } = this.runtime;
     const { runs } = replica.store;
     const { id } = this.spec;
-    if (drivers.get(id)) return;
+    if (drivers.get(id) || this.storeless?.hasOneReader) return;
     await Promise.allSettled([runs.inspect(id, true), runs.keep(id, "at_least", config.abandonAfter)]);
   }
 
