@@ -180,3 +180,10 @@ describe("on the next turn,", () => {
     expect([json.error.code, upstream.requests.length]).toEqual(["history_too_large", 1]);
   });
 });
+
+test("an unknown reference is quoted as it was sent", async () => {
+  const proxy = await gateway(await scripted([]));
+  const input = [{ type: "item_reference", id: "réf_日本" }];
+  const { json } = await proxy.call("POST", "/v1/responses", { model: "m", input });
+  expect(json.error.message).toContain("réf_日本");
+});

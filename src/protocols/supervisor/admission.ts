@@ -58,7 +58,7 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
   if (policy !== "off") served.push(...STEERING_FIELDS);
   const firstLeg = firstLegBody(candidate, served);
   const options: Options = { field, relaysAll: stream && dialect === "upstream", ...presentation };
-  const runs = runsNamedIn(asArray(body[field]));
+  const runs = runsNamedIn(asArray(body[field]), () => asArray(candidate.sent.value(field)));
   const additions = [
     ...(asObject(body.databricks_options)?.long_task === true ? [] : ["databricks_options", "long_task"]),
     ...(stream ? [] : ["stream"]),

@@ -34,12 +34,15 @@ function isReference(item: JsonObject): boolean {
   );
 }
 
-/** The runs whose items must be looked up. A message that is sent whole needs none. */
-export function runsNamedIn(input: unknown[]): string[] {
+/**
+ * The runs whose items must be looked up. A message that is sent whole needs none. `input` may have been skimmed,
+ * so an error quotes from `exactInput`.
+ */
+export function runsNamedIn(input: unknown[], exactInput: () => unknown[]): string[] {
   const runs = new Set<string>();
-  for (const item of input.map((one) => asObject(one) ?? {})) {
+  for (const [at, item] of input.map((one) => asObject(one) ?? {}).entries()) {
     const named = readItemId(item.type === "mcp_approval_response" ? item.approval_request_id : item.id);
-    if (!named && isReference(item)) throw notFound(item.id, NOT_OURS);
+    if (!named && isReference(item)) throw notFound(asObject(exactInput()[at])?.id, NOT_OURS);
     if (named && (isReference(item) || typeOfItem(item) !== "message")) runs.add(named.run);
   }
   if (runs.size <= MOST_RUNS) return [...runs];
