@@ -66,7 +66,9 @@ export class Monitor {
     const { timeline, ending } = run.state;
     const leg = timeline.lastLeg;
     const level = kind === "ending" && ending && needsOperator(ending) ? "warn" : "info";
-    this.log[level]({ ...logFields(spec), leg: leg?.number, detail }, kind === "ending" ? "run ended" : kind);
+    const upstreamStatus = kind === "ending" ? ending?.failure?.upstreamStatus : undefined;
+    const fields = { ...logFields(spec), leg: leg?.number, detail, upstreamStatus };
+    this.log[level](fields, kind === "ending" ? "run ended" : kind);
 
     const endsLeg =
       kind === "checkpoint" || kind === "interruption" || (kind === "ending" && leg?.end === "ended");

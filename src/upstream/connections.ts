@@ -84,8 +84,11 @@ export class Connections {
   }
 }
 
+const NOT_TLS = "ERR_SSL_WRONG_VERSION_NUMBER";
+
 export function unreachable(error: unknown): GatewayError {
   const reason = (error as NodeJS.ErrnoException).code ?? (error as Error).name;
-  const message = `The upstream could not be reached (${reason}).`;
+  const hint = reason === NOT_TLS ? " It does not speak TLS, so its URL may need to begin with http://." : "";
+  const message = `The upstream could not be reached (${reason}).${hint}`;
   return new GatewayError({ code: "upstream_unreachable", message }, error);
 }

@@ -1,8 +1,10 @@
 import { expect, test } from "vitest";
 import { underPrefix } from "../../src/config/upstreams.ts";
 import { ANSWER } from "../../src/simulator/messages/simulator.ts";
-import { anthropicOf, claude, KIND, textIn, whole } from "../support/claude.ts";
+import { anthropicOf, asking, claude, KIND, post, textIn, whole } from "../support/claude.ts";
+import { logged } from "../support/fleet.ts";
 import { serving } from "../support/processes.ts";
+import { gateway, scripted } from "../support/stage.ts";
 
 test.each([
   ["", "/v1/responses", "/v1/responses"],
@@ -25,4 +27,20 @@ test("/v1 goes upstream once, though the client, the edge and the pool all add i
   const edge = await serving([], { UPSTREAM_KIND: "throughline", PORT: "0", UPSTREAM_URL: `${pool.url}/v1` });
   expect(textIn(await whole(anthropicOf(edge), true))).toBe(ANSWER);
   expect(up.requests.map(({ path }) => path)).toEqual(Array(3).fill("/v1/messages"));
+});
+
+test("a URL with no scheme, for a server with no TLS, gets a message that says so", async () => {
+  const up = await claude();
+  const reply = await post(await gateway({ url: up.url.replace("http://", "") }, KIND), asking());
+  expect([reply.status, (await reply.json()).error.message]).toEqual([
+    502,
+    expect.stringContaining("http://"),
+  ]);
+});
+
+test("the log has the status with which an upstream refuses a wrong path", async () => {
+  const proxy = await gateway(await scripted((response) => response.writeHead(404).end()), KIND);
+  expect((await post(proxy, asking(), {}, "/messages")).status).toBe(404);
+  await logged(proxy, "run ended");
+  expect(proxy.logs.find(({ msg }) => msg === "run ended").upstreamStatus).toBe(404);
 });
