@@ -89,3 +89,10 @@ test("a Supervisor that falls silent after any event still gives the whole answe
     expect(saidIn(itemsIn(eventsIn(reply)))).toEqual(up.whole());
   });
 });
+
+test("half a first event is no sign that an upstream ignores background mode", async () => {
+  const torn = cutting(served(await background()), { leg: 0, byte: 100, ending: "end" });
+  const { core } = await playRun(openaiRun({ ...ASKING, stream: false }), torn);
+  const { breaks, unprotected } = core.state.ending;
+  expect([breaks, unprotected, core.run.legs.ignoresBackground]).toEqual([true, undefined, false]);
+});

@@ -98,11 +98,11 @@ export class BackgroundLegs implements Legs, Remote {
   }
 
   get ignoresBackground(): boolean {
-    return this.reader.anyEvent && !this.keepsWork;
+    return this.reader.anyWholeEvent && !this.keepsWork;
   }
 
   get unprotected(): LostProtection | undefined {
-    return (this.reader.anyEvent || this.polled) && !this.keepsWork ? "background_ignored" : undefined;
+    return (this.reader.anyWholeEvent || this.polled) && !this.keepsWork ? "background_ignored" : undefined;
   }
 
   get isQueued(): boolean {

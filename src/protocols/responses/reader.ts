@@ -53,6 +53,8 @@ export class ResponseReader {
   final?: Outcome;
   /** Whether any frame but a keep-alive has come. */
   anyEvent = false;
+  /** The same, without frames that are not JSON, since such a frame may be the torn half of an event. */
+  anyWholeEvent = false;
   /** Whether the last connection that brought a terminal event then ended properly. */
   endedAfterTerminal = false;
   readonly lifecycles: Lifecycles;
@@ -102,6 +104,7 @@ export class ResponseReader {
     this.events.items.deltas = undefined;
     const event = readEvent(data, name);
     this.anyEvent ||= !isKeepAlive(event);
+    this.anyWholeEvent ||= !isKeepAlive(event) && !event.unparsed;
     const verdict = event.unparsed ? "new" : this.connection.repeats.judge(event, this.cursor);
     if (verdict === "repeat") return undefined;
     if (verdict === "unsure") {
