@@ -58,7 +58,7 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
   if (policy !== "off") served.push(...STEERING_FIELDS);
   const firstLeg = firstLegBody(candidate, served);
   const options: Options = { field, relaysAll: stream && dialect === "upstream", ...presentation };
-  const runs = runsNamedIn(asArray(body[field]), () => asArray(candidate.sent.value(field)));
+  const runs = runsNamedBy(candidate, field);
   const additions = [
     ...(asObject(body.databricks_options)?.long_task === true ? [] : ["databricks_options", "long_task"]),
     ...(stream ? [] : ["stream"]),
@@ -81,6 +81,11 @@ export function admit(candidate: Candidate, settings: Settings & AdmissionSettin
     // An endpoint that rejects what the gateway added is no Supervisor, and is better left to its client.
     passesThroughOn: (status, refusal) => !needsGateway && blamesAddition(status, refusal, additions),
   };
+}
+
+/** Apart from `admit`, whose closures last as long as the run, and would keep the parsed request with them. */
+function runsNamedBy({ body, sent }: Candidate, field: HistoryField): string[] {
+  return runsNamedIn(asArray(body[field]), () => asArray(sent.value(field)));
 }
 
 /** The field that holds the history, if this is a request that a Supervisor could be continuing. */
