@@ -1,4 +1,4 @@
-# What to do about each is in docs/operations.md. Each upstream is judged apart, so that a busy one hides no other.
+# What to do about each is in docs/monitoring.md. Each upstream is judged apart, so that a busy one hides no other.
 groups:
   - name: throughline
     rules:

@@ -1,6 +1,6 @@
 /**
  * Judges what clients got, and what the upstreams were sent, against the promises in
- * docs/behaviour.md. It imports nothing of the gateway's.
+ * docs/promises.md. It imports nothing of the gateway's.
  */
 import { withinBudget } from "./checks/budget.js";
 import { Evidence } from "./checks/evidence.js";

@@ -68,7 +68,7 @@ test("the demo shows the task cut off and then whole", async () => {
   const { code, stdout } = await cli(["demo"]);
   expect(code).toBe(0);
   expect(stdout).toMatch(
-    /after 2 of 5 steps.*Here is the answer.*One completed response from 3 legs, with 5 of 5 steps/s,
+    /after 2 of 5 steps.*Here is the answer.*One completed response from 3 requests to the agent, with 5 of 5 steps/s,
   );
 });
 

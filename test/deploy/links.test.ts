@@ -39,7 +39,7 @@ test("every relative link in the README and the docs resolves", () => {
 
 test("every page that the source or deploy/ names exists", () => {
   const named = [...under("src"), ...under("deploy")].flatMap(
-    (path) => read(path).match(/\bdocs\/[\w-]+\.md(#[\w-]+)?/g) ?? [],
+    (path) => read(path).match(/\bdocs\/[\w/-]+\.md(#[\w-]+)?/g) ?? [],
   );
   expect(named).not.toEqual([]);
   expect(named.filter((target) => !resolves(target))).toEqual([]);

@@ -15,7 +15,7 @@ const under = (folder) =>
     .map((path) => join(folder, path))
     .filter((path) => statSync(path).isFile() && !path.endsWith(".png"));
 const prose = [...under("deploy"), ...under("docs"), "README.md"].map(read).join("\n");
-const operations = read("docs/operations.md");
+const operations = read("docs/monitoring.md") + read("docs/errors.md");
 
 function metricNames() {
   const metrics = new Metrics();
@@ -45,8 +45,15 @@ test("the page on accounts has every reason and every kind of rescue", () => {
   expect([...UNPROTECTED_REASONS, ...RESCUES].filter((name) => !page.includes(`\`${name}\``))).toEqual([]);
 });
 
-test("the operations page covers every metric, alert and error code", () => {
+test("the manual covers every metric, alert and error code", () => {
   const alerts = read("deploy/monitoring/alerts.yaml").match(/(?<=alert: )\w+/g);
   const all = [...metricNames(), ...alerts, ...Object.keys(STATUS_OF)];
   expect(all.filter((name) => !operations.includes(`\`${name}\``))).toEqual([]);
+});
+
+test("the manifests, the manual and the changelog have the package's version", () => {
+  const { version } = JSON.parse(read("package.json"));
+  const named = prose.match(/(?<=newTag: |throughline:|throughline-gateway-)\d+\.\d+\.\d+/g);
+  expect([named.length > 3, [...new Set(named)]]).toEqual([true, [version]]);
+  expect(/^## (.*)/m.exec(read("docs/changelog.md"))[1]).toBe(version);
 });

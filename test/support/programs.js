@@ -14,9 +14,12 @@ const PROGRAMS = {
     brew: "--cask google-chrome",
     also: ["chromium-browser", "google-chrome", "Google Chrome"],
   },
+  curl: { apt: "curl", brew: "curl", onlyOnDemand: true },
+  jq: { conda: "jq", apt: "jq", brew: "jq", onlyOnDemand: true },
+  openssl: { apt: "openssl", brew: "openssl", onlyOnDemand: true },
   "llama-server": {
     conda: "llama.cpp=*=cpu*",
-    onlyForDemo: true,
+    onlyOnDemand: true,
     advice:
       "Install micromamba, mamba or conda and try again, or install llama.cpp yourself (brew install llama.cpp) " +
       "and put llama-server on the PATH or its path in LLAMA_SERVER.",
@@ -80,5 +83,5 @@ export function ensure(name) {
 
 /** Vitest's global set-up. */
 export function setup() {
-  for (const [name, { onlyForDemo }] of Object.entries(PROGRAMS)) if (!onlyForDemo) ensure(name);
+  for (const [name, { onlyOnDemand }] of Object.entries(PROGRAMS)) if (!onlyOnDemand) ensure(name);
 }

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { readFileSync } from "node:fs";
 
 /** The manual's own sentences. */
-const PROSE = ["behaviour", "durability", "steering", "security"]
+const PROSE = ["supervisor", "runs", "replicas", "steering", "security"]
   .flatMap((page) => readFileSync(new URL(`../../docs/${page}.md`, import.meta.url), "utf8").split("\n"))
   .filter((line) => /^[A-Z]/.test(line))
   .join(" ");

@@ -4,7 +4,7 @@ resources: [deployment.yaml, service.yaml, disruption-budget.yaml]
 images:
   - name: throughline
     newName: registry.example.com/throughline
-    newTag: 0.1.0
+    newTag: 0.3.0
 configMapGenerator:
   - name: throughline
     literals:

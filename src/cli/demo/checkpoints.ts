@@ -19,7 +19,7 @@ export async function checkpointDemo(): Promise<void> {
   const { status, throughline } = await retrieve(gateway.url, response);
   const legs = asArray(asObject(throughline)?.legs).length;
   const steps = simulator.calls.length - direct;
-  remark("green", `One ${status} response from ${legs} legs, with ${steps} of 5 steps.`);
+  remark("green", `One ${status} response from ${legs} requests to the agent, with ${steps} of 5 steps.`);
 
   await gateway.stop();
 }

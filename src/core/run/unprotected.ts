@@ -7,7 +7,8 @@ export const REMEDIES = {
   bypass: "The client sent x-throughline-bypass. Have it leave that header out.",
   protocol_off: "THROUGHLINE_PROTOCOLS leaves this protocol out. Add it there.",
   endpoint_not_listed: "THROUGHLINE_ENDPOINTS does not match the endpoint or model. Add it there.",
-  signed: "A SigV4 signature fits only the client's own request. Have the client use an API key.",
+  signed:
+    "A SigV4 signature covers the host, so AWS refuses it through a proxy. Have the client use an API key.",
   websocket: "The gateway does not read WebSockets. Have the client stream over HTTP.",
   unrecognised: "The body is not a request that this protocol can continue. Check the client's API and path.",
   not_streaming:

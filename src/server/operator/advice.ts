@@ -1,4 +1,4 @@
-/** What an operator should do about a run. The tables of error codes in docs/operations.md say the same. */
+/** What an operator should do about a run. The tables of error codes in docs/errors.md say the same. */
 import type { Canceller, ErrorCode } from "../../core/errors.ts";
 import type { RunDetail } from "./replies.ts";
 
