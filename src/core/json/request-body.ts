@@ -49,7 +49,7 @@ export class RequestBody {
   }
 
   /**
-   * As `text`, but if this member is a list, it is decoded as Latin-1, which is twenty times as quick. The JSON is
+   * As `text`, but if this member is a list, it is decoded as Latin-1, which is many times as quick. The JSON is
    * just as valid and has the same structure, but of that list's strings only the ASCII ones can be relied on.
    */
   textSkimming(key: string): string {
