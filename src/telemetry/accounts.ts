@@ -4,8 +4,8 @@ import type { Ending, RunSpec } from "../core/log/format.ts";
 import type { Timeline } from "../core/log/timeline.ts";
 import { REMEDIES, type Unprotected } from "../core/run/unprotected.ts";
 import type { Logger } from "./log.ts";
-import { labelOf, type Metrics } from "./metrics.ts";
-import { Tally } from "./tally.ts";
+import { labelsOf, type Metrics } from "./metrics.ts";
+import { type Counts, Tally } from "./tally.ts";
 
 const LOG_REASON_EVERY = 60_000;
 
@@ -29,29 +29,29 @@ export class Accounts {
       timeline,
       ending,
     );
-    const label = labelOf(spec);
-    if (figures.includes("protected")) metrics.protected.inc(label);
+    if (figures.includes("protected")) metrics.protected.inc(labelsOf(spec));
     else if (ending.unprotected) this.reportUnprotected(spec.upstream, ending.unprotected, spec.id);
-    if (rescued) metrics.rescued.inc({ ...label, how: rescued });
+    if (rescued) metrics.rescued.inc(labelsOf(spec, { how: rescued }));
     for (const type of ["input", "output"] as const) {
-      metrics.tokens.inc({ ...label, type }, tokens[type]);
-      if (extraTokens[type] > 0) metrics.extraTokens.inc({ ...label, type }, extraTokens[type]);
+      metrics.tokens.inc(labelsOf(spec, { type }), tokens[type]);
+      if (extraTokens[type] > 0) metrics.extraTokens.inc(labelsOf(spec, { type }), extraTokens[type]);
     }
     if (unreported > 0) {
-      metrics.unreported.inc({ ...label, extra: "true" }, unreportedExtra);
-      metrics.unreported.inc({ ...label, extra: "false" }, unreported - unreportedExtra);
+      metrics.unreported.inc(labelsOf(spec, { extra: "true" }), unreportedExtra);
+      metrics.unreported.inc(labelsOf(spec, { extra: "false" }), unreported - unreportedExtra);
     }
-    this.tally.add(ending.at, {
-      ...Object.fromEntries(figures.map((figure) => [figure, 1])),
+    const counts: Counts = {
       tokens: tokens.input + tokens.output,
       extra_tokens: extraTokens.input + extraTokens.output,
       unreported,
       unreported_extra: unreportedExtra,
-    });
+    };
+    for (const figure of figures) counts[figure] = 1;
+    this.tally.add(ending.at, counts);
   }
 
   private reportUnprotected(upstream: string | undefined, reason: Unprotected, run?: string): void {
-    this.metrics.unprotected.inc({ ...labelOf({ upstream }), reason });
+    this.metrics.unprotected.inc(labelsOf({ upstream }, { reason }));
     const now = Date.now();
     if (now - (this.loggedAt.get(reason) ?? -Infinity) < LOG_REASON_EVERY) return;
     this.loggedAt.set(reason, now);

@@ -11,12 +11,15 @@ export interface Levels {
   storeUp: boolean;
 }
 
+type Labels = Record<string, string | undefined>;
+
 const OUTCOMES = ["completed", "incomplete", "steered", "cancelled", "failed", "refused"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 
-/** The default upstream has no name, and so no label. */
-export function labelOf({ upstream }: { upstream?: string }): { upstream?: string } {
-  return upstream === undefined ? {} : { upstream };
+/** Adds the upstream's name to the labels. The default upstream has no name, and so no such label. */
+export function labelsOf({ upstream }: { upstream?: string }, labels: Labels = {}): Labels {
+  if (upstream !== undefined) labels.upstream = upstream;
+  return labels;
 }
 
 export class Metrics {
@@ -80,7 +83,7 @@ export class Metrics {
       this.protected,
     ];
     // A series that first appears at 1 shows no increase, so its first event would raise no alert.
-    for (const label of upstreamNames.map((upstream) => labelOf({ upstream }))) {
+    for (const label of upstreamNames.map((upstream) => labelsOf({ upstream }))) {
       for (const outcome of OUTCOMES) this.runs.inc({ ...label, outcome }, 0);
       this.failures.inc({ ...label, code: "outcome_unknown" }, 0);
       for (const reason of UNPROTECTED_REASONS) this.unprotected.inc({ ...label, reason }, 0);

@@ -6,7 +6,7 @@ import { Timeline } from "../core/log/timeline.ts";
 import type { Run } from "../core/run/run.ts";
 import { Accounts } from "./accounts.ts";
 import type { Logger } from "./log.ts";
-import { labelOf, type Metrics, type Outcome } from "./metrics.ts";
+import { labelsOf, type Metrics, type Outcome } from "./metrics.ts";
 import type { Traces } from "./traces.ts";
 
 export class Monitor {
@@ -21,17 +21,17 @@ export class Monitor {
   }
 
   started(spec: RunSpec, fellBack: boolean): void {
-    const { background, queued } = spec;
+    const { id: run, upstream, background, queued } = spec;
     this.log.info(
-      { ...logFields(spec), background, queued, ...(fellBack && { durable: false }) },
+      { run, upstream, background, queued, durable: fellBack ? false : undefined },
       "run started",
     );
-    if (fellBack) this.metrics.notDurable.inc(labelOf(spec));
+    if (fellBack) this.metrics.notDurable.inc(labelsOf(spec));
   }
 
   storeProblem(spec: RunSpec, trouble: "fenced" | "lost" | "unavailable"): void {
     this.log.warn({ ...logFields(spec), detail: trouble }, "the store no longer takes this run's writes");
-    if (trouble !== "fenced") this.metrics.notDurable.inc(labelOf(spec));
+    if (trouble !== "fenced") this.metrics.notDurable.inc(labelsOf(spec));
   }
 
   handedOver(spec: RunSpec): void {
@@ -42,8 +42,8 @@ export class Monitor {
     const code = ending.failure?.code;
     this.accounts.runEnded(spec, new Timeline(), ending);
     this.log.warn({ ...logFields(spec), detail: code }, "run ended");
-    this.metrics.runs.inc({ ...labelOf(spec), outcome: "failed" });
-    this.metrics.failures.inc({ ...labelOf(spec), code });
+    this.metrics.runs.inc(labelsOf(spec, { outcome: "failed" }));
+    this.metrics.failures.inc(labelsOf(spec, { code }));
   }
 
   /** Empty if spans are not exported, so that the client's own `traceparent` goes upstream. */
@@ -54,10 +54,10 @@ export class Monitor {
   firstEventOfLeg({ spec, state }: Run, now: number): void {
     const previous = state.timeline.legs.at(-2);
     if (previous?.end === "checkpoint") {
-      this.metrics.checkpointGap.observe(labelOf(spec), (now - (previous.endedAt ?? now)) / 1000);
+      this.metrics.checkpointGap.observe(labelsOf(spec), (now - (previous.endedAt ?? now)) / 1000);
     }
     if (!previous && !spec.queued)
-      this.metrics.firstEvent.observe(labelOf(spec), (now - spec.createdAt) / 1000);
+      this.metrics.firstEvent.observe(labelsOf(spec), (now - spec.createdAt) / 1000);
   }
 
   marked(run: Run, { at, kind, detail }: Mark): void {
@@ -67,21 +67,21 @@ export class Monitor {
     const leg = timeline.lastLeg;
     const level = kind === "ending" && ending && needsOperator(ending) ? "warn" : "info";
     const upstreamStatus = kind === "ending" ? ending?.failure?.upstreamStatus : undefined;
-    const fields = { ...logFields(spec), leg: leg?.number, detail, upstreamStatus };
+    const fields = { run: spec.id, upstream: spec.upstream, leg: leg?.number, detail, upstreamStatus };
     this.log[level](fields, kind === "ending" ? "run ended" : kind);
 
     const endsLeg =
       kind === "checkpoint" || kind === "interruption" || (kind === "ending" && leg?.end === "ended");
     if (leg && endsLeg) this.traces?.legEnded(spec, leg);
-    const label = labelOf(spec);
-    if (kind === "retry") metrics.retries.inc({ ...label, cause: detail });
-    else if (kind === "interruption") metrics.interruptions.inc({ ...label, cause: detail });
-    else if (kind !== "ending") metrics[`${kind}s`].inc(label);
+    if (kind === "retry") metrics.retries.inc(labelsOf(spec, { cause: detail }));
+    else if (kind === "interruption") metrics.interruptions.inc(labelsOf(spec, { cause: detail }));
+    else if (kind !== "ending") metrics[`${kind}s`].inc(labelsOf(spec));
     else if (ending) {
       const outcome = outcomeOf(ending, detail);
-      metrics.runs.inc({ ...label, outcome });
-      if (outcome === "failed") metrics.failures.inc({ ...label, code: detail });
-      if (outcome === "refused" && needsOperator(ending)) metrics.rejections.inc({ ...label, code: detail });
+      metrics.runs.inc(labelsOf(spec, { outcome }));
+      if (outcome === "failed") metrics.failures.inc(labelsOf(spec, { code: detail }));
+      if (outcome === "refused" && needsOperator(ending))
+        metrics.rejections.inc(labelsOf(spec, { code: detail }));
       this.accounts.runEnded(spec, timeline, ending);
       this.traces?.runEnded(run, at);
     }

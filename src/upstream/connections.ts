@@ -1,4 +1,5 @@
 /** The connections to one upstream. */
+import type { EventEmitter } from "node:events";
 import type { Socket } from "node:net";
 import type { Readable } from "node:stream";
 import { type Dispatcher, EnvHttpProxyAgent } from "undici";
@@ -52,8 +53,12 @@ export class Connections {
   }
 
   /** Redirects are not followed, and bodies are not decompressed. */
-  request(request: UpstreamRequest, signal?: AbortSignal, prefix?: string): Promise<Dispatcher.ResponseData> {
-    return this.pooled.request({ ...this.address(request, prefix), signal });
+  request(
+    request: UpstreamRequest,
+    signal?: AbortSignal | EventEmitter,
+    prefix?: string,
+  ): Promise<Dispatcher.ResponseData> {
+    return this.pooled.request({ signal, ...this.address(request, prefix) });
   }
 
   /**
@@ -65,22 +70,29 @@ export class Connections {
     connection: "pooled" | "fresh",
     handler: Dispatcher.DispatchHandler,
   ): void {
-    this[connection].dispatch({ ...this.address(request), reset: connection === "fresh" }, handler);
+    this[connection].dispatch({ reset: connection === "fresh", ...this.address(request) }, handler);
   }
 
   async close(): Promise<void> {
     await Promise.all([this.pooled.destroy(), this.fresh.destroy()]);
   }
 
-  private address({ idleLimits, ...request }: UpstreamRequest, prefix = this.prefix) {
-    // undici's own time-outs are 300 s, less than a leg may be silent.
-    const timeouts = {
+  private address(
+    { method, path, headers, body, upgrade, idleLimits }: UpstreamRequest,
+    prefix = this.prefix,
+  ) {
+    const { url, workspaceId } = this.setting;
+    return {
+      method,
+      origin: url.origin,
+      path: underPrefix(prefix, path),
+      headers: workspaceId === undefined ? headers : { ...headers, ...workspaceHeaders(workspaceId) },
+      body,
+      upgrade,
+      // undici's own time-outs are 300 s, less than a leg may be silent.
       headersTimeout: idleLimits?.status ?? this.config.idleTimeout,
       bodyTimeout: idleLimits?.body ?? this.config.idleTimeout,
     };
-    const { url, workspaceId } = this.setting;
-    const headers = { ...request.headers, ...workspaceHeaders(workspaceId) };
-    return { ...request, ...timeouts, headers, origin: url.origin, path: underPrefix(prefix, request.path) };
   }
 }
 

@@ -36,23 +36,31 @@ const ABOUT_ONE_BODY = [
   "etag",
 ];
 
+/** An idempotency key would make the second leg a replay of the first. */
+const NOT_FOR_LEGS = [...CREDENTIALS, ...ABOUT_ONE_BODY, "idempotency-key"];
+const NOT_FOR_REPLIES = [...ABOUT_ONE_BODY, "date"];
+
 export function withoutHopByHop(
   headers: IncomingHttpHeaders | HeaderMap,
   alsoDrop: string[] = [],
 ): HeaderMap {
   const named = String(headers.connection ?? "")
     .toLowerCase()
-    .split(",")
-    .map((name) => name.trim());
-  const dropped = (name: string) => HOP_BY_HOP.has(name) || named.includes(name) || alsoDrop.includes(name);
-  const kept = Object.entries(headers).filter(([name, value]) => value !== undefined && !dropped(name));
-  return Object.fromEntries(kept) as HeaderMap;
+    .match(/[^\s,]+/g);
+  const kept: HeaderMap = {};
+  for (const name of Object.keys(headers)) {
+    const value = headers[name];
+    if (value !== undefined && !HOP_BY_HOP.has(name) && !named?.includes(name) && !alsoDrop.includes(name))
+      kept[name] = value;
+  }
+  return kept;
 }
 
 /** Drops the hop-by-hop headers and the gateway's own, in either direction. */
 export function endToEnd(headers: IncomingHttpHeaders | HeaderMap, alsoDrop: string[] = []): HeaderMap {
-  const own = Object.keys(headers).filter((name) => name.startsWith("x-throughline-"));
-  return withoutHopByHop(headers, [...alsoDrop, ...own]);
+  const kept = withoutHopByHop(headers, alsoDrop);
+  for (const name in kept) if (name.startsWith("x-throughline-")) delete kept[name];
+  return kept;
 }
 
 /** A client's headers for the upstream. The credential is added apart from them. */
@@ -60,19 +68,18 @@ export function forwardedHeaders(headers: IncomingHttpHeaders): HeaderMap {
   return endToEnd(headers, CREDENTIALS);
 }
 
-/** A client's headers for every leg of a run. An idempotency key would make the second leg a replay of the first. */
+/** A client's headers for every leg of a run. */
 export function legHeaders(headers: IncomingHttpHeaders): HeaderMap {
-  return {
-    ...endToEnd(headers, [...CREDENTIALS, ...ABOUT_ONE_BODY, "idempotency-key"]),
+  return Object.assign(endToEnd(headers, NOT_FOR_LEGS), {
     "content-type": "application/json",
     accept: "text/event-stream, application/json",
     "accept-encoding": "identity",
-  };
+  });
 }
 
 /** The first leg's response headers that still hold for the run's own reply. */
 export function replyHeaders(headers: HeaderMap): HeaderMap {
-  return exposingOwnHeaders(endToEnd(headers, [...ABOUT_ONE_BODY, "date"]));
+  return exposingOwnHeaders(endToEnd(headers, NOT_FOR_REPLIES));
 }
 
 /** A page that may read a reply may also read what the gateway has added to it. */
@@ -83,9 +90,9 @@ export function exposingOwnHeaders(headers: HeaderMap, own = OWN_HEADERS): Heade
 }
 
 export function credentialHeaders(headers: IncomingHttpHeaders): Record<string, string> {
-  return Object.fromEntries(
-    CREDENTIALS.flatMap((name) => (headers[name] ? [[name, String(headers[name])]] : [])),
-  );
+  const credential: Record<string, string> = {};
+  for (const name of CREDENTIALS) if (headers[name]) credential[name] = String(headers[name]);
+  return credential;
 }
 
 /** For a host that serves many Databricks workspaces. */

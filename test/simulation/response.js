@@ -3,6 +3,7 @@ import { EventEmitter } from "node:events";
 class Request extends EventEmitter {
   socket = new EventEmitter();
   #piped = false;
+  #paused = false;
 
   constructor({ method, path, headers, body = "" }) {
     super();
@@ -12,8 +13,16 @@ class Request extends EventEmitter {
     this.body = Buffer.from(body);
   }
 
-  iterator() {
-    return [this.body];
+  /** Like Node's, it begins to flow a moment after somebody listens. */
+  on(event, listener) {
+    if (event === "data") queueMicrotask(() => this.#flow());
+    return super.on(event, listener);
+  }
+
+  #flow() {
+    if (this.#paused) return;
+    this.emit("data", this.body);
+    this.emit("end");
   }
 
   setTimeout() {
@@ -21,6 +30,7 @@ class Request extends EventEmitter {
   }
 
   pause() {
+    this.#paused = true;
     return this;
   }
 

@@ -24,7 +24,14 @@ const WHOLE_NUMBER = /0|[1-9]\d*/y;
 const SPACES = / */y;
 
 export function hasBlank(text: string): boolean {
-  return nextBlank(text, 0) < text.length;
+  return endOf(BLANK, text, 0) !== undefined;
+}
+
+/** Where the template's blanks are. A caller that uses one template many times can keep them, to save a scan. */
+export function blanksIn(template: string): number[] {
+  const positions: number[] = [];
+  for (let end = endOf(BLANK, template, 0); end; end = endOf(BLANK, template, end)) positions.push(end - 1);
+  return positions;
 }
 
 /** The sample with a blank in the place of each of these spans. */
@@ -41,18 +48,20 @@ export function withBlanks(sample: string, blanks: [Span, string][]): string {
  * The values that the text has in the template's blanks, still escaped. `undefined` if the text differs anywhere
  * else. If `number` is given, the text must have that sequence number.
  */
-export function match(template: string, text: string, number?: number): string[] | undefined {
+export function match(
+  template: string,
+  text: string,
+  number?: number,
+  blanks = blanksIn(template),
+): string[] | undefined {
   let first = "";
   let second: string | undefined;
-  for (let from = 0, at = 0; ; ) {
-    const position = nextBlank(template, from);
+  let from = 0;
+  let at = 0;
+  for (const position of blanks) {
     const start = at + position - from;
     // Several times faster than `startsWith`, which V8 does a character at a time.
     if (text.slice(at, start) !== template.slice(from, position)) return undefined;
-    if (position === template.length) {
-      if (start < text.length) return undefined;
-      return second === undefined ? [first] : [first, second];
-    }
     const blank = template[position];
     const end = endOfValue(blank, text, start);
     if (end === undefined) return undefined;
@@ -62,23 +71,26 @@ export function match(template: string, text: string, number?: number): string[]
     from = position + 1;
     at = end;
   }
+  if (text.slice(at) !== template.slice(from)) return undefined;
+  return second === undefined ? [first] : [first, second];
 }
 
 /** The template with its blanks filled, for a frame. */
-export function fill(template: string, values: string[], number: number): string {
+export function fill(
+  template: string,
+  values: string[],
+  number: number,
+  blanks = blanksIn(template),
+): string {
   let text = "";
-  for (let from = 0; ; ) {
-    const position = nextBlank(template, from);
+  let from = 0;
+  for (const position of blanks) {
+    const blank = template[position];
     text += template.slice(from, position);
-    if (position === template.length) return text;
-    const blank = template[position] as string;
-    text += blank === NUMBER ? number : escapeLineSeparators(values[BLANKS.indexOf(blank)] as string);
+    text += blank === NUMBER ? number : escapeLineSeparators(values[blank === BLANKS[0] ? 0 : 1] as string);
     from = position + 1;
   }
-}
-
-function nextBlank(template: string, from: number): number {
-  return (endOf(BLANK, template, from) ?? template.length + 1) - 1;
+  return text + template.slice(from);
 }
 
 function endOfValue(blank: string | undefined, text: string, start: number): number | undefined {

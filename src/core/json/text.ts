@@ -124,7 +124,7 @@ export function editsFor(
   const edits = Object.entries(values).map(([key, text]) => {
     const span = spans.get(key);
     return span
-      ? { ...span, text }
+      ? { start: span.start, end: span.end, text }
       : { start: end, end, text: `${members++ > 0 ? "," : ""}${JSON.stringify(key)}:${text}` };
   });
   return edits.sort((a, b) => a.start - b.start);

@@ -5,7 +5,7 @@
  * from the last delta only in its values, the streak just fills in the client's frame. The deltas are
  * recorded before anything else changes or reads the run.
  */
-import { fill, match } from "../json/template.ts";
+import { blanksIn, fill, match } from "../json/template.ts";
 import { frame } from "../sse/frames.ts";
 import type { DeltaPattern } from "./delta-pattern.ts";
 import type { Delta } from "./format.ts";
@@ -16,9 +16,12 @@ const LONGEST = 64 * 1024;
 export class Streak {
   /** The length of the upstream's frames so far, which is about the length of the client's. */
   length = 0;
-  /** A line for each delta, with tabs between its values. JSON has neither bare in a string. */
-  private lines = "";
+  /** The values of all its deltas in one list. Each delta has `width` of them. */
+  private readonly values: string[] = [];
+  private width = 1;
   private readonly upstreamFrame: string;
+  private readonly upstreamBlanks: number[];
+  private readonly clientBlanks: number[];
   private readonly firstNumber: number;
   private readonly checksNumbers: boolean;
 
@@ -30,6 +33,8 @@ export class Streak {
     private readonly numberShift: number,
   ) {
     this.upstreamFrame = frame(deltas.template, deltas.name);
+    this.upstreamBlanks = blanksIn(this.upstreamFrame);
+    this.clientBlanks = blanksIn(clientFrame);
     this.firstNumber = cursor + 1 + numberShift;
     this.checksNumbers = deltas.nextNumber !== undefined;
   }
@@ -43,17 +48,21 @@ export class Streak {
   take(read: Buffer): string | undefined {
     if (this.length + read.length > LONGEST) return undefined;
     const number = this.cursor + 1 + this.numberShift;
-    const values = match(this.upstreamFrame, read.toString(), this.checksNumbers ? number : undefined);
+    const expected = this.checksNumbers ? number : undefined;
+    const values = match(this.upstreamFrame, read.toString(), expected, this.upstreamBlanks);
     if (!values) return undefined;
     this.length += read.length;
-    // `join` makes a copy. With `+`, a lone value would stay a slice that keeps its whole read alive.
-    this.lines += [values.join("\t"), ""].join("\n");
+    this.width = values.length;
+    for (const value of values) this.values.push(value);
     this.cursor++;
-    return fill(this.clientFrame, values, number);
+    return fill(this.clientFrame, values, number, this.clientBlanks);
   }
 
   taken(): Delta[] {
-    const lines = this.lines.split("\n").slice(0, -1);
-    return lines.map((line) => this.deltas.with(line.split("\t")));
+    const { values, width } = this;
+    const deltas: Delta[] = [];
+    for (let at = 0; at < values.length; at += width)
+      deltas.push(this.deltas.with(values.slice(at, at + width)));
+    return deltas;
   }
 }

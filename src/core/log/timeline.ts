@@ -40,7 +40,7 @@ export class Timeline {
       this.marks.push({ at, kind, detail, by, ofReattach });
       if (kind === "checkpoint" || kind === "interruption" || kind === "takeover") this.counts[`${kind}s`]++;
     }
-    if ("at" in fact) this.addTimedFact({ ...fact, leg: this.counts.legs });
+    if ("at" in fact) this.addTimedFact({ leg: this.counts.legs, ...fact });
   }
 
   /**

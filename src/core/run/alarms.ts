@@ -38,7 +38,10 @@ export class Alarms {
   takeNext(): number | undefined {
     if (!this.changed) return undefined;
     this.changed = false;
-    const times = NAMES.flatMap((alarm) => this.times[alarm] ?? []);
-    return times.length > 0 ? Math.min(...times) : undefined;
+    const next = NAMES.reduce(
+      (earliest, alarm) => Math.min(earliest, this.times[alarm] ?? Infinity),
+      Infinity,
+    );
+    return next === Infinity ? undefined : next;
   }
 }

@@ -45,7 +45,8 @@ class RelayRendering implements Rendering {
   render(fact: Fact, out: FrameList | undefined): void {
     const lostDriver = fact.type === "marked" && (fact.kind === "takeover" || fact.kind === "handover");
     if (lostDriver && !this.storesDeltasFirst) this.next += SEQUENCE_JUMP;
-    const text = this.frameOf(fact);
+    // A streak's deltas are played with no `out`, and need only be counted.
+    const text = fact.type === "delta" && this.spec.streams && !out ? "" : this.frameOf(fact);
     if (text === undefined) return;
     if (!this.spec.streams) this.unasked += text;
     else {

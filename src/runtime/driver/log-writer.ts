@@ -63,6 +63,8 @@ const BATCH_DELAY = 500;
 const POSTPONEMENTS = 3;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
 const BATCH_BEAT = 125;
+/** The write of a run that is not stored only lets go of what has been sent. */
+const UNSTORED_DELAY = 10_000;
 const BATCH_LENGTH = 1024 * 1024;
 const BACKLOG_LENGTH = 4 * BATCH_LENGTH;
 
@@ -245,7 +247,9 @@ export class LogWriter implements Shortcut {
     if (this.writing) return;
     if (batch.isUrgent || this.fillingLength > BATCH_LENGTH) this.write();
     else if (batch.storeFirst) this.writeHeldDeltas();
-    else if (!this.isWaiting && this.recorder.unwritten > 0) this.writeLater(POSTPONEMENTS);
+    else if (this.isWaiting || this.recorder.unwritten === 0) return;
+    else if (this.hasOneReader) this.timer = setTimeout(() => this.write(), UNSTORED_DELAY);
+    else this.writeLater(POSTPONEMENTS);
   }
 
   private writeHeldDeltas(): void {

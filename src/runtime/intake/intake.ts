@@ -81,7 +81,7 @@ export class Intake {
 
   private startUnstored(runtime: StoreRuntime, request: RunRequest): Ticket {
     this.reserve(runtime, request).release();
-    const id = runId(randomHex(TAG_LENGTH), randomHex(RANDOM_LENGTH));
+    const id = runId("", randomHex(TAG_LENGTH + RANDOM_LENGTH));
     return startUnstoredRun(runtime, this.monitor, request, id);
   }
 

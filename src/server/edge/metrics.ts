@@ -1,7 +1,7 @@
 /** An edge's admin port. An edge has no runs of its own, so the port serves metrics and no operator page. */
 import type { RequestListener } from "node:http";
 import { Counter, Gauge, Registry } from "prom-client";
-import { labelOf } from "../../telemetry/metrics.ts";
+import { labelsOf } from "../../telemetry/metrics.ts";
 
 export class EdgeMetrics {
   readonly registry = new Registry();
@@ -13,7 +13,7 @@ export class EdgeMetrics {
   constructor(upstreams: (string | undefined)[], requests: () => number) {
     // A series that first appears at 1 shows no increase, so its first event would raise no alert.
     for (const counter of Object.values(this.counters)) {
-      for (const upstream of upstreams) counter.inc(labelOf({ upstream }), 0);
+      for (const upstream of upstreams) counter.inc(labelsOf({ upstream }), 0);
     }
     const gauge: Gauge = new Gauge({
       name: "throughline_edge_requests",
@@ -24,7 +24,7 @@ export class EdgeMetrics {
   }
 
   count(event: keyof EdgeMetrics["counters"], upstream: string | undefined): void {
-    this.counters[event].inc(labelOf({ upstream }));
+    this.counters[event].inc(labelsOf({ upstream }));
   }
 
   readonly serve: RequestListener = async (request, response) => {

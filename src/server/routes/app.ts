@@ -9,7 +9,7 @@ import { waitIn } from "../../core/run/waiting.ts";
 import { MAY_BE_VOLATILE } from "../../runtime/intake/edge-keys.ts";
 import { Intake } from "../../runtime/intake/intake.ts";
 import type { StoreRuntimes } from "../../runtime/readers/store-runtime.ts";
-import { labelOf } from "../../telemetry/metrics.ts";
+import { labelsOf } from "../../telemetry/metrics.ts";
 import type { Monitor } from "../../telemetry/monitor.ts";
 import type { Upstreams } from "../../upstream/upstreams.ts";
 import { allowOrigin, isPreflight, servePreflight } from "./browsers.ts";
@@ -93,7 +93,7 @@ export function gatewayApp(
       // policy.
       const isBreak = edge && api?.protocol.isModelApi && LOST_WITH_A_REPLICA.includes(failure.code);
       const status = STATUS_OF[isBreak ? "pool_unreachable" : failure.code];
-      monitor.metrics.rejections.inc({ ...labelOf({ upstream: upstream?.name }), code: failure.code });
+      monitor.metrics.rejections.inc(labelsOf({ upstream: upstream?.name }, { code: failure.code }));
       if (response.headersSent) response.destroy();
       else {
         if (upstream) await allowOrigin({ request, response, upstream, path });

@@ -2,6 +2,14 @@ import type { ServerResponse } from "node:http";
 import { isRetryable } from "../../core/errors.ts";
 import type { HeaderMap, Relay } from "../../core/log/format.ts";
 
+/** Sends the status at once, but in one packet with whatever else is written in this tick. */
+export function sendStatus(response: ServerResponse, status: number, headers: HeaderMap): void {
+  const { socket } = response;
+  socket?.cork();
+  process.nextTick(() => socket?.uncork());
+  response.writeHead(status, headers).flushHeaders();
+}
+
 export function sendJson(
   response: ServerResponse,
   status: number,

@@ -1,6 +1,7 @@
+import { EventEmitter } from "node:events";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { PassThrough, type Readable } from "node:stream";
-import { pipeline } from "node:stream/promises";
+import { finished } from "node:stream/promises";
 import type { EdgeRequest } from "../../core/envelope/headers.ts";
 import { GatewayError } from "../../core/errors.ts";
 import type { HeaderMap } from "../../core/log/format.ts";
@@ -10,6 +11,7 @@ import { endToEnd, exposingOwnHeaders, forwardedHeaders, UNPROTECTED } from "../
 import type { Api } from "../../upstream/routes.ts";
 import type { Upstream } from "../../upstream/upstreams.ts";
 import { labelForEdge } from "./envelope.ts";
+import { sendStatus } from "./json.ts";
 import { hasBody } from "./server.ts";
 import { splice, WEBSOCKET } from "./upgrades.ts";
 
@@ -57,8 +59,10 @@ export async function passThrough(
   const { method = "GET", headers: received } = request;
   if (edge?.resent && !SAFE_METHODS.includes(method)) throw MAY_HAVE_ARRIVED;
   const credential = await auth.headersFor(caller.credential);
-  const left = new AbortController();
-  response.on("close", () => left.abort());
+  if (response.destroyed) return;
+  // undici takes an emitter for a signal, and an `AbortController` would cost a tenth of the whole request.
+  const left = new EventEmitter();
+  response.on("close", () => left.emit("abort"));
 
   const plain = watcher && { "accept-encoding": "identity" };
   const headers = { ...auth.forwardable(forwardedHeaders(received)), ...plain, ...credential };
@@ -68,7 +72,7 @@ export async function passThrough(
   // A model's client has its own time limit, and its leaving ends the request.
   const idleLimits = isModelApi ? { status: 0, body: 0 } : undefined;
   const reply = await connections
-    .request({ method, path: path + query, headers, body: body ?? streamed, idleLimits }, left.signal)
+    .request({ method, path: path + query, headers, body: body ?? streamed, idleLimits }, left)
     .catch((error) => {
       // An edge would take a broken connection for the pool's own.
       if (isModelApi && !edge && BROKEN.includes(error.code)) response.destroy();
@@ -77,14 +81,15 @@ export async function passThrough(
   if (reply.statusCode === 401) auth.refused(credential);
   const passed = endToEnd(reply.headers);
   const replyHeaders = response.hasHeader(UNPROTECTED) ? exposingOwnHeaders(passed, UNPROTECTED) : passed;
-  // A body that breaks while the watcher is asked has no pipeline yet to hear of that.
+  // A body that breaks while the watcher is asked has no listener yet to hear of that.
   reply.body.on("error", () => {});
   const watch = watcher && (await watcher(reply.statusCode, replyHeaders));
   if (edge) labelForEdge(response, "passed");
-  response.writeHead(reply.statusCode, replyHeaders).flushHeaders();
   if (watch) reply.body.on("data", watch).on("end", watch);
-  // If either side breaks, the pipeline breaks the other: a short body never looks whole.
-  await pipeline(reply.body, response).catch(() => {});
+  reply.body.pipe(response);
+  sendStatus(response, reply.statusCode, replyHeaders);
+  // A body that breaks also breaks the client's connection, so that it never looks whole.
+  await finished(reply.body).catch(() => response.destroy());
 }
 
 const NO_WEBSOCKETS = new GatewayError({

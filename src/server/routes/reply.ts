@@ -4,7 +4,7 @@ import type { Socket } from "node:net";
 import type { Config } from "../../config/config.ts";
 import type { Answer, Parts, ReplyForm } from "../../core/envelope/records.ts";
 import type { HeaderMap } from "../../core/log/format.ts";
-import { sendJson, sendReply } from "./json.ts";
+import { sendJson, sendReply, sendStatus } from "./json.ts";
 
 /** Above what one read from the upstream can bring, so that only a slow client ever reaches it. */
 const CONGESTED_BYTES = 1024 * 1024;
@@ -163,7 +163,7 @@ export class ClientReply {
     const own = this.streams
       ? STREAM_HEADERS
       : { "content-type": "application/json", "x-accel-buffering": "no" };
-    this.response.writeHead(200, { ...this.upstreamHeaders, ...own }).flushHeaders();
+    sendStatus(this.response, 200, { ...this.upstreamHeaders, ...own });
     if (this.response.chunkedEncoding) this.socket = this.response.socket ?? undefined;
     this.arm(this.times.heartbeat);
   }

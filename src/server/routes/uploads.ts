@@ -29,18 +29,29 @@ export class Uploads {
   async read(request: IncomingMessage, limit: number): Promise<Upload> {
     const upload = new Upload(request, this.arriving.take());
     if (Number(request.headers["content-length"]) > limit) return upload.cutShort(tooLarge(limit));
-    try {
-      // Destroying the request would take the connection with it, and no reply could be sent.
-      for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+    // An async iterator would cost several times as much as these listeners.
+    return new Promise((resolve, reject) => {
+      const onData = (chunk: Buffer) => {
         upload.add(chunk);
-        if (upload.length > limit) return upload.cutShort(tooLarge(limit));
-        if (upload.length > ALWAYS_FITS && !this.arriving.fits(0)) return upload.cutShort(NO_ROOM);
-      }
-      return upload;
-    } catch (error) {
-      upload.release();
-      throw error;
-    }
+        if (upload.length > limit) cutShort(tooLarge(limit));
+        else if (upload.length > ALWAYS_FITS && !this.arriving.fits(0)) cutShort(NO_ROOM);
+      };
+      const onClose = () => {
+        upload.release();
+        reject(new Error("The client left during its upload"));
+      };
+      const stop = () => request.off("data", onData).off("close", onClose);
+      const cutShort = (why: Failure) => {
+        stop().pause();
+        resolve(upload.cutShort(why));
+      };
+      if (request.destroyed) return onClose();
+      request.on("data", onData).on("close", onClose);
+      request.on("end", () => {
+        stop();
+        resolve(upload);
+      });
+    });
   }
 
   /** Waits for enough heap to parse `bytes`. `use` can call `shrink` if the text turns out shorter. */

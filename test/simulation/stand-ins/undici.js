@@ -46,10 +46,12 @@ export class EnvHttpProxyAgent {
         onData: (bytes) => body.push(bytes),
         onClose: (code) => (code ? fail(code) : body.push(null)),
       });
-      signal?.addEventListener("abort", () => {
+      const abort = () => {
         connection.abort();
         fail("UND_ERR_ABORTED");
-      });
+      };
+      if (signal instanceof AbortSignal) signal.addEventListener("abort", abort);
+      else signal?.once("abort", abort);
     });
   }
 
