@@ -23,30 +23,37 @@ const MOST_MEMBERS = 4096;
 /** Each member has two marks. The rest is room for the members that the gateway adds to a request. */
 const MOST_MARKS = 3 * MOST_MEMBERS;
 
+/** V8 keeps a text of this length among its young objects, which are the cheapest to free. */
+const STRETCH = 64 * 1024;
+
 export interface Outline {
   /** Each key with the place of its value, repeated keys included. Missing if the top level is no JSON object. */
   members?: [key: string, value: Span][];
+  /** Some of the commas directly within the members' values. A long list can be parsed from each to the next. */
+  cuts: number[];
   /** How deep the brackets nest. Zero unless the bytes begin as an object does. */
   depth: number;
   /** About how many bytes parsing would take for the objects and lists. Infinite if there are too many members. */
   parsedSize: number;
 }
 
-export function outlineOf(bytes: Buffer): Outline {
-  const { marks, depth, parsedSize } = scan(bytes);
+export function outlineOf(bytes: Buffer, stretch = STRETCH): Outline {
+  const { marks, cuts, depth, parsedSize } = scan(bytes, stretch);
   const { start, end } = trimmed(bytes, 0, bytes.length);
-  if (bytes[start] !== OPENING) return { depth: 0, parsedSize };
+  if (bytes[start] !== OPENING) return { cuts, depth: 0, parsedSize };
   const isClosed = marks.at(-1) === end - 1 && bytes[end - 1] === CLOSING;
   const members = isClosed ? membersBetween(bytes, marks) : undefined;
-  return { members, depth, parsedSize: marks.length > 2 * MOST_MEMBERS + 1 ? Infinity : parsedSize };
+  return { members, cuts, depth, parsedSize: marks.length > 2 * MOST_MEMBERS + 1 ? Infinity : parsedSize };
 }
 
 /** `marks` are the positions of the top level's own brackets, colons and commas. */
-function scan(bytes: Buffer): { marks: number[]; depth: number; parsedSize: number } {
+function scan(bytes: Buffer, stretch: number): Outline & { marks: number[] } {
   const marks: number[] = [];
+  const cuts: number[] = [];
   const { length } = bytes;
   let level = 0;
   let depth = 0;
+  let nextCut = stretch;
   let commas = 0;
   let containers = 0;
   for (let at = 0; at < length; at++) {
@@ -56,6 +63,10 @@ function scan(bytes: Buffer): { marks: number[]; depth: number; parsedSize: numb
     else if (byte === COLON || byte === COMMA) {
       isMark = level === 1;
       if (byte === COMMA) commas++;
+      if (byte === COMMA && level === 2 && at >= nextCut) {
+        cuts.push(at);
+        nextCut = at + stretch;
+      }
     } else if ((byte | SQUARE_TO_CURLY) === OPENING) {
       isMark = ++level === 1;
       if (level > depth) depth = level;
@@ -63,7 +74,12 @@ function scan(bytes: Buffer): { marks: number[]; depth: number; parsedSize: numb
     } else if ((byte | SQUARE_TO_CURLY) === CLOSING) isMark = level-- === 1;
     if (isMark && marks.length < MOST_MARKS) marks.push(at);
   }
-  return { marks, depth, parsedSize: commas * PARSED_BYTES.value + containers * PARSED_BYTES.container };
+  return {
+    marks,
+    cuts,
+    depth,
+    parsedSize: commas * PARSED_BYTES.value + containers * PARSED_BYTES.container,
+  };
 }
 
 /** A loop is quickest for a short string and among escaped quotes. `indexOf` is ten times as quick over prose. */

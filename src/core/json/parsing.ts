@@ -1,48 +1,69 @@
 /** Parsing a long request in steps, so that its caller can let other work in between. */
-import { memberSpans, pieces } from "./text.ts";
-import { type JsonObject, parseObject } from "./value.ts";
+import type { Outline } from "./outline.ts";
+import type { Span } from "./text.ts";
+import { asObject, type JsonObject } from "./value.ts";
 
-/** Parsing this many characters takes a few milliseconds. */
+/** Parsing this many bytes takes a few milliseconds. */
 export const PARSED_AT_ONCE = 512 * 1024;
 
+const LIST = 0x5b;
+
+/**
+ * A list of which only some fields of each item are kept. It is read as Latin-1, which is many times as quick as
+ * UTF-8. Its JSON is then just as valid, but of its strings only the ASCII ones can be relied on.
+ */
+export interface Skimming {
+  list: string;
+  fields: string[];
+}
+
 /** Returns what `parseObject` would. A long request is mostly its history, so top-level lists are parsed in steps. */
-export function* parsingObject(text: string, step = PARSED_AT_ONCE): Generator<void, JsonObject | undefined> {
-  if (text.length <= step) return parseObject(text);
+export function* parsingObject(
+  bytes: Buffer,
+  { members, cuts }: Outline,
+  skimming?: Skimming,
+): Generator<void, JsonObject | undefined> {
+  if (!members) return undefined;
+  const parsed: [string, unknown][] = [];
   try {
-    const lists = [...memberSpans(text)]
-      .filter(([, { start, end }]) => text[start] === "[" && end - start > step)
-      .sort(([, a], [, b]) => a.start - b.start);
-    const parsed: [string, unknown][] = [];
-    let [rest, at] = ["", 0];
-    for (const [key, { start, end }] of lists) {
-      yield;
-      parsed.push([key, yield* parsingList(text.slice(start, end), step)]);
-      rest += `${text.slice(at, start)}[]`;
-      at = end;
+    for (const [key, span] of members) {
+      const value =
+        bytes[span.start] === LIST
+          ? yield* parsingList(bytes, span, cuts, key === skimming?.list ? skimming.fields : undefined)
+          : JSON.parse(bytes.toString("utf8", span.start, span.end));
+      parsed.push([key, value]);
     }
-    yield;
-    const others = parseObject(rest + text.slice(at));
-    return others && { ...others, ...Object.fromEntries(parsed) };
   } catch {
     return undefined;
   }
+  return Object.fromEntries(parsed);
 }
 
-/** Every character is parsed, so this throws for just the texts that `JSON.parse` would. */
-function* parsingList(text: string, step: number): Generator<void, unknown[]> {
+/** Every byte is parsed, so this throws for just the lists that `JSON.parse` would. */
+function* parsingList(
+  bytes: Buffer,
+  { start, end }: Span,
+  cuts: number[],
+  fields: string[] | undefined,
+): Generator<void, unknown[]> {
   const list: unknown[] = [];
-  let at = 0;
-  // A later stretch begins with a comma, and so needs an element before it.
-  const take = (stretch: string) => {
-    for (const value of at === 0 ? JSON.parse(stretch) : JSON.parse(`[0${stretch}`).slice(1))
-      list.push(value);
-  };
-  for (const { end } of pieces(text)) {
-    if (end - at < step) continue;
-    yield;
-    take(`${text.slice(at, end)}]`);
-    at = end;
+  let from = start;
+  for (const to of [...cuts.filter((cut) => cut > start && cut < end), end]) {
+    if (Math.floor(to / PARSED_AT_ONCE) > Math.floor(from / PARSED_AT_ONCE)) yield;
+    // A zero stands in for the items on the other side of a cut.
+    const [before, after] = [from > start ? "[0" : "", to < end ? ",0]" : ""];
+    const items: unknown[] = JSON.parse(
+      before + bytes.toString(fields ? "latin1" : "utf8", from, to) + after,
+    );
+    for (const item of items.slice(before ? 1 : 0, after ? -1 : undefined))
+      list.push(fields ? skimmed(item, fields) : item);
+    from = to;
   }
-  take(text.slice(at));
   return list;
+}
+
+function skimmed(item: unknown, fields: string[]): JsonObject {
+  const kept: JsonObject = {};
+  for (const field of fields) kept[field] = asObject(item)?.[field];
+  return kept;
 }

@@ -48,19 +48,6 @@ export class RequestBody {
     return this.bytes.toString();
   }
 
-  /**
-   * As `text`, but if this member is a list, it is decoded as Latin-1, which is many times as quick. The JSON is
-   * just as valid and has the same structure, but of that list's strings only the ASCII ones can be relied on.
-   */
-  textSkimming(key: string): string {
-    const { bytes } = this;
-    if (!this.isList(key)) return this.text();
-    const { start, end } = this.spanOf(key) as Span;
-    return (
-      bytes.toString("utf8", 0, start) + bytes.toString("latin1", start, end) + bytes.toString("utf8", end)
-    );
-  }
-
   /** The bytes of the member's value. They are not copied. */
   bytesOf(key: string): Buffer | undefined {
     const span = this.spanOf(key);
@@ -146,7 +133,7 @@ export class RequestBody {
       members.push([key, { start, end }]);
     }
     const body = new RequestBody(Buffer.concat([...parts, Buffer.from("}")]));
-    body.known.outline = { ...outline, members };
+    body.known.outline = { ...outline, members, cuts: [] };
     return body;
   }
 

@@ -19,10 +19,10 @@ export interface Protocol<Settings> {
   ownKind: string;
   /** Whether it is a model's API. Its clients are served well enough with no gateway, so they must never get less. */
   isModelApi: boolean;
-  /** The request's field that holds its history. Without `skimsHistory` it is not parsed, and may not be valid JSON. */
+  /** The request's field that holds its history. Without `skimmedFields` it is not parsed, and may not be valid JSON. */
   historyField: string;
-  /** Set if `admit` must have valid JSON, and looks at the history's items. It may rely only on their ASCII strings. */
-  skimsHistory?: true;
+  /** Set if `admit` must have valid JSON, and looks at these fields of the history's items. See `Skimming`. */
+  skimmedFields?: string[];
   /** The defaults, which the settings may replace. */
   sizes: Sizes;
   /**

@@ -15,7 +15,7 @@ export const supervisor: Protocol<Settings & AdmissionSettings> = {
   ownKind: "databricks",
   isModelApi: false,
   historyField: "input",
-  skimsHistory: true,
+  skimmedFields: ["type", "role", "id", "approval_request_id"],
   sizes: { maxBodyBytes: 16 * 1024 * 1024, maxHistoryBytes: 4 * 1024 * 1024 },
   views: { upstream: responsesView("upstream"), openai: responsesView("openai") },
   isRoute,

@@ -48,19 +48,17 @@ export async function fieldsOf(body: RequestBody, api: Api): Promise<JsonObject 
   }
   if (!body.outline.members) return undefined;
   if (!isParsedWhole(body, api)) return body.fields;
-  const { historyField, skimsHistory } = api.protocol;
-  for (const parsing = parsingObject(skimsHistory ? body.textSkimming(historyField) : body.text()); ; ) {
-    await yieldIfLarge(body.bytes);
+  const { historyField: list, skimmedFields: fields } = api.protocol;
+  for (const parsing = parsingObject(body.bytes, body.outline, fields && { list, fields }); ; ) {
     const { done, value } = parsing.next();
-    if (!done) continue;
     await yieldIfLarge(body.bytes);
-    return value;
+    if (done) return value;
   }
 }
 
 /** A field that is parsed on demand is parsed in one go, so a body with much besides its history is parsed in steps. */
-function isParsedWhole(body: RequestBody, { protocol: { historyField, skimsHistory } }: Api): boolean {
-  return skimsHistory || body.bytes.length - body.sizeOf(historyField) > PARSED_AT_ONCE;
+function isParsedWhole(body: RequestBody, { protocol: { historyField, skimmedFields } }: Api): boolean {
+  return skimmedFields !== undefined || body.bytes.length - body.sizeOf(historyField) > PARSED_AT_ONCE;
 }
 
 async function unpack(bytes: Buffer, encoding: string, limit: number): Promise<Buffer> {

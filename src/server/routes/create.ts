@@ -91,7 +91,7 @@ async function accept(
   const admission = value
     ? api.protocol.admit({ path, sent: body, body: value, header, canComeBack }, api.config)
     : (bypass ?? "unrecognised");
-  if (api.protocol.skimsHistory) await yieldIfLarge(body.bytes);
+  if (api.protocol.skimmedFields) await yieldIfLarge(body.bytes);
   upstream.auth.permit({ method: "POST", path, query, body });
   if (typeof admission !== "object") return { reason: admission };
   const { stream, background, passesThroughOn, inBackground } = admission;

@@ -49,21 +49,6 @@ test("a body is valid just when it parses as an object, and then has the same fi
   }
 });
 
-test("a skimmed list keeps its structure and its ASCII, and every other member all of its text", () => {
-  const input = [{ type: "message", content: '語 "\\ é' }, { id: "msg_1" }];
-  const skim = (body) => JSON.parse(new RequestBody(JSON.stringify(body)).textSkimming("input"));
-  expect(skim({ before: "語", input, after: "😀" })).toEqual({
-    before: "語",
-    input: [{ type: "message", content: expect.any(String) }, { id: "msg_1" }],
-    after: "😀",
-  });
-  expect(skim({ input: "語" })).toEqual({ input: "語" });
-  for (const text of variants()) {
-    const skimmed = new RequestBody(text.replace('"a":{', '"z":{')).textSkimming("a");
-    expect(parseJson(skimmed) === undefined, text).toBe(parseJson(text) === undefined);
-  }
-});
-
 test("a malformed member is neither given out as JSON nor taken for a missing one", () => {
   const body = new RequestBody('{"stream":tru,"tools":[{"\\x":1}],"model":"m"}');
   expect([body.member("stream"), body.member("tools"), body.member("model")]).toEqual([
