@@ -1,8 +1,10 @@
-import { match } from "../json/template.ts";
+import { blanksIn, match } from "../json/template.ts";
 import type { Delta } from "./format.ts";
 
 /** Made from one parsed delta, to read the similar deltas after it without parsing them. */
 export class DeltaPattern {
+  private readonly blanks: number[];
+
   /**
    * `template` matches the data of those deltas' frames, and `name` is their event name. `nextNumber` is for a
    * client that must get the upstream's own sequence numbers. It gives the number that the view will write next,
@@ -13,11 +15,14 @@ export class DeltaPattern {
     readonly template: string,
     readonly name: string | undefined,
     readonly nextNumber?: () => number,
-  ) {}
+  ) {
+    this.blanks = blanksIn(template);
+  }
 
   /** Undefined unless the frame differs from the first delta's only in its values. */
   read(data: string, name: string | undefined): Delta | undefined {
-    const values = name === this.name ? match(this.template, data, this.nextNumber?.()) : undefined;
+    const values =
+      name === this.name ? match(this.template, data, this.nextNumber?.(), this.blanks) : undefined;
     return values && this.with(values);
   }
 

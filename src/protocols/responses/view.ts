@@ -1,6 +1,6 @@
 /** Shows a background response as the foreground response that its client asked for. */
 
-import { fill, NUMBER } from "../../core/json/template.ts";
+import { blanksIn, fill, NUMBER } from "../../core/json/template.ts";
 import {
   escapeLineSeparators,
   member,
@@ -56,7 +56,7 @@ class ForegroundRendering implements Rendering {
   private latest?: Json;
   /** The response in the last terminal event. */
   private closed?: Json;
-  private lastDelta?: { form: string; template: string; counts: boolean };
+  private lastDelta?: { form: string; template: string; blanks: number[]; counts: boolean };
 
   constructor(
     private readonly spec: RunSpec,
@@ -121,10 +121,11 @@ class ForegroundRendering implements Rendering {
   private renderDelta({ form = "", values }: Delta, out: FrameList | undefined): void {
     if (this.lastDelta?.form !== form) {
       const counts = this.takesNextNumber(form);
-      this.lastDelta = { form, counts, template: this.frameOf(form, counts ? NUMBER : undefined) };
+      const template = this.frameOf(form, counts ? NUMBER : undefined);
+      this.lastDelta = { form, counts, template, blanks: blanksIn(template) };
     }
     if (this.lastDelta.counts) this.cursor++;
-    out?.add(fill(this.lastDelta.template, values, this.cursor));
+    out?.add(fill(this.lastDelta.template, values, this.cursor, this.lastDelta.blanks));
   }
 
   /** Whether the event takes the next number. One that is stored with a number keeps that. */

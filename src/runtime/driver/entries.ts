@@ -17,11 +17,16 @@ export class Entries {
   private unbundled: Json[] = [];
   private unbundledLength = 0;
   private summary = "";
+  private bytes?: number;
 
   constructor(private readonly records: Records) {}
 
   async next(index: number, { facts, size }: Packed, summary: Summary): Promise<Write> {
-    const changed = this.ifChanged({ ...summary, bytes: summary.bytes - (summary.bytes % SIZE_STEP) });
+    const bytes = summary.bytes - (summary.bytes % SIZE_STEP);
+    // Deltas change nothing in a summary but its size.
+    const isSame = bytes === this.bytes && facts.every(({ type }) => type === "deltas");
+    const changed = isSame ? undefined : this.ifChanged({ ...summary, bytes });
+    this.bytes = bytes;
     const { unbundled, records } = this;
     this.unbundledLength += size;
     const isFull = this.unbundledLength >= BUNDLE_LENGTH || unbundled.length >= BUNDLE_WRITES;

@@ -36,7 +36,7 @@ export interface EndedWriter {
 }
 
 export interface WriterOwner {
-  readonly writeBeat?: WriteBeat;
+  readonly writeBeat: WriteBeat;
   /** Resolves, and never rejects, once the write is stored or never will be. */
   store?(index: number, write: Packed, ending: Ending | undefined): Promise<void>;
   /** After each write, so that a paused leg can go on. */
@@ -85,7 +85,7 @@ export class LogWriter implements Shortcut {
   private writing?: Batch;
   private written: Promise<void> = Promise.resolve();
   private timer?: NodeJS.Timeout;
-  private heldTimer?: NodeJS.Timeout;
+  private readonly writeNow = () => this.write();
   private sentCursor: number;
   private sentOpened: boolean;
 
@@ -246,16 +246,10 @@ export class LogWriter implements Shortcut {
     }
     if (this.writing) return;
     if (batch.isUrgent || this.fillingLength > BATCH_LENGTH) this.write();
-    else if (batch.storeFirst) this.writeHeldDeltas();
+    else if (batch.storeFirst) this.owner.writeBeat.whenDue(this.writeNow);
     else if (this.isWaiting || this.recorder.unwritten === 0) return;
-    else if (this.hasOneReader) this.timer = setTimeout(() => this.write(), UNSTORED_DELAY);
+    else if (this.hasOneReader) this.timer = setTimeout(this.writeNow, UNSTORED_DELAY);
     else this.writeLater(POSTPONEMENTS);
-  }
-
-  private writeHeldDeltas(): void {
-    const delay = this.owner.writeBeat?.delayAt(Date.now());
-    if (delay) this.heldTimer ??= setTimeout(() => this.write(), delay);
-    else this.write();
   }
 
   private writeLater(postponements: number): void {
@@ -271,9 +265,8 @@ export class LogWriter implements Shortcut {
 
   private stopWaiting(): void {
     clearTimeout(this.timer);
-    clearTimeout(this.heldTimer);
+    this.owner.writeBeat.forget(this.writeNow);
     this.timer = undefined;
-    this.heldTimer = undefined;
     this.endStreak();
   }
 

@@ -12,9 +12,11 @@ import { LogWriter, type WriterOwner } from "./log-writer.ts";
 import type { DriverParts } from "./parts.ts";
 import { Reporter, type Snapshot } from "./reporter.ts";
 import type { RunKeeper, StorageOwner } from "./run-storage.ts";
+import type { WriteBeat } from "./write-beat.ts";
 
 export class UnstoredRun implements RunKeeper, WriterOwner {
   readonly writer: LogWriter;
+  readonly writeBeat: WriteBeat;
   readonly waitsBriefly = true;
   readonly reporter: Reporter;
   /** How many marks and ids the run had when its report was last due. */
@@ -26,6 +28,7 @@ export class UnstoredRun implements RunKeeper, WriterOwner {
     recorder: Recorder,
     private readonly owner: StorageOwner,
   ) {
+    this.writeBeat = parts.writeBeat;
     this.writer = new LogWriter(recorder, 0, 0, this);
     this.writer.keepForOneReader();
     this.reporter = new Reporter(parts, assignment.records, () => this.snapshot());

@@ -13,9 +13,33 @@ export class WriteBeat {
   private beat = 0;
   private inThisBeat = 0;
   private inLastBeat = 0;
+  private readonly waiting = new Set<() => void>();
+  private timer?: NodeJS.Timeout;
 
-  /** Call whenever a run has such deltas to write. Returns how long the write is to wait. */
-  delayAt(now: number): number {
+  /** Call whenever a run has such deltas to write. Calls `write` at once, or on the next beat. */
+  whenDue(write: () => void): void {
+    const now = Date.now();
+    if (!this.isBusyAt(now)) {
+      write();
+      return;
+    }
+    this.waiting.add(write);
+    this.timer ??= setTimeout(() => this.writeAll(), BEAT - (now % BEAT));
+  }
+
+  forget(write: () => void): void {
+    this.waiting.delete(write);
+  }
+
+  private writeAll(): void {
+    const due = [...this.waiting];
+    this.waiting.clear();
+    this.timer = undefined;
+    for (const write of due) write();
+  }
+
+  /** Also counts one more write. */
+  private isBusyAt(now: number): boolean {
     const beat = Math.floor(now / BEAT);
     if (beat !== this.beat) {
       this.inLastBeat = beat === this.beat + 1 ? this.inThisBeat : 0;
@@ -23,6 +47,6 @@ export class WriteBeat {
       this.beat = beat;
     }
     this.inThisBeat++;
-    return Math.max(this.inThisBeat, this.inLastBeat) > FEW ? BEAT - (now % BEAT) : 0;
+    return Math.max(this.inThisBeat, this.inLastBeat) > FEW;
   }
 }
