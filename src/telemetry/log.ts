@@ -2,14 +2,11 @@ import { type DestinationStream, type Logger, pino } from "pino";
 
 export type { Logger };
 
-/** Lines that follow a write this closely share the next. Each write costs about as much as three deltas. */
+/** A write is a system call on another thread, so the lines of this many milliseconds share one. */
 const GATHER_FOR = 50;
 
 /** JSON lines on standard output. They name runs by id and never hold a credential, prompt or answer. */
-export function createLogger(
-  level: string,
-  destination = gathering(pino.destination({ sync: false })),
-): Logger {
+export function createLogger(level: string, destination = standardOutput()): Logger {
   return pino(
     {
       level,
@@ -22,8 +19,9 @@ export function createLogger(
   );
 }
 
-/** A line that follows a quiet spell is written at once. What is left is written when the process exits. */
-export function gathering(destination: DestinationStream): DestinationStream {
+/** Gathers lines into few writes. A line that follows a quiet spell is written at once. */
+function standardOutput(): DestinationStream {
+  const destination = pino.destination({ sync: false });
   let lines = "";
   let timer: NodeJS.Timeout | undefined;
   const flush = () => {
@@ -31,7 +29,8 @@ export function gathering(destination: DestinationStream): DestinationStream {
     if (timer) destination.write(lines);
     lines = "";
   };
-  process.prependListener("exit", flush);
+  // This runs after pino's own flush. A write that is not synchronous would lose what a pipe cannot take at once.
+  process.on("exit", () => lines && pino.destination({ sync: true }).write(lines));
   return {
     write(line) {
       lines += line;

@@ -74,6 +74,17 @@ test("a streak that has grown long is told to the log", () => {
   expect(Array.from({ length: 2000 }, read).filter((how) => how === "told")).toHaveLength(3);
 });
 
+test("an unstored run's deltas stay in streaks, and its sent frames are freed every 10 s", async () => {
+  const { writer, read } = midMessage();
+  writer.keepForOneReader();
+  writer.followers.add({ receive() {} });
+  const told = [];
+  await readAt(each(0, 25, 1000), () => read() === "told" && told.push(Date.now()));
+  expect(told).toEqual([0, 10_000, 20_000]);
+  await vi.advanceTimersByTimeAsync(6000);
+  expect([writer.backlog, writer.kept.pieces]).toEqual([0, []]);
+});
+
 /** A background response, whose deltas are stored first. `log` has each write and each send, with its time. */
 function storingFirst() {
   const log = [];

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { createServer, request } from "node:http";
+import { connect } from "node:net";
 import { brotliCompressSync, deflateSync, gzipSync } from "node:zlib";
 import { describe, expect, test } from "vitest";
 import { ask, INVOCATIONS, saidIn } from "../support/client.ts";
@@ -121,6 +122,18 @@ test("no part of a request changes the upstream's origin or leaves its prefix", 
     new Set([`/prefix//${host}/a`, "/prefix/a"]),
   );
   expect(other.requests).toEqual([]);
+});
+
+test("a client that pipelines two requests and leaves ends both of them upstream", async () => {
+  const closings = [];
+  const upstream = await scripted((response) => closings.push(once(response, "close")));
+  const proxy = await gateway(upstream);
+  const socket = connect(Number(new URL(proxy.url).port), "127.0.0.1");
+  socket.write("GET /a HTTP/1.1\r\nhost: a\r\n\r\nGET /b HTTP/1.1\r\nhost: a\r\n\r\n");
+  await expect.poll(() => closings.length).toBe(2);
+  socket.destroy();
+  await Promise.all(closings);
+  expect(upstream.requests.map(({ url }) => url).sort()).toEqual(["/a", "/b"]);
 });
 
 test("a forwarded user token that comes alone goes upstream as the bearer", async () => {

@@ -24,12 +24,12 @@ const MOST_MEMBERS = 4096;
 const MOST_MARKS = 3 * MOST_MEMBERS;
 
 /** V8 keeps a text of this length among its young objects, which are the cheapest to free. */
-const STRETCH = 64 * 1024;
+const BETWEEN_CUTS = 64 * 1024;
 
 export interface Outline {
   /** Each key with the place of its value, repeated keys included. Missing if the top level is no JSON object. */
   members?: [key: string, value: Span][];
-  /** Some of the commas directly within the members' values. A long list can be parsed from each to the next. */
+  /** The positions of commas between the items of a member's value, 64 KB or more apart. See `parsing.ts`. */
   cuts: number[];
   /** How deep the brackets nest. Zero unless the bytes begin as an object does. */
   depth: number;
@@ -37,8 +37,8 @@ export interface Outline {
   parsedSize: number;
 }
 
-export function outlineOf(bytes: Buffer, stretch = STRETCH): Outline {
-  const { marks, cuts, depth, parsedSize } = scan(bytes, stretch);
+export function outlineOf(bytes: Buffer, betweenCuts = BETWEEN_CUTS): Outline {
+  const { marks, cuts, depth, parsedSize } = scan(bytes, betweenCuts);
   const { start, end } = trimmed(bytes, 0, bytes.length);
   if (bytes[start] !== OPENING) return { cuts, depth: 0, parsedSize };
   const isClosed = marks.at(-1) === end - 1 && bytes[end - 1] === CLOSING;
@@ -47,13 +47,13 @@ export function outlineOf(bytes: Buffer, stretch = STRETCH): Outline {
 }
 
 /** `marks` are the positions of the top level's own brackets, colons and commas. */
-function scan(bytes: Buffer, stretch: number): Outline & { marks: number[] } {
+function scan(bytes: Buffer, betweenCuts: number): Outline & { marks: number[] } {
   const marks: number[] = [];
   const cuts: number[] = [];
   const { length } = bytes;
   let level = 0;
   let depth = 0;
-  let nextCut = stretch;
+  let nextCut = betweenCuts;
   let commas = 0;
   let containers = 0;
   for (let at = 0; at < length; at++) {
@@ -65,7 +65,7 @@ function scan(bytes: Buffer, stretch: number): Outline & { marks: number[] } {
       if (byte === COMMA) commas++;
       if (byte === COMMA && level === 2 && at >= nextCut) {
         cuts.push(at);
-        nextCut = at + stretch;
+        nextCut = at + betweenCuts;
       }
     } else if ((byte | SQUARE_TO_CURLY) === OPENING) {
       isMark = ++level === 1;

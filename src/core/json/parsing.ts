@@ -6,7 +6,7 @@ import { asObject, type JsonObject } from "./value.ts";
 /** Parsing this many bytes takes a few milliseconds. */
 export const PARSED_AT_ONCE = 512 * 1024;
 
-const LIST = 0x5b;
+const OPENING_BRACKET = 0x5b;
 
 /**
  * A list of which only some fields of each item are kept. It is read as Latin-1, which is many times as quick as
@@ -17,7 +17,10 @@ export interface Skimming {
   fields: string[];
 }
 
-/** Returns what `parseObject` would. A long request is mostly its history, so top-level lists are parsed in steps. */
+/**
+ * Returns what `parseObject` would, except for a skimmed list. A long request is mostly its history, so each
+ * top-level list is parsed in steps, from one of the outline's cuts to the next.
+ */
 export function* parsingObject(
   bytes: Buffer,
   { members, cuts }: Outline,
@@ -28,7 +31,7 @@ export function* parsingObject(
   try {
     for (const [key, span] of members) {
       const value =
-        bytes[span.start] === LIST
+        bytes[span.start] === OPENING_BRACKET
           ? yield* parsingList(bytes, span, cuts, key === skimming?.list ? skimming.fields : undefined)
           : JSON.parse(bytes.toString("utf8", span.start, span.end));
       parsed.push([key, value]);

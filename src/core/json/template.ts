@@ -3,7 +3,7 @@
  * Once one has been read in full, its successors are recognised by the text around those values, and
  * are written by concatenation, without being parsed.
  *
- * A template is a text with blanks in it. It is one string and no structure, since among many streams
+ * A template is a text with blanks in it. It is one string and not a list of pieces, since among many streams
  * each further object that a delta touches is a trip to main memory.
  */
 import { closingQuote, escapeLineSeparators, type Span } from "./text.ts";

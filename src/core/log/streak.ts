@@ -17,7 +17,7 @@ export class Streak {
   /** The length of the upstream's frames so far, which is about the length of the client's. */
   length = 0;
   /** The values of all its deltas in one list. Each delta has `width` of them. */
-  private readonly values: string[] = [];
+  private values: string[] = [];
   private width = 1;
   private readonly upstreamFrame: string;
   private readonly upstreamBlanks: number[];
@@ -59,6 +59,8 @@ export class Streak {
   }
 
   taken(): Delta[] {
+    // Each value is a slice that keeps its whole read alive, until it is copied. JSON has no bare tab in a string.
+    if (this.values.length > 0) this.values = this.values.join("\t").split("\t");
     const { values, width } = this;
     const deltas: Delta[] = [];
     for (let at = 0; at < values.length; at += width)

@@ -53,12 +53,12 @@ export class Calls {
 
 const ESCAPE = Buffer.from("\\u00");
 /** The digits that follow it in the escape of a lower-case letter or an underscore. */
-const OF_LETTERS = Buffer.from("567");
+const LETTER_DIGITS = Buffer.from("567");
 
 /** False for nearly every request, which then need not be parsed again. JSON may spell a letter as an escape. */
 export function mayApprove(request: Buffer): boolean {
   for (let at = request.indexOf(ESCAPE); at >= 0; at = request.indexOf(ESCAPE, at + 1))
-    if (OF_LETTERS.includes(request[at + ESCAPE.length] ?? 0)) return true;
+    if (LETTER_DIGITS.includes(request[at + ESCAPE.length] ?? 0)) return true;
   return request.includes("mcp_approval_response");
 }
 

@@ -63,7 +63,7 @@ const BATCH_DELAY = 500;
 const POSTPONEMENTS = 3;
 /** Batches fall due on a common beat, so that those of many runs go to the store together. */
 const BATCH_BEAT = 125;
-/** The write of a run that is not stored only lets go of what has been sent. */
+/** For an unstored run, a write stores nothing. It only frees the frames that have been sent. */
 const UNSTORED_DELAY = 10_000;
 const BATCH_LENGTH = 1024 * 1024;
 const BACKLOG_LENGTH = 4 * BATCH_LENGTH;

@@ -19,7 +19,8 @@ export class WriteBeat {
   /** Call whenever a run has such deltas to write. Calls `write` at once, or on the next beat. */
   whenDue(write: () => void): void {
     const now = Date.now();
-    if (!this.isBusyAt(now)) {
+    this.count(now);
+    if (Math.max(this.inThisBeat, this.inLastBeat) <= FEW) {
       write();
       return;
     }
@@ -38,8 +39,7 @@ export class WriteBeat {
     for (const write of due) write();
   }
 
-  /** Also counts one more write. */
-  private isBusyAt(now: number): boolean {
+  private count(now: number): void {
     const beat = Math.floor(now / BEAT);
     if (beat !== this.beat) {
       this.inLastBeat = beat === this.beat + 1 ? this.inThisBeat : 0;
@@ -47,6 +47,5 @@ export class WriteBeat {
       this.beat = beat;
     }
     this.inThisBeat++;
-    return Math.max(this.inThisBeat, this.inLastBeat) > FEW;
   }
 }

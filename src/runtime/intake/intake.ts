@@ -81,6 +81,7 @@ export class Intake {
 
   private startUnstored(runtime: StoreRuntime, request: RunRequest): Ticket {
     this.reserve(runtime, request).release();
+    // The run has no conversation, so its tag is random too, and one draw makes both parts.
     const id = runId("", randomHex(TAG_LENGTH + RANDOM_LENGTH));
     return startUnstoredRun(runtime, this.monitor, request, id);
   }

@@ -1,5 +1,11 @@
 import { once } from "node:events";
-import { createServer, type IncomingMessage, type RequestListener, type Server } from "node:http";
+import {
+  createServer,
+  type IncomingMessage,
+  type RequestListener,
+  type Server,
+  type ServerResponse,
+} from "node:http";
 import type { AddressInfo } from "node:net";
 import type { Duplex } from "node:stream";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -44,6 +50,7 @@ export class Listener {
     this.server.on("request", (request, response) => {
       this.inFlight++;
       response.on("close", () => this.inFlight--);
+      if (!response.socket) closeWithConnection(response);
       if (hasBody(request)) request.setTimeout(settings.idleTimeout).once("end", () => request.setTimeout(0));
     });
     serveUpgrades(this.server, this.upgraded);
@@ -67,6 +74,14 @@ export class Listener {
     this.server.closeAllConnections();
     for (const socket of this.upgraded) socket.destroy();
   }
+}
+
+/** A pipelined request's response waits for its turn on the socket. Node never closes it if the client leaves first. */
+function closeWithConnection(response: ServerResponse): void {
+  const { socket } = response.req;
+  const close = () => response.destroy().emit("close");
+  socket.setMaxListeners(0).once("close", close);
+  response.once("socket", () => socket.off("close", close));
 }
 
 export async function listenOn(main: Listener, admin: Listener | undefined): Promise<void> {
