@@ -90,8 +90,8 @@ const eventsOf = (shapes) =>
       stretches.flatMap(([shape, literals, name]) => literals.map((one, n) => [shape(one, n + 8), name])),
     );
 
-/** `inStreaks`: each frame is first offered to a streak, as when it comes in a read of its own. */
-function read(stream, events, inStreaks) {
+/** With `perRead`, the frames come in reads of that many, and each read is first offered to a streak. */
+function read(stream, events, perRead = 0) {
   const core = new Core(stream.core);
   const { recorder, run } = core;
   const opening = [
@@ -101,23 +101,24 @@ function read(stream, events, inStreaks) {
     ...stream.opening.map((data) => ({ is: "frame", data })),
   ];
   let frames = opening.map((input) => core.step(input).frames).join("");
-  let [streak, shown] = [undefined, []];
+  let [streak, shown] = [undefined, ""];
   const streakLengths = [];
   const endStreak = () => {
     if (!streak) return;
     recorder.tellStreak(streak);
-    expect([streak.parts, streak.cursor]).toEqual([shown, recorder.cursor]);
-    frames += shown.join("");
-    if (shown.length > 0) streakLengths.push(shown.length);
-    shown = [];
+    expect([streak.parts.join(""), streak.cursor]).toEqual([shown, recorder.cursor]);
+    frames += shown;
+    if (shown) streakLengths.push(streak.parts.length);
+    shown = "";
   };
-  for (const [data, name] of events) {
-    const ahead = streak?.take(Buffer.from(frame(data, name)));
-    if (ahead) shown.push(ahead);
+  for (const left = [...events]; left.length > 0; ) {
+    const inRead = left.splice(0, perRead || 1);
+    const ahead = streak?.take(Buffer.from(inRead.map((event) => frame(...event)).join("")));
+    if (ahead) shown += ahead;
     else {
       endStreak();
-      frames += core.step({ is: "frame", data, name }).frames;
-      streak = inStreaks && run.deltas ? recorder.streakOf(run.deltas) : undefined;
+      for (const [data, name] of inRead) frames += core.step({ is: "frame", data, name }).frames;
+      streak = perRead && run.deltas ? recorder.streakOf(run.deltas) : undefined;
     }
   }
   endStreak();
@@ -139,14 +140,17 @@ test.each([
   (_, stream, hasStreaks) => {
     const readQuickly = vi.spyOn(DeltaPattern.prototype, "read").mockClear();
     const lengths = [];
+    let pairs = 0;
     fc.assert(
       fc.property(eventsOf(stream.shapes), (events) => {
-        const { result, streakLengths } = read(stream, events, true);
+        const { result, streakLengths } = read(stream, events, 1);
         lengths.push(...streakLengths);
-        expect(read(stream, events, false).result).toEqual(result);
+        const inPairs = read(stream, events, 2);
+        pairs += inPairs.streakLengths.length;
+        expect([inPairs.result, read(stream, events).result]).toEqual([result, result]);
         readQuickly.withImplementation(
           () => undefined,
-          () => expect(read(stream, events, false).result).toEqual(result),
+          () => expect(read(stream, events).result).toEqual(result),
         );
       }),
       { seed: 3, numRuns: 200 },
@@ -155,5 +159,6 @@ test.each([
     if (!hasStreaks) return expect(lengths).toEqual([]);
     expect(lengths.reduce((sum, length) => sum + length, 0)).toBeGreaterThanOrEqual(200);
     expect(lengths.filter((length) => length >= 3).length).toBeGreaterThan(20);
+    expect(pairs).toBeGreaterThan(20);
   },
 );

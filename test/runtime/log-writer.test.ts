@@ -69,6 +69,18 @@ test("a flush stores the streak, and none begins while the store keeps a write w
   expect([stored, read(), read()]).toEqual([[["word word word "]], "told", "told"]);
 });
 
+test.each([
+  ["half a frame", frame(DELTA.data).slice(0, -1)],
+  ["a blank line", "\n"],
+  ["a comment", ": ping\n\n"],
+  ["another event", frame("[DONE]")],
+])("a streak takes no delta from a read that also has %s", (_, rest) => {
+  const { writer, read } = midMessage();
+  expect([read(), read()]).toEqual(["told", "in a streak"]);
+  expect(writer.takeWhole(Buffer.from(frame(DELTA.data) + rest))).toBe(false);
+  expect(writer.ahead.frames.parts.join("").split("word ").length - 1).toBe(2);
+});
+
 test("a streak that has grown long is told to the log", () => {
   const { read } = midMessage();
   expect(Array.from({ length: 2000 }, read).filter((how) => how === "told")).toHaveLength(3);

@@ -1,4 +1,4 @@
-/** While deltas come one to a read, the log is behind the client. Nothing else that happens may show it. */
+/** While only deltas come, the log is behind the client. Nothing else that happens may show it. */
 import { expect, test, vi } from "vitest";
 import { Streak } from "../../src/core/log/streak.ts";
 import { dataOf } from "../../src/core/sse/frames.ts";

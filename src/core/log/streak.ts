@@ -1,17 +1,18 @@
 /**
  * A streak is a series of deltas that are sent to the client first, and recorded in the log together later.
  * Recording one delta touches dozens of its run's objects. With a hundred streams, those objects have left
- * the processor's caches by the next delta, which then takes ten times as long. So while each read differs
- * from the last delta only in its values, the streak just fills in the client's frame. The deltas are
+ * the processor's caches by the next delta, which then takes ten times as long. So while each frame differs
+ * from the last delta's only in its values, the streak just fills in the client's frame. The deltas are
  * recorded before anything else changes or reads the run.
  */
 import { blanksIn, fill, match } from "../json/template.ts";
-import { frame } from "../sse/frames.ts";
+import { endsFrame, frame } from "../sse/frames.ts";
 import type { DeltaPattern } from "./delta-pattern.ts";
 import type { Delta } from "./format.ts";
 
 /** The memory budget does not count deltas until they are recorded, so a streak must stay small. */
 const LONGEST = 64 * 1024;
+const FRAME_END = "\n\n";
 
 export class Streak {
   /** The length of the upstream's frames so far, which is about the length of the client's. */
@@ -44,18 +45,25 @@ export class Streak {
     return this.taken().map(({ values }, at) => fill(this.clientFrame, values, this.firstNumber + at));
   }
 
-  /** Returns the client's frame, or undefined unless the read is exactly one frame that continues the streak. */
+  /** Returns the client's frames. Takes nothing, and returns undefined, unless all of the read continues the streak. */
   take(read: Buffer): string | undefined {
-    if (this.length + read.length > LONGEST) return undefined;
-    const number = this.cursor + 1 + this.numberShift;
-    const expected = this.checksNumbers ? number : undefined;
-    const values = match(this.upstreamFrame, read.toString(), expected, this.upstreamBlanks);
-    if (!values) return undefined;
+    if (this.length + read.length > LONGEST || !endsFrame(read)) return undefined;
+    const text = read.toString();
+    const { values, cursor } = this;
+    const valuesBefore = values.length;
+    let frames = "";
+    for (let from = 0, to = 0; from < text.length; from = to) {
+      to = text.indexOf(FRAME_END, from) + FRAME_END.length;
+      const frame = this.takeFrame(text.slice(from, to));
+      if (frame === undefined) {
+        values.length = valuesBefore;
+        this.cursor = cursor;
+        return undefined;
+      }
+      frames += frame;
+    }
     this.length += read.length;
-    this.width = values.length;
-    for (const value of values) this.values.push(value);
-    this.cursor++;
-    return fill(this.clientFrame, values, number, this.clientBlanks);
+    return frames;
   }
 
   taken(): Delta[] {
@@ -66,5 +74,16 @@ export class Streak {
     for (let at = 0; at < values.length; at += width)
       deltas.push(this.deltas.with(values.slice(at, at + width)));
     return deltas;
+  }
+
+  private takeFrame(text: string): string | undefined {
+    const number = this.cursor + 1 + this.numberShift;
+    const expected = this.checksNumbers ? number : undefined;
+    const values = match(this.upstreamFrame, text, expected, this.upstreamBlanks);
+    if (!values) return undefined;
+    this.width = values.length;
+    for (const value of values) this.values.push(value);
+    this.cursor++;
+    return fill(this.clientFrame, values, number, this.clientBlanks);
   }
 }

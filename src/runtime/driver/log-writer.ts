@@ -169,9 +169,9 @@ export class LogWriter implements Shortcut {
 
   takeWhole(read: Buffer): boolean {
     const { streak } = this;
-    const frame = streak?.take(read);
-    if (!streak || frame === undefined) return false;
-    this.send({ frames: new FrameList().add(frame), cursor: streak.cursor, opened: true, ending: undefined });
+    const text = streak?.take(read);
+    if (!streak || text === undefined) return false;
+    this.send({ frames: new FrameList().add(text), cursor: streak.cursor, opened: true, ending: undefined });
     return true;
   }
 
