@@ -1,12 +1,8 @@
 import { setImmediate } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { expect, test } from "vitest";
 import { RequestBody } from "../../src/core/json/request-body.ts";
 import { Core } from "../support/core.ts";
-
-setFlagsFromString("--expose-gc");
-const collectGarbage = runInNewContext("gc");
+import { collectGarbage } from "../support/garbage.ts";
 
 test("a Supervisor's admission, which lasts as long as its run, keeps neither the parsed request nor the sent one", async () => {
   const { protocol, config } = new Core();

@@ -1,13 +1,9 @@
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { expect, test } from "vitest";
 import { BLANKS } from "../../src/core/json/template.ts";
 import { DeltaPattern } from "../../src/core/log/delta-pattern.ts";
 import { Streak } from "../../src/core/log/streak.ts";
 import { frame } from "../../src/core/sse/frames.ts";
-
-setFlagsFromString("--expose-gc");
-const collectGarbage = runInNewContext("gc");
+import { collectGarbage } from "../support/garbage.ts";
 
 const TEXT = "a text long enough to be a slice";
 const dataOf = (text) => `{"padding":"${"x".repeat(2000)}","delta":"${text}"}`;

@@ -9,6 +9,7 @@ beforeEach(() => void vi.useFakeTimers({ now: 0 }));
 afterEach(() => void vi.useRealTimers());
 
 const DELTA = { is: "frame", data: '{"type":"response.output_text.delta","item_id":"m","delta":"word "}' };
+const deltasIn = ({ parts }) => parts.join("").split("word ").length - 1;
 
 /** A writer in the middle of a message. `read` brings one more delta, as a driver would. */
 function midMessage(store, setup = undefined) {
@@ -78,7 +79,7 @@ test.each([
   const { writer, read } = midMessage();
   expect([read(), read()]).toEqual(["told", "in a streak"]);
   expect(writer.takeWhole(Buffer.from(frame(DELTA.data) + rest))).toBe(false);
-  expect(writer.ahead.frames.parts.join("").split("word ").length - 1).toBe(2);
+  expect(deltasIn(writer.ahead.frames)).toBe(2);
 });
 
 test("a streak that has grown long is told to the log", () => {
@@ -102,7 +103,6 @@ function storingFirst() {
   const log = [];
   const store = async (_, { facts }) => void log.push(`${Date.now()}: stored ${facts[0].lengths?.length}`);
   const run = midMessage(store, openaiRun({ input: "Q", stream: true }));
-  const deltasIn = ({ parts }) => parts.join("").split("word ").length - 1;
   run.writer.followers.add({ receive: ({ frames }) => log.push(`${Date.now()}: sent ${deltasIn(frames)}`) });
   return { ...run, log };
 }

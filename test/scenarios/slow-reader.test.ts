@@ -1,15 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { request } from "node:http";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { expect, onTestFinished, test } from "vitest";
 import { LogWriter } from "../../src/runtime/driver/log-writer.ts";
 import { ask, INVOCATIONS } from "../support/client.ts";
 import { logged, onRedis, PATIENT, redis } from "../support/fleet.ts";
+import { collectGarbage } from "../support/garbage.ts";
 import { done, gateway, message, scripted } from "../support/stage.ts";
-
-setFlagsFromString("--expose-gc");
-const collectGarbage = runInNewContext("gc");
 
 test("a client that has stopped reading does not keep its ended run in memory", async () => {
   const { commit } = LogWriter.prototype;

@@ -1,16 +1,12 @@
 /** The in-process store must hold no more memory than its size says. */
 import { randomBytes } from "node:crypto";
 import { setImmediate } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
-import { runInNewContext } from "node:vm";
 import { expect, onTestFinished, test, vi } from "vitest";
 import { accepting } from "../../src/core/run/conversation.ts";
 import { runId, tagOf } from "../../src/core/run/id.ts";
 import { closeRun } from "../../src/store/closing.ts";
 import { memoryStore } from "../../src/store/memory/store.ts";
-
-setFlagsFromString("--expose-gc");
-const gc = runInNewContext("gc");
+import { collectGarbage } from "../support/garbage.ts";
 
 const FENCE = { replica: "a", epoch: 1 };
 const LONG = 600_000;
@@ -52,7 +48,7 @@ async function append({ runs }, id, writes) {
 
 async function memoryInUse() {
   // A buffer's memory is given back a little after the collection that found it dead.
-  for (let round = 0; round < 3; round++) await setImmediate(gc());
+  for (let round = 0; round < 3; round++) await setImmediate(collectGarbage());
   const { heapUsed, arrayBuffers } = process.memoryUsage();
   return heapUsed + arrayBuffers;
 }
